@@ -1,0 +1,177 @@
+package toolchain
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+// Tool names a pinned program. It is also the name of the program's file.
+type Tool string
+
+// The pinned programs. Their versions are in hack/tools/*/go.mod.
+const (
+	Etcd             Tool = "etcd"
+	ControllerGen    Tool = "controller-gen"
+	Kustomize        Tool = "kustomize"
+	GolangciLint     Tool = "golangci-lint"
+	Clusterctl       Tool = "clusterctl"
+	CAPICore         Tool = "capi-core"
+	CAPIControlPlane Tool = "capi-control-plane"
+	CAPIBootstrap    Tool = "capi-bootstrap"
+	CoreDNS          Tool = "coredns"
+)
+
+// ClusterAPIModule ships Cluster API's managers, clusterctl, and their manifests.
+const ClusterAPIModule = "sigs.k8s.io/cluster-api"
+
+// recipe says where a tool comes from.
+type recipe struct {
+	folder string // under hack/tools; its go.mod pins module
+	module string
+	main   string // the package to build
+	conda  string // conda-forge's package, for a tool that is slow to build and need not be static
+	stamps func(version string) []string
+}
+
+var recipes = map[Tool]recipe{
+	Etcd:          {folder: "etcd", module: "go.etcd.io/etcd/server/v3", main: "go.etcd.io/etcd/server/v3"},
+	ControllerGen: {folder: "controller-gen", module: "sigs.k8s.io/controller-tools", main: "sigs.k8s.io/controller-tools/cmd/controller-gen"},
+	Kustomize:     {folder: "kustomize", module: "sigs.k8s.io/kustomize/kustomize/v5", main: "sigs.k8s.io/kustomize/kustomize/v5"},
+	CoreDNS:       {folder: "coredns", module: "github.com/coredns/coredns", main: "."},
+	GolangciLint: {
+		folder: "golangci-lint",
+		module: "github.com/golangci/golangci-lint/v2",
+		main:   "github.com/golangci/golangci-lint/v2/cmd/golangci-lint",
+		conda:  "golangci-lint",
+	},
+	Clusterctl:       clusterAPI("cmd/clusterctl"),
+	CAPICore:         clusterAPI("core"),
+	CAPIControlPlane: clusterAPI("controlplane/kubeadm"),
+	CAPIBootstrap:    clusterAPI("bootstrap/kubeadm"),
+}
+
+func clusterAPI(main string) recipe {
+	return recipe{folder: "cluster-api", module: ClusterAPIModule, main: ClusterAPIModule + "/" + main, stamps: clusterAPIStamps}
+}
+
+// clusterAPIStamps are those of upstream's release build. Without them clusterctl has no version.
+func clusterAPIStamps(version string) []string {
+	const prefix = ClusterAPIModule + "/version."
+	major, rest, _ := strings.Cut(strings.TrimPrefix(version, "v"), ".")
+	minor, _, _ := strings.Cut(rest, ".")
+	return []string{
+		prefix + "gitVersion=" + version,
+		prefix + "gitMajor=" + major,
+		prefix + "gitMinor=" + minor,
+		prefix + "gitTreeState=clean",
+	}
+}
+
+// Tools lists the pinned programs by name.
+func Tools() []Tool {
+	return slices.Sorted(maps.Keys(recipes))
+}
+
+// Version returns the version that a tool is pinned to, such as v3.6.14.
+func Version(tool Tool) (string, error) {
+	pinned, err := pin(tool)
+	return pinned.version, err
+}
+
+// Path returns the absolute path of a tool for this machine, building it first if need be.
+func Path(ctx context.Context, tool Tool) (string, error) {
+	pinned, err := pin(tool)
+	if err != nil {
+		return "", err
+	}
+	dir, err := pinned.install(ctx)
+	if err != nil {
+		return "", err
+	}
+	return filepath.Join(dir, string(tool)), nil
+}
+
+// pinnedTool is a recipe resolved against the checkout.
+type pinnedTool struct {
+	recipe
+	tool    Tool
+	dir     string
+	version string
+}
+
+func pin(tool Tool) (pinnedTool, error) {
+	r, ok := recipes[tool]
+	if !ok {
+		return pinnedTool{}, fmt.Errorf("unknown tool %q: choose from %v", tool, Tools())
+	}
+	root, err := Root()
+	if err != nil {
+		return pinnedTool{}, err
+	}
+	dir := filepath.Join(root, "hack", "tools", r.folder)
+	goMod, err := os.ReadFile(filepath.Join(dir, "go.mod"))
+	if err != nil {
+		return pinnedTool{}, fmt.Errorf("reading the version of %s: %w", tool, err)
+	}
+	version := directive(goMod, r.module)
+	if version == "" {
+		return pinnedTool{}, fmt.Errorf("%s/go.mod does not require %s", dir, r.module)
+	}
+	return pinnedTool{recipe: r, tool: tool, dir: dir, version: version}, nil
+}
+
+// install returns the folder that holds the tool.
+func (p pinnedTool) install(ctx context.Context) (string, error) {
+	if p.conda != "" {
+		mamba, err := findMicromamba()
+		if err != nil {
+			return "", err
+		}
+		if mamba != "" {
+			return condaInstall(ctx, mamba, string(p.tool), p.version, p.conda)
+		}
+	}
+
+	build := Build{Dir: p.dir, Package: p.main, OS: runtime.GOOS, Arch: runtime.GOARCH}
+	if p.stamps != nil {
+		build.Stamps = p.stamps(p.version)
+	}
+	digest, err := fingerprint(build)
+	if err != nil {
+		return "", fmt.Errorf("reading the module of %s: %w", p.tool, err)
+	}
+	name := fmt.Sprintf("tools/%s-%s-%s", p.tool, p.version, digest)
+	return Cached(ctx, name, fmt.Sprintf("building %s %s", p.tool, p.version), func(dir string) error {
+		build.Output = filepath.Join(dir, string(p.tool))
+		return build.Run(ctx)
+	})
+}
+
+// fingerprint covers all that decides a tool's bytes. It leaves out where the checkout is,
+// so that clones share their tools.
+func fingerprint(build Build) (string, error) {
+	entries, err := os.ReadDir(build.Dir)
+	if err != nil {
+		return "", err
+	}
+	hash := sha256.New()
+	fmt.Fprintln(hash, runtime.Version(), build.OS, build.Arch, build.Package, build.Stamps)
+	for _, entry := range entries {
+		if entry.Name() != "go.mod" && filepath.Ext(entry.Name()) != ".go" {
+			continue
+		}
+		content, err := os.ReadFile(filepath.Join(build.Dir, entry.Name()))
+		if err != nil {
+			return "", err
+		}
+		fmt.Fprintf(hash, "%s %x\n", entry.Name(), sha256.Sum256(content))
+	}
+	return fmt.Sprintf("%x", hash.Sum(nil)[:6]), nil
+}
