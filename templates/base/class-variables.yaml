@@ -1,0 +1,116 @@
+[[- /* The ClusterClass's variables. Those that reach a shell have a pattern that leaves no room for a quote. */ -]]
+
+[[- define "classVariables" -]]
+- name: hetznerSecretName
+  required: true
+  schema:
+    openAPIV3Schema:
+      description: The Secret in the Cluster's namespace that holds the API token under the key "hcloud".
+      type: string
+      default: "[[ var "HETZNER_SECRET_NAME" ]]"
+- name: sshKeyNames
+  required: true
+  schema:
+    openAPIV3Schema:
+      description: SSH keys of the Hetzner project that may log in as root on new servers.
+      type: array
+      minItems: 1
+      items:
+        type: string
+- name: regions
+  required: true
+  schema:
+    openAPIV3Schema:
+      description: Locations for the servers, all in the network's zone. The load balancer is in the first, for good.
+      type: array
+      default: ["[[ var "HCLOUD_REGION" ]]"]
+      minItems: 1
+      items:
+        type: string
+- name: network
+  required: true
+  schema:
+    openAPIV3Schema:
+      description: The private network. The Cluster's pod CIDR lies inside cidrBlock and outside subnetCidrBlock.
+      type: object
+      default: {}
+      properties:
+        zone:
+          type: string
+          default: "[[ var "HCLOUD_NETWORK_ZONE" ]]"
+        cidrBlock:
+          type: string
+          format: cidr
+          default: "[[ var "HCLOUD_NETWORK_CIDR" ]]"
+        subnetCidrBlock:
+          type: string
+          format: cidr
+          default: "[[ var "HCLOUD_SUBNET_CIDR" ]]"
+- name: sshAllowedCIDRs
+  required: false
+  schema:
+    openAPIV3Schema:
+      description: Where SSH may come from. Without any, the firewall keeps the port closed.
+      type: array
+      items:
+        type: string
+        format: cidr
+- name: hcloudLabels
+  required: false
+  schema:
+    openAPIV3Schema:
+      description: Labels for all of the cluster's Hetzner resources.
+      type: object
+      additionalProperties:
+        type: string
+- name: controlPlaneMachine
+  required: true
+  schema:
+    openAPIV3Schema:
+      description: The control plane's servers.
+      [[- include "machineSchema" "CONTROL_PLANE" | nindent 6 ]]
+- name: workerMachine
+  required: true
+  schema:
+    openAPIV3Schema:
+      description: The workers' servers. A MachineDeployment can override it.
+      [[- include "machineSchema" "WORKER" | nindent 6 ]]
+- name: downloads
+  required: true
+  schema:
+    openAPIV3Schema:
+      description: Where nodes get what their image lacks.
+      type: object
+      default: {}
+      properties:
+        kubernetesURL:
+          type: string
+          pattern: "^https?://[^'{[:space:]]+$"
+          default: "[[ var "KUBERNETES_DOWNLOAD_URL" ]]"
+        cniPluginsURL:
+          type: string
+          pattern: "^https?://[^'{[:space:]]+$"
+          default: "[[ var "CNI_PLUGINS_DOWNLOAD_URL" ]]"
+        cniPluginsVersion:
+          type: string
+          pattern: "^v[0-9A-Za-z.-]+$"
+          default: "[[ var "CNI_PLUGINS_VERSION" ]]"
+[[- end ]]
+
+[[- /* Takes the role as the clusterctl variables spell it. */ -]]
+[[- define "machineSchema" -]]
+type: object
+default: {}
+properties:
+  type:
+    type: string
+    default: "[[ var (printf "HCLOUD_%s_MACHINE_TYPE" .) ]]"
+  imageName:
+    type: string
+    default: "[[ var (printf "HCLOUD_%s_IMAGE_NAME" .) ]]"
+  fallbackTypes:
+    description: Server types of the same architecture to try, in order, while the type is sold out.
+    type: array
+    items:
+      type: string
+[[- end ]]

@@ -1,0 +1,126 @@
+[[- /* The infrastructure specs that all flavors and the ClusterClass share. */ -]]
+
+[[- define "clusterNetwork" -]]
+clusterNetwork:
+  pods:
+    cidrBlocks: ["[[ var "POD_CIDR" ]]"]
+  services:
+    cidrBlocks: ["[[ var "SERVICE_CIDR" ]]"]
+[[- end ]]
+
+[[- define "hetznerCluster" -]]
+hetznerSecretRef:
+  name: "[[ var "HETZNER_SECRET_NAME" ]]"
+  key:
+    hcloudToken: hcloud
+[[- if not .CloudControllerManager ]]
+# The provider does a cloud controller manager's work on Nodes, so the cluster needs no token.
+initializeNodes: true
+skipCreatingHetznerSecretInWorkloadCluster: true
+[[- end ]]
+sshKeys:
+  hcloud:
+    - name: "[[ var "SSH_KEY_NAME" ]]"
+controlPlaneRegions: ["[[ var "HCLOUD_REGION" ]]"]
+# The provider fills in the host.
+controlPlaneEndpoint:
+  port: 443
+controlPlaneLoadBalancer:
+  region: "[[ var "HCLOUD_REGION" ]]"
+  [[- if .Private ]]
+  privateOnly: [[ var "HCLOUD_LOAD_BALANCER_PRIVATE_ONLY" ]]
+  [[- end ]]
+  # A server is a target from the start. It gets requests only while its API server is ready for them.
+  healthCheck:
+    protocol: https
+    path: /readyz
+    statusCodes: ["200"]
+    intervalSeconds: 3
+    timeoutSeconds: 2
+    retries: 3
+hcloudNetwork:
+  enabled: true
+  [[- if .Private ]]
+  name: "[[ var "HCLOUD_NETWORK_NAME" ]]"
+  [[- end ]]
+  networkZone: "[[ var "HCLOUD_NETWORK_ZONE" ]]"
+  cidrBlock: "[[ var "HCLOUD_NETWORK_CIDR" ]]"
+  subnetCidrBlock: "[[ var "HCLOUD_SUBNET_CIDR" ]]"
+  [[- if not .OwnCNI ]]
+  podRoutes: true
+  [[- end ]]
+[[- if not .Private ]]
+# Guards the public interfaces. Nodes and the load balancer talk over the private network.
+hcloudFirewalls:
+  - name: nodes
+    role: All
+    rules:
+      - description: Ping and path MTU discovery
+        direction: in
+        protocol: icmp
+        sourceIPs: ["0.0.0.0/0", "::/0"]
+[[- end ]]
+hcloudPlacementGroups:
+  - name: control-plane
+    type: spread
+  - name: workers
+    type: spread
+    overflow: true
+[[- end ]]
+
+[[- define "controlPlaneMachine" -]]
+type: "[[ var "HCLOUD_CONTROL_PLANE_MACHINE_TYPE" ]]"
+imageName: "[[ var "HCLOUD_CONTROL_PLANE_IMAGE_NAME" ]]"
+placementGroupName: control-plane
+[[- template "publicNetwork" . ]]
+[[- end ]]
+
+[[- define "workerMachine" -]]
+type: "[[ var "HCLOUD_WORKER_MACHINE_TYPE" ]]"
+imageName: "[[ var "HCLOUD_WORKER_IMAGE_NAME" ]]"
+placementGroupName: workers
+[[- template "publicNetwork" . ]]
+[[- end ]]
+
+[[- define "publicNetwork" ]]
+[[- if .Private ]]
+publicNetwork:
+  enableIPv4: false
+  enableIPv6: false
+[[- end ]]
+[[- end ]]
+
+[[- /* Takes the name of the HCloudRemediationTemplate. */ -]]
+[[- define "healthCheck" -]]
+checks:
+  nodeStartupTimeoutSeconds: 900
+  unhealthyNodeConditions:
+    - type: Ready
+      status: Unknown
+      timeoutSeconds: 300
+    - type: Ready
+      status: "False"
+      # Room for a CNI to be installed: until then no Node is Ready.
+      timeoutSeconds: 900
+remediation:
+  templateRef:
+    apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+    kind: HCloudRemediationTemplate
+    name: "[[ . ]]"
+[[- end ]]
+
+[[- /* Takes its name. */ -]]
+[[- define "remediationTemplate" -]]
+# An unhealthy server is rebooted once, and replaced if that does not help.
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+kind: HCloudRemediationTemplate
+metadata:
+  name: "[[ . ]]"
+spec:
+  template:
+    spec:
+      strategy:
+        type: Reboot
+        retryLimit: 1
+        timeout: 5m0s
+[[- end ]]

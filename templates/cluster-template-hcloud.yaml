@@ -1,0 +1,1 @@
+cluster-template-own-cni-ccm.yaml

@@ -1,0 +1,86 @@
+package main
+
+// flavor is one generated file. The files in base/ read its exported fields.
+type flavor struct {
+	file    string
+	source  string // in base/
+	summary string
+	aliases []string // further file names, written as symbolic links
+
+	// OwnCNI leaves pod networking to an add-on that the user installs.
+	OwnCNI bool
+	// CloudControllerManager leaves Nodes to Hetzner's cloud controller manager, and gives it the token.
+	CloudControllerManager bool
+	// Private puts servers without public addresses into the user's network.
+	Private bool
+	// Class marks the ClusterClass, which takes its values from each Cluster and none from clusterctl.
+	Class bool
+}
+
+var flavors = []flavor{
+	{
+		file:    "cluster-template.yaml",
+		source:  "cluster-template.yaml",
+		summary: "A cluster that works after one apply and holds no Hetzner credentials.",
+	},
+	{
+		file:    "cluster-template-own-cni.yaml",
+		source:  "cluster-template.yaml",
+		summary: "A cluster whose Nodes turn Ready once you have installed a CNI.",
+		OwnCNI:  true,
+	},
+	{
+		file:    "cluster-template-own-cni-ccm.yaml",
+		source:  "cluster-template.yaml",
+		summary: "A cluster on which you install a CNI and Hetzner's cloud controller manager.",
+		// CAPH's flavors of these names expect the same two add-ons.
+		aliases:                []string{"cluster-template-hcloud.yaml", "cluster-template-hcloud-network.yaml"},
+		OwnCNI:                 true,
+		CloudControllerManager: true,
+	},
+	{
+		file:    "cluster-template-private.yaml",
+		source:  "cluster-template.yaml",
+		summary: "Servers without public addresses, in your own network behind your own NAT gateway.",
+		Private: true,
+	},
+	{
+		file:    "cluster-template-topology.yaml",
+		source:  "cluster-template-topology.yaml",
+		summary: "The default cluster, made from the ClusterClass werft.",
+	},
+	{
+		file:    "clusterclass-werft.yaml",
+		source:  "clusterclass-werft.yaml",
+		summary: "The default cluster as a ClusterClass.",
+		Class:   true,
+	},
+}
+
+const required = ""
+
+// defaults holds every clusterctl variable but CLUSTER_NAME. clusterctl takes whichever default of a variable it
+// meets first as the one to list, so they have to agree, and are written only here.
+var defaults = map[string]string{
+	"CNI_PLUGINS_DOWNLOAD_URL":          "https://github.com/containernetworking/plugins/releases/download",
+	"CNI_PLUGINS_VERSION":               "v1.8.0",
+	"CONTROL_PLANE_MACHINE_COUNT":       "1",
+	"DNS_SERVERS":                       "185.12.64.1 185.12.64.2",
+	"HCLOUD_CONTROL_PLANE_IMAGE_NAME":   "ubuntu-24.04",
+	"HCLOUD_CONTROL_PLANE_MACHINE_TYPE": "cpx22",
+	"HCLOUD_LOAD_BALANCER_PRIVATE_ONLY": "false",
+	"HCLOUD_NETWORK_CIDR":               "10.0.0.0/16",
+	"HCLOUD_NETWORK_NAME":               required,
+	"HCLOUD_NETWORK_ZONE":               "eu-central",
+	"HCLOUD_REGION":                     "fsn1",
+	"HCLOUD_SUBNET_CIDR":                "10.0.0.0/24",
+	"HCLOUD_WORKER_IMAGE_NAME":          "ubuntu-24.04",
+	"HCLOUD_WORKER_MACHINE_TYPE":        "cpx22",
+	"HETZNER_SECRET_NAME":               "hcloud",
+	"KUBERNETES_DOWNLOAD_URL":           "https://dl.k8s.io",
+	"KUBERNETES_VERSION":                "v1.34.3",
+	"POD_CIDR":                          "10.0.128.0/17", // a /24 for each of 128 nodes; a network takes 100 servers
+	"SERVICE_CIDR":                      "10.96.0.0/12",
+	"SSH_KEY_NAME":                      required,
+	"WORKER_MACHINE_COUNT":              "0", // clusterctl's own default, which wins over any other
+}
