@@ -1,0 +1,321 @@
+package v1beta1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// HetznerClusterSpec describes what a cluster needs at Hetzner besides its machines.
+type HetznerClusterSpec struct {
+	// hetznerSecretRef names the Secret with the credentials. A changed value takes effect at once.
+	HetznerSecretRef HetznerSecretRef `json:"hetznerSecretRef"`
+
+	// controlPlaneRegions are the locations that machines are spread over. Each is a failure domain.
+	// +kubebuilder:validation:MaxItems=32
+	ControlPlaneRegions []Region `json:"controlPlaneRegions"`
+
+	// controlPlaneEndpoint is where clients reach the API server. The load balancer listens on its port.
+	// Leave out the host to get the load balancer's address. Without a load balancer, both are required.
+	// +optional
+	ControlPlaneEndpoint *Endpoint `json:"controlPlaneEndpoint,omitempty"`
+
+	// controlPlaneLoadBalancer describes the load balancer in front of the API servers. Left out, there is none.
+	// +optional
+	ControlPlaneLoadBalancer LoadBalancerSpec `json:"controlPlaneLoadBalancer,omitempty,omitzero"`
+
+	// hcloudNetwork describes the private network. Left out, there is none.
+	// +optional
+	HCloudNetwork NetworkSpec `json:"hcloudNetwork,omitempty,omitzero"`
+
+	// hcloudPlacementGroups are the groups that machines can name to run on different hosts. A group that
+	// is taken off the list is deleted once it is empty.
+	// +optional
+	// +kubebuilder:validation:MaxItems=50
+	HCloudPlacementGroups []PlacementGroupSpec `json:"hcloudPlacementGroups,omitempty"`
+
+	// hcloudFirewalls guard the public interfaces of the cluster's cloud servers, from their first packet.
+	// Hetzner allows five on one server.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=10
+	// +kubebuilder:validation:XValidation:rule="self.filter(f, f.role != 'Worker').size() <= 5 && self.filter(f, f.role != 'ControlPlane').size() <= 5",message="Hetzner allows five firewalls on one server: merge the rules of some"
+	HCloudFirewalls []FirewallSpec `json:"hcloudFirewalls,omitempty"`
+
+	// hcloudLabels are put on every resource that the provider creates, and kept in step without a rollout.
+	// +optional
+	HCloudLabels map[string]string `json:"hcloudLabels,omitempty"`
+
+	// sshKeys are the keys for logging in to machines.
+	SSHKeys SSHKeys `json:"sshKeys"`
+
+	// initializeNodes makes the provider do for Nodes what a cloud controller manager would: set their
+	// providerID, addresses and topology labels, and lift the cloud provider taint. Leave it off if
+	// Hetzner's cloud controller manager runs in the cluster.
+	// +optional
+	InitializeNodes bool `json:"initializeNodes,omitempty"`
+
+	// skipCreatingHetznerSecretInWorkloadCluster keeps the credentials out of the workload cluster. Left
+	// off, they are mirrored into kube-system for Hetzner's cloud controller manager and CSI driver.
+	// +optional
+	SkipCreatingHetznerSecretInWorkloadCluster bool `json:"skipCreatingHetznerSecretInWorkloadCluster,omitempty"`
+}
+
+// HetznerSecretRef names the Secret, in the same namespace, that holds Hetzner's credentials.
+type HetznerSecretRef struct {
+	// name is the Secret's name.
+	// +kubebuilder:default=hetzner
+	Name string `json:"name"`
+
+	// key says where in the Secret each value is.
+	Key HetznerSecretKeyRef `json:"key"`
+}
+
+// HetznerSecretKeyRef says where in a Secret each credential is.
+type HetznerSecretKeyRef struct {
+	// hcloudToken is the entry that holds a Read & Write API token of the Hetzner Cloud project.
+	HCloudToken string `json:"hcloudToken"`
+
+	// hetznerRobotUser is the entry that holds the name of the Robot webservice user.
+	// +optional
+	// +kubebuilder:default=hetzner-robot-user
+	HetznerRobotUser string `json:"hetznerRobotUser,omitempty"`
+
+	// hetznerRobotPassword is the entry that holds the password of the Robot webservice user.
+	// +optional
+	// +kubebuilder:default=hetzner-robot-password
+	HetznerRobotPassword string `json:"hetznerRobotPassword,omitempty"`
+
+	// sshKey is the entry that holds the name of an SSH key to add to every cloud server. It may be missing.
+	// +optional
+	// +kubebuilder:default=hcloud-ssh-key-name
+	SSHKey string `json:"sshKey,omitempty"`
+}
+
+// Endpoint is the address of a cluster's API server.
+type Endpoint struct {
+	// host is a DNS name or an IP address.
+	// +optional
+	// +kubebuilder:validation:MaxLength=512
+	Host string `json:"host,omitempty"`
+
+	// port is the TCP port. Left out or 0, it is controlPlaneLoadBalancer.port.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=65535
+	Port int32 `json:"port,omitempty"`
+}
+
+// Complete reports whether both host and port are known.
+func (e *Endpoint) Complete() bool { return e != nil && e.Host != "" && e.Port != 0 }
+
+// SSHKeys are the keys for logging in to a cluster's machines.
+type SSHKeys struct {
+	// hcloud are the keys put on new cloud servers whose machine names none.
+	// +optional
+	HCloud []SSHKey `json:"hcloud,omitempty"`
+
+	// robotRescueSecretRef names the key pair with which the provider logs in to the rescue system.
+	// +optional
+	RobotRescueSecretRef SSHSecretRef `json:"robotRescueSecretRef,omitempty,omitzero"`
+}
+
+// PlacementGroupSpec describes a placement group.
+type PlacementGroupSpec struct {
+	// name is what machines give as placementGroupName. At Hetzner the cluster's name comes before it.
+	// +kubebuilder:validation:MinLength=1
+	Name string `json:"name"`
+
+	// type is spread, the only one that Hetzner has.
+	// +optional
+	// +kubebuilder:default=spread
+	// +kubebuilder:validation:Enum=spread
+	Type string `json:"type,omitempty"`
+
+	// overflow adds further groups when more machines name this one than the ten that Hetzner allows.
+	// Servers in different groups may share a host. Left off, the eleventh machine waits.
+	// +optional
+	Overflow bool `json:"overflow,omitempty"`
+}
+
+// PlacementGroupStatus describes a placement group at Hetzner.
+type PlacementGroupStatus struct {
+	// id is the group's ID.
+	// +optional
+	ID int64 `json:"id,omitempty"`
+
+	// name is the group's name in the spec. Overflow groups repeat it.
+	// +optional
+	Name string `json:"name,omitempty"`
+
+	// servers are the IDs of its members.
+	// +optional
+	Servers []int64 `json:"servers,omitempty"`
+}
+
+// InitializationStatus tells Cluster API when it may go on.
+type InitializationStatus struct {
+	// provisioned turns true once the infrastructure is first usable, and stays so.
+	// +optional
+	Provisioned *bool `json:"provisioned,omitempty"`
+}
+
+// Done reports whether provisioned is true.
+func (s InitializationStatus) Done() bool { return s.Provisioned != nil && *s.Provisioned }
+
+// HetznerClusterStatus is what the provider last saw of a cluster.
+type HetznerClusterStatus struct {
+	// conditions are Ready, Paused, Deleting, ProjectReady, NetworkReady, RoutesReady, LoadBalancerReady,
+	// EndpointReady, FirewallsReady, PlacementGroupsReady, ServersAccountedFor and WorkloadSecretsReady.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=32
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// observedGeneration is the generation that this status describes.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// initialization tells Cluster API when machines can be created.
+	// +optional
+	Initialization InitializationStatus `json:"initialization,omitempty,omitzero"`
+
+	// failureDomains are the locations in controlPlaneRegions.
+	// +optional
+	FailureDomains FailureDomains `json:"failureDomains,omitempty"`
+
+	// networkStatus describes the private network.
+	// +optional
+	Network NetworkStatus `json:"networkStatus,omitempty,omitzero"`
+
+	// controlPlaneLoadBalancer describes the load balancer.
+	// +optional
+	ControlPlaneLoadBalancer *LoadBalancerStatus `json:"controlPlaneLoadBalancer,omitempty"`
+
+	// hcloudPlacementGroups describes the placement groups.
+	// +optional
+	HCloudPlacementGroups []PlacementGroupStatus `json:"hcloudPlacementGroups,omitempty"`
+
+	// hcloudFirewalls describes the firewalls.
+	// +optional
+	HCloudFirewalls []FirewallStatus `json:"hcloudFirewalls,omitempty"`
+
+	// monthlyCost is the price of the cluster's cloud servers, their addresses and its load balancer.
+	// +optional
+	MonthlyCost *Cost `json:"monthlyCost,omitempty"`
+
+	// record is a copy of the provider's record annotation.
+	// +optional
+	Record Record `json:"record,omitempty,omitzero"`
+}
+
+// HetznerCluster is the infrastructure that the machines of one Cluster share.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:path=hetznerclusters,scope=Namespaced,categories=cluster-api,shortName=hccl
+// +kubebuilder:metadata:labels="cluster.x-k8s.io/v1beta2=v1beta1"
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="Cluster",type=string,JSONPath=`.metadata.labels['cluster\.x-k8s\.io/cluster-name']`
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Endpoint",type=string,JSONPath=`.spec.controlPlaneEndpoint.host`
+// +kubebuilder:printcolumn:name="Regions",type=string,JSONPath=`.spec.controlPlaneRegions`
+// +kubebuilder:printcolumn:name="Monthly",type=string,JSONPath=`.status.monthlyCost.net`,description="Monthly price without VAT"
+// +kubebuilder:printcolumn:name="Currency",type=string,JSONPath=`.status.monthlyCost.currency`,priority=1
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+type HetznerCluster struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// The rules that span fields stand here and not on the type, because a template's spec is only
+	// complete once a ClusterClass has patched it.
+
+	// spec is the desired state.
+	// +kubebuilder:validation:XValidation:rule="(has(self.hcloudNetwork) && self.hcloudNetwork.enabled) == (has(oldSelf.hcloudNetwork) && oldSelf.hcloudNetwork.enabled)",fieldPath=".hcloudNetwork.enabled",message="is immutable: create a new cluster to change it"
+	// +kubebuilder:validation:XValidation:rule="!has(self.hcloudNetwork) || !has(oldSelf.hcloudNetwork) || !self.hcloudNetwork.enabled || (self.hcloudNetwork.cidrBlock == oldSelf.hcloudNetwork.cidrBlock && self.hcloudNetwork.subnetCidrBlock == oldSelf.hcloudNetwork.subnetCidrBlock && self.hcloudNetwork.networkZone == oldSelf.hcloudNetwork.networkZone)",fieldPath=".hcloudNetwork",message="cidrBlock, subnetCidrBlock and networkZone are immutable: create a new cluster to change them"
+	// +kubebuilder:validation:XValidation:rule="(has(self.controlPlaneLoadBalancer) && self.controlPlaneLoadBalancer.enabled) == (has(oldSelf.controlPlaneLoadBalancer) && oldSelf.controlPlaneLoadBalancer.enabled)",fieldPath=".controlPlaneLoadBalancer.enabled",message="is immutable: create a new cluster to change it"
+	// +kubebuilder:validation:XValidation:rule="!has(self.controlPlaneLoadBalancer) || !has(oldSelf.controlPlaneLoadBalancer) || !self.controlPlaneLoadBalancer.enabled || (self.controlPlaneLoadBalancer.?region == oldSelf.controlPlaneLoadBalancer.?region && self.controlPlaneLoadBalancer.port == oldSelf.controlPlaneLoadBalancer.port && self.controlPlaneLoadBalancer.?privateOnly.orValue(false) == oldSelf.controlPlaneLoadBalancer.?privateOnly.orValue(false))",fieldPath=".controlPlaneLoadBalancer",message="region, port and privateOnly are immutable: create a new cluster to change them"
+	// +kubebuilder:validation:XValidation:rule="self.?controlPlaneLoadBalancer.?enableProxyProtocol.orValue(false) || !oldSelf.?controlPlaneLoadBalancer.?enableProxyProtocol.orValue(false)",fieldPath=".controlPlaneLoadBalancer.enableProxyProtocol",message="cannot be switched off, since the control plane expects it: leave it true"
+	// +kubebuilder:validation:XValidation:rule="!has(self.controlPlaneLoadBalancer) || !self.controlPlaneLoadBalancer.enabled || has(self.controlPlaneLoadBalancer.region) || self.controlPlaneLoadBalancer.?name.orValue('') != ''",fieldPath=".controlPlaneLoadBalancer.region",message="is required: set the load balancer's location, such as fsn1, or name an existing load balancer"
+	// +kubebuilder:validation:XValidation:rule="!self.?controlPlaneLoadBalancer.?privateOnly.orValue(false) || self.?hcloudNetwork.enabled.orValue(false)",fieldPath=".controlPlaneLoadBalancer.privateOnly",message="needs a private network: set hcloudNetwork.enabled to true"
+	// +kubebuilder:validation:XValidation:rule="!self.?hcloudNetwork.enabled.orValue(false) || self.controlPlaneRegions.all(r, (r == 'ash' ? 'us-east' : r == 'hil' ? 'us-west' : r == 'sin' ? 'ap-southeast' : 'eu-central') == self.hcloudNetwork.networkZone)",fieldPath=".controlPlaneRegions",message="must all lie in hcloudNetwork.networkZone: eu-central has fsn1, nbg1 and hel1, us-east has ash, us-west has hil, ap-southeast has sin"
+	// +kubebuilder:validation:XValidation:rule="!self.?hcloudNetwork.enabled.orValue(false) || !self.?controlPlaneLoadBalancer.enabled.orValue(false) || !has(self.controlPlaneLoadBalancer.region) || [self.controlPlaneLoadBalancer.region].all(r, (r == 'ash' ? 'us-east' : r == 'hil' ? 'us-west' : r == 'sin' ? 'ap-southeast' : 'eu-central') == self.hcloudNetwork.networkZone)",fieldPath=".controlPlaneLoadBalancer.region",message="must lie in hcloudNetwork.networkZone: eu-central has fsn1, nbg1 and hel1, us-east has ash, us-west has hil, ap-southeast has sin"
+	// +kubebuilder:validation:XValidation:rule="!self.?controlPlaneLoadBalancer.?extraServices.hasValue() || self.controlPlaneLoadBalancer.extraServices.all(s, s.?listenPort.orValue(0) != (self.?controlPlaneEndpoint.?port.orValue(0) != 0 ? self.controlPlaneEndpoint.port : self.controlPlaneLoadBalancer.port))",fieldPath=".controlPlaneLoadBalancer.extraServices",message="a service listens on the API server's port: choose another listenPort"
+	Spec HetznerClusterSpec `json:"spec"`
+
+	// status is the observed state.
+	// +optional
+	Status HetznerClusterStatus `json:"status,omitempty,omitzero"`
+}
+
+// GetConditions returns the conditions.
+func (c *HetznerCluster) GetConditions() []metav1.Condition { return c.Status.Conditions }
+
+// SetConditions replaces the conditions.
+func (c *HetznerCluster) SetConditions(conditions []metav1.Condition) {
+	c.Status.Conditions = conditions
+}
+
+// StatusRecord returns the copy of the record that status holds.
+func (c *HetznerCluster) StatusRecord() *Record { return &c.Status.Record }
+
+// HetznerClusterList is a list of HetznerClusters.
+// +kubebuilder:object:root=true
+type HetznerClusterList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []HetznerCluster `json:"items"`
+}
+
+// HetznerClusterTemplateSpec holds the template.
+type HetznerClusterTemplateSpec struct {
+	// template describes the HetznerClusters that are made from it.
+	Template HetznerClusterTemplateResource `json:"template"`
+}
+
+// HetznerClusterTemplateResource is a HetznerCluster without a name.
+type HetznerClusterTemplateResource struct {
+	// metadata holds labels and annotations for the HetznerCluster.
+	// +optional
+	ObjectMeta TemplateMeta `json:"metadata,omitempty,omitzero"`
+
+	// spec is the HetznerCluster's spec.
+	Spec HetznerClusterSpec `json:"spec"`
+}
+
+// TemplateMeta holds the labels and annotations of objects that are made from a template.
+type TemplateMeta struct {
+	// labels are copied to each object.
+	// +optional
+	Labels map[string]string `json:"labels,omitempty"`
+
+	// annotations are copied to each object.
+	// +optional
+	Annotations map[string]string `json:"annotations,omitempty"`
+}
+
+// HetznerClusterTemplate is the pattern from which a ClusterClass makes HetznerClusters.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:path=hetznerclustertemplates,scope=Namespaced,categories=cluster-api,shortName=hcclt
+// +kubebuilder:metadata:labels="cluster.x-k8s.io/v1beta2=v1beta1"
+type HetznerClusterTemplate struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// spec holds the template.
+	Spec HetznerClusterTemplateSpec `json:"spec"`
+}
+
+// HetznerClusterTemplateList is a list of HetznerClusterTemplates.
+// +kubebuilder:object:root=true
+type HetznerClusterTemplateList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []HetznerClusterTemplate `json:"items"`
+}
+
+func init() {
+	kinds = append(kinds, &HetznerCluster{}, &HetznerClusterList{}, &HetznerClusterTemplate{}, &HetznerClusterTemplateList{})
+}

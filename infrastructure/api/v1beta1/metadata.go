@@ -1,0 +1,46 @@
+package v1beta1
+
+// Prefix starts the key of every annotation and Hetzner label that is Werft's own.
+const Prefix = "werft-capi.github.io/"
+
+// Annotations.
+const (
+	// OwnerIDAnnotation on a HetznerCluster holds the random ID that marks its resources at Hetzner.
+	// The provider sets it. A user sets it to take over the resources of a lost management cluster.
+	OwnerIDAnnotation = Prefix + "owner-id"
+
+	// RecordAnnotation holds an object's Record as JSON. It is the provider's alone.
+	RecordAnnotation = Prefix + "record"
+
+	// AbandonAnnotation, set to "true", lets an object that is being deleted go at once and leaves its
+	// resources at Hetzner. On a HetznerCluster it covers the cluster's cloud machines too.
+	AbandonAnnotation = Prefix + "abandon"
+
+	// HCloudLabelsAnnotation on an HCloudMachine holds labels for its server, as "key=value,key=value".
+	// Cluster API copies annotations from a machine template's metadata in a MachineDeployment or a
+	// control plane without a rollout.
+	HCloudLabelsAnnotation = Prefix + "hcloud-labels"
+
+	// LastRemediatedAnnotation on a machine holds the time of its last remediation by reboot.
+	LastRemediatedAnnotation = Prefix + "last-remediated"
+
+	// RebootsAnnotation on a remediation holds its reboots so far, as JSON. It is the provider's alone.
+	RebootsAnnotation = Prefix + "reboots"
+)
+
+// Labels on Hetzner resources.
+const (
+	// OwnerLabel holds the owner ID on each resource that the provider created. It is the proof that
+	// allows a deletion.
+	OwnerLabel = Prefix + "owner"
+
+	// UsedByLabel holds the owner ID on an existing load balancer, which keeps other clusters off it.
+	UsedByLabel = Prefix + "used-by"
+)
+
+// Finalizers. They are named as CAPH's are.
+const (
+	HetznerClusterFinalizer = "infrastructure.cluster.x-k8s.io/hetznercluster"
+	HCloudMachineFinalizer  = "infrastructure.cluster.x-k8s.io/hcloudmachine"
+	SecretFinalizer         = "infrastructure.cluster.x-k8s.io/caph-secret"
+)

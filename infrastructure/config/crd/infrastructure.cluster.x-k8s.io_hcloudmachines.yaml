@@ -1,0 +1,409 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.21.0
+  labels:
+    cluster.x-k8s.io/v1beta2: v1beta1
+  name: hcloudmachines.infrastructure.cluster.x-k8s.io
+spec:
+  group: infrastructure.cluster.x-k8s.io
+  names:
+    categories:
+    - cluster-api
+    kind: HCloudMachine
+    listKind: HCloudMachineList
+    plural: hcloudmachines
+    shortNames:
+    - hcma
+    singular: hcloudmachine
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.labels['cluster\.x-k8s\.io/cluster-name']
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.serverType
+      name: Type
+      type: string
+    - jsonPath: .status.region
+      name: Region
+      type: string
+    - jsonPath: .status.addresses[?(@.type=="ExternalIP")].address
+      name: Address
+      type: string
+    - description: Monthly price without VAT
+      jsonPath: .status.monthlyCost.net
+      name: Monthly
+      type: string
+    - jsonPath: .status.monthlyCost.currency
+      name: Currency
+      priority: 1
+      type: string
+    - jsonPath: .status.addresses[?(@.type=="InternalIP")].address
+      name: Private
+      priority: 1
+      type: string
+    - jsonPath: .spec.providerID
+      name: ProviderID
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: HCloudMachine is the Hetzner Cloud server of one Machine.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: spec is the desired state.
+            properties:
+              fallbackLocations:
+                description: |-
+                  fallbackLocations are tried, first to last, when a type is sold out, before the next type is. They are
+                  not used if the Machine has a failure domain.
+                items:
+                  description: Region is a Hetzner Cloud location.
+                  enum:
+                  - fsn1
+                  - hel1
+                  - nbg1
+                  - ash
+                  - hil
+                  - sin
+                  type: string
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
+              fallbackTypes:
+                description: fallbackTypes are ordered, first to last, when type is
+                  sold out or retired. They must have its architecture.
+                items:
+                  maxLength: 63
+                  minLength: 1
+                  type: string
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
+              imageName:
+                description: |-
+                  imageName is the name of an image, such as ubuntu-24.04, or the value of a snapshot's caph-image-name
+                  label. Exactly one image of the type's architecture must match.
+                minLength: 1
+                type: string
+              imageURL:
+                description: imageURL is an image that imageURLCommand installs from
+                  the rescue system, instead of imageName.
+                minLength: 1
+                type: string
+              imageURLCommand:
+                description: imageURLCommand names the file in the manager's /shared
+                  folder that installs imageURL.
+                type: string
+              placementGroupName:
+                description: placementGroupName is one of the cluster's hcloudPlacementGroups.
+                type: string
+              providerID:
+                description: providerID is hcloud://<server ID>. The provider sets
+                  it once the server runs.
+                maxLength: 512
+                type: string
+              publicNetwork:
+                description: publicNetwork says which public addresses the server
+                  gets. Left out, it gets both.
+                properties:
+                  enableIPv4:
+                    default: true
+                    description: enableIPv4 gives the server a public IPv4 address,
+                      which is billed.
+                    type: boolean
+                  enableIPv6:
+                    default: true
+                    description: enableIPv6 gives the server a public IPv6 network.
+                    type: boolean
+                type: object
+              sshKeys:
+                description: sshKeys replace the cluster's keys for this server.
+                items:
+                  description: SSHKey names an SSH key that is stored in the Hetzner
+                    Cloud project.
+                  properties:
+                    fingerprint:
+                      description: fingerprint is the key's MD5 fingerprint. It finds
+                        the key if no key has the name.
+                      type: string
+                    name:
+                      description: name is the key's name in the project.
+                      minLength: 1
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              type:
+                description: type is the server type, such as cpx22.
+                type: string
+            required:
+            - type
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .providerID
+              message: 'is immutable once set: delete the Machine to get another server'
+              rule: oldSelf.?providerID.orValue('') == '' || self.?providerID.orValue('')
+                in ['', oldSelf.providerID]
+            - fieldPath: .type
+              message: 'is immutable once the server exists: roll out a new HCloudMachineTemplate
+                instead'
+              rule: oldSelf.?providerID.orValue('') == '' || self.type == oldSelf.type
+            - message: 'imageName, imageURL and imageURLCommand are immutable once
+                the server exists: roll out a new HCloudMachineTemplate instead'
+              rule: oldSelf.?providerID.orValue('') == '' || (self.?imageName.orValue('')
+                == oldSelf.?imageName.orValue('') && self.?imageURL.orValue('') ==
+                oldSelf.?imageURL.orValue('') && self.?imageURLCommand.orValue('')
+                == oldSelf.?imageURLCommand.orValue(''))
+            - fieldPath: .sshKeys
+              message: 'is immutable once the server exists: roll out a new HCloudMachineTemplate
+                instead'
+              rule: oldSelf.?providerID.orValue('') == '' || self.?sshKeys.orValue([])
+                == oldSelf.?sshKeys.orValue([])
+            - fieldPath: .placementGroupName
+              message: 'is immutable once the server exists: roll out a new HCloudMachineTemplate
+                instead'
+              rule: oldSelf.?providerID.orValue('') == '' || self.?placementGroupName.orValue('')
+                == oldSelf.?placementGroupName.orValue('')
+            - fieldPath: .publicNetwork
+              message: 'is immutable once the server exists: roll out a new HCloudMachineTemplate
+                instead'
+              rule: oldSelf.?providerID.orValue('') == '' || (self.?publicNetwork.enableIPv4.orValue(true)
+                == oldSelf.?publicNetwork.enableIPv4.orValue(true) && self.?publicNetwork.enableIPv6.orValue(true)
+                == oldSelf.?publicNetwork.enableIPv6.orValue(true))
+            - message: set exactly one of imageName and imageURL
+              rule: has(self.imageName) != has(self.imageURL)
+            - fieldPath: .imageURLCommand
+              message: 'belongs with imageURL: set both or neither'
+              rule: has(self.imageURL) == (self.?imageURLCommand.orValue(”) != ”)
+          status:
+            description: status is the observed state.
+            properties:
+              addresses:
+                description: addresses are the server's private address, then its
+                  public ones.
+                items:
+                  description: MachineAddress contains information for the node's
+                    address.
+                  properties:
+                    address:
+                      description: address is the machine address.
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                    type:
+                      description: type is the machine address type, one of Hostname,
+                        ExternalIP, InternalIP, ExternalDNS or InternalDNS.
+                      enum:
+                      - Hostname
+                      - ExternalIP
+                      - InternalIP
+                      - ExternalDNS
+                      - InternalDNS
+                      type: string
+                  required:
+                  - address
+                  - type
+                  type: object
+                type: array
+              conditions:
+                description: conditions are Ready, Paused, Deleting, ServerReady and
+                  ServerInSync.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              failureDomain:
+                description: failureDomain is the location again, where Cluster API
+                  looks for it.
+                type: string
+              initialization:
+                description: initialization tells Cluster API when the server first
+                  ran.
+                properties:
+                  provisioned:
+                    description: provisioned turns true once the infrastructure is
+                      first usable, and stays so.
+                    type: boolean
+                type: object
+              instanceState:
+                description: instanceState is the server's state at Hetzner, such
+                  as running or off.
+                type: string
+              lastRemediatedAt:
+                description: lastRemediatedAt is when a remediation last rebooted
+                  the server.
+                format: date-time
+                type: string
+              monthlyCost:
+                description: monthlyCost is the price of the server and its addresses.
+                properties:
+                  currency:
+                    description: currency is the ISO 4217 code of the account's currency.
+                    type: string
+                  gross:
+                    description: gross is the price with the account's VAT, as a decimal
+                      number.
+                    type: string
+                  net:
+                    description: net is the price without VAT, as a decimal number.
+                    type: string
+                required:
+                - currency
+                - gross
+                - net
+                type: object
+              observedGeneration:
+                description: observedGeneration is the generation that this status
+                  describes.
+                format: int64
+                type: integer
+              record:
+                description: record is a copy of the provider's record annotation.
+                properties:
+                  additions:
+                    description: |-
+                      additions lists what the provider added in places that others write to as well, so that it takes
+                      away only that.
+                    items:
+                      description: Addition is one thing that the provider added to
+                        a resource.
+                      properties:
+                        kind:
+                          description: kind is Label, Subnet, Route, Service, Target
+                            or Firewall.
+                          type: string
+                        value:
+                          description: value identifies the thing among its kind.
+                          type: string
+                      required:
+                      - kind
+                      - value
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  hetznerCluster:
+                    description: hetznerCluster names the HetznerCluster whose credentials
+                      created a machine's server.
+                    type: string
+                  ownerID:
+                    description: |-
+                      ownerID is the value of the owner label on the object's Hetzner resources. It is saved before the
+                      first of them is created.
+                    type: string
+                  tokenDigest:
+                    description: |-
+                      tokenDigest identifies, without revealing it, the token that last showed resources of the cluster.
+                      It tells a token of another project from resources that are gone.
+                    type: string
+                type: object
+              region:
+                description: region is the server's location, which may be a fallback.
+                type: string
+              serverType:
+                description: serverType is the type that the server has, which may
+                  be a fallback.
+                type: string
+              shutdownRequestedAt:
+                description: shutdownRequestedAt is when the server was asked to shut
+                  down before its deletion.
+                format: date-time
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,689 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.21.0
+  labels:
+    cluster.x-k8s.io/v1beta2: v1beta1
+  name: hetznerclustertemplates.infrastructure.cluster.x-k8s.io
+spec:
+  group: infrastructure.cluster.x-k8s.io
+  names:
+    categories:
+    - cluster-api
+    kind: HetznerClusterTemplate
+    listKind: HetznerClusterTemplateList
+    plural: hetznerclustertemplates
+    shortNames:
+    - hcclt
+    singular: hetznerclustertemplate
+  scope: Namespaced
+  versions:
+  - name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: HetznerClusterTemplate is the pattern from which a ClusterClass
+          makes HetznerClusters.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: spec holds the template.
+            properties:
+              template:
+                description: template describes the HetznerClusters that are made
+                  from it.
+                properties:
+                  metadata:
+                    description: metadata holds labels and annotations for the HetznerCluster.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: annotations are copied to each object.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: labels are copied to each object.
+                        type: object
+                    type: object
+                  spec:
+                    description: spec is the HetznerCluster's spec.
+                    properties:
+                      controlPlaneEndpoint:
+                        description: |-
+                          controlPlaneEndpoint is where clients reach the API server. The load balancer listens on its port.
+                          Leave out the host to get the load balancer's address. Without a load balancer, both are required.
+                        properties:
+                          host:
+                            description: host is a DNS name or an IP address.
+                            maxLength: 512
+                            type: string
+                          port:
+                            description: port is the TCP port. Left out or 0, it is
+                              controlPlaneLoadBalancer.port.
+                            format: int32
+                            maximum: 65535
+                            minimum: 0
+                            type: integer
+                        type: object
+                      controlPlaneLoadBalancer:
+                        description: controlPlaneLoadBalancer describes the load balancer
+                          in front of the API servers. Left out, there is none.
+                        properties:
+                          algorithm:
+                            default: round_robin
+                            description: algorithm says how connections are spread.
+                            enum:
+                            - round_robin
+                            - least_connections
+                            type: string
+                          enableProxyProtocol:
+                            description: |-
+                              enableProxyProtocol sends the proxy protocol to the API servers' port. A load balancer that is in use
+                              switches once every control plane machine has the annotation
+                              capi.syself.com/proxy-protocol-for-controlplane-loadbalancer. It cannot be switched off again.
+                            type: boolean
+                          enabled:
+                            default: true
+                            description: enabled is false for a cluster whose endpoint
+                              is served by something else. Immutable.
+                            type: boolean
+                          extraServices:
+                            description: extraServices are further ports that are
+                              forwarded to the control plane machines.
+                            items:
+                              description: ServiceSpec is a port that the load balancer
+                                forwards.
+                              properties:
+                                destinationPort:
+                                  description: destinationPort is where connections
+                                    are sent. Left out, it is listenPort for tcp and
+                                    80 otherwise.
+                                  format: int32
+                                  maximum: 65535
+                                  minimum: 1
+                                  type: integer
+                                listenPort:
+                                  description: listenPort is where clients connect.
+                                    Left out, it is 80 for http and 443 for https.
+                                  format: int32
+                                  maximum: 65535
+                                  minimum: 1
+                                  type: integer
+                                protocol:
+                                  description: protocol is tcp if left out.
+                                  enum:
+                                  - tcp
+                                  - http
+                                  - https
+                                  type: string
+                              type: object
+                              x-kubernetes-validations:
+                              - fieldPath: .listenPort
+                                message: 'is required for tcp: set the port that clients
+                                  connect to'
+                                rule: has(self.listenPort) || self.?protocol.orValue('tcp')
+                                  != 'tcp'
+                            maxItems: 29
+                            type: array
+                            x-kubernetes-validations:
+                            - message: 'two services have the same listenPort: give
+                                each its own'
+                              rule: self.all(a, !has(a.listenPort) || self.exists_one(b,
+                                b.?listenPort.orValue(0) == a.listenPort))
+                          healthCheck:
+                            description: |-
+                              healthCheck says how API servers are probed. Left out, the check is left as it is. A load balancer
+                              that is in use switches from tcp to http or https once every control plane machine has the annotation
+                              capi.syself.com/http-health-check-for-controlplane-loadbalancer.
+                            properties:
+                              domain:
+                                description: domain is the Host header.
+                                type: string
+                              intervalSeconds:
+                                description: intervalSeconds is the time between two
+                                  checks. Left out, it is 15.
+                                format: int32
+                                maximum: 60
+                                minimum: 3
+                                type: integer
+                              path:
+                                description: path is the URL path, such as /readyz.
+                                  Left out, it is /.
+                                type: string
+                              port:
+                                description: port is the port that is probed. Left
+                                  out, it is the API servers' port.
+                                format: int32
+                                maximum: 65535
+                                minimum: 1
+                                type: integer
+                              protocol:
+                                default: tcp
+                                description: protocol is what the check speaks.
+                                enum:
+                                - tcp
+                                - http
+                                - https
+                                type: string
+                              response:
+                                description: response is text that the answer must
+                                  contain.
+                                type: string
+                              retries:
+                                description: retries is how many checks must fail
+                                  before a target is unhealthy. Left out, it is 3.
+                                format: int32
+                                maximum: 5
+                                minimum: 1
+                                type: integer
+                              statusCodes:
+                                description: statusCodes are the codes that count
+                                  as healthy, where ? stands for a digit. Left out,
+                                  they are 2?? and 3??.
+                                items:
+                                  type: string
+                                type: array
+                              timeoutSeconds:
+                                description: timeoutSeconds is how long one check
+                                  may take. Left out, it is 10, or the interval if
+                                  that is shorter.
+                                format: int32
+                                maximum: 60
+                                minimum: 1
+                                type: integer
+                            required:
+                            - protocol
+                            type: object
+                            x-kubernetes-validations:
+                            - message: 'path, domain, response and statusCodes have
+                                no meaning for tcp: set protocol to http or https,
+                                or remove them'
+                              rule: self.protocol != 'tcp' || (self.?path.orValue(”)
+                                == ” && self.?domain.orValue(”) == ” && self.?response.orValue(”)
+                                == ” && self.?statusCodes.orValue([]).size() == 0)
+                          name:
+                            description: |-
+                              name selects an existing load balancer instead of a new one. It is never deleted or resized, and the
+                              services and targets that the provider did not add are left alone. It cannot change once in use.
+                            type: string
+                          port:
+                            default: 6443
+                            description: port is where the API servers listen, and
+                              so where connections are sent. Immutable.
+                            format: int32
+                            maximum: 65535
+                            minimum: 1
+                            type: integer
+                          privateOnly:
+                            description: |-
+                              privateOnly switches the public interface off. The endpoint is then the private address, which the
+                              management cluster must be able to reach. Immutable.
+                            type: boolean
+                          region:
+                            description: region is the location of a new load balancer.
+                              Immutable.
+                            enum:
+                            - fsn1
+                            - hel1
+                            - nbg1
+                            - ash
+                            - hil
+                            - sin
+                            type: string
+                          targetAddressFamily:
+                            description: targetAddressFamily says by which addresses
+                              bare-metal control planes are targets. Left out, it
+                              is dualstack.
+                            enum:
+                            - ipv4
+                            - ipv6
+                            - dualstack
+                            type: string
+                          type:
+                            default: lb11
+                            description: type is the size of a load balancer that
+                              the provider created.
+                            enum:
+                            - lb11
+                            - lb21
+                            - lb31
+                            type: string
+                        type: object
+                      controlPlaneRegions:
+                        description: controlPlaneRegions are the locations that machines
+                          are spread over. Each is a failure domain.
+                        items:
+                          description: Region is a Hetzner Cloud location.
+                          enum:
+                          - fsn1
+                          - hel1
+                          - nbg1
+                          - ash
+                          - hil
+                          - sin
+                          type: string
+                        maxItems: 32
+                        type: array
+                      hcloudFirewalls:
+                        description: |-
+                          hcloudFirewalls guard the public interfaces of the cluster's cloud servers, from their first packet.
+                          Hetzner allows five on one server.
+                        items:
+                          description: |-
+                            FirewallSpec describes a firewall. It filters the public interface only: traffic in the private
+                            network, which includes the load balancer's if there is a network, always passes.
+                          properties:
+                            existing:
+                              description: existing selects the firewall of this name
+                                in the project. It is applied, and never edited or
+                                deleted.
+                              type: boolean
+                            name:
+                              description: name is the name of an existing firewall.
+                                For a new one, the cluster's name comes before it.
+                              maxLength: 128
+                              minLength: 1
+                              type: string
+                            role:
+                              default: All
+                              description: role says which servers it guards.
+                              enum:
+                              - All
+                              - ControlPlane
+                              - Worker
+                              type: string
+                            rules:
+                              description: |-
+                                rules say what may pass. Without any inbound rule nothing comes in. Everything may go out until
+                                there is one outbound rule.
+                              items:
+                                description: FirewallRule lets some traffic pass.
+                                properties:
+                                  description:
+                                    description: description is shown in Hetzner's
+                                      console.
+                                    maxLength: 255
+                                    type: string
+                                  destinationIPs:
+                                    description: destinationIPs are the ranges that
+                                      servers may connect to.
+                                    items:
+                                      description: CIDR is an address range, such
+                                        as 10.0.0.0/16.
+                                      maxLength: 43
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: must be an address range without
+                                          host bits, such as 10.0.0.0/16; write a
+                                          single address as 192.0.2.1/32
+                                        rule: isCIDR(self) && cidr(self) == cidr(self).masked()
+                                    maxItems: 100
+                                    minItems: 1
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                  direction:
+                                    default: in
+                                    description: direction is seen from the server.
+                                    enum:
+                                    - in
+                                    - out
+                                    type: string
+                                  port:
+                                    description: 'port is a port or a range, as a
+                                      string: "22" or "30000-32767".'
+                                    maxLength: 11
+                                    type: string
+                                    x-kubernetes-validations:
+                                    - message: must be a port or a rising range from
+                                        1 to 65535, such as 22 or 30000-32767
+                                      rule: 'self.matches(''^[1-9][0-9]*(-[1-9][0-9]*)?$'')
+                                        && int(self.split(''-'')[0]) <= int(self.split(''-'')[self.contains(''-'')
+                                        ? 1 : 0]) && int(self.split(''-'')[self.contains(''-'')
+                                        ? 1 : 0]) <= 65535'
+                                  protocol:
+                                    description: protocol is the IP protocol.
+                                    enum:
+                                    - tcp
+                                    - udp
+                                    - icmp
+                                    - esp
+                                    - gre
+                                    type: string
+                                  sourceIPs:
+                                    description: sourceIPs are the ranges that may
+                                      connect. Everyone is 0.0.0.0/0 and ::/0.
+                                    items:
+                                      description: CIDR is an address range, such
+                                        as 10.0.0.0/16.
+                                      maxLength: 43
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: must be an address range without
+                                          host bits, such as 10.0.0.0/16; write a
+                                          single address as 192.0.2.1/32
+                                        rule: isCIDR(self) && cidr(self) == cidr(self).masked()
+                                    maxItems: 100
+                                    minItems: 1
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - protocol
+                                type: object
+                                x-kubernetes-validations:
+                                - fieldPath: .port
+                                  message: is required for tcp and udp (1-65535 for
+                                    all ports), and must be left out for other protocols
+                                  rule: has(self.port) == (self.protocol in ['tcp',
+                                    'udp'])
+                                - message: 'direction in takes sourceIPs, and direction
+                                    out takes destinationIPs: set the one and remove
+                                    the other'
+                                  rule: 'self.direction == ''in'' ? has(self.sourceIPs)
+                                    && !has(self.destinationIPs) : has(self.destinationIPs)
+                                    && !has(self.sourceIPs)'
+                              maxItems: 50
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - fieldPath: .rules
+                            message: 'an existing firewall keeps its own rules: remove
+                              them here, or remove existing'
+                            rule: '!self.?existing.orValue(false) || self.?rules.orValue([]).size()
+                              == 0'
+                        maxItems: 10
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                        x-kubernetes-validations:
+                        - message: 'Hetzner allows five firewalls on one server: merge
+                            the rules of some'
+                          rule: self.filter(f, f.role != 'Worker').size() <= 5 &&
+                            self.filter(f, f.role != 'ControlPlane').size() <= 5
+                      hcloudLabels:
+                        additionalProperties:
+                          type: string
+                        description: hcloudLabels are put on every resource that the
+                          provider creates, and kept in step without a rollout.
+                        type: object
+                      hcloudNetwork:
+                        description: hcloudNetwork describes the private network.
+                          Left out, there is none.
+                        properties:
+                          cidrBlock:
+                            default: 10.0.0.0/16
+                            description: cidrBlock is the range of a new network.
+                              An existing network has its own. Immutable.
+                            maxLength: 43
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be an address range without host bits,
+                                such as 10.0.0.0/16; write a single address as 192.0.2.1/32
+                              rule: isCIDR(self) && cidr(self) == cidr(self).masked()
+                          enabled:
+                            description: enabled puts all cloud servers and the load
+                              balancer in a private network. Immutable.
+                            type: boolean
+                          name:
+                            description: |-
+                              name selects an existing network instead of a new one. It is never deleted, and the subnets and
+                              routes that the provider did not add are left alone. It cannot change once the network is in use.
+                            maxLength: 128
+                            minLength: 1
+                            type: string
+                          networkZone:
+                            default: eu-central
+                            description: networkZone is the zone of the subnet. Immutable.
+                            enum:
+                            - eu-central
+                            - us-east
+                            - us-west
+                            - ap-southeast
+                            type: string
+                          podRoutes:
+                            description: |-
+                              podRoutes keeps a route from each Node's pod CIDR to its server, so that pods need no overlay. The
+                              Cluster's pod CIDR must lie inside the network's range and outside its subnets. Leave it off if
+                              the CNI or Hetzner's cloud controller manager routes pods.
+                            type: boolean
+                          routes:
+                            description: routes are further routes to keep, such as
+                              0.0.0.0/0 to a NAT gateway.
+                            items:
+                              description: Route sends a range of addresses to a server
+                                in the network.
+                              properties:
+                                destination:
+                                  description: destination is a private range, or
+                                    0.0.0.0/0.
+                                  maxLength: 43
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be 0.0.0.0/0 or lie inside 10.0.0.0/8,
+                                      172.16.0.0/12 or 192.168.0.0/16
+                                    rule: '!isCIDR(self) || self == ''0.0.0.0/0''
+                                      || [''10.0.0.0/8'', ''172.16.0.0/12'', ''192.168.0.0/16''].exists(r,
+                                      cidr(r).containsCIDR(cidr(self)))'
+                                  - message: must be an address range without host
+                                      bits, such as 10.0.0.0/16; write a single address
+                                      as 192.0.2.1/32
+                                    rule: isCIDR(self) && cidr(self) == cidr(self).masked()
+                                gateway:
+                                  description: gateway is the private IPv4 address
+                                    of the server that gets the packets.
+                                  maxLength: 15
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be an IPv4 address in the network,
+                                      such as 10.0.0.2
+                                    rule: isIP(self) && ip(self).family() == 4
+                              required:
+                              - destination
+                              - gateway
+                              type: object
+                            maxItems: 100
+                            type: array
+                            x-kubernetes-list-map-keys:
+                            - destination
+                            x-kubernetes-list-type: map
+                          subnetCidrBlock:
+                            default: 10.0.0.0/24
+                            description: |-
+                              subnetCidrBlock is the subnet that servers get their address from. It is added to an existing
+                              network that lacks it. Immutable.
+                            maxLength: 43
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be an address range without host bits,
+                                such as 10.0.0.0/16; write a single address as 192.0.2.1/32
+                              rule: isCIDR(self) && cidr(self) == cidr(self).masked()
+                        required:
+                        - enabled
+                        type: object
+                        x-kubernetes-validations:
+                        - message: 'name, routes and podRoutes need a network: set
+                            enabled to true, or remove them'
+                          rule: self.enabled || (!self.?podRoutes.orValue(false) &&
+                            self.?routes.orValue([]).size() == 0 && !has(self.name))
+                        - fieldPath: .subnetCidrBlock
+                          message: 'must lie inside cidrBlock: widen that, or move
+                            the subnet'
+                          rule: '!self.enabled || has(self.name) || !isCIDR(self.cidrBlock)
+                            || !isCIDR(self.subnetCidrBlock) || cidr(self.cidrBlock).containsCIDR(cidr(self.subnetCidrBlock))'
+                        - fieldPath: .cidrBlock
+                          message: must be a /24 or larger inside 10.0.0.0/8, 172.16.0.0/12
+                            or 192.168.0.0/16
+                          rule: '!self.enabled || !isCIDR(self.cidrBlock) || (cidr(self.cidrBlock).prefixLength()
+                            <= 24 && [''10.0.0.0/8'', ''172.16.0.0/12'', ''192.168.0.0/16''].exists(r,
+                            cidr(r).containsCIDR(cidr(self.cidrBlock))))'
+                      hcloudPlacementGroups:
+                        description: |-
+                          hcloudPlacementGroups are the groups that machines can name to run on different hosts. A group that
+                          is taken off the list is deleted once it is empty.
+                        items:
+                          description: PlacementGroupSpec describes a placement group.
+                          properties:
+                            name:
+                              description: name is what machines give as placementGroupName.
+                                At Hetzner the cluster's name comes before it.
+                              minLength: 1
+                              type: string
+                            overflow:
+                              description: |-
+                                overflow adds further groups when more machines name this one than the ten that Hetzner allows.
+                                Servers in different groups may share a host. Left off, the eleventh machine waits.
+                              type: boolean
+                            type:
+                              default: spread
+                              description: type is spread, the only one that Hetzner
+                                has.
+                              enum:
+                              - spread
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        maxItems: 50
+                        type: array
+                      hetznerSecretRef:
+                        description: hetznerSecretRef names the Secret with the credentials.
+                          A changed value takes effect at once.
+                        properties:
+                          key:
+                            description: key says where in the Secret each value is.
+                            properties:
+                              hcloudToken:
+                                description: hcloudToken is the entry that holds a
+                                  Read & Write API token of the Hetzner Cloud project.
+                                type: string
+                              hetznerRobotPassword:
+                                default: hetzner-robot-password
+                                description: hetznerRobotPassword is the entry that
+                                  holds the password of the Robot webservice user.
+                                type: string
+                              hetznerRobotUser:
+                                default: hetzner-robot-user
+                                description: hetznerRobotUser is the entry that holds
+                                  the name of the Robot webservice user.
+                                type: string
+                              sshKey:
+                                default: hcloud-ssh-key-name
+                                description: sshKey is the entry that holds the name
+                                  of an SSH key to add to every cloud server. It may
+                                  be missing.
+                                type: string
+                            required:
+                            - hcloudToken
+                            type: object
+                          name:
+                            default: hetzner
+                            description: name is the Secret's name.
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      initializeNodes:
+                        description: |-
+                          initializeNodes makes the provider do for Nodes what a cloud controller manager would: set their
+                          providerID, addresses and topology labels, and lift the cloud provider taint. Leave it off if
+                          Hetzner's cloud controller manager runs in the cluster.
+                        type: boolean
+                      skipCreatingHetznerSecretInWorkloadCluster:
+                        description: |-
+                          skipCreatingHetznerSecretInWorkloadCluster keeps the credentials out of the workload cluster. Left
+                          off, they are mirrored into kube-system for Hetzner's cloud controller manager and CSI driver.
+                        type: boolean
+                      sshKeys:
+                        description: sshKeys are the keys for logging in to machines.
+                        properties:
+                          hcloud:
+                            description: hcloud are the keys put on new cloud servers
+                              whose machine names none.
+                            items:
+                              description: SSHKey names an SSH key that is stored
+                                in the Hetzner Cloud project.
+                              properties:
+                                fingerprint:
+                                  description: fingerprint is the key's MD5 fingerprint.
+                                    It finds the key if no key has the name.
+                                  type: string
+                                name:
+                                  description: name is the key's name in the project.
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          robotRescueSecretRef:
+                            description: robotRescueSecretRef names the key pair with
+                              which the provider logs in to the rescue system.
+                            properties:
+                              key:
+                                description: key says where in the Secret each value
+                                  is.
+                                properties:
+                                  name:
+                                    description: name is the entry that holds the
+                                      key pair's name.
+                                    type: string
+                                  privateKey:
+                                    description: privateKey is the entry that holds
+                                      the private key.
+                                    type: string
+                                  publicKey:
+                                    description: publicKey is the entry that holds
+                                      the public key.
+                                    type: string
+                                required:
+                                - name
+                                - privateKey
+                                - publicKey
+                                type: object
+                              name:
+                                description: name is the Secret's name.
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        type: object
+                    required:
+                    - controlPlaneRegions
+                    - hetznerSecretRef
+                    - sshKeys
+                    type: object
+                required:
+                - spec
+                type: object
+            required:
+            - template
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
