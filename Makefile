@@ -1,0 +1,62 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := help
+.NOTPARALLEL:
+MAKEFLAGS += --no-print-directory
+
+# Go caches a package once per set of flags. With these, builds, tools, vet and lint all share one copy.
+export CGO_ENABLED := 0
+export GOFLAGS := $(sort $(GOFLAGS) -buildvcs=false -trimpath)
+
+PKGS ?= ./...
+RUN ?= Lifecycle
+
+TOOLPATH := go run ./hack/cmd/toolpath
+DIST_FLAGS = $(if $(REGISTRY),-registry '$(REGISTRY)') $(if $(ARCH),-arch '$(ARCH)')
+
+.PHONY: help
+help: ## List the targets.
+	@awk -F ':.*## ' '/^##@/ { printf "\n%s\n", substr($$0, 5) } /^[a-z0-9-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+##@ Lab (Linux; asks for root through sudo)
+
+.PHONY: up down e2e bin/lab
+up: bin/lab ## Start the lab and create the cluster demo. Run again to redeploy changed providers.
+	@bin/lab up
+
+down: bin/lab ## Remove all that the lab started. Keeps the caches.
+	@bin/lab down
+
+e2e: export E2E_PATTERN := $(value RUN)
+e2e: ## Run the core scenarios in the lab, or those that match RUN=pattern.
+	go test -tags e2e -count=1 -v -timeout 90m -run "$$E2E_PATTERN" ./test/e2e
+
+bin/lab:
+	go build -o $@ ./test/lab/cmd/lab
+
+##@ Development (PKGS=./folder/... narrows generate, lint and test)
+
+.PHONY: test lint generate verify
+test: ## Run the unit and integration tests with the race detector. Needs no root.
+	@$(TOOLPATH) kubernetes etcd kustomize clusterctl >/dev/null
+	CGO_ENABLED=1 go test -race -timeout 20m $(PKGS)
+
+lint: ## Run golangci-lint.
+	@lint=$$($(TOOLPATH) golangci-lint); "$$lint" run $(PKGS)
+
+generate: ## Regenerate deep copies, CRDs, RBAC, templates and the API reference.
+	@gen=$$($(TOOLPATH) controller-gen); PATH="$${gen%/*}:$$PATH" go generate $(PKGS)
+
+verify: lint ## Lint, vet, and check that generated files and every go.mod are current.
+	go vet -tags e2e $(PKGS)
+	hack/verify-current.sh
+
+##@ Release
+
+.PHONY: dist push
+dist: ## Build the images and the clusterctl repository in dist/. Takes REGISTRY and ARCH.
+	@go run ./hack/cmd/dist $(DIST_FLAGS)
+
+push: ARCH ?= amd64,arm64
+push: ## Build dist/ for REGISTRY=host/path and push its images there.
+	@go run ./hack/cmd/dist -push $(DIST_FLAGS)
