@@ -117,7 +117,7 @@ func (b Build) Run(ctx context.Context) error {
 	// A GOFLAGS of the caller's, such as -race or -tags, must not reach a cached or released binary.
 	cmd.Env = append(cmd.Env, "CGO_ENABLED=0", "GOOS="+b.OS, "GOARCH="+b.Arch, "GOFLAGS=-mod=readonly")
 	if _, err := output(cmd); err != nil {
-		return fmt.Errorf("building %s: %w", b.Package, err)
+		return fmt.Errorf("compiling %s: %w", filepath.Base(b.Output), err)
 	}
 	return nil
 }

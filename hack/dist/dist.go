@@ -1,0 +1,159 @@
+// Package dist builds a release of Werft: the manager images, and a local repository that clusterctl installs from.
+package dist
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/name"
+
+	"github.com/werft-capi/werft/hack/toolchain"
+)
+
+// DefaultRegistry is in a reserved domain that can never resolve, so that a node which lacks
+// one of our images cannot pull a stranger's instead.
+const DefaultRegistry = "werft.invalid"
+
+var supportedArchs = []string{"amd64", "arm64"}
+
+// Options steer Build. The zero value is what `make dist` does.
+type Options struct {
+	// Root is the checkout to build. It defaults to the one around the working directory.
+	Root string
+	// Dir receives the release. It defaults to dist in Root.
+	Dir string
+	// Registry is a host with an optional path, such as registry.example.com/team. It defaults to DefaultRegistry.
+	Registry string
+	// Archs are amd64, arm64 or both. They default to this machine's.
+	Archs []string
+	// Progress, if set, gets a line for each step.
+	Progress io.Writer
+}
+
+// Build writes a release in place of the one in opts.Dir, which a failed build leaves as it was.
+// The same source and Go version give the same images and manifests.
+func Build(ctx context.Context, opts Options) (*Release, error) {
+	if err := opts.complete(); err != nil {
+		return nil, err
+	}
+	sources, err := readSources(opts.Root)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(opts.Dir, 0o755); err != nil {
+		return nil, err
+	}
+	staging, err := os.MkdirTemp(opts.Dir, ".staging-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(staging)
+
+	b := builder{Options: opts, staging: staging}
+	release := &Release{Dir: opts.Dir}
+	for _, s := range sources {
+		if _, err := os.Stat(filepath.Join(opts.Root, s.Config.ConfigFolder)); errors.Is(err, fs.ErrNotExist) {
+			fmt.Fprintf(opts.Progress, "skipping %s: there is no %s\n", s.name, s.Config.ConfigFolder)
+			continue
+		}
+		provider, err := b.provider(ctx, s)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", s.name, err)
+		}
+		release.Providers = append(release.Providers, provider)
+	}
+	if len(release.Providers) == 0 {
+		return nil, fmt.Errorf("no provider in %s has its configFolder", settingsFile)
+	}
+	if err := release.describe(staging); err != nil {
+		return nil, err
+	}
+	if err := replace(opts.Dir, staging); err != nil {
+		return nil, err
+	}
+	return release, nil
+}
+
+func (o *Options) complete() error {
+	var err error
+	if o.Root == "" {
+		if o.Root, err = toolchain.Root(); err != nil {
+			return err
+		}
+	}
+	if o.Dir, err = filepath.Abs(cmp.Or(o.Dir, filepath.Join(o.Root, "dist"))); err != nil {
+		return err
+	}
+	if o.Progress == nil {
+		o.Progress = io.Discard
+	}
+
+	// Image names are lower case, but the accounts that registries name their paths after often are not.
+	given := o.Registry
+	o.Registry = cmp.Or(strings.ToLower(strings.TrimRight(strings.TrimSpace(given), "/")), DefaultRegistry)
+	if _, err := name.NewRepository(o.Registry+"/manager", name.StrictValidation); err != nil || strings.Contains(o.Registry, "//") {
+		return fmt.Errorf("registry %q is not a host with an optional path, such as registry.example.com/team", given)
+	}
+
+	if len(o.Archs) == 0 {
+		o.Archs = []string{runtime.GOARCH}
+	}
+	o.Archs = slices.Compact(slices.Sorted(slices.Values(o.Archs)))
+	for _, arch := range o.Archs {
+		if !slices.Contains(supportedArchs, arch) {
+			return fmt.Errorf("architecture %q is not one of %s", arch, strings.Join(supportedArchs, ", "))
+		}
+	}
+	return nil
+}
+
+// builder writes providers into a staging folder that is laid out like the release.
+type builder struct {
+	Options
+	staging string
+}
+
+func (b builder) provider(ctx context.Context, s source) (Provider, error) {
+	provider := Provider{Name: s.name, Label: s.Label, Type: s.providerType, Version: s.Config.NextVersion}
+	reference := fmt.Sprintf("%s/%s:%s", b.Registry, s.name, provider.Version)
+
+	var err error
+	if provider.Components, err = b.repository(ctx, s, reference); err != nil {
+		return Provider{}, err
+	}
+	for _, arch := range b.Archs {
+		fmt.Fprintf(b.Progress, "building %s for %s\n", reference, arch)
+		image, err := b.managerImage(ctx, s, reference, arch)
+		if err != nil {
+			return Provider{}, err
+		}
+		provider.Images = append(provider.Images, image)
+	}
+	return provider, nil
+}
+
+// replace moves a staged release into dir, and leaves whatever else is there. The index goes first
+// and returns last, so that Load never accepts a mixture of two releases.
+func replace(dir, staging string) error {
+	parts := []string{imagesDir, repositoryDir, ClusterctlConfig, indexFile}
+	for _, part := range slices.Backward(parts) {
+		if err := os.RemoveAll(filepath.Join(dir, part)); err != nil {
+			return err
+		}
+	}
+	for _, part := range parts {
+		if err := os.Rename(filepath.Join(staging, part), filepath.Join(dir, part)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
