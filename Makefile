@@ -29,6 +29,9 @@ down: bin/lab ## Remove all that the lab started. Keeps the caches.
 
 e2e: export E2E_PATTERN := $(value RUN)
 e2e: ## Run the core scenarios in the lab, or those that match RUN=pattern.
+	@# go test would pass, after starting a whole lab, if the pattern matched nothing.
+	@scenarios=$$(grep -hoP '^func \KTest(?!Main\()\w+' test/e2e/*_test.go); \
+	grep -qP -- "$${E2E_PATTERN%%/*}" <<<"$$scenarios" || { echo "RUN=$$E2E_PATTERN matches none of:" $$scenarios >&2; exit 1; }
 	go test -tags e2e -count=1 -v -timeout 90m -run "$$E2E_PATTERN" ./test/e2e
 
 bin/lab:
@@ -46,6 +49,7 @@ lint: ## Run golangci-lint.
 
 generate: ## Regenerate deep copies, CRDs, RBAC, templates and the API reference.
 	@gen=$$($(TOOLPATH) controller-gen); PATH="$${gen%/*}:$$PATH" go generate $(PKGS)
+	go run ./hack/cmd/apidoc -o docs/api.md infrastructure/config/crd
 
 verify: lint ## Lint, vet, and check that generated files and every go.mod are current.
 	go vet -tags e2e $(PKGS)

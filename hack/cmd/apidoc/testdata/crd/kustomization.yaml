@@ -1,0 +1,2 @@
+resources: [boats.yaml]
+patches: [{path: patches.yaml}]
