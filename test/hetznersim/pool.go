@@ -54,3 +54,10 @@ func (p *pool) nth(n uint64) netip.Prefix {
 }
 
 func hostPrefix(a netip.Addr) netip.Prefix { return netip.PrefixFrom(a, a.BitLen()) }
+
+// reserve keeps an address that was chosen by hand from being given out.
+func (p *pool) reserve(prefix netip.Prefix) {
+	if p.prefix.Overlaps(prefix) {
+		p.used[prefix] = true
+	}
+}

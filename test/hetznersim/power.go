@@ -21,6 +21,8 @@ type activation struct {
 	hostKeys []ssh.PublicKey
 }
 
+func newActivation(keys []string) *activation { return &activation{keys: keys, password: rand.Text()} }
+
 // machine is the power logic that cloud and Robot servers share.
 type machine struct {
 	power *Power
@@ -28,8 +30,7 @@ type machine struct {
 	last *activation
 }
 
-func (m *machine) armRescue(s *Simulator, keys []string) {
-	armed := &activation{keys: keys, password: rand.Text()}
+func (m *machine) armRescue(s *Simulator, armed *activation) {
 	m.last, m.power.RescueArmed = armed, true
 	s.after(rescueWindow, func() {
 		if m.last == armed {
@@ -49,6 +50,17 @@ func (m *machine) boot() {
 
 func (m *machine) halt() {
 	*m.power = Power{Boots: m.power.Boots, RescueArmed: m.power.RescueArmed}
+}
+
+// askReboot and askHalt go through the guest, and do nothing unless it listens.
+func (m *machine) askReboot() { m.gracefully(m.listens(), m.boot) }
+func (m *machine) askHalt()   { m.gracefully(m.listens(), m.halt) }
+
+func (m *machine) gracefully(able bool, change func()) {
+	if able {
+		change()
+		m.power.Graceful = true
+	}
 }
 
 // listens reports whether the guest would react to ACPI or Ctrl-Alt-Del.
@@ -90,10 +102,14 @@ func (s *Simulator) changeGuest(ref MachineRef, change func(*machine)) error {
 
 // GuestReboot records that a machine restarts by itself. Like any boot, it goes
 // into the rescue system if that is armed.
-func (s *Simulator) GuestReboot(ref MachineRef) error { return s.changeGuest(ref, (*machine).boot) }
+func (s *Simulator) GuestReboot(ref MachineRef) error {
+	return s.changeGuest(ref, func(m *machine) { m.gracefully(true, m.boot) })
+}
 
 // GuestPowerOff records that a machine has switched itself off.
-func (s *Simulator) GuestPowerOff(ref MachineRef) error { return s.changeGuest(ref, (*machine).halt) }
+func (s *Simulator) GuestPowerOff(ref MachineRef) error {
+	return s.changeGuest(ref, func(m *machine) { m.gracefully(true, m.halt) })
+}
 
 // SetHung makes the current boot ignore the cloud's shutdown and reboot, and
 // Robot's software reset and power button.

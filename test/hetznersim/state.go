@@ -13,6 +13,8 @@ type State struct {
 	Projects     []ProjectState
 	RobotServers []RobotServer
 	RobotKeys    []RobotKey
+	// RobotBlocked lists the addresses that Robot blocks for failed logins.
+	RobotBlocked []netip.Addr
 }
 
 // Project returns the named project, or an empty one.
@@ -60,6 +62,9 @@ type Power struct {
 	On bool
 	// Boots rises at each power-on, reboot and reset.
 	Boots int
+	// Graceful says that the last boot or halt was asked of the guest, which had
+	// the chance to shut down. Otherwise its power was cut.
+	Graceful bool
 	// Rescue says that this boot is into the rescue system, which lets root in
 	// with RescueKeys (authorized_keys lines) or RescuePassword.
 	Rescue         bool

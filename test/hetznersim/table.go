@@ -15,7 +15,10 @@ func (m *Meta) meta() *Meta { return m }
 
 func (m *Meta) clone() Meta {
 	c := *m
-	c.Labels = maps.Clone(m.Labels)
+	c.Labels = nil
+	if len(m.Labels) > 0 {
+		c.Labels = maps.Clone(m.Labels)
+	}
 	return c
 }
 
@@ -117,4 +120,25 @@ func valueOr[T any](p *T, fallback T) T {
 		return fallback
 	}
 	return *p
+}
+
+// orEmpty makes a nil slice [] on the wire.
+func orEmpty[T any](s []T) []T {
+	if s == nil {
+		return []T{}
+	}
+	return s
+}
+
+func idsOf[T resource](t table[T]) []int64 {
+	return copiedWith(t, func(r T) int64 { return r.meta().ID })
+}
+
+func hasDuplicates[T comparable](s []T) bool {
+	for i, v := range s {
+		if slices.Contains(s[:i], v) {
+			return true
+		}
+	}
+	return false
 }
