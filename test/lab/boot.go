@@ -1,0 +1,109 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/werft-capi/werft/hack/ociimage"
+	"github.com/werft-capi/werft/hack/toolchain"
+	"github.com/werft-capi/werft/test/lab/internal/control"
+	"github.com/werft-capi/werft/test/lab/internal/images"
+	"github.com/werft-capi/werft/test/lab/internal/rootfs"
+)
+
+// certManagerModule is the release that this version of clusterctl would install.
+const certManagerModule = "github.com/cert-manager/cert-manager@v1.21.1"
+
+func imageBuilder() images.Builder { return images.Builder{Debian: rootfs.Debian()} }
+
+// boot starts the daemon and the management cluster.
+func (l *Lab) boot(ctx context.Context) (control.Status, error) {
+	if !rootfs.HaveDebian() {
+		l.step("Building the nodes' root file system (first use only)")
+		if err := runAsRoot(ctx, DebianCommand); err != nil {
+			return control.Status{}, err
+		}
+	}
+	l.step("Starting the simulated Hetzner")
+	uid, gid := owner()
+	if err := errors.Join(clearOutput(l.dir), runAsRoot(ctx, SpawnCommand, strconv.Itoa(uid), strconv.Itoa(gid))); err != nil {
+		return control.Status{}, err
+	}
+	request, err := stockMirror(ctx)
+	if err != nil {
+		return control.Status{}, err
+	}
+	l.step("Starting the management cluster")
+	if _, err := control.StartManagement.Do(ctx, request); err != nil {
+		return control.Status{}, err
+	}
+	return control.GetStatus.Do(ctx, control.None{})
+}
+
+// stockMirror puts on the mirror what every lab has.
+func stockMirror(ctx context.Context) (request control.Management, err error) {
+	request.KubernetesVersion = KubernetesVersion
+	if request.Images, err = offerKubernetes(ctx, KubernetesVersion); err != nil {
+		return request, err
+	}
+	busybox, err := imageBuilder().Busybox(ctx)
+	if err != nil {
+		return request, err
+	}
+	if _, err := control.AddImage.Do(ctx, busybox); err != nil {
+		return request, err
+	}
+	certManager, err := toolchain.ModuleDir(ctx, certManagerModule)
+	for _, kind := range []string{"certificates", "issuers"} {
+		request.Manifests = append(request.Manifests, filepath.Join(certManager, "deploy/crds/cert-manager.io_"+kind+".yaml"))
+	}
+	return request, err
+}
+
+// OfferKubernetes puts a version's programs on the download server and its images on the mirror.
+func (l *Lab) OfferKubernetes(ctx context.Context, version string) error {
+	_, err := offerKubernetes(ctx, version)
+	return err
+}
+
+func offerKubernetes(ctx context.Context, version string) (references []string, err error) {
+	version = "v" + strings.TrimPrefix(version, "v")
+	programs, err := toolchain.Kubernetes(ctx, version)
+	if err != nil {
+		return nil, err
+	}
+	built, err := imageBuilder().Kubernetes(ctx, version, programs)
+	if err != nil {
+		return nil, err
+	}
+	for _, image := range built {
+		if _, err := control.AddImage.Do(ctx, image); err != nil {
+			return nil, err
+		}
+		references = append(references, image.Reference)
+	}
+	_, err = control.AddRelease.Do(ctx, control.Release{Version: version, Dir: programs})
+	return references, err
+}
+
+// LoadImage lets every node pull an image under a reference such as lab.invalid/app:1.
+func (l *Lab) LoadImage(ctx context.Context, reference string, image v1.Image) error {
+	dir, err := os.MkdirTemp("", "werft-lab-image-")
+	if err != nil {
+		return err
+	}
+	// The daemon keeps the archive open.
+	defer os.RemoveAll(dir)
+	archive := filepath.Join(dir, "image.tar")
+	if err := ociimage.WriteArchive(archive, reference, image); err != nil {
+		return err
+	}
+	_, err = control.AddImage.Do(ctx, control.Image{Reference: reference, Archive: archive})
+	return err
+}

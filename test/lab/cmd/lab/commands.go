@@ -1,0 +1,102 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"text/tabwriter"
+
+	"github.com/werft-capi/werft/test/lab"
+	"github.com/werft-capi/werft/test/lab/internal/control"
+	"github.com/werft-capi/werft/test/lab/internal/node"
+)
+
+const whatNext = `
+The cluster demo is ready. Try:
+
+  source .lab/env
+  clusterctl describe cluster demo
+  kubectl get hetznerclusters,hcloudmachines
+  kubectl --kubeconfig .lab/demo.kubeconfig get nodes -o wide
+  kubectl scale machinedeployment demo-md-0 --replicas 3
+  bin/lab status
+
+Run "make up" again after changing a provider, and "make down" when you are done.
+`
+
+func up(ctx context.Context) error {
+	l, err := lab.Start(ctx, lab.Options{Progress: os.Stdout})
+	if err != nil {
+		return err
+	}
+	if err := l.EnsureDemo(ctx); err != nil {
+		return err
+	}
+	fmt.Print(whatNext)
+	return nil
+}
+
+func down(ctx context.Context) error {
+	if err := lab.Down(ctx); err != nil {
+		return err
+	}
+	fmt.Println("Nothing of the lab is left but its caches.")
+	return nil
+}
+
+func status(ctx context.Context) error {
+	state, err := control.GetStatus.Do(ctx, control.None{})
+	if err != nil {
+		return err
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(table, "NODE\tADDRESS\tPOWER\tBOOTS")
+	for _, n := range state.Nodes {
+		power := "off"
+		if n.Running {
+			power = "on"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%d\n", n.Name, n.Address, power, n.Boots)
+	}
+	return table.Flush()
+}
+
+// execute enters the node itself, and not through the daemon, so that the command has the terminal.
+func execute(ctx context.Context, name string, argv []string) error {
+	state, err := control.GetStatus.Do(ctx, control.None{})
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(state.Nodes, func(n control.Node) bool { return n.Name == name && n.PID != 0 })
+	if i < 0 {
+		return fmt.Errorf("no node %q is running: `bin/lab status` lists the nodes", name)
+	}
+	if len(argv) > 0 && argv[0] == "--" {
+		argv = argv[1:]
+	}
+	if len(argv) == 0 {
+		argv = []string{"bash"}
+	}
+	// Ctrl-C is the command's to handle.
+	ctx = context.WithoutCancel(ctx)
+	inNode := node.Command(ctx, state.Nodes[i].PID, argv...)
+	cmd := lab.AsRoot(ctx, slices.Concat([]string{"env", "-i"}, inNode.Env, inNode.Args)...)
+	cmd.Stdin = os.Stdin
+	return cmd.Run()
+}
+
+func logs(ctx context.Context, name string, unit []string) error {
+	argv := []string{"cat", "/var/log/cloud-init-output.log"}
+	if len(unit) > 0 {
+		argv = []string{"journalctl", "--no-pager", "--unit", unit[0]}
+	}
+	result, err := control.Exec.Do(ctx, control.Command{Node: name, Argv: argv})
+	if err != nil {
+		return err
+	}
+	_, err = os.Stdout.Write(result.Output)
+	return err
+}

@@ -1,0 +1,150 @@
+// Package control is the protocol between the lab's daemon, which is root, and its user.
+package control
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+
+	"github.com/werft-capi/werft/test/lab/internal/layout"
+)
+
+// The daemon's calls.
+const (
+	GetStatus Call[None, Status] = "status"
+	// StartManagement returns once the management cluster's API answers.
+	StartManagement Call[Management, None] = "start-management"
+	// SetOutput names the folder that gets the workload clusters' kubeconfigs.
+	SetOutput  Call[string, None]    = "output"
+	AddImage   Call[Image, None]     = "image"
+	AddRelease Call[Release, None]   = "release"
+	Exec       Call[Command, Result] = "exec"
+	// Freeze takes a node's name.
+	Freeze Call[string, None] = "freeze"
+	// Forward turns an address in the lab into a loopback address of the host.
+	Forward Call[string, string] = "forward"
+)
+
+// None is an empty request or reply.
+type None struct{}
+
+// Status describes a running lab.
+type Status struct {
+	// SimulatorURL reaches the simulator from the host.
+	SimulatorURL string
+	// Kubeconfig reaches the management cluster from the host. It is empty until that has started.
+	Kubeconfig []byte
+	Nodes      []Node
+}
+
+// Node describes a machine of the lab.
+type Node struct {
+	Name string
+	// Address is its first public address, or else its first private one.
+	Address string
+	Running bool
+	Boots   int
+	// PID is that of its init, while commands can run in it.
+	PID int
+}
+
+// Management is what the management cluster is made from.
+type Management struct {
+	// KubernetesVersion has been added as a release, and Images, which are those that kubeadm needs
+	// for it, as images. The stock server image gets both.
+	KubernetesVersion string
+	Images            []string
+	// Manifests are files to create in the new cluster.
+	Manifests []string
+}
+
+// Image lets nodes pull an archive's image under a reference.
+type Image struct {
+	Reference string
+	Archive   string
+}
+
+// Release puts a folder of Kubernetes programs on the download server.
+type Release struct {
+	Version string
+	Dir     string
+}
+
+// Command is a program to run in a node.
+type Command struct {
+	Node string
+	Argv []string
+}
+
+// Result is how a Command ended.
+type Result struct {
+	Output   []byte
+	ExitCode int
+}
+
+// ErrNoLab means that no daemon answers.
+var ErrNoLab = errors.New("the lab is not running: start it with `make up`")
+
+// Call is one operation of the daemon.
+type Call[In, Out any] string
+
+var client = &http.Client{Transport: &http.Transport{
+	DisableKeepAlives: true,
+	DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, "unix", layout.Socket)
+		switch {
+		case errors.Is(err, os.ErrPermission):
+			return nil, errors.New("the running lab is another user's: end it with `make down`")
+		case err != nil && ctx.Err() == nil:
+			return nil, ErrNoLab
+		}
+		return conn, err
+	},
+}}
+
+// Do calls the daemon.
+func (c Call[In, Out]) Do(ctx context.Context, in In) (out Out, err error) {
+	body, err := json.Marshal(in)
+	if err != nil {
+		return out, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://lab/"+string(c), bytes.NewReader(body))
+	if err != nil {
+		return out, err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		// The URL that wraps the cause is made up.
+		return out, errors.Unwrap(err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		message, _ := io.ReadAll(response.Body)
+		return out, fmt.Errorf("%s", bytes.TrimSpace(message))
+	}
+	err = json.NewDecoder(response.Body).Decode(&out)
+	return out, err
+}
+
+// Handle serves the call.
+func (c Call[In, Out]) Handle(mux *http.ServeMux, fn func(context.Context, In) (Out, error)) {
+	mux.HandleFunc("POST /"+string(c), func(w http.ResponseWriter, r *http.Request) {
+		var in In
+		if err := json.NewDecoder(r.Body).Decode(&in); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		out, err := fn(r.Context(), in)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+			return
+		}
+		_ = json.NewEncoder(w).Encode(out)
+	})
+}

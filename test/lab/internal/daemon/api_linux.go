@@ -1,0 +1,109 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os/exec"
+	"slices"
+	"syscall"
+
+	"github.com/werft-capi/werft/test/hetznersim"
+	"github.com/werft-capi/werft/test/lab/internal/control"
+	"github.com/werft-capi/werft/test/lab/internal/kubeconfig"
+	"github.com/werft-capi/werft/test/lab/internal/layout"
+	"github.com/werft-capi/werft/test/lab/internal/node"
+)
+
+// api serves the control protocol. What a call leaves running lasts as long as lifetime.
+func (d *daemon) api(lifetime context.Context) http.Handler {
+	type none = control.None
+	mux := http.NewServeMux()
+	control.GetStatus.Handle(mux, d.status)
+	control.Exec.Handle(mux, d.exec)
+	control.Freeze.Handle(mux, d.freeze)
+	control.StartManagement.Handle(mux, func(_ context.Context, request control.Management) (none, error) {
+		return none{}, d.start(lifetime, request)
+	})
+	control.SetOutput.Handle(mux, func(_ context.Context, dir string) (none, error) {
+		defer d.resync()
+		return none{}, d.output.set(dir)
+	})
+	control.AddImage.Handle(mux, func(_ context.Context, image control.Image) (none, error) {
+		return none{}, d.mirror.AddImage(image.Reference, image.Archive)
+	})
+	control.AddRelease.Handle(mux, func(_ context.Context, release control.Release) (none, error) {
+		d.mirror.AddRelease(release.Version, release.Dir)
+		return none{}, nil
+	})
+	control.Forward.Handle(mux, func(_ context.Context, address string) (string, error) { return d.forwards.open(address) })
+	return mux
+}
+
+func (d *daemon) start(ctx context.Context, request control.Management) error {
+	stock, bare, err := d.makeImages(ctx, request)
+	if err != nil {
+		return err
+	}
+	adminConf, err := d.bootManagement(ctx, stock, request)
+	if err != nil {
+		return err
+	}
+	if err := d.serveManagement(ctx, adminConf); err != nil {
+		return err
+	}
+	c := &cloud{daemon: d, stock: stock, bare: bare, servers: map[hetznersim.MachineRef]*server{}, balancers: map[int64]*loadBalancer{}}
+	go c.run(ctx)
+
+	local, err := kubeconfig.Localize(adminConf, d.forwards.open)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.kubeconfig = local
+	return err
+}
+
+func (d *daemon) status(context.Context, control.None) (control.Status, error) {
+	simulator, err := d.forwards.open(layout.SimulatorTCP)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	status := control.Status{SimulatorURL: "http://" + simulator, Kubeconfig: d.kubeconfig}
+	for m := range d.machines {
+		status.Nodes = append(status.Nodes, m.status())
+	}
+	slices.SortFunc(status.Nodes, func(a, b control.Node) int { return cmp.Compare(a.Name, b.Name) })
+	return status, err
+}
+
+func (d *daemon) exec(ctx context.Context, command control.Command) (control.Result, error) {
+	m, err := d.findMachine(command.Node)
+	if err != nil {
+		return control.Result{}, err
+	}
+	pid := m.status().PID
+	if pid == 0 {
+		return control.Result{}, fmt.Errorf("node %s is off, hung or still starting", command.Node)
+	}
+	cmd := node.Command(ctx, pid, command.Argv...)
+	// nsenter forks, so its death alone would not end the command.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	output, err := cmd.CombinedOutput()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return control.Result{Output: output, ExitCode: exit.ExitCode()}, nil
+	}
+	return control.Result{Output: output}, err
+}
+
+func (d *daemon) freeze(_ context.Context, name string) (control.None, error) {
+	m, err := d.findMachine(name)
+	if err != nil {
+		return control.None{}, err
+	}
+	p, _ := m.current()
+	if p.hang == nil {
+		return control.None{}, fmt.Errorf("node %s is no server of the simulator, so nothing could reset it", name)
+	}
+	return control.None{}, p.hang()
+}

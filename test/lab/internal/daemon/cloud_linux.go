@@ -1,0 +1,159 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/werft-capi/werft/test/hetznersim"
+	"github.com/werft-capi/werft/test/lab/internal/balancer"
+	"github.com/werft-capi/werft/test/lab/internal/fabric"
+	"github.com/werft-capi/werft/test/lab/internal/layout"
+	"github.com/werft-capi/werft/test/lab/internal/node"
+)
+
+// cloud keeps machines, networks and load balancers in step with the simulator.
+type cloud struct {
+	*daemon
+	stock, bare systemImage
+
+	servers   map[hetznersim.MachineRef]*server
+	balancers map[int64]*loadBalancer
+}
+
+type server struct {
+	*machine
+	destroy context.CancelFunc
+}
+
+type loadBalancer struct {
+	*balancer.Balancer
+	host *fabric.Host
+}
+
+func (c *cloud) run(ctx context.Context) {
+	for {
+		state := c.sim.State()
+		var retry <-chan time.Time
+		if err := c.converge(ctx, state); err != nil {
+			slog.Error("The lab cannot follow the simulator", "err", err)
+			retry = time.After(retryInterval)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-c.sim.Changed(state.Revision):
+		case <-retry:
+		}
+	}
+}
+
+func (c *cloud) converge(ctx context.Context, state hetznersim.State) error {
+	err := c.fabric.SetNetworks(networks(state))
+	plans, balancers := map[hetznersim.MachineRef]plan{}, map[int64]hetznersim.LoadBalancer{}
+	for _, project := range state.Projects {
+		for _, s := range project.Servers {
+			plans[s.Ref()] = c.serverPlan(s, project.Firewalls)
+		}
+		for _, lb := range project.LoadBalancers {
+			balancers[lb.ID] = lb
+		}
+	}
+	c.convergeServers(ctx, plans)
+	return errors.Join(err, c.convergeBalancers(ctx, balancers))
+}
+
+func (c *cloud) serverPlan(s hetznersim.Server, firewalls []hetznersim.Firewall) plan {
+	image := c.stock
+	if s.Image.Name == layout.BareImage {
+		image = c.bare
+	}
+	p := c.powerPlan(s.Ref(), s.Power)
+	p.name, p.wiring = s.Name, serverWiring(s, firewalls)
+	p.prepare = image.boot(node.Seed{InstanceID: strconv.FormatInt(s.ID, 10), Hostname: s.Name, PublicKeys: s.SSHKeys, UserData: s.UserData})
+	return p
+}
+
+func (c *cloud) powerPlan(ref hetznersim.MachineRef, power hetznersim.Power) plan {
+	return plan{
+		on: power.On, boots: power.Boots, hung: power.Hung,
+		hang: func() error { return c.sim.SetHung(ref, true) },
+		ended: func(reboot bool) error {
+			if reboot {
+				return c.sim.GuestReboot(ref)
+			}
+			return c.sim.GuestPowerOff(ref)
+		},
+	}
+}
+
+func (c *cloud) convergeServers(ctx context.Context, plans map[hetznersim.MachineRef]plan) {
+	for ref, s := range c.servers {
+		if _, exists := plans[ref]; !exists {
+			s.destroy()
+			delete(c.servers, ref)
+		}
+	}
+	for ref, p := range plans {
+		if s := c.servers[ref]; s != nil {
+			s.follow(p)
+		} else {
+			c.servers[ref] = c.startServer(ctx, ref, p)
+		}
+	}
+}
+
+func (c *cloud) startServer(ctx context.Context, ref hetznersim.MachineRef, p plan) *server {
+	ctx, destroy := context.WithCancel(ctx)
+	m := c.newMachine(fmt.Sprintf("server-%d", ref.ID), p)
+	go func() {
+		// A server that was replaced for not joining is the one whose log is wanted.
+		if err := errors.Join(c.runMachine(ctx, m), c.output.write(filepath.Join("removed", p.name+".log"), m.bootLog()), os.RemoveAll(m.dir())); err != nil {
+			slog.Error("A server was not fully removed", "node", p.name, "err", err)
+			return
+		}
+		slog.Info("Removed a node", "node", p.name)
+	}()
+	return &server{machine: m, destroy: destroy}
+}
+
+func (c *cloud) convergeBalancers(ctx context.Context, wanted map[int64]hetznersim.LoadBalancer) error {
+	var errs []error
+	for id, lb := range c.balancers {
+		if _, exists := wanted[id]; !exists {
+			errs = append(errs, lb.Apply(ctx, balancer.Config{}), lb.host.Close(ctx))
+			delete(c.balancers, id)
+		}
+	}
+	for id, state := range wanted {
+		lb := c.balancers[id]
+		if lb == nil {
+			host, err := c.fabric.NewHost()
+			if err != nil {
+				return err
+			}
+			lb = &loadBalancer{Balancer: balancer.New(host.Space(), c.healthReporter(id, state.Name)), host: host}
+			c.balancers[id] = lb
+		}
+		errs = append(errs, lb.host.Wire(ctx, balancerWiring(state)), lb.Apply(ctx, balancerConfig(state)))
+	}
+	return errors.Join(errs...)
+}
+
+func (c *cloud) healthReporter(id int64, name string) balancer.Report {
+	return func(target netip.Addr, port uint16, healthy bool) {
+		health := hetznersim.Unhealthy
+		if healthy {
+			health = hetznersim.Healthy
+		}
+		// This fails for a target that has just been removed.
+		err := c.sim.SetTargetHealth(id, target, int(port), health)
+		slog.Info("A target's health changed", "loadBalancer", name, "target", target, "port", port, "health", health, "err", err)
+	}
+}

@@ -1,0 +1,187 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/werft-capi/werft/test/lab/internal/cgroup"
+	"github.com/werft-capi/werft/test/lab/internal/control"
+	"github.com/werft-capi/werft/test/lab/internal/fabric"
+	"github.com/werft-capi/werft/test/lab/internal/layout"
+	"github.com/werft-capi/werft/test/lab/internal/node"
+)
+
+const retryInterval = 2 * time.Second
+
+// plan is what a machine should be doing.
+type plan struct {
+	name string
+	// The machine runs boot number boots while on.
+	on     bool
+	boots  int
+	hung   bool
+	wiring fabric.Wiring
+	// prepare makes ready, in the machine's folder, what this boot starts from.
+	prepare func(ctx context.Context, dir string) (node.Spec, error)
+	// ended learns that the guest has ended this boot by itself.
+	ended func(reboot bool) error
+	// hang, where it is set, has the machine's later plans say hung.
+	hang func() error
+}
+
+// machine plays one server. It follows its plan in a goroutine of its own, so that a slow one holds
+// up no other.
+type machine struct {
+	id      string
+	fabric  *fabric.Fabric
+	cgroups cgroup.Group
+	wake    chan struct{}
+
+	mu   sync.Mutex
+	plan plan
+	node *node.Node
+
+	// Only run touches these.
+	host   *fabric.Host
+	booted int
+}
+
+func (m *machine) dir() string { return filepath.Join(layout.Run(), "machines", m.id) }
+
+func (m *machine) follow(p plan) {
+	m.mu.Lock()
+	m.plan = p
+	m.mu.Unlock()
+	select {
+	case m.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (m *machine) current() (plan, *node.Node) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.plan, m.node
+}
+
+func (m *machine) setNode(n *node.Node) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.node = n
+}
+
+func (m *machine) status() control.Node {
+	p, n := m.current()
+	status := control.Node{Name: p.name, Address: firstAddress(p.wiring), Running: n != nil, Boots: p.boots}
+	if n != nil && !p.hung && n.Booted() {
+		status.PID = n.PID()
+	}
+	return status
+}
+
+// run follows the plan until ctx ends, and then cuts the power.
+func (m *machine) run(ctx context.Context) error {
+	// A step that was cut short would leave the machine half wired.
+	steady := context.WithoutCancel(ctx)
+	for {
+		var retry <-chan time.Time
+		if err := m.step(steady); err != nil {
+			slog.Error("A machine cannot follow its plan", "machine", m.id, "err", err)
+			retry = time.After(retryInterval)
+		}
+		var ended <-chan struct{}
+		if _, n := m.current(); n != nil && retry == nil {
+			ended = n.Done()
+		}
+		select {
+		case <-ctx.Done():
+			return m.stop(steady)
+		case <-m.wake:
+		case <-ended:
+		case <-retry:
+		}
+	}
+}
+
+func (m *machine) step(ctx context.Context) error {
+	p, n := m.current()
+	switch {
+	case !p.on:
+		return m.stop(ctx)
+	case p.boots != m.booted:
+		if err := m.stop(ctx); err != nil {
+			return err
+		}
+		return m.boot(ctx, p)
+	case n == nil:
+		return nil
+	}
+	select {
+	case <-n.Done():
+		slog.Info("A node ended by itself", "node", p.name, "outcome", n.Outcome())
+		return errors.Join(m.stop(ctx), p.ended(errors.Is(n.Outcome(), node.ErrReboot)))
+	default:
+	}
+	if p.hung {
+		// Its sockets would go on accepting connections.
+		return errors.Join(m.host.Wire(ctx, fabric.Wiring{}), n.Freeze())
+	}
+	return m.host.Wire(ctx, p.wiring)
+}
+
+func (m *machine) boot(ctx context.Context, p plan) error {
+	slog.Info("Booting a node", "node", p.name, "boot", p.boots, "address", firstAddress(p.wiring))
+	spec, err := p.prepare(ctx, m.dir())
+	if err != nil {
+		return err
+	}
+	// A new network stack for each boot: routes and rules do not survive one on a real server.
+	if m.host, err = m.fabric.NewHost(); err != nil {
+		return err
+	}
+	if err := m.host.Wire(ctx, p.wiring); err != nil {
+		return err
+	}
+	if spec.Cgroup, err = m.cgroups.Child(m.id); err != nil {
+		return err
+	}
+	n, err := node.Boot(spec, m.host.Space())
+	if err != nil {
+		return errors.Join(err, spec.Cgroup.Remove(ctx))
+	}
+	m.booted = p.boots
+	m.setNode(n)
+	return nil
+}
+
+// stop unplugs first: a server that loses power closes no connection.
+func (m *machine) stop(ctx context.Context) error {
+	var unplugged error
+	if m.host != nil {
+		unplugged, m.host = m.host.Close(ctx), nil
+	}
+	if _, n := m.current(); n != nil {
+		if err := n.Stop(ctx); err != nil {
+			return err
+		}
+		m.setNode(nil)
+	}
+	return unplugged
+}
+
+// bootLog is what cloud-init and the user data have printed.
+func (m *machine) bootLog() []byte {
+	log, _ := os.ReadFile(filepath.Join(node.Disk{Dir: m.dir()}.Changes(), "var/log/cloud-init-output.log"))
+	return log
+}
+
+// wanted tells whether the plan has the machine switched on.
+func (m *machine) wanted() bool {
+	p, _ := m.current()
+	return p.on
+}

@@ -1,0 +1,46 @@
+// Package layout fixes where the lab keeps its files and which addresses it uses.
+package layout
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+)
+
+// DirVariable names the environment variable that moves the lab's disks and root file systems.
+const DirVariable = "WERFT_LAB_DIR"
+
+// Socket is the daemon's control socket. It does not move, as a machine runs one lab.
+const Socket = "/run/werft-lab.sock"
+
+// Addresses inside the lab, from a range that is reserved for documentation.
+const (
+	// ServiceAddress is the daemon's own: simulator, image mirror and download server.
+	ServiceAddress = "192.0.2.1"
+	// ManagementAddress is the management cluster's node.
+	ManagementAddress = "192.0.2.10"
+
+	MirrorURL    = "http://" + ServiceAddress
+	SimulatorTCP = ServiceAddress + ":8080"
+)
+
+// ManagementNode is the name of the management cluster's node.
+const ManagementNode = "management"
+
+// SSHKeyName is the key that the simulated project starts with.
+const SSHKeyName = "lab"
+
+// BareImage names the server image that has no Kubernetes programs. Any other name gets the stock image.
+const BareImage = "ubuntu-22.04"
+
+// Dir holds all that belongs to root. Its parts share a file system, since disks link to caches.
+func Dir() string { return cmp.Or(os.Getenv(DirVariable), "/var/lib/werft-lab") }
+
+// Cache holds what outlives a lab.
+func Cache() string { return filepath.Join(Dir(), "cache") }
+
+// Run holds what goes with the lab.
+func Run() string { return filepath.Join(Dir(), "run") }
+
+// DaemonLog is the daemon's output.
+func DaemonLog() string { return filepath.Join(Run(), "daemon.log") }

@@ -1,0 +1,142 @@
+package node
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/werft-capi/werft/test/lab/internal/cgroup"
+	"github.com/werft-capi/werft/test/lab/internal/netspace"
+)
+
+// InitCommand is the argument on which the running program must call Init.
+const InitCommand = "init-node"
+
+// Spec is what a node boots with.
+type Spec struct {
+	Disk Disk
+	// Cgroup is an empty group that the node takes over.
+	Cgroup cgroup.Group
+	// Binds are folders of the host that appear in the node.
+	Binds []Bind
+}
+
+// Bind shows a folder of the host at a path in the node.
+type Bind struct {
+	Source, Target string
+}
+
+// Node is one boot of a machine.
+type Node struct {
+	cgroup  cgroup.Group
+	init    *os.Process
+	done    chan struct{}
+	outcome error
+}
+
+// ErrReboot is the outcome of a node that asked to be started again.
+var ErrReboot = errors.New("the node asked for a reboot")
+
+// Boot starts a node in a network namespace.
+func Boot(spec Spec, network *netspace.Space) (*Node, error) {
+	input, err := json.Marshal(spec)
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.Command("/proc/self/exe", InitCommand) //nolint:noctx // Stop ends it, through its cgroup.
+	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), os.Stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Setsid:     true,
+		Cloneflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC | syscall.CLONE_NEWPID,
+	}
+	n := &Node{cgroup: spec.Cgroup, done: make(chan struct{})}
+	started := make(chan error, 2)
+	go func() {
+		defer close(n.done)
+		// The node dies with the thread that started it, so that thread also waits for it.
+		started <- network.Do(func() error {
+			if err := cmd.Start(); err != nil {
+				return err
+			}
+			n.init = cmd.Process
+			started <- nil
+			n.outcome = outcome(cmd.Wait())
+			return nil
+		})
+	}()
+	if err := <-started; err != nil {
+		return nil, fmt.Errorf("starting a node: %w", err)
+	}
+	return n, nil
+}
+
+// outcome reads how init ended. In a PID namespace reboot(2) kills it: with SIGHUP for a restart,
+// and with SIGINT for a power-off.
+func outcome(err error) error {
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		status, _ := exit.Sys().(syscall.WaitStatus)
+		if status.Signal() == syscall.SIGHUP {
+			return ErrReboot
+		}
+		if status.Signal() == syscall.SIGINT {
+			return nil
+		}
+	}
+	return err
+}
+
+// Done is closed once the node has ended.
+func (n *Node) Done() <-chan struct{} { return n.done }
+
+// Outcome tells, after Done, why the node ended. It is nil for an orderly power-off.
+func (n *Node) Outcome() error { return n.outcome }
+
+// PID is that of the node's init, as the host sees it.
+func (n *Node) PID() int { return n.init.Pid }
+
+// Freeze halts every process of the node until it is stopped.
+func (n *Node) Freeze() error { return n.cgroup.Freeze() }
+
+// Stop cuts the power and removes the node's cgroups. It is also due after the node has ended.
+func (n *Node) Stop(ctx context.Context) error {
+	if err := n.init.Kill(); err != nil && !errors.Is(err, os.ErrProcessDone) {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	if err := n.cgroup.Remove(ctx); err != nil {
+		return err
+	}
+	select {
+	case <-n.done:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("waiting for a node's init to end: %w", ctx.Err())
+	}
+}
+
+// Command prepares a command that runs as root in the node whose init has the given PID.
+func Command(ctx context.Context, pid int, argv ...string) *exec.Cmd {
+	args := []string{"--target", strconv.Itoa(pid), "--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup", "--root", "--wd", "--"}
+	cmd := exec.CommandContext(ctx, "nsenter", append(args, argv...)...)
+	cmd.Env = []string{
+		"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin", "HOME=/root", "LANG=C.UTF-8",
+		"KUBECONFIG=/etc/kubernetes/admin.conf", "TERM=" + os.Getenv("TERM"),
+	}
+	cmd.WaitDelay = time.Second
+	return cmd
+}
+
+// Booted tells whether systemd has taken over. Until then the node's mount namespace may still
+// show the host's files, and no command may enter it.
+func (n *Node) Booted() bool {
+	name, err := os.ReadFile(fmt.Sprintf("/proc/%d/comm", n.PID()))
+	return err == nil && string(name) == "systemd\n"
+}

@@ -1,0 +1,83 @@
+package rootfs
+
+import (
+	"bytes"
+	"embed"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/werft-capi/werft/test/lab/internal/layout"
+)
+
+//go:embed settings
+var settings embed.FS
+
+// masked units would act on the host, wait for hardware or want the internet.
+var masked = []string{
+	"systemd-binfmt.service", "proc-sys-fs-binfmt_misc.automount", "proc-sys-fs-binfmt_misc.mount",
+	"systemd-modules-load.service", "systemd-pstore.service", "console-getty.service", "getty-static.service",
+	"getty@tty1.service", "sys-kernel-debug.mount", "sys-kernel-tracing.mount", "sys-kernel-config.mount",
+	"dev-hugepages.mount", "sys-fs-fuse-connections.mount", "apt-daily.timer", "apt-daily-upgrade.timer",
+	"dpkg-db-backup.timer", "fstrim.timer", "e2scrub_all.timer", "e2scrub_reap.service", "nftables.service",
+	"systemd-networkd.service", "systemd-networkd.socket", "systemd-networkd-wait-online.service",
+}
+
+// WriteSettings writes the layer that turns Debian into a node. It holds all that only the lab
+// needs, as drop-ins that user data has no reason to overwrite.
+func WriteSettings(dir string) error {
+	err := fs.WalkDir(settings, "settings", func(name string, entry fs.DirEntry, err error) error {
+		target := filepath.Join(dir, strings.TrimPrefix(name, "settings"))
+		if err != nil || entry.IsDir() {
+			return errors.Join(err, os.MkdirAll(target, 0o755))
+		}
+		content, err := settings.ReadFile(name)
+		if err != nil {
+			return err
+		}
+		mode := fs.FileMode(0o644)
+		if bytes.HasPrefix(content, []byte("#!")) {
+			mode = 0o755
+		}
+		return os.WriteFile(target, bytes.ReplaceAll(content, []byte("@SERVICE_ADDRESS@"), []byte(layout.ServiceAddress)), mode)
+	})
+	if err != nil {
+		return err
+	}
+	errs := []error{os.MkdirAll(dir+"/opt/cni", 0o755), os.Symlink("/usr/lib/cni", dir+"/opt/cni/bin")}
+	for _, unit := range masked {
+		errs = append(errs, os.Symlink("/dev/null", filepath.Join(dir, "etc/systemd/system", unit)))
+	}
+	return errors.Join(errs...)
+}
+
+// WriteKubernetes writes the layer that holds a node's Kubernetes programs, from a folder of them.
+func WriteKubernetes(dir, binaries string) error {
+	bin := filepath.Join(dir, "usr/local/bin")
+	if err := os.MkdirAll(bin, 0o755); err != nil {
+		return err
+	}
+	for _, name := range []string{"kubeadm", "kubelet", "kubectl"} {
+		if err := copyProgram(filepath.Join(binaries, name), filepath.Join(bin, name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func copyProgram(from, to string) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o755)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(target, source)
+	return errors.Join(err, target.Close())
+}
