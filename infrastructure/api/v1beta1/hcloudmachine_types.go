@@ -9,7 +9,7 @@ import (
 // HCloudMachineSpec describes a cloud server. It says how the server is ordered, so only the choice of
 // type, image and keys can be corrected, and only until the server exists.
 // +kubebuilder:validation:XValidation:rule="has(self.imageName) != has(self.imageURL)",message="set exactly one of imageName and imageURL"
-// +kubebuilder:validation:XValidation:rule="has(self.imageURL) == (self.?imageURLCommand.orValue(”) != ”)",fieldPath=".imageURLCommand",message="belongs with imageURL: set both or neither"
+// +kubebuilder:validation:XValidation:rule="has(self.imageURL) == (has(self.imageURLCommand) && self.imageURLCommand.size() > 0)",fieldPath=".imageURLCommand",message="belongs with imageURL: set both or neither"
 type HCloudMachineSpec struct {
 	// providerID is hcloud://<server ID>. The provider sets it once the server runs.
 	// +optional

@@ -106,7 +106,7 @@ type ServiceSpec struct {
 }
 
 // HealthCheckSpec says how the load balancer probes an API server.
-// +kubebuilder:validation:XValidation:rule="self.protocol != 'tcp' || (self.?path.orValue(”) == ” && self.?domain.orValue(”) == ” && self.?response.orValue(”) == ” && self.?statusCodes.orValue([]).size() == 0)",message="path, domain, response and statusCodes have no meaning for tcp: set protocol to http or https, or remove them"
+// +kubebuilder:validation:XValidation:rule="self.protocol != 'tcp' || ((!has(self.path) || self.path.size() == 0) && (!has(self.domain) || self.domain.size() == 0) && (!has(self.response) || self.response.size() == 0) && self.?statusCodes.orValue([]).size() == 0)",message="path, domain, response and statusCodes have no meaning for tcp: set protocol to http or https, or remove them"
 type HealthCheckSpec struct {
 	// protocol is what the check speaks.
 	// +kubebuilder:default=tcp

@@ -1,0 +1,82 @@
+package cloud
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+)
+
+// actionsPerPoll is as many IDs as hcloud-go itself puts into one request.
+const actionsPerPoll = 25
+
+// operation is an accepted change whose actions have not ended.
+type operation struct {
+	// actions are those still to end. Only the first is polled, since the rest follow it.
+	actions []int64
+	began   time.Time
+	// end is called, with the project's lock held, with the action that failed or the last one. It gets
+	// nil if Hetzner does not tell.
+	end func(last *hcloud.Action)
+}
+
+// follow has end called when the actions have ended. The lock is held.
+func (p *Project) follow(actions []*hcloud.Action, end func(last *hcloud.Action)) {
+	op := &operation{began: time.Now(), end: end}
+	for _, action := range actions {
+		op.actions = append(op.actions, action.ID)
+	}
+	p.operations = append(p.operations, op)
+	p.kick()
+}
+
+// pollActions reads the actions of all operations in batches, and ends the operations that are over.
+func (p *Project) pollActions(ctx context.Context) (requests int, err error) {
+	unlock := p.lock()
+	open := slices.Clone(p.operations)
+	unlock()
+	for len(open) > 0 {
+		batch := open[:min(len(open), actionsPerPoll)]
+		ids := make([]int64, len(batch))
+		for i, op := range batch {
+			ids[i] = op.actions[0]
+		}
+		var actions []*hcloud.Action
+		requests++
+		err := p.call(ctx, "reading actions", func(ctx context.Context) (err error) {
+			actions, _, err = p.api.Action.List(ctx, hcloud.ActionListOpts{ID: ids, ListOpts: hcloud.ListOpts{PerPage: pageSize}})
+			return err
+		})
+		if err != nil {
+			return requests, err
+		}
+		open = slices.Concat(open[len(batch):], p.advance(batch, actions))
+	}
+	return requests, nil
+}
+
+// advance applies one poll, and returns the operations that have moved on to a further action.
+func (p *Project) advance(batch []*operation, actions []*hcloud.Action) (moved []*operation) {
+	defer p.lock()()
+	for _, op := range batch {
+		var action *hcloud.Action
+		if i := slices.IndexFunc(actions, func(a *hcloud.Action) bool { return a.ID == op.actions[0] }); i >= 0 {
+			action = actions[i]
+		}
+		switch {
+		case action == nil:
+		case action.Status == hcloud.ActionStatusRunning && time.Since(op.began) < time.Hour:
+			continue
+		case action.Status == hcloud.ActionStatusRunning:
+			action = nil // It hangs. The resource's own state has to tell from here.
+		case action.Status == hcloud.ActionStatusSuccess && len(op.actions) > 1:
+			op.actions = op.actions[1:]
+			moved = append(moved, op)
+			continue
+		}
+		p.operations = slices.DeleteFunc(p.operations, func(o *operation) bool { return o == op })
+		op.end(action)
+	}
+	return moved
+}

@@ -1,0 +1,102 @@
+package cloud
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+)
+
+var errAccepted = errors.New("Hetzner accepted the request") //nolint:staticcheck // A name.
+
+// Accepted reports whether err says that Hetzner has just accepted the change that was asked for.
+func Accepted(err error) bool { return errors.Is(err, errAccepted) }
+
+// MayHaveRun reports whether the change that was just asked for was accepted or has an unknown outcome.
+func MayHaveRun(err error) bool {
+	why, ok := errors.AsType[*hold.Hold](err)
+	return ok && (Accepted(err) || (why.Reason == infrav1.HetznerUnreachableReason && why.Cause != nil))
+}
+
+// waiting is the hold for work under way. Its end is announced as a change.
+func waiting(format string, args ...any) *hold.Hold {
+	why := hold.New(infrav1.WaitingForHetznerReason, format, args...)
+	why.Brief = true
+	return why
+}
+
+// classify turns a failed request into what a user and a reconciler need to know.
+func classify(what string, err error, timing Timing) *hold.Hold {
+	if why, ok := errors.AsType[*hold.Hold](err); ok {
+		return why // The budget's, and nothing was sent.
+	}
+	answer, ok := errors.AsType[hcloud.Error](err)
+	if !ok {
+		if failure, ok := errors.AsType[*url.Error](err); ok {
+			err = failure.Err // Without the URL and its query.
+		}
+		return unreachable(what, err, err.Error(), timing)
+	}
+	why := explain(what, answer.Code, detail(answer), timing)
+	why.Cause = answer
+	return why
+}
+
+// explain goes by Hetzner's error code, which requests and failed actions share.
+func explain(what string, code hcloud.ErrorCode, detail string, timing Timing) *hold.Hold {
+	refused := func(reason, fix string) *hold.Hold {
+		return hold.New(reason, "%s: %s (%s)%s", what, detail, code, fix).Retry(timing.Settle)
+	}
+	switch code { //nolint:exhaustive // All other codes are plain refusals.
+	case hcloud.ErrorCodeUnauthorized:
+		return hold.New(infrav1.TokenRejectedReason,
+			"Hetzner rejects the token: put a valid Read & Write API token into the Secret that spec.hetznerSecretRef of the HetznerCluster names")
+	case hcloud.ErrorCodeRateLimitExceeded:
+		return outOfBudget(timing.Fast)
+	case hcloud.ErrorCodeLocked, hcloud.ErrorCodeConflict, hcloud.ErrorCodeResourceLocked:
+		return waiting("%s: another change is under way", what).Retry(timing.Fast)
+	case hcloud.ErrorCodeServerError, hcloud.ErrorCodeBadGateway, hcloud.ErrorCodeTimeout, hcloud.ErrorCodeMaintenance,
+		hcloud.ErrorCodeUnknownError, "unavailable":
+		return unreachable(what, nil, fmt.Sprintf("%s (%s)", detail, code), timing)
+	case hcloud.ErrorCodeForbidden, "token_readonly":
+		return refused(infrav1.ForbiddenReason, "; the token needs Read & Write permission")
+	case hcloud.ErrorCodeResourceLimitExceeded:
+		return refused(infrav1.QuotaExceededReason, "; free some in the project, or ask for a higher limit under Limits in Hetzner's console")
+	case hcloud.ErrorCodeResourceUnavailable, hcloud.ErrorCodePlacementError:
+		return refused(infrav1.SoldOutReason, "")
+	case hcloud.ErrorCodeUniquenessError:
+		return refused(infrav1.NameTakenReason, "; rename or delete the one in the project that is not this cluster's")
+	case hcloud.ErrorCodeProtected:
+		return refused(infrav1.ProtectedReason, "; lift the protection in Hetzner's console")
+	case hcloud.ErrorCodeResourceInUse:
+		return refused(infrav1.InUseReason, "")
+	default:
+		return refused(infrav1.RequestRefusedReason, "")
+	}
+}
+
+func unreachable(what string, cause error, detail string, timing Timing) *hold.Hold {
+	return &hold.Hold{
+		Reason:  infrav1.HetznerUnreachableReason,
+		Message: fmt.Sprintf("%s: %s; this is tried again unaided", what, detail),
+		After:   timing.Fast,
+		Unknown: true,
+		Cause:   cause,
+	}
+}
+
+// detail is Hetzner's message with the fields that it objects to.
+func detail(answer hcloud.Error) string {
+	parts := []string{answer.Message}
+	if invalid, ok := answer.Details.(hcloud.ErrorDetailsInvalidInput); ok {
+		for _, field := range invalid.Fields {
+			parts = append(parts, field.Name+": "+strings.Join(field.Messages, ", "))
+		}
+	}
+	return strings.Join(parts, ", ")
+}

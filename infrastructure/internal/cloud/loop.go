@@ -1,0 +1,144 @@
+package cloud
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+)
+
+// patience is how many rounds in a row may fail before the inventory counts as unusable.
+const patience = 3
+
+// schedule says when the project is next looked at.
+type schedule struct {
+	// due is when the next round starts.
+	due time.Time
+	// notBefore makes each request of the last round cost one refill.
+	notBefore time.Time
+	// lastKick is when there last was something new to look at. Rounds slow down as it ages.
+	lastKick time.Time
+	// cycle is when the current full read was called for. Tables listed before then are due.
+	cycle time.Time
+	// failures counts the rounds that failed in a row.
+	failures int
+}
+
+// run keeps the inventory up to date until ctx ends.
+func (p *Project) run(ctx context.Context) {
+	defer requestsLeft.DeleteLabelValues(p.digest)
+	ctx = log.IntoContext(context.WithValue(ctx, priorityKey{}, background), log.Log.WithValues("project", p.digest))
+	for p.await(ctx) {
+		cost, err := p.round(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if err != nil {
+			log.FromContext(ctx).V(1).Info("Cannot read the Hetzner project", "reason", err.Error())
+		}
+		p.plan(cost, err)
+	}
+}
+
+// await returns true when a round is due, and false when ctx ends.
+func (p *Project) await(ctx context.Context) bool {
+	for {
+		unlock := p.lock()
+		s, now := &p.schedule, time.Now()
+		wait := max(s.due.Sub(now), s.notBefore.Sub(now))
+		if wait <= 0 {
+			s.due = now.Add(p.timing.Slow)
+			if now.Sub(s.cycle) >= p.timing.Slow {
+				s.cycle = now
+			}
+		}
+		unlock()
+		if wait <= 0 {
+			return true
+		}
+		select {
+		case <-time.After(wait):
+		case <-p.kicked:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// round follows up on our changes, then does the full reads that are due. cost counts the former's requests.
+func (p *Project) round(ctx context.Context) (cost int, err error) {
+	if cost, err = p.pollActions(ctx); err != nil {
+		return cost, err
+	}
+	for _, table := range p.tables() {
+		if err := table.refresh(ctx); err != nil {
+			return cost, err
+		}
+		requests, err := table.recheck(ctx)
+		if cost += requests; err != nil {
+			return cost, err
+		}
+	}
+	return cost, nil
+}
+
+// plan draws the consequences of a round.
+func (p *Project) plan(cost int, err error) {
+	defer p.lock()()
+	s, now := &p.schedule, time.Now()
+	s.notBefore = now.Add(time.Duration(cost) * p.timing.Fast)
+
+	if why, failed := errors.AsType[*hold.Hold](err); failed {
+		s.failures++
+		if p.health != nil || s.failures >= patience {
+			p.setHealth(why)
+		}
+		s.due, s.notBefore = now, now.Add(backoff(p.timing.Fast, s.failures, 2*p.timing.Settle))
+		return
+	}
+	s.failures = 0
+	if hold.Is(p.health, infrav1.TokenRejectedReason) && s.cycle.Before(p.rejected) {
+		// Another request was rejected, and this round may have made none. Only a full read clears that.
+		s.cycle, s.due = now, now
+		return
+	}
+	if p.health != nil {
+		s.lastKick = now
+	}
+	p.setHealth(nil)
+	p.forgetRefusals(now)
+
+	next := s.cycle.Add(p.timing.Slow)
+	if len(p.operations) > 0 || slices.ContainsFunc(p.tables(), func(t anyTable) bool { return len(t.unsettled()) > 0 }) {
+		next = earlier(next, now.Add(max(p.timing.Fast, now.Sub(s.lastKick)/3)))
+	}
+	s.due = earlier(s.due, next)
+}
+
+// kick brings the next round forward, since there is something new to look at. The lock is held.
+func (p *Project) kick() {
+	now := time.Now()
+	p.schedule.lastKick = now
+	p.schedule.due = earlier(p.schedule.due, now.Add(p.timing.Fast))
+	select {
+	case p.kicked <- struct{}{}:
+	default:
+	}
+}
+
+func earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// backoff doubles first with each further attempt, up to most.
+func backoff(first time.Duration, attempt int, most time.Duration) time.Duration {
+	return min(first<<min(attempt-1, 16), most)
+}

@@ -1,0 +1,133 @@
+package cloud
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+)
+
+// Network is a private network.
+type Network struct {
+	Meta
+	Range   netip.Prefix
+	Subnets []Subnet
+	Routes  []Route
+
+	serverIDs []int64
+}
+
+// Subnet is a part of a network.
+type Subnet struct {
+	Range netip.Prefix
+	Zone  string
+	// VSwitch is true if it is for Robot servers, and not for cloud servers.
+	VSwitch bool
+}
+
+// Route sends a range of addresses to a server.
+type Route struct {
+	Destination netip.Prefix
+	Gateway     netip.Addr
+}
+
+func (r Route) String() string { return fmt.Sprintf("%s via %s", r.Destination, r.Gateway) }
+
+// CloudSubnets counts the subnets that a cloud server can land in.
+func (n *Network) CloudSubnets() int {
+	var count int
+	for _, subnet := range n.Subnets {
+		if !subnet.VSwitch {
+			count++
+		}
+	}
+	return count
+}
+
+func networkOf(n *hcloud.Network) *Network {
+	network := &Network{Meta: Meta{ID: n.ID, Name: n.Name, Labels: n.Labels, Protected: n.Protection.Delete}, Range: prefixOf(n.IPRange)}
+	for _, s := range n.Subnets {
+		network.Subnets = append(network.Subnets, Subnet{Range: prefixOf(s.IPRange), Zone: string(s.NetworkZone), VSwitch: s.Type == hcloud.NetworkSubnetTypeVSwitch})
+	}
+	for _, r := range n.Routes {
+		network.Routes = append(network.Routes, Route{Destination: prefixOf(r.Destination), Gateway: addrOf(r.Gateway)})
+	}
+	for _, server := range n.Servers {
+		network.serverIDs = append(network.serverIDs, server.ID)
+	}
+	return network
+}
+
+func networkSource(api *hcloud.Client) source[*Network] {
+	return source[*Network]{
+		kind: KindNetwork,
+		list: func(ctx context.Context, page hcloud.ListOpts, name string) ([]*Network, *hcloud.Response, error) {
+			items, response, err := api.Network.List(ctx, hcloud.NetworkListOpts{ListOpts: page, Name: name})
+			return convertAll(items, networkOf), response, err
+		},
+		get: func(ctx context.Context, id int64) (*Network, error) {
+			item, _, err := api.Network.GetByID(ctx, id)
+			return convertOne(item, networkOf), err
+		},
+		relabel: func(ctx context.Context, id int64, labels Labels) error {
+			_, _, err := api.Network.Update(ctx, &hcloud.Network{ID: id}, hcloud.NetworkUpdateOpts{Labels: labels})
+			return err
+		},
+		remove: func(ctx context.Context, id int64) (*hcloud.Action, error) {
+			_, err := api.Network.Delete(ctx, &hcloud.Network{ID: id})
+			return nil, err
+		},
+	}
+}
+
+func (s Subnet) wire() hcloud.NetworkSubnet {
+	return hcloud.NetworkSubnet{Type: hcloud.NetworkSubnetTypeCloud, IPRange: ipNetOf(s.Range), NetworkZone: hcloud.NetworkZone(s.Zone)}
+}
+
+func (r Route) wire() hcloud.NetworkRoute {
+	return hcloud.NetworkRoute{Destination: ipNetOf(r.Destination), Gateway: r.Gateway.AsSlice()}
+}
+
+// CreateNetwork creates a network with one cloud subnet.
+func (p *Project) CreateNetwork(ctx context.Context, meta Meta, ipRange netip.Prefix, subnet Subnet) error {
+	r := request{what: fmt.Sprintf("creating network %q", meta.Name), content: fmt.Sprint(meta.Labels, ipRange, subnet)}
+	return p.Networks.create(ctx, meta, r, func(ctx context.Context) (*Network, []*hcloud.Action, error) {
+		network, _, err := p.api.Network.Create(ctx, hcloud.NetworkCreateOpts{
+			Name: meta.Name, Labels: meta.Labels, IPRange: ipNetOf(ipRange), Subnets: []hcloud.NetworkSubnet{subnet.wire()},
+		})
+		return convertOne(network, networkOf), nil, err
+	})
+}
+
+// AddSubnet adds a cloud subnet.
+func (p *Project) AddSubnet(ctx context.Context, network *Network, subnet Subnet) error {
+	r := request{what: fmt.Sprintf("adding subnet %s to %s", subnet.Range, p.Networks.describe(network))}
+	return p.Networks.change(ctx, network, r, func(ctx context.Context) (*hcloud.Action, *hcloud.Response, error) {
+		return p.api.Network.AddSubnet(ctx, &hcloud.Network{ID: network.ID}, hcloud.NetworkAddSubnetOpts{Subnet: subnet.wire()})
+	})
+}
+
+// DeleteSubnet removes a subnet.
+func (p *Project) DeleteSubnet(ctx context.Context, network *Network, subnet Subnet) error {
+	r := request{what: fmt.Sprintf("removing subnet %s from %s", subnet.Range, p.Networks.describe(network))}
+	return p.Networks.change(ctx, network, r, func(ctx context.Context) (*hcloud.Action, *hcloud.Response, error) {
+		return p.api.Network.DeleteSubnet(ctx, &hcloud.Network{ID: network.ID}, hcloud.NetworkDeleteSubnetOpts{Subnet: subnet.wire()})
+	})
+}
+
+// AddRoute adds a route.
+func (p *Project) AddRoute(ctx context.Context, network *Network, route Route) error {
+	r := request{what: fmt.Sprintf("adding route %s to %s", route, p.Networks.describe(network))}
+	return p.Networks.change(ctx, network, r, func(ctx context.Context) (*hcloud.Action, *hcloud.Response, error) {
+		return p.api.Network.AddRoute(ctx, &hcloud.Network{ID: network.ID}, hcloud.NetworkAddRouteOpts{Route: route.wire()})
+	})
+}
+
+// DeleteRoute removes a route.
+func (p *Project) DeleteRoute(ctx context.Context, network *Network, route Route) error {
+	r := request{what: fmt.Sprintf("removing route %s from %s", route, p.Networks.describe(network))}
+	return p.Networks.change(ctx, network, r, func(ctx context.Context) (*hcloud.Action, *hcloud.Response, error) {
+		return p.api.Network.DeleteRoute(ctx, &hcloud.Network{ID: network.ID}, hcloud.NetworkDeleteRouteOpts{Route: route.wire()})
+	})
+}

@@ -1,0 +1,197 @@
+package cloud
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+)
+
+// pageSize is the most that Hetzner allows.
+const pageSize = 50
+
+// Query selects resources at Hetzner.
+type Query struct {
+	Name string
+	// Selector is a label selector. Its values must be valid label values.
+	Selector string
+}
+
+func ownedBy(ownerID string) Query { return Query{Selector: infrav1.OwnerLabel + "=" + ownerID} }
+
+// source is how one kind is read and written with hcloud-go.
+type source[T Resource] struct {
+	kind Kind
+	// scope limits the regular lists.
+	scope Query
+	// newestFirst tells that list returns falling IDs.
+	newestFirst bool
+	// inFlux reports a state that will end by itself. It may be nil.
+	inFlux  func(T) bool
+	list    func(ctx context.Context, page hcloud.ListOpts, name string) ([]T, *hcloud.Response, error)
+	get     func(ctx context.Context, id int64) (T, error)
+	relabel func(ctx context.Context, id int64, labels Labels) error
+	remove  func(ctx context.Context, id int64) (*hcloud.Action, error)
+}
+
+// Search asks Hetzner, and adds what it finds to the inventory.
+func (t *Table[T]) Search(ctx context.Context, query Query) error {
+	_, _, err := t.walk(ctx, query, 0)
+	return err
+}
+
+// walk reads a list page by page. With a floor, it may stop once all IDs from there upward have passed.
+func (t *Table[T]) walk(ctx context.Context, query Query, floor int64) (requests int, discovered bool, err error) {
+	for page := 1; page != 0; {
+		var items []T
+		var response *hcloud.Response
+		began := time.Now()
+		requests++
+		err := t.project.call(ctx, fmt.Sprintf("listing %ss", t.kind), func(ctx context.Context) (err error) {
+			items, response, err = t.list(ctx, hcloud.ListOpts{Page: page, PerPage: pageSize, LabelSelector: query.Selector}, query.Name)
+			return err
+		})
+		if err != nil {
+			return requests, discovered, err
+		}
+		unlock := t.project.lock()
+		for _, item := range items {
+			discovered = t.observe(item.Info().ID, item, began) || discovered
+		}
+		unlock()
+
+		page = 0
+		passedFloor := t.newestFirst && len(items) > 0 && items[len(items)-1].Info().ID <= floor
+		if response.Meta.Pagination != nil && !passedFloor {
+			page = response.Meta.Pagination.NextPage
+		}
+	}
+	return requests, discovered, nil
+}
+
+// read reads one resource.
+func (t *Table[T]) read(ctx context.Context, id int64) error {
+	var item T
+	began := time.Now()
+	err := t.project.call(ctx, fmt.Sprintf("reading %s %d", t.kind, id), func(ctx context.Context) (err error) {
+		item, err = t.get(ctx, id)
+		return err
+	})
+	if err == nil {
+		defer t.project.lock()()
+		t.observe(id, item, began)
+	}
+	return err
+}
+
+// refresh reads the whole table if that is due.
+func (t *Table[T]) refresh(ctx context.Context) error {
+	began := time.Now()
+	unlock := t.project.lock()
+	due := !t.listed.After(t.project.schedule.cycle)
+	unlock()
+	if !due {
+		return nil
+	}
+	if _, _, err := t.walk(ctx, t.scope, 0); err != nil {
+		return err
+	}
+
+	unlock = t.project.lock()
+	// Only a read under way could bring a deleted resource back, and none takes this long.
+	maps.DeleteFunc(t.entries, func(_ int64, e *entry[T]) bool { return !e.exists() && began.Sub(e.asOf) > time.Hour })
+	ids := slices.Collect(maps.Keys(t.entries))
+	unlock()
+	if _, err := t.readMissed(ctx, ids, began); err != nil {
+		return err
+	}
+
+	defer t.project.lock()()
+	t.listed = time.Now()
+	return nil
+}
+
+// recheck reads the resources that are stale or in flux, by a list where that takes fewer requests.
+func (t *Table[T]) recheck(ctx context.Context) (requests int, err error) {
+	began := time.Now()
+	unlock := t.project.lock()
+	ids := t.unsettled()
+	floor, pages := t.pagesFor(ids)
+	unlock()
+	if len(ids) > pages {
+		if requests, _, err = t.walk(ctx, t.scope, floor); err != nil {
+			return requests, err
+		}
+	}
+	reads, err := t.readMissed(ctx, ids, began)
+	return requests + reads, err
+}
+
+// readMissed reads those of the resources that nothing has shown since a time, and that we are not
+// changing or deleting ourselves.
+func (t *Table[T]) readMissed(ctx context.Context, ids []int64, since time.Time) (requests int, err error) {
+	for _, id := range ids {
+		unlock := t.project.lock()
+		e := t.entries[id]
+		missed := e.exists() && !e.changing && e.asOf.Before(since)
+		unlock()
+		if missed {
+			requests++
+			if err := t.read(ctx, id); err != nil {
+				return requests, err
+			}
+		}
+	}
+	return requests, nil
+}
+
+// unsettled returns the resources that recheck has to read. The project's lock is held.
+func (t *Table[T]) unsettled() []int64 {
+	var ids []int64
+	for id, e := range t.entries {
+		if e.exists() && !e.changing && (e.stale || (t.inFlux != nil && t.inFlux(e.item))) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// pagesFor estimates how many pages of a list cover the IDs. The project's lock is held.
+func (t *Table[T]) pagesFor(ids []int64) (floor int64, pages int) {
+	if len(ids) == 0 {
+		return 0, 0
+	}
+	if t.newestFirst {
+		floor = slices.Min(ids)
+	}
+	var ahead int
+	for id, e := range t.entries {
+		if id >= floor && e.exists() {
+			ahead++
+		}
+	}
+	return floor, (ahead + pageSize - 1) / pageSize
+}
+
+// convertAll converts a page of hcloud-go's resources.
+func convertAll[H any, T Resource](items []*H, convert func(*H) T) []T {
+	converted := make([]T, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
+	}
+	return converted
+}
+
+// convertOne converts the answer of a GetByID, which is nil if there is no such resource.
+func convertOne[H any, T Resource](item *H, convert func(*H) T) T {
+	if item == nil {
+		var none T
+		return none
+	}
+	return convert(item)
+}

@@ -1,0 +1,206 @@
+package cloud
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"net/netip"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+)
+
+// Server is a cloud server.
+type Server struct {
+	Meta
+	Status hcloud.ServerStatus
+	// Locked is true while an action runs on it.
+	Locked         bool
+	Type, Location string
+	// IPv4 and IPv6 are its public addresses. They are not valid if it has none.
+	IPv4, IPv6       netip.Addr
+	Private          Attachments
+	FirewallIDs      []int64
+	PlacementGroupID int64
+	HasVolumes       bool
+}
+
+// Running reports whether the server is powered on.
+func (s *Server) Running() bool { return s.Status == hcloud.ServerStatusRunning }
+
+// Off reports whether the server is powered off.
+func (s *Server) Off() bool { return s.Status == hcloud.ServerStatusOff }
+
+// InFlux reports whether Hetzner is doing something to the server that will end by itself.
+func (s *Server) InFlux() bool {
+	return s.Locked || (!s.Running() && !s.Off() && s.Status != hcloud.ServerStatusUnknown)
+}
+
+// Public reports whether the server has a public interface, which is all that a firewall guards.
+func (s *Server) Public() bool { return s.IPv4.IsValid() || s.IPv6.IsValid() }
+
+// Machine returns the name of the machine that the server was made for.
+func (m *Meta) Machine() string { return m.Labels[infrav1.MachineNameLabel] }
+
+func serverOf(s *hcloud.Server) *Server {
+	server := &Server{
+		Meta:       Meta{ID: s.ID, Name: s.Name, Labels: s.Labels, Protected: s.Protection.Delete},
+		Status:     s.Status,
+		Locked:     s.Locked,
+		IPv4:       addrOf(s.PublicNet.IPv4.IP),
+		HasVolumes: len(s.Volumes) > 0,
+	}
+	if s.ServerType != nil {
+		server.Type = s.ServerType.Name
+	}
+	if s.Location != nil {
+		server.Location = s.Location.Name
+	}
+	if network := addrOf(s.PublicNet.IPv6.IP); network.IsValid() {
+		server.IPv6 = network.Next() // Hetzner names the /64, and its images take the first address.
+	}
+	for _, private := range s.PrivateNet {
+		server.Private = append(server.Private, Attachment{NetworkID: private.Network.ID, IP: addrOf(private.IP)})
+	}
+	for _, firewall := range s.PublicNet.Firewalls {
+		server.FirewallIDs = append(server.FirewallIDs, firewall.Firewall.ID)
+	}
+	if s.PlacementGroup != nil {
+		server.PlacementGroupID = s.PlacementGroup.ID
+	}
+	return server
+}
+
+func serverSource(api *hcloud.Client) source[*Server] {
+	return source[*Server]{
+		kind:  KindServer,
+		scope: Query{Selector: infrav1.OwnerLabel},
+		// Servers in flux are mostly new ones, so the first pages cover them.
+		newestFirst: true,
+		inFlux:      (*Server).InFlux,
+		list: func(ctx context.Context, page hcloud.ListOpts, name string) ([]*Server, *hcloud.Response, error) {
+			items, response, err := api.Server.List(ctx, hcloud.ServerListOpts{ListOpts: page, Name: name, Sort: []string{"id:desc"}})
+			return convertAll(items, serverOf), response, err
+		},
+		get: func(ctx context.Context, id int64) (*Server, error) {
+			item, _, err := api.Server.GetByID(ctx, id)
+			return convertOne(item, serverOf), err
+		},
+		relabel: func(ctx context.Context, id int64, labels Labels) error {
+			_, _, err := api.Server.Update(ctx, &hcloud.Server{ID: id}, hcloud.ServerUpdateOpts{Labels: labels})
+			return err
+		},
+		remove: func(ctx context.Context, id int64) (*hcloud.Action, error) {
+			result, _, err := api.Server.DeleteWithResult(ctx, &hcloud.Server{ID: id})
+			if err != nil {
+				return nil, err
+			}
+			return result.Action, nil
+		},
+	}
+}
+
+// ServerOrder describes a server to create. An ID that is zero means none.
+type ServerOrder struct {
+	Name           string
+	Labels         Labels
+	Type, Location string
+	ImageID        int64
+	SSHKeyIDs      []int64
+	UserData       string
+	IPv4, IPv6     bool
+	NetworkID      int64
+	FirewallIDs    []int64
+	// PlacementGroupID is from ReserveSeat.
+	PlacementGroupID int64
+	// Stopped leaves the server off.
+	Stopped bool
+}
+
+// CreateServer orders a server.
+func (p *Project) CreateServer(ctx context.Context, order ServerOrder) error {
+	options := hcloud.ServerCreateOpts{
+		Name:             order.Name,
+		Labels:           order.Labels,
+		ServerType:       &hcloud.ServerType{Name: order.Type},
+		Location:         &hcloud.Location{Name: order.Location},
+		Image:            &hcloud.Image{ID: order.ImageID},
+		UserData:         order.UserData,
+		StartAfterCreate: new(!order.Stopped),
+		PublicNet:        &hcloud.ServerCreatePublicNet{EnableIPv4: order.IPv4, EnableIPv6: order.IPv6},
+	}
+	for _, id := range order.SSHKeyIDs {
+		options.SSHKeys = append(options.SSHKeys, &hcloud.SSHKey{ID: id})
+	}
+	for _, id := range order.FirewallIDs {
+		options.Firewalls = append(options.Firewalls, &hcloud.ServerCreateFirewall{Firewall: hcloud.Firewall{ID: id}})
+	}
+	if order.NetworkID != 0 {
+		options.Networks = []*hcloud.Network{{ID: order.NetworkID}}
+	}
+	if order.PlacementGroupID != 0 {
+		options.PlacementGroup = &hcloud.PlacementGroup{ID: order.PlacementGroupID}
+	}
+
+	offer := fmt.Sprintf("%s server in %s", order.Type, order.Location)
+	r := request{what: "ordering a " + offer, offer: offer, content: fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, order)))}
+	err := p.Servers.create(ctx, Meta{Name: order.Name, Labels: order.Labels}, r, func(ctx context.Context) (*Server, []*hcloud.Action, error) {
+		result, _, err := p.api.Server.Create(ctx, options)
+		if err != nil {
+			return nil, nil, err
+		}
+		server := serverOf(result.Server)
+		// The reply may not show these yet, and the next order counts on them.
+		server.FirewallIDs, server.PlacementGroupID = order.FirewallIDs, order.PlacementGroupID
+		if order.NetworkID != 0 && len(server.Private) == 0 {
+			server.Private = Attachments{{NetworkID: order.NetworkID}}
+		}
+		return server, append(actionsOf(result.Action), result.NextActions...), nil
+	})
+	if hold.Is(err, infrav1.RequestRefusedReason) {
+		p.catalog.distrust() // An image or a key may have been replaced since it was looked up.
+	}
+	return err
+}
+
+// PowerOn starts a server.
+func (p *Project) PowerOn(ctx context.Context, server *Server) error {
+	return p.power(ctx, server, "starting", p.api.Server.Poweron)
+}
+
+// Shutdown presses a server's power button. The system on it decides what happens.
+func (p *Project) Shutdown(ctx context.Context, server *Server) error {
+	return p.power(ctx, server, "shutting down", p.api.Server.Shutdown)
+}
+
+// Reboot asks the system on a server to reboot.
+func (p *Project) Reboot(ctx context.Context, server *Server) error {
+	return p.power(ctx, server, "rebooting", p.api.Server.Reboot)
+}
+
+func (p *Project) power(ctx context.Context, server *Server, verb string, call func(context.Context, *hcloud.Server) (*hcloud.Action, *hcloud.Response, error)) error {
+	r := request{what: verb + " " + p.Servers.describe(server)}
+	return p.Servers.change(ctx, server, r, func(ctx context.Context) (*hcloud.Action, *hcloud.Response, error) {
+		return call(ctx, &hcloud.Server{ID: server.ID})
+	})
+}
+
+// AttachServer gives a server an address in a subnet.
+func (p *Project) AttachServer(ctx context.Context, server *Server, network *Network, subnet netip.Prefix) error {
+	r := request{what: fmt.Sprintf("attaching %s to %s", p.Servers.describe(server), p.Networks.describe(network))}
+	return p.Servers.change(ctx, server, r, func(ctx context.Context) (*hcloud.Action, *hcloud.Response, error) {
+		return p.api.Server.AttachToNetwork(ctx, &hcloud.Server{ID: server.ID},
+			hcloud.ServerAttachToNetworkOpts{Network: &hcloud.Network{ID: network.ID}, IPRange: ipNetOf(subnet)})
+	})
+}
+
+// DetachServer takes a server out of a network.
+func (p *Project) DetachServer(ctx context.Context, server *Server, network *Network) error {
+	r := request{what: fmt.Sprintf("detaching %s from %s", p.Servers.describe(server), p.Networks.describe(network))}
+	return p.Servers.change(ctx, server, r, func(ctx context.Context) (*hcloud.Action, *hcloud.Response, error) {
+		return p.api.Server.DetachFromNetwork(ctx, &hcloud.Server{ID: server.ID},
+			hcloud.ServerDetachFromNetworkOpts{Network: &hcloud.Network{ID: network.ID}})
+	})
+}

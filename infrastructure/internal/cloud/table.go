@@ -1,0 +1,224 @@
+package cloud
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+)
+
+// Kind is a kind of resource, in the words that messages use.
+type Kind string
+
+// The kinds in the inventory.
+const (
+	KindServer         Kind = "server"
+	KindNetwork        Kind = "network"
+	KindLoadBalancer   Kind = "load balancer"
+	KindFirewall       Kind = "firewall"
+	KindPlacementGroup Kind = "placement group"
+)
+
+// Labels are a resource's labels at Hetzner.
+type Labels map[string]string
+
+// Meta is what all resources have.
+type Meta struct {
+	ID     int64
+	Name   string
+	Labels Labels
+	// Protected is true if Hetzner refuses to delete the resource.
+	Protected bool
+}
+
+// Info returns the Meta of a resource.
+func (m *Meta) Info() *Meta { return m }
+
+// Owner returns the ID of the cluster that made the resource, or nothing.
+func (m *Meta) Owner() string { return m.Labels[infrav1.OwnerLabel] }
+
+// User returns the ID of the cluster that made or uses the resource, or nothing.
+func (m *Meta) User() string { return cmp.Or(m.Owner(), m.Labels[infrav1.UsedByLabel]) }
+
+// Resource is a pointer to a resource in the inventory. What it points to is shared and never changes:
+// a new state gets a new pointer. Nil means none.
+type Resource interface {
+	comparable
+	Info() *Meta
+}
+
+// Table is the inventory of one kind.
+type Table[T Resource] struct {
+	source[T]
+	project *Project
+	entries map[int64]*entry[T]
+	// listed is when the last full read ended.
+	listed time.Time
+}
+
+type entry[T Resource] struct {
+	// item is nil once the resource is known to be gone. Hetzner never reuses an ID.
+	item T
+	// asOf is the time of what is known. A read that began earlier is ignored, so that a slow list
+	// cannot undo what a later reply has shown.
+	asOf time.Time
+	// changing is true from our request until the end of its actions.
+	changing bool
+	// stale is true while the resource has to be read again.
+	stale bool
+}
+
+func (e *entry[T]) exists() bool {
+	var none T
+	return e != nil && e.item != none
+}
+
+func newTable[T Resource](p *Project, s source[T]) *Table[T] {
+	return &Table[T]{source: s, project: p, entries: map[int64]*entry[T]{}}
+}
+
+// Kind returns the table's kind.
+func (t *Table[T]) Kind() Kind { return t.kind }
+
+// Get returns the resource with an ID, if the inventory has it.
+func (t *Table[T]) Get(id int64) T {
+	item, _ := t.lookup(id)
+	return item
+}
+
+func (t *Table[T]) lookup(id int64) (item T, known bool) {
+	defer t.project.lock()()
+	if e := t.entries[id]; e != nil {
+		return e.item, true
+	}
+	return item, false
+}
+
+// Where returns the resources that match, oldest first. match must not call the project.
+func (t *Table[T]) Where(match func(T) bool) []T {
+	defer t.project.lock()()
+	var found []T
+	for _, e := range t.entries {
+		if e.exists() && match(e.item) {
+			found = append(found, e.item)
+		}
+	}
+	slices.SortFunc(found, func(a, b T) int { return cmp.Compare(a.Info().ID, b.Info().ID) })
+	return found
+}
+
+// Owned returns the resources of an owner, oldest first.
+func (t *Table[T]) Owned(ownerID string) []T {
+	return t.Where(func(item T) bool { return ownerID != "" && item.Info().Owner() == ownerID })
+}
+
+// Confirm is Get for an ID that should exist. A paged list is no snapshot, so nil is only returned once
+// Hetzner itself has said that there is no such resource.
+func (t *Table[T]) Confirm(ctx context.Context, id int64) (T, error) {
+	if item, known := t.lookup(id); known {
+		return item, nil
+	}
+	err := t.read(ctx, id)
+	return t.Get(id), err
+}
+
+// Named returns the resources with a name, or if there are none, those that have it in another letter
+// case. While there are none at all it asks Hetzner, at most once in Timing.Settle.
+func (t *Table[T]) Named(ctx context.Context, name string) ([]T, error) {
+	find := func() []T {
+		return matching(t.Where(func(T) bool { return true }), name, func(item T) string { return item.Info().Name })
+	}
+	if found := find(); len(found) > 0 || !t.project.mayAsk(fmt.Sprintf("find %s %s", t.kind, name)) {
+		return found, nil
+	}
+	err := t.Search(ctx, Query{Name: name})
+	return find(), err
+}
+
+// Idle returns a hold while a resource is being changed or read again, or if item is not its latest state.
+func (t *Table[T]) Idle(item T) error {
+	defer t.project.lock()()
+	return t.idle(item)
+}
+
+func (t *Table[T]) idle(item T) error {
+	if e := t.entries[item.Info().ID]; e == nil || e.item != item || e.changing || e.stale {
+		return waiting("Hetzner is working on %s", t.describe(item))
+	}
+	return nil
+}
+
+// Fresh is Idle, and also has the resource read again if what is known is older than maxAge. Many such
+// reads become one list.
+func (t *Table[T]) Fresh(item T, maxAge time.Duration) error {
+	defer t.project.lock()()
+	if err := t.idle(item); err != nil {
+		return err
+	}
+	if e := t.entries[item.Info().ID]; time.Since(e.asOf) > maxAge {
+		e.stale = true
+		t.project.kick()
+	}
+	return t.idle(item)
+}
+
+func (t *Table[T]) describe(item T) string { return fmt.Sprintf("%s %q", t.kind, item.Info().Name) }
+
+// observe records the outcome of a read that began at asOf. item is nil if the resource is gone. It
+// reports whether the resource is new to the inventory. The project's lock is held.
+func (t *Table[T]) observe(id int64, item T, asOf time.Time) (discovered bool) {
+	e := t.entries[id]
+	if e == nil {
+		e, discovered = &entry[T]{}, true
+		t.entries[id] = e
+	} else if asOf.Before(e.asOf) || !e.exists() {
+		return false
+	}
+	if differs := !reflect.DeepEqual(e.item, item); differs || e.stale {
+		t.announce(e)
+		if differs {
+			e.item = item
+			t.announce(e)
+		}
+	}
+	e.asOf, e.stale = asOf, false
+	return discovered
+}
+
+func (t *Table[T]) announce(e *entry[T]) {
+	// While the project is unusable, its recovery wakes everything at once.
+	if e.exists() && t.project.health == nil {
+		t.project.changes = append(t.project.changes, Change{Kind: t.kind, Meta: *e.item.Info()})
+	}
+}
+
+func (t *Table[T]) shows(ownerID string) bool {
+	for _, e := range t.entries {
+		if e.exists() && e.item.Info().User() == ownerID {
+			return true
+		}
+	}
+	return false
+}
+
+// matching returns the items with a name, or if there are none, those that have it in another letter case.
+func matching[T any](items []T, name string, nameOf func(T) string) []T {
+	var exact, folded []T
+	for _, item := range items {
+		switch has := nameOf(item); {
+		case has == name:
+			exact = append(exact, item)
+		case strings.EqualFold(has, strings.TrimSpace(name)):
+			folded = append(folded, item)
+		}
+	}
+	if len(exact) > 0 {
+		return exact
+	}
+	return folded
+}

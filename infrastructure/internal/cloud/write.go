@@ -1,0 +1,192 @@
+package cloud
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+)
+
+// Every method that changes something returns a hold, since Hetzner works asynchronously: at best it
+// has accepted the change. The caller is woken when the inventory shows the outcome, and decides anew.
+
+// SetLabels replaces a resource's labels.
+func (t *Table[T]) SetLabels(ctx context.Context, item T, labels Labels) error {
+	r := request{what: "labelling " + t.describe(item), content: fmt.Sprint(labels)}
+	return t.change(ctx, item, r, func(ctx context.Context) (*hcloud.Action, *hcloud.Response, error) {
+		return nil, nil, t.relabel(ctx, item.Info().ID, labels)
+	})
+}
+
+// Delete deletes a resource.
+func (t *Table[T]) Delete(ctx context.Context, item T) error {
+	r := request{what: "deleting " + t.describe(item)}
+	return t.send(ctx, item, r, true, func(ctx context.Context) ([]*hcloud.Action, error) {
+		action, err := t.remove(ctx, item.Info().ID)
+		return actionsOf(action), err
+	})
+}
+
+// change is send for hcloud-go's calls that start one action.
+func (t *Table[T]) change(ctx context.Context, item T, r request, call func(context.Context) (*hcloud.Action, *hcloud.Response, error)) error {
+	return t.send(ctx, item, r, false, func(ctx context.Context) ([]*hcloud.Action, error) {
+		action, _, err := call(ctx)
+		return actionsOf(action), err
+	})
+}
+
+// send asks for a change to a resource, provided that item is its latest state and nothing else is
+// under way. So a change is never based on an outdated read, and ours never lock each other out.
+func (t *Table[T]) send(ctx context.Context, item T, r request, deletes bool, call func(context.Context) ([]*hcloud.Action, error)) error {
+	p, id := t.project, item.Info().ID
+	r.content = fmt.Sprint(id, r.content)
+	if err := t.begin(item, r); err != nil {
+		return err
+	}
+	var actions []*hcloud.Action
+	err := p.call(ctx, r.what, func(ctx context.Context) (err error) {
+		actions, err = call(ctx)
+		return err
+	})
+
+	defer p.lock()()
+	why, failed := errors.AsType[*hold.Hold](err)
+	switch {
+	case !failed:
+		return t.accept(ctx, item, r, deletes, actions)
+	case why.Reason == infrav1.WaitingForBudgetReason:
+		t.entries[id].changing = false
+		return why
+	case hcloud.IsError(err, hcloud.ErrorCodeNotFound):
+		// This resource or one that the request names is gone. The read that follows tells which.
+		why = waiting("%s: it, or what it refers to, is gone", r.what).Retry(p.timing.Fast)
+	}
+	t.end(id, r, false)
+	return p.refuse(r, why)
+}
+
+func (t *Table[T]) begin(item T, r request) error {
+	defer t.project.lock()()
+	if err := t.project.permit(r); err != nil {
+		return err
+	}
+	if err := t.idle(item); err != nil {
+		return err
+	}
+	t.entries[item.Info().ID].changing = true
+	return nil
+}
+
+// accept follows an accepted request to its end. The lock is held.
+func (t *Table[T]) accept(ctx context.Context, item T, r request, deletes bool, actions []*hcloud.Action) error {
+	p, id := t.project, item.Info().ID
+	log.FromContext(ctx).Info("Hetzner accepted a change", "change", r.what, "id", id)
+	p.succeed(r)
+	if len(actions) == 0 {
+		t.end(id, r, deletes)
+	} else {
+		p.follow(actions, func(last *hcloud.Action) {
+			if last != nil && last.Status == hcloud.ActionStatusError {
+				p.refuse(r, actionFailure(r, last, p.timing))
+			}
+			t.end(id, r, deletes && last != nil && last.Status == hcloud.ActionStatusSuccess)
+		})
+	}
+	why := waiting("Hetzner is working on %s", t.describe(item))
+	why.Cause = errAccepted
+	return why
+}
+
+// end closes a change: the resource is gone, or has to be read again. The lock is held.
+func (t *Table[T]) end(id int64, r request, gone bool) {
+	t.entries[id].changing = false
+	for _, serverID := range r.touches {
+		t.project.Servers.outdate(serverID)
+	}
+	if gone {
+		var none T
+		t.observe(id, none, time.Now())
+		return
+	}
+	t.outdate(id)
+}
+
+// outdate has a resource read again, by a read that begins from now on. The lock is held.
+func (t *Table[T]) outdate(id int64) {
+	if e := t.entries[id]; e.exists() {
+		e.stale, e.asOf = true, time.Now()
+		t.project.kick()
+	}
+}
+
+// create makes a resource at most once, whatever became of earlier attempts. meta holds its name and labels.
+func (t *Table[T]) create(ctx context.Context, meta Meta, r request, call func(context.Context) (T, []*hcloud.Action, error)) error {
+	p := t.project
+	unlock := p.lock()
+	err := p.permit(r)
+	unlock()
+	if err != nil {
+		return err
+	}
+	// A server's name is unique, which makes its create safe to repeat without this extra request.
+	if t.kind != KindServer {
+		if _, discovered, err := t.walk(ctx, ownedBy(meta.Owner()), 0); err != nil {
+			return err
+		} else if discovered {
+			return waiting("found a %s of an earlier attempt", t.kind).Retry(p.timing.Fast)
+		}
+	}
+
+	var item T
+	var actions []*hcloud.Action
+	began := time.Now()
+	err = p.call(ctx, r.what, func(ctx context.Context) (err error) {
+		item, actions, err = call(ctx)
+		return err
+	})
+	if why, failed := errors.AsType[*hold.Hold](err); failed {
+		return t.createFailed(ctx, meta, r, why)
+	}
+	defer p.lock()()
+	id := item.Info().ID
+	t.observe(id, item, began)
+	t.entries[id].changing = true
+	return t.accept(ctx, item, r, false, actions)
+}
+
+func (t *Table[T]) createFailed(ctx context.Context, meta Meta, r request, why *hold.Hold) error {
+	p := t.project
+	if why.Reason == infrav1.NameTakenReason {
+		// It may be ours, from an attempt whose reply was lost.
+		if _, discovered, err := t.walk(ctx, Query{Name: meta.Name}, 0); err != nil {
+			return err
+		} else if discovered {
+			return waiting("found a %s named %q", t.kind, meta.Name).Retry(p.timing.Fast)
+		}
+	}
+	defer p.lock()()
+	if MayHaveRun(why) {
+		p.doubts[meta.Owner()] = time.Now()
+	}
+	return p.refuse(r, why)
+}
+
+func actionFailure(r request, action *hcloud.Action, timing Timing) *hold.Hold {
+	why := explain(r.what, hcloud.ErrorCode(action.ErrorCode), action.ErrorMessage, timing)
+	if why.Reason == infrav1.RequestRefusedReason {
+		why.Reason = infrav1.ActionFailedReason
+	}
+	return why
+}
+
+// actionsOf lists the actions that a reply has.
+func actionsOf(actions ...*hcloud.Action) []*hcloud.Action {
+	return slices.DeleteFunc(actions, func(a *hcloud.Action) bool { return a == nil || a.ID == 0 })
+}

@@ -1,0 +1,111 @@
+// Package pass holds what every reconciler of the provider does around its own work: deciding whether
+// an object is its business, turning outcomes into conditions, and saving.
+package pass
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	kerrors "k8s.io/apimachinery/pkg/util/errors"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util"
+	"sigs.k8s.io/cluster-api/util/annotations"
+	"sigs.k8s.io/cluster-api/util/conditions"
+	"sigs.k8s.io/cluster-api/util/labels"
+	"sigs.k8s.io/cluster-api/util/patch"
+	"sigs.k8s.io/cluster-api/util/paused"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+)
+
+// Object is an object with conditions.
+type Object interface {
+	client.Object
+	conditions.Setter
+}
+
+// Gate decides which objects this manager works on.
+type Gate struct {
+	Client client.Client
+	// WatchFilter is the value of --watch-filter.
+	WatchFilter string
+}
+
+// +kubebuilder:rbac:groups="",resources=namespaces,verbs=get;list;watch
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters;machines,verbs=get;list;watch
+
+// Selects reports whether the object is in this manager's shard and outside skipped namespaces. It is
+// asked in each pass, and not in a predicate, since an event of any other object can start a pass.
+func (g Gate) Selects(ctx context.Context, obj client.Object) (bool, error) {
+	if g.WatchFilter != "" && !labels.HasWatchLabel(obj, g.WatchFilter) {
+		return false, nil
+	}
+	namespace := namespaceMetadata()
+	if err := g.Client.Get(ctx, client.ObjectKey{Name: obj.GetNamespace()}, namespace); client.IgnoreNotFound(err) != nil {
+		return false, fmt.Errorf("reading the namespace: %w", err)
+	}
+	return namespace.Annotations[infrav1.SkipNamespaceAnnotation] != "true", nil
+}
+
+// Active reports whether the object is selected and not paused. cluster may be nil.
+func (g Gate) Active(ctx context.Context, cluster *clusterv1.Cluster, obj client.Object) (bool, error) {
+	if annotations.HasPaused(obj) || (cluster != nil && annotations.IsPaused(cluster, obj)) {
+		return false, nil
+	}
+	return g.Selects(ctx, obj)
+}
+
+// Run does one pass over an object: unless it is paused or not selected, it calls work and then saves
+// what work changed in obj. cluster may be nil. owned are the conditions that the caller sets.
+func (g Gate) Run(ctx context.Context, cluster *clusterv1.Cluster, obj Object, owned []string, work func() error) (ctrl.Result, error) {
+	if selected, err := g.Selects(ctx, obj); err != nil || !selected {
+		return ctrl.Result{}, err
+	}
+	if storedByCAPH(obj) {
+		return Result(dropCAPHStatus(ctx, g.Client, obj))
+	}
+	if isPaused, changed, err := paused.EnsurePausedCondition(ctx, g.Client, cluster, obj); err != nil || isPaused || changed {
+		return ctrl.Result{}, ignoreGone(err)
+	}
+	return Save(ctx, g.Client, obj, append([]string{clusterv1.PausedCondition}, owned...), work)
+}
+
+// Save calls work and then saves what it changed in obj, whether or not it succeeded.
+func Save(ctx context.Context, c client.Client, obj Object, owned []string, work func() error) (ctrl.Result, error) {
+	helper, err := patch.NewHelper(obj, c)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	outcome := work()
+	return Result(errors.Join(outcome, ignoreGone(helper.Patch(ctx, obj, patch.WithOwnedConditions{Conditions: owned}))))
+}
+
+// Result turns the outcome of a pass into what a reconciler returns.
+func Result(outcome error) (ctrl.Result, error) {
+	holds, failure := hold.Split(outcome)
+	if failure != nil {
+		return ctrl.Result{}, failure
+	}
+	var result ctrl.Result
+	for _, h := range holds {
+		result = util.LowestNonZeroResult(result, ctrl.Result{RequeueAfter: h.After})
+	}
+	return result, nil
+}
+
+// Again is the outcome of work that is done for now and wants another pass after d.
+func Again(d time.Duration) error { return &hold.Hold{After: d} }
+
+// ignoreGone drops the patch helper's errors for an object that has been deleted meanwhile.
+func ignoreGone(err error) error {
+	if all, ok := errors.AsType[kerrors.Aggregate](err); ok && kerrors.FilterOut(all, apierrors.IsNotFound) == nil {
+		return nil
+	}
+	return err
+}
