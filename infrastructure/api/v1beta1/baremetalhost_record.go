@@ -1,0 +1,230 @@
+package v1beta1
+
+import (
+	"encoding/json"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// HostState is where a host stands between one claim and the next.
+type HostState string
+
+// The states of a host.
+const (
+	// HostAvailable has no machine.
+	HostAvailable HostState = "Available"
+	// HostPreparing checks the claim and reads the server from Robot.
+	HostPreparing HostState = "Preparing"
+	// HostRescuing boots the rescue system.
+	HostRescuing HostState = "Rescuing"
+	// HostInspecting reads the hardware and matches the root device hints.
+	HostInspecting HostState = "Inspecting"
+	// HostPreProvisioning runs the manager's pre-provision command.
+	HostPreProvisioning HostState = "PreProvisioning"
+	// HostInstalling checks the disks and writes the image to them.
+	HostInstalling HostState = "Installing"
+	// HostBooting boots the installed system.
+	HostBooting HostState = "Booting"
+	// HostBootstrapping waits for cloud-init.
+	HostBootstrapping HostState = "Bootstrapping"
+	// HostProvisioned serves its machine.
+	HostProvisioned HostState = "Provisioned"
+	// HostRebooting reboots a provisioned host.
+	HostRebooting HostState = "Rebooting"
+	// HostFailed waits for its machine to be deleted.
+	HostFailed HostState = "Failed"
+	// HostNeedsReview was adopted in the middle of provisioning, and waits for a person.
+	HostNeedsReview HostState = "NeedsReview"
+	// HostReleasing removes the cluster's credentials and data.
+	HostReleasing HostState = "Releasing"
+	// HostRescuingToWipe boots the rescue system after a release.
+	HostRescuingToWipe HostState = "RescuingToWipe"
+	// HostWiping erases the disks that were installed on.
+	HostWiping HostState = "Wiping"
+)
+
+// HostRecord is what the provider must remember about a host. Like a Record, it is kept both in an
+// annotation and in status.
+type HostRecord struct {
+	// revision counts the changes. Of the two copies, the one with the higher revision is in force.
+	// +optional
+	Revision int64 `json:"revision,omitempty"`
+
+	// state is where the host stands.
+	// +optional
+	State HostState `json:"state,omitempty"`
+
+	// since is when the state's deadline began to run. It is unset while the host waits for something
+	// that is not its fault, such as credentials.
+	// +optional
+	Since *metav1.Time `json:"since,omitempty"`
+
+	// server is what Robot said about the server.
+	// +optional
+	Server RobotServer `json:"server,omitempty,omitzero"`
+
+	// claim is the host's current use. It outlasts the machine while the disks are wiped.
+	// +optional
+	Claim *HostClaim `json:"claim,omitempty"`
+}
+
+// RobotServer is what Robot says about a dedicated server.
+type RobotServer struct {
+	// ipv4 is its main address.
+	// +optional
+	IPv4 string `json:"ipv4,omitempty"`
+
+	// ipv6 is the address ::2 of its network.
+	// +optional
+	IPv6 string `json:"ipv6,omitempty"`
+
+	// product is its model, such as AX42.
+	// +optional
+	Product string `json:"product,omitempty"`
+
+	// datacenter is where it stands, such as FSN1-DC10.
+	// +optional
+	Datacenter string `json:"datacenter,omitempty"`
+}
+
+// HostClaim is one use of a host, from a machine's claim to the release.
+type HostClaim struct {
+	// id is random, and is written into the installed system.
+	ID string `json:"id"`
+
+	// machine names the HetznerBareMetalMachine.
+	Machine string `json:"machine"`
+
+	// cluster names its Cluster.
+	// +optional
+	Cluster string `json:"cluster,omitempty"`
+
+	// hostname is the name of the installed system and its Node.
+	// +optional
+	Hostname string `json:"hostname,omitempty"`
+
+	// credentials says where the cluster keeps them, for work that outlasts the cluster.
+	// +optional
+	Credentials *HostCredentials `json:"credentials,omitempty"`
+
+	// attempts counts how often provisioning began again because the rescue system was lost.
+	// +optional
+	Attempts int32 `json:"attempts,omitempty"`
+
+	// reboot is the reboot that is under way.
+	// +optional
+	Reboot *HostReboot `json:"reboot,omitempty"`
+
+	// rescue identifies the boot of the rescue system in which disks may be written.
+	// +optional
+	Rescue *HostIdentity `json:"rescue,omitempty"`
+
+	// disks identify the disks that were chosen for the install, by WWN or else serial number.
+	// +optional
+	// +listType=atomic
+	Disks []string `json:"disks,omitempty"`
+
+	// system identifies the installed system. Once it is set, nothing is installed until a release.
+	// +optional
+	System *HostIdentity `json:"system,omitempty"`
+
+	// authorizedKey is the fingerprint of the key that the installed system lets in.
+	// +optional
+	AuthorizedKey string `json:"authorizedKey,omitempty"`
+
+	// failure says why the host is in state Failed.
+	// +optional
+	Failure *HostFailure `json:"failure,omitempty"`
+}
+
+// HostCredentials names the Secrets with which a host is reached.
+type HostCredentials struct {
+	// robot names the Secret with the Robot webservice user.
+	Robot HetznerSecretRef `json:"robot"`
+
+	// rescue names the Secret with the rescue system's key pair.
+	// +optional
+	Rescue SSHSecretRef `json:"rescue,omitempty,omitzero"`
+}
+
+// HostIdentity tells one running system from any other.
+type HostIdentity struct {
+	// hostKeys are fingerprints of its SSH host keys. With none, the next one seen is pinned.
+	// +optional
+	// +listType=atomic
+	HostKeys []string `json:"hostKeys,omitempty"`
+
+	// bootID is the kernel's ID of the boot that was last seen.
+	// +optional
+	BootID string `json:"bootID,omitempty"`
+}
+
+// RebootMethod is a way to reboot a host.
+type RebootMethod string
+
+// The reboot methods, from the gentlest to the hardest.
+const (
+	RebootBySSH      RebootMethod = "SSH"
+	RebootBySoftware RebootMethod = "SoftwareReset"
+	RebootByHardware RebootMethod = "HardwareReset"
+)
+
+// HostReboot is a reboot that is under way.
+type HostReboot struct {
+	// method is SSH, SoftwareReset or HardwareReset. It is saved before it is used.
+	Method RebootMethod `json:"method"`
+
+	// sentAt is when the host or Robot accepted it.
+	// +optional
+	SentAt *metav1.Time `json:"sentAt,omitempty"`
+
+	// fromBootID is the boot that is to end.
+	// +optional
+	FromBootID string `json:"fromBootID,omitempty"`
+
+	// fromNodeBootID is the boot that the Node reported beforehand.
+	// +optional
+	FromNodeBootID string `json:"fromNodeBootID,omitempty"`
+
+	// request is the value of the reboot annotation that it serves.
+	// +optional
+	Request string `json:"request,omitempty"`
+}
+
+// Record returns the newer of the record's two copies. If the annotation is damaged, it returns the copy in
+// status, and an error only if there is none.
+func (h *HetznerBareMetalHost) Record() (HostRecord, error) {
+	inStatus := *h.Status.Record.DeepCopy()
+	text, found := h.Annotations[RecordAnnotation]
+	if !found {
+		return inStatus, nil
+	}
+	var annotated HostRecord
+	if err := json.Unmarshal([]byte(text), &annotated); err != nil {
+		if inStatus.Revision == 0 {
+			return HostRecord{}, fmt.Errorf("annotation %s is damaged: %w", RecordAnnotation, err)
+		}
+		return inStatus, nil
+	}
+	if annotated.Revision < inStatus.Revision {
+		return inStatus, nil
+	}
+	return annotated, nil
+}
+
+// Consumer names the machine that holds the host, if any. The record outranks consumerRef, which a
+// re-apply can strip.
+func (h *HetznerBareMetalHost) Consumer() string {
+	record, _ := h.Record() // A damaged record is empty, which leaves consumerRef.
+	switch {
+	case record.State == HostRescuingToWipe || record.State == HostWiping:
+		return ""
+	case record.Claim != nil:
+		return record.Claim.Machine
+	case h.Spec.ConsumerRef != nil:
+		return h.Spec.ConsumerRef.Name
+	default:
+		return ""
+	}
+}

@@ -1,0 +1,541 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.21.0
+  labels:
+    cluster.x-k8s.io/v1beta2: v1beta1
+  name: hetznerbaremetalmachines.infrastructure.cluster.x-k8s.io
+spec:
+  group: infrastructure.cluster.x-k8s.io
+  names:
+    categories:
+    - cluster-api
+    kind: HetznerBareMetalMachine
+    listKind: HetznerBareMetalMachineList
+    plural: hetznerbaremetalmachines
+    shortNames:
+    - hbmm
+    singular: hetznerbaremetalmachine
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.labels['cluster\.x-k8s\.io/cluster-name']
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.host
+      name: Host
+      type: string
+    - jsonPath: .status.server.ipv4
+      name: Address
+      type: string
+    - jsonPath: .spec.providerID
+      name: ProviderID
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: HetznerBareMetalMachine is one Machine's claim on a dedicated
+          server.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: spec is the desired state.
+            properties:
+              hostSelector:
+                description: hostSelector limits the hosts that may be claimed. Left
+                  out, any host in the namespace may be.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions must all hold.
+                    items:
+                      description: HostSelectorRequirement is a condition on one label.
+                      properties:
+                        key:
+                          description: key is the label's key.
+                          type: string
+                        operator:
+                          description: operator is In, NotIn, Exists, DoesNotExist,
+                            !, =, ==, !=, Gt or Lt, in any letter case.
+                          maxLength: 16
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be In, NotIn, Exists, DoesNotExist, !, =,
+                              ==, !=, Gt or Lt
+                            rule: self.lowerAscii() in ['in', 'notin', 'exists', 'doesnotexist',
+                              '!', '=', '==', '!=', 'gt', 'lt']
+                        values:
+                          description: values are what the label's value is compared
+                            with.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: matchLabels must all be on the host.
+                    type: object
+                type: object
+              installImage:
+                description: installImage says what is installed, and how the disks
+                  are laid out.
+                properties:
+                  btrfsDefinitions:
+                    description: btrfsDefinitions are the subvolumes in partitions
+                      whose mount is btrfs.<name>.
+                    items:
+                      description: Subvolume is a btrfs subvolume.
+                      properties:
+                        mount:
+                          description: mount is its mount point.
+                          maxLength: 255
+                          pattern: ^[A-Za-z0-9/@._+-]+$
+                          type: string
+                        subvolume:
+                          description: subvolume is its name, such as @home.
+                          maxLength: 255
+                          pattern: ^[A-Za-z0-9/@._+-]+$
+                          type: string
+                        volume:
+                          description: volume is the mount of its partition, such
+                            as btrfs.1.
+                          maxLength: 255
+                          pattern: ^[A-Za-z0-9/@._+-]+$
+                          type: string
+                      required:
+                      - mount
+                      - subvolume
+                      - volume
+                      type: object
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  deviceStringType:
+                    description: 'deviceStringType says how disks are named to imageURLCommand:
+                      short, such as sda, or wwn.'
+                    enum:
+                    - ""
+                    - short
+                    - wwn
+                    type: string
+                  image:
+                    description: image is the operating system.
+                    properties:
+                      checksum:
+                        description: |-
+                          checksum is the archive's SHA-256 or SHA-512 in hex, with or without sha256: or sha512: before it.
+                          No disk is written unless it matches.
+                        maxLength: 135
+                        pattern: ^(((sha|SHA)256:)?[0-9a-fA-F]{64}|((sha|SHA)512:)?[0-9a-fA-F]{128})$
+                        type: string
+                      name:
+                        description: |-
+                          name is the file name, without its ending, that the download gets. installimage reads the
+                          distribution, version and architecture from it, as in Ubuntu-2404-noble-amd64-custom.
+                        maxLength: 200
+                        pattern: ^([A-Za-z0-9][A-Za-z0-9._+-]*)?$
+                        type: string
+                      path:
+                        description: |-
+                          path is a file in the rescue system, such as
+                          /root/.oldroot/nfs/images/Ubuntu-2404-noble-amd64-base.tar.zst. It is used if url is not set.
+                        maxLength: 1024
+                        pattern: ^(/[A-Za-z0-9/@._+-]+)?$
+                        type: string
+                      url:
+                        description: |-
+                          url is an https or http address that ends in .tar, .tar.gz, .tar.bz, .tar.bz2, .tar.xz, .tar.zst,
+                          .tgz, .tbz or .txz, or oci://<registry>/<repository>:<tag> for an artifact with one layer.
+                        maxLength: 4096
+                        pattern: ^[^\s]*$
+                        type: string
+                    type: object
+                  imageURLCommand:
+                    description: |-
+                      imageURLCommand names a file in the manager's /shared folder, which installs image.url instead of
+                      installimage. Partitions and the post-install script are then the command's business.
+                    maxLength: 255
+                    pattern: ^([a-z][a-z0-9._-]*)?$
+                    type: string
+                  logicalVolumeDefinitions:
+                    description: logicalVolumeDefinitions are the volumes in partitions
+                      whose mount is lvm.
+                    items:
+                      description: LogicalVolume is a volume in an LVM volume group.
+                      properties:
+                        filesystem:
+                          description: filesystem is ext2, ext3, ext4, xfs, btrfs
+                            or swap.
+                          maxLength: 255
+                          pattern: ^[A-Za-z0-9/@._+-]+$
+                          type: string
+                        mount:
+                          description: mount is a mount point, or swap.
+                          maxLength: 255
+                          pattern: ^[A-Za-z0-9/@._+-]+$
+                          type: string
+                        name:
+                          description: name is the volume's name.
+                          maxLength: 255
+                          pattern: ^[A-Za-z0-9/@._+-]+$
+                          type: string
+                        size:
+                          description: size is such as 20G. The group's last volume
+                            may have all.
+                          maxLength: 16
+                          pattern: ^([0-9]+([MGTmgt](iB)?)?|all)$
+                          type: string
+                        vg:
+                          description: vg is the volume group.
+                          maxLength: 255
+                          pattern: ^[A-Za-z0-9/@._+-]+$
+                          type: string
+                      required:
+                      - filesystem
+                      - mount
+                      - name
+                      - size
+                      - vg
+                      type: object
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  partitions:
+                    description: partitions are made in this order. On a UEFI host,
+                      /boot/efi is added if it is missing.
+                    items:
+                      description: Partition is a partition on each of the hinted
+                        disks.
+                      properties:
+                        fileSystem:
+                          description: fileSystem is ext2, ext3, ext4, xfs, btrfs,
+                            swap or esp. For lvm it is the volume group's name.
+                          maxLength: 255
+                          pattern: ^[A-Za-z0-9/@._+-]+$
+                          type: string
+                        mount:
+                          description: mount is a mount point, swap, lvm, or btrfs.<name>.
+                          maxLength: 255
+                          pattern: ^[A-Za-z0-9/@._+-]+$
+                          type: string
+                        size:
+                          description: size is such as 512M, 20G or 1T. The last partition
+                            may have all.
+                          maxLength: 16
+                          pattern: ^([0-9]+([MGTmgt](iB)?)?|all)$
+                          type: string
+                      required:
+                      - fileSystem
+                      - mount
+                      - size
+                      type: object
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  postInstallScript:
+                    description: |-
+                      postInstallScript is run by bash inside the new system, before its first boot. If it fails, so does
+                      the install.
+                    type: string
+                  swraid:
+                    default: 0
+                    description: swraid is 1 for a software RAID over the hinted disks.
+                    enum:
+                    - 0
+                    - 1
+                    type: integer
+                  swraidLevel:
+                    default: 1
+                    description: swraidLevel is the RAID's level. Any but 1 needs
+                      a /boot partition.
+                    enum:
+                    - 0
+                    - 1
+                    - 5
+                    - 6
+                    - 10
+                    type: integer
+                required:
+                - image
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .imageURLCommand
+                  message: 'needs image.url, and neither image.path nor image.checksum:
+                    the command fetches and verifies the image itself'
+                  rule: self.?imageURLCommand.orValue("").size() == 0 || (self.image.?url.orValue("").size()
+                    > 0 && self.image.?path.orValue("").size() == 0 && !has(self.image.checksum))
+                - fieldPath: .image
+                  message: needs path, or url and name
+                  rule: self.?imageURLCommand.orValue("").size() > 0 || self.image.?path.orValue("").size()
+                    > 0 || (self.image.?url.orValue("").size() > 0 && self.image.?name.orValue("").size()
+                    > 0)
+                - fieldPath: .partitions
+                  message: 'needs at least one, such as {mount: /, fileSystem: ext4,
+                    size: all}'
+                  rule: self.?imageURLCommand.orValue("").size() > 0 || self.?partitions.orValue([]).size()
+                    > 0
+              providerID:
+                description: |-
+                  providerID is hcloud://bm-<server ID>, or hrobot://<server ID> if the HetznerCluster has the annotation
+                  capi.syself.com/use-hrobot-provider-id-for-baremetal. The provider sets it once the host is provisioned.
+                maxLength: 512
+                type: string
+              skipCheckDisk:
+                description: skipCheckDisk installs without asking the disks for their
+                  SMART health.
+                type: boolean
+              sshSpec:
+                description: sshSpec says how the provider logs in to the installed
+                  system.
+                properties:
+                  noSSHAfterInstallImage:
+                    description: |-
+                      noSSHAfterInstallImage keeps the provider from logging in. It then does not wait for cloud-init,
+                      reboots by hardware reset, and cannot clean the host on release.
+                    type: boolean
+                  portAfterCloudInit:
+                    description: portAfterCloudInit is a second port, which is tried
+                      when portAfterInstallImage does not answer.
+                    maximum: 65535
+                    minimum: 0
+                    type: integer
+                  portAfterInstallImage:
+                    default: 22
+                    description: portAfterInstallImage is the port of the installed
+                      system's SSH server.
+                    maximum: 65535
+                    minimum: 0
+                    type: integer
+                  secretRef:
+                    description: secretRef names the key pair. When the Secret changes,
+                      the new key replaces the old one on the host.
+                    properties:
+                      key:
+                        description: key says where in the Secret each value is.
+                        properties:
+                          name:
+                            description: name is the entry that holds the key pair's
+                              name.
+                            type: string
+                          privateKey:
+                            description: privateKey is the entry that holds the private
+                              key.
+                            type: string
+                          publicKey:
+                            description: publicKey is the entry that holds the public
+                              key.
+                            type: string
+                        required:
+                        - name
+                        - privateKey
+                        - publicKey
+                        type: object
+                      name:
+                        description: name is the Secret's name.
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                required:
+                - secretRef
+                type: object
+            required:
+            - installImage
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .providerID
+              message: 'is immutable once set: delete the Machine to get another host'
+              rule: oldSelf.?providerID.orValue('') == '' || self.?providerID.orValue('')
+                in ['', oldSelf.providerID]
+            - fieldPath: .installImage
+              message: 'is immutable: roll out a new HetznerBareMetalMachineTemplate
+                instead'
+              rule: self.installImage == oldSelf.installImage
+            - fieldPath: .sshSpec
+              message: 'is immutable: change the Secret''s content to rotate the key,
+                or roll out a new HetznerBareMetalMachineTemplate'
+              rule: self.?sshSpec == oldSelf.?sshSpec
+            - fieldPath: .hostSelector
+              message: 'is immutable: roll out a new HetznerBareMetalMachineTemplate
+                instead'
+              rule: self.?hostSelector.matchLabels.orValue({}) == oldSelf.?hostSelector.matchLabels.orValue({})
+                && self.?hostSelector.matchExpressions.orValue([]) == oldSelf.?hostSelector.matchExpressions.orValue([])
+          status:
+            description: status is the observed state.
+            properties:
+              addresses:
+                description: addresses are the host's private addresses, its public
+                  ones and its hostname.
+                items:
+                  description: MachineAddress contains information for the node's
+                    address.
+                  properties:
+                    address:
+                      description: address is the machine address.
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                    type:
+                      description: type is the machine address type, one of Hostname,
+                        ExternalIP, InternalIP, ExternalDNS or InternalDNS.
+                      enum:
+                      - Hostname
+                      - ExternalIP
+                      - InternalIP
+                      - ExternalDNS
+                      - InternalDNS
+                      type: string
+                  required:
+                  - address
+                  - type
+                  type: object
+                type: array
+              conditions:
+                description: conditions are Ready, Paused, Deleting and HostReady.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              host:
+                description: host names the HetznerBareMetalHost.
+                type: string
+              initialization:
+                description: initialization tells Cluster API when the host was provisioned.
+                properties:
+                  provisioned:
+                    description: provisioned turns true once the infrastructure is
+                      first usable, and stays so.
+                    type: boolean
+                type: object
+              lastRemediatedAt:
+                description: lastRemediatedAt is when a remediation last rebooted
+                  the host.
+                format: date-time
+                type: string
+              observedGeneration:
+                description: observedGeneration is the generation that this status
+                  describes.
+                format: int64
+                type: integer
+              phase:
+                description: phase is the host's state.
+                type: string
+              server:
+                description: server is what Robot said about the host.
+                properties:
+                  datacenter:
+                    description: datacenter is where it stands, such as FSN1-DC10.
+                    type: string
+                  ipv4:
+                    description: ipv4 is its main address.
+                    type: string
+                  ipv6:
+                    description: ipv6 is the address ::2 of its network.
+                    type: string
+                  product:
+                    description: product is its model, such as AX42.
+                    type: string
+                type: object
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
