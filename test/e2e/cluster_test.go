@@ -122,8 +122,10 @@ func (c *cluster) delete(t *testing.T) {
 func (c *cluster) workload(t *testing.T) *lab.Workload {
 	t.Helper()
 	if c.access == nil {
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		defer cancel()
 		var err error
-		c.access, err = env.Workload(context.Background(), c.ObjectKey)
+		c.access, err = env.Workload(ctx, c.ObjectKey)
 		require.NoError(t, err)
 	}
 	return c.access

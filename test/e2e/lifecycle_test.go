@@ -139,7 +139,7 @@ func (c *cluster) checkNoToken(t *testing.T) {
 	require.NoError(t, err)
 	require.Contains(t, everything, "kubeadm-config")
 	for _, form := range []string{token, base64.StdEncoding.EncodeToString([]byte(token))} {
-		assert.False(t, strings.Contains(everything, form), "the workload cluster holds the Hetzner token")
+		assert.Zero(t, strings.Count(everything, form), "copies of the Hetzner token in the workload cluster")
 	}
 }
 
