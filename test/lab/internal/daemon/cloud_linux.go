@@ -82,7 +82,7 @@ func (c *cloud) serverPlan(s hetznersim.Server, firewalls []hetznersim.Firewall)
 
 func (c *cloud) powerPlan(ref hetznersim.MachineRef, power hetznersim.Power) plan {
 	return plan{
-		on: power.On, boots: power.Boots, hung: power.Hung,
+		on: power.On, boots: power.Boots, hung: power.Hung, graceful: power.Graceful,
 		hang: func() error { return c.sim.SetHung(ref, true) },
 		ended: func(reboot bool) error {
 			if reboot {

@@ -22,10 +22,12 @@ const retryInterval = 2 * time.Second
 type plan struct {
 	name string
 	// The machine runs boot number boots while on.
-	on     bool
-	boots  int
-	hung   bool
-	wiring fabric.Wiring
+	on    bool
+	boots int
+	hung  bool
+	// graceful says that the previous boot was asked to end, and did not lose power.
+	graceful bool
+	wiring   fabric.Wiring
 	// prepare makes ready, in the machine's folder, what this boot starts from.
 	prepare func(ctx context.Context, dir string) (node.Spec, error)
 	// ended learns that the guest has ended this boot by itself.
@@ -110,6 +112,9 @@ func (m *machine) run(ctx context.Context) error {
 
 func (m *machine) step(ctx context.Context) error {
 	p, n := m.current()
+	if n != nil && p.graceful && (!p.on || p.boots != m.booted) {
+		n.Shutdown()
+	}
 	switch {
 	case !p.on:
 		return m.stop(ctx)

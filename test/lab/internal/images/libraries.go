@@ -40,6 +40,10 @@ func directNeeds(program string) ([]string, error) {
 		return nil, err
 	}
 	defer file.Close()
+	// conda-forge's patching leaves rubbish in the first section header, which is defined to be null.
+	if len(file.Sections) > 0 {
+		file.Sections[0].Type = elf.SHT_NULL
+	}
 	needed, err := file.ImportedLibraries()
 	if err != nil {
 		return nil, err

@@ -124,7 +124,10 @@ func inject(ctx context.Context, c client.Client, bundles map[string][]byte) err
 		for _, slot := range target.slots {
 			*slot = bundle
 		}
-		errs = append(errs, c.Patch(ctx, target.object, patch))
+		// The change that caused a conflict brings another Sync.
+		if err := c.Patch(ctx, target.object, patch); !apierrors.IsConflict(err) {
+			errs = append(errs, err)
+		}
 	}
 	return errors.Join(errs...)
 }

@@ -19,6 +19,12 @@ import (
 // InitCommand is the argument on which the running program must call Init.
 const InitCommand = "init-node"
 
+const (
+	// signalPowerOff is systemd's SIGRTMIN+4.
+	signalPowerOff  = syscall.Signal(34 + 4)
+	shutdownTimeout = 20 * time.Second
+)
+
 // Spec is what a node boots with.
 type Spec struct {
 	Disk Disk
@@ -100,6 +106,17 @@ func (n *Node) Outcome() error { return n.outcome }
 
 // PID is that of the node's init, as the host sees it.
 func (n *Node) PID() int { return n.init.Pid }
+
+// Shutdown presses the power button and gives the node some time to obey. Stop is due afterwards.
+func (n *Node) Shutdown() {
+	if n.init.Signal(signalPowerOff) != nil {
+		return
+	}
+	select {
+	case <-n.done:
+	case <-time.After(shutdownTimeout):
+	}
+}
 
 // Freeze halts every process of the node until it is stopped.
 func (n *Node) Freeze() error { return n.cgroup.Freeze() }
