@@ -35,6 +35,8 @@ type Options struct {
 	Registry string
 	// Archs are amd64, arm64 or both. They default to this machine's.
 	Archs []string
+	// Skip names providers to leave out, such as werft-mesh.
+	Skip []string
 	// Progress, if set, gets a line for each step.
 	Progress io.Writer
 }
@@ -45,7 +47,7 @@ func Build(ctx context.Context, opts Options) (*Release, error) {
 	if err := opts.complete(); err != nil {
 		return nil, err
 	}
-	sources, err := readSources(opts.Root)
+	sources, err := opts.selectSources()
 	if err != nil {
 		return nil, err
 	}
@@ -61,18 +63,11 @@ func Build(ctx context.Context, opts Options) (*Release, error) {
 	b := builder{Options: opts, staging: staging}
 	release := &Release{Dir: opts.Dir}
 	for _, s := range sources {
-		if _, err := os.Stat(filepath.Join(opts.Root, s.Config.ConfigFolder)); errors.Is(err, fs.ErrNotExist) {
-			fmt.Fprintf(opts.Progress, "skipping %s: there is no %s\n", s.name, s.Config.ConfigFolder)
-			continue
-		}
 		provider, err := b.provider(ctx, s)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", s.name, err)
 		}
 		release.Providers = append(release.Providers, provider)
-	}
-	if len(release.Providers) == 0 {
-		return nil, fmt.Errorf("no provider in %s has its configFolder", settingsFile)
 	}
 	if err := release.describe(staging); err != nil {
 		return nil, err
@@ -116,6 +111,35 @@ func (o *Options) complete() error {
 	return nil
 }
 
+// selectSources returns the providers that are wanted and have code.
+func (o *Options) selectSources() ([]source, error) {
+	sources, err := readSources(o.Root)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range o.Skip {
+		if !slices.ContainsFunc(sources, func(s source) bool { return s.name == name }) {
+			return nil, fmt.Errorf("cannot skip %q: %s has no such provider", name, settingsFile)
+		}
+	}
+
+	var selected []source
+	for _, s := range sources {
+		if slices.Contains(o.Skip, s.name) {
+			continue
+		}
+		if _, err := os.Stat(filepath.Join(o.Root, s.Config.ConfigFolder)); errors.Is(err, fs.ErrNotExist) {
+			fmt.Fprintf(o.Progress, "skipping %s: there is no %s\n", s.name, s.Config.ConfigFolder)
+			continue
+		}
+		selected = append(selected, s)
+	}
+	if len(selected) == 0 {
+		return nil, fmt.Errorf("nothing to build: every provider in %s is skipped or lacks its configFolder", settingsFile)
+	}
+	return selected, nil
+}
+
 // builder writes providers into a staging folder that is laid out like the release.
 type builder struct {
 	Options
@@ -124,19 +148,21 @@ type builder struct {
 
 func (b builder) provider(ctx context.Context, s source) (Provider, error) {
 	provider := Provider{Name: s.name, Label: s.Label, Type: s.providerType, Version: s.Config.NextVersion}
-	reference := fmt.Sprintf("%s/%s:%s", b.Registry, s.name, provider.Version)
+	manager, agents := b.imageSpecs(s)
 
 	var err error
-	if provider.Components, err = b.repository(ctx, s, reference); err != nil {
+	if provider.Components, err = b.repository(ctx, s, manager, agents); err != nil {
 		return Provider{}, err
 	}
-	for _, arch := range b.Archs {
-		fmt.Fprintf(b.Progress, "building %s for %s\n", reference, arch)
-		image, err := b.managerImage(ctx, s, reference, arch)
-		if err != nil {
-			return Provider{}, err
+	for _, spec := range append([]imageSpec{manager}, agents...) {
+		for _, arch := range b.Archs {
+			fmt.Fprintf(b.Progress, "building %s for %s\n", spec.reference, arch)
+			image, err := b.image(ctx, spec, arch)
+			if err != nil {
+				return Provider{}, err
+			}
+			provider.Images = append(provider.Images, image)
 		}
-		provider.Images = append(provider.Images, image)
 	}
 	return provider, nil
 }

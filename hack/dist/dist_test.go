@@ -155,6 +155,30 @@ func TestRaisingOneVersionLeavesTheOthers(t *testing.T) {
 	assert.FileExists(t, filepath.Join(after.Dir, "repository/infrastructure-ahead/v1.0.3/metadata.yaml"))
 }
 
+func TestAnAgentGetsItsOwnImage(t *testing.T) {
+	root := newCheckout(t)
+	edit(t, root, settingsFile, `"mainFolder": "ahead",`, `"mainFolder": "ahead", "agents": [{"name": "agent", "mainFolder": "behind", "tools": ["kustomize"]}],`)
+	_, err := Build(t.Context(), Options{Root: root})
+	require.ErrorContains(t, err, `never name the image "agent:latest"`)
+
+	edit(t, root, "ahead/config/manager.yaml", "image:", `args: ["--agent-image=agent:latest", "--other=other-agent:latest"], image:`)
+	release := build(t, Options{Root: root, Skip: []string{"behind"}})
+
+	require.Len(t, release.Providers, 1)
+	provider := release.Providers[0]
+	components, err := os.ReadFile(filepath.Join(release.Dir, provider.Components))
+	require.NoError(t, err)
+	assert.Contains(t, string(components), "--agent-image=werft.invalid/ahead-agent:v1.0.2\n")
+	assert.Contains(t, string(components), "--other=other-agent:latest\n")
+
+	require.Len(t, provider.Images, 2)
+	assert.Equal(t, "werft.invalid/ahead-agent:v1.0.2", provider.Images[1].Reference)
+	image, err := ociimage.ReadArchive(filepath.Join(release.Dir, provider.Images[1].Archive))
+	require.NoError(t, err)
+	assert.NotEmpty(t, fileOf(t, image, "agent"))
+	assert.NotEmpty(t, fileOf(t, image, "kustomize"))
+}
+
 func TestFailedBuildKeepsTheLastRelease(t *testing.T) {
 	root := newCheckout(t)
 	dir := build(t, Options{Root: root}).Dir
@@ -196,6 +220,11 @@ func TestRefusesBadOptions(t *testing.T) {
 	}
 	_, err := Build(t.Context(), Options{Root: t.TempDir(), Archs: []string{"x86_64"}})
 	assert.EqualError(t, err, `architecture "x86_64" is not one of amd64, arm64`)
+
+	_, err = Build(t.Context(), Options{Root: newCheckout(t), Skip: []string{"ahaed"}})
+	assert.ErrorContains(t, err, `cannot skip "ahaed"`)
+	_, err = Build(t.Context(), Options{Root: newCheckout(t), Skip: []string{"ahead", "behind"}})
+	assert.ErrorContains(t, err, "nothing to build")
 }
 
 func TestOurSettingsListAllThreeProviders(t *testing.T) {

@@ -21,33 +21,68 @@ const (
 	nonRootUser = "65532:65532"
 )
 
-func (b builder) managerImage(ctx context.Context, s source, reference, arch string) (Image, error) {
-	version := s.Config.NextVersion
+// imageSpec is one image of a provider, for any architecture.
+type imageSpec struct {
+	name, version, reference string
+	program, mainFolder      string
+	tools                    []toolchain.Tool
+}
+
+func (b builder) imageSpecs(s source) (manager imageSpec, agents []imageSpec) {
+	spec := func(name, program, mainFolder string, tools []toolchain.Tool) imageSpec {
+		version := s.Config.NextVersion
+		return imageSpec{
+			name: name, version: version, reference: fmt.Sprintf("%s/%s:%s", b.Registry, name, version),
+			program: program, mainFolder: mainFolder, tools: tools,
+		}
+	}
+	for _, agent := range s.Config.Agents {
+		agents = append(agents, spec(s.name+"-"+agent.Name, agent.Name, agent.MainFolder, agent.Tools))
+	}
+	return spec(s.name, "manager", s.Config.MainFolder, nil), agents
+}
+
+func (b builder) imageFiles(ctx context.Context, spec imageSpec, arch string) ([]ociimage.File, error) {
 	build := toolchain.Build{
-		Dir:     filepath.Join(b.Root, s.Config.MainFolder),
+		Dir:     filepath.Join(b.Root, spec.mainFolder),
 		Package: ".",
 		// The binary outlives the build, so that go need not link it again when nothing has changed.
-		Output: filepath.Join(b.Dir, binDir, s.name+"-linux-"+arch),
+		Output: filepath.Join(b.Dir, binDir, spec.name+"-linux-"+arch),
 		OS:     "linux",
 		Arch:   arch,
-		Stamps: []string{versionVariable + "=" + version},
+		Stamps: []string{versionVariable + "=" + spec.version},
 	}
 	if err := build.Run(ctx); err != nil {
+		return nil, err
+	}
+	files := []ociimage.File{
+		ociimage.FromDisk("/"+spec.program, build.Output),
+		ociimage.FromBytes("/etc/ssl/certs/ca-certificates.crt", renderCARoots(), 0o644),
+		ociimage.Dir("/tmp", 0o1777),
+	}
+	for _, tool := range spec.tools {
+		program, err := toolchain.PathFor(ctx, tool, "linux", arch)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, ociimage.FromDisk("/"+string(tool), program))
+	}
+	return files, nil
+}
+
+func (b builder) image(ctx context.Context, spec imageSpec, arch string) (Image, error) {
+	files, err := b.imageFiles(ctx, spec, arch)
+	if err != nil {
 		return Image{}, err
 	}
-
 	image, err := ociimage.Build(ociimage.Spec{
-		Arch: arch,
-		Files: []ociimage.File{
-			ociimage.FromDisk("/manager", build.Output),
-			ociimage.FromBytes("/etc/ssl/certs/ca-certificates.crt", renderCARoots(), 0o644),
-			ociimage.Dir("/tmp", 0o1777),
-		},
-		Entrypoint: []string{"/manager"},
+		Arch:       arch,
+		Files:      files,
+		Entrypoint: []string{"/" + spec.program},
 		User:       nonRootUser,
 		Labels: map[string]string{
-			"org.opencontainers.image.title":    s.name,
-			"org.opencontainers.image.version":  version,
+			"org.opencontainers.image.title":    spec.name,
+			"org.opencontainers.image.version":  spec.version,
 			"org.opencontainers.image.source":   "https://" + toolchain.Module,
 			"org.opencontainers.image.licenses": "Apache-2.0",
 		},
@@ -60,14 +95,14 @@ func (b builder) managerImage(ctx context.Context, s source, reference, arch str
 		return Image{}, err
 	}
 
-	archive := path.Join(imagesDir, fmt.Sprintf("%s-%s-%s.tar", s.name, version, arch))
+	archive := path.Join(imagesDir, fmt.Sprintf("%s-%s-%s.tar", spec.name, spec.version, arch))
 	if err := os.MkdirAll(filepath.Join(b.staging, imagesDir), 0o755); err != nil {
 		return Image{}, err
 	}
-	if err := ociimage.WriteArchive(filepath.Join(b.staging, archive), reference, image); err != nil {
+	if err := ociimage.WriteArchive(filepath.Join(b.staging, archive), spec.reference, image); err != nil {
 		return Image{}, err
 	}
-	return Image{Reference: reference, Arch: arch, Archive: archive, Digest: digest.String()}, nil
+	return Image{Reference: spec.reference, Arch: arch, Archive: archive, Digest: digest.String()}, nil
 }
 
 // renderCARoots returns Mozilla's roots as go.mod pins them. The builder's own would make

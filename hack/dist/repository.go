@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -24,7 +25,7 @@ const placeholderImage = "controller"
 var templatePatterns = []string{"cluster-template*.yaml", "clusterclass-*.yaml"}
 
 // repository writes a provider's folder of the clusterctl repository, and returns the path of its components.
-func (b builder) repository(ctx context.Context, s source, image string) (string, error) {
+func (b builder) repository(ctx context.Context, s source, manager imageSpec, agents []imageSpec) (string, error) {
 	files := map[string][]byte{}
 	var err error
 	if s.Config.TemplatesFolder != "" {
@@ -35,8 +36,11 @@ func (b builder) repository(ctx context.Context, s source, image string) (string
 	if files[metadataFile], err = yaml.Marshal(s.metadata); err != nil {
 		return "", err
 	}
-	files[s.Config.ComponentsFile], err = RenderComponents(ctx, filepath.Join(b.Root, s.Config.ConfigFolder), placeholderImage, image)
+	components, err := RenderComponents(ctx, filepath.Join(b.Root, s.Config.ConfigFolder), placeholderImage, manager.reference)
 	if err != nil {
+		return "", err
+	}
+	if files[s.Config.ComponentsFile], err = nameAgents(components, agents); err != nil {
 		return "", err
 	}
 
@@ -47,6 +51,20 @@ func (b builder) repository(ctx context.Context, s source, image string) (string
 		}
 	}
 	return path.Join(folder, s.Config.ComponentsFile), nil
+}
+
+// nameAgents replaces each agent's placeholder. It stands in a flag or a variable of the manager,
+// where kustomize does not look for images.
+func nameAgents(components []byte, agents []imageSpec) ([]byte, error) {
+	for _, agent := range agents {
+		placeholder := agent.program + ":latest"
+		alone := regexp.MustCompile(`([^\w./-])` + regexp.QuoteMeta(placeholder) + `\b`)
+		if !alone.Match(components) {
+			return nil, fmt.Errorf("the components never name the image %q", placeholder)
+		}
+		components = alone.ReplaceAll(components, []byte("${1}"+agent.reference))
+	}
+	return components, nil
 }
 
 // readTemplates returns the templates in dir by name. A symbolic link, a flavor's second name, becomes a copy.

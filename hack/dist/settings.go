@@ -10,6 +10,8 @@ import (
 
 	"github.com/blang/semver/v4"
 	"sigs.k8s.io/yaml"
+
+	"github.com/werft-capi/werft/hack/toolchain"
 )
 
 const (
@@ -18,16 +20,27 @@ const (
 )
 
 // providerSettings is the object that upstream's create-local-repository.py reads.
-// That script ignores the keys that are ours: mainFolder, templatesFolder and additionalProviders.
+// That script ignores the keys that are ours: mainFolder, templatesFolder, agents and additionalProviders.
 type providerSettings struct {
 	Label  string `json:"name"`
 	Config struct {
-		NextVersion     string `json:"nextVersion"`
-		ComponentsFile  string `json:"componentsFile"`
-		ConfigFolder    string `json:"configFolder"`
-		MainFolder      string `json:"mainFolder"`
-		TemplatesFolder string `json:"templatesFolder"`
+		NextVersion     string          `json:"nextVersion"`
+		ComponentsFile  string          `json:"componentsFile"`
+		ConfigFolder    string          `json:"configFolder"`
+		MainFolder      string          `json:"mainFolder"`
+		TemplatesFolder string          `json:"templatesFolder"`
+		Agents          []agentSettings `json:"agents"`
 	} `json:"config"`
+}
+
+// agentSettings describe a further image of a provider, which its manager runs on other clusters' nodes.
+type agentSettings struct {
+	// Name follows the provider's in the image's name. The program is /<name>,
+	// and the components say <name>:latest wherever they mean the image.
+	Name       string `json:"name"`
+	MainFolder string `json:"mainFolder"`
+	// Tools are put beside the program.
+	Tools []toolchain.Tool `json:"tools"`
 }
 
 // source is a provider as the checkout describes it.
@@ -92,6 +105,9 @@ func newSource(settings providerSettings, all metadata) (source, error) {
 	config := settings.Config
 	if config.ComponentsFile == "" || config.ConfigFolder == "" || config.MainFolder == "" {
 		return source{}, errors.New("componentsFile, configFolder and mainFolder must all be set")
+	}
+	if slices.ContainsFunc(config.Agents, func(a agentSettings) bool { return a.Name == "" || a.MainFolder == "" }) {
+		return source{}, errors.New("each of agents needs a name and a mainFolder")
 	}
 	number, prefixed := strings.CutPrefix(config.NextVersion, "v")
 	version, err := semver.Parse(number)

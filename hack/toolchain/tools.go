@@ -87,11 +87,16 @@ func Version(tool Tool) (string, error) {
 
 // Path returns the absolute path of a tool for this machine, building it first if need be.
 func Path(ctx context.Context, tool Tool) (string, error) {
+	return PathFor(ctx, tool, runtime.GOOS, runtime.GOARCH)
+}
+
+// PathFor is Path for any platform, as for a tool that goes into an image.
+func PathFor(ctx context.Context, tool Tool, goos, goarch string) (string, error) {
 	pinned, err := pin(tool)
 	if err != nil {
 		return "", err
 	}
-	dir, err := pinned.install(ctx)
+	dir, err := pinned.install(ctx, goos, goarch)
 	if err != nil {
 		return "", err
 	}
@@ -128,8 +133,8 @@ func pin(tool Tool) (pinnedTool, error) {
 }
 
 // install returns the folder that holds the tool.
-func (p pinnedTool) install(ctx context.Context) (string, error) {
-	if p.conda != "" {
+func (p pinnedTool) install(ctx context.Context, goos, goarch string) (string, error) {
+	if p.conda != "" && goos == runtime.GOOS && goarch == runtime.GOARCH {
 		mamba, err := findMicromamba()
 		if err != nil {
 			return "", err
@@ -139,7 +144,7 @@ func (p pinnedTool) install(ctx context.Context) (string, error) {
 		}
 	}
 
-	build := Build{Dir: p.dir, Package: p.main, OS: runtime.GOOS, Arch: runtime.GOARCH}
+	build := Build{Dir: p.dir, Package: p.main, OS: goos, Arch: goarch}
 	if p.stamps != nil {
 		build.Stamps = p.stamps(p.version)
 	}
