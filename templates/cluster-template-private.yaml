@@ -115,7 +115,7 @@ spec:
         directory: /etc/werft/patches
     # Without "|| exit", cloud-init would go on to kubeadm after a failure.
     preKubeadmCommands:
-      - systemctl enable --now werft-default-route.service || exit
+      - systemctl enable --now werft-default-route.service werft-default-route.timer || exit
       - systemctl try-restart systemd-resolved.service || true
       - /etc/werft/node-address.sh || exit
       - /etc/werft/install.sh || exit
@@ -151,11 +151,18 @@ spec:
 
           [Service]
           Type=oneshot
-          RemainAfterExit=true
           ExecStart=/etc/werft/default-route.sh
 
           [Install]
           WantedBy=multi-user.target
+      # The route goes whenever the interface is configured anew, as after an update of the system.
+      - path: /etc/systemd/system/werft-default-route.timer
+        content: |
+          [Timer]
+          OnUnitInactiveSec=1min
+
+          [Install]
+          WantedBy=timers.target
       - path: /etc/werft/default-route.sh
         permissions: "0755"
         content: |
@@ -499,7 +506,7 @@ spec:
           directory: /etc/werft/patches
       # Without "|| exit", cloud-init would go on to kubeadm after a failure.
       preKubeadmCommands:
-        - systemctl enable --now werft-default-route.service || exit
+        - systemctl enable --now werft-default-route.service werft-default-route.timer || exit
         - systemctl try-restart systemd-resolved.service || true
         - /etc/werft/node-address.sh || exit
         - /etc/werft/install.sh || exit
@@ -535,11 +542,18 @@ spec:
 
             [Service]
             Type=oneshot
-            RemainAfterExit=true
             ExecStart=/etc/werft/default-route.sh
 
             [Install]
             WantedBy=multi-user.target
+        # The route goes whenever the interface is configured anew, as after an update of the system.
+        - path: /etc/systemd/system/werft-default-route.timer
+          content: |
+            [Timer]
+            OnUnitInactiveSec=1min
+
+            [Install]
+            WantedBy=timers.target
         - path: /etc/werft/default-route.sh
           permissions: "0755"
           content: |

@@ -55,7 +55,7 @@ CNI_PLUGINS_VERSION='[[ var "CNI_PLUGINS_VERSION" ]]'
 # Without "|| exit", cloud-init would go on to kubeadm after a failure.
 preKubeadmCommands:
   [[- if .Private ]]
-  - systemctl enable --now werft-default-route.service || exit
+  - systemctl enable --now werft-default-route.service werft-default-route.timer || exit
   - systemctl try-restart systemd-resolved.service || true
   [[- end ]]
   [[- if .OwnCNI ]]
@@ -111,11 +111,18 @@ files:
 
     [Service]
     Type=oneshot
-    RemainAfterExit=true
     ExecStart=/etc/werft/default-route.sh
 
     [Install]
     WantedBy=multi-user.target
+# The route goes whenever the interface is configured anew, as after an update of the system.
+- path: /etc/systemd/system/werft-default-route.timer
+  content: |
+    [Timer]
+    OnUnitInactiveSec=1min
+
+    [Install]
+    WantedBy=timers.target
 [[ include "script" "default-route.sh" ]]
 [[- end ]]
 

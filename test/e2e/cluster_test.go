@@ -40,7 +40,9 @@ type cluster struct {
 
 	// objects is the manifest. Change it with edit before apply.
 	objects []unstructured.Unstructured
-	access  *lab.Workload
+	// natAddress is what the internet sees of nodes that have no public address.
+	natAddress string
+	access     *lab.Workload
 }
 
 // generateCluster renders a manifest with clusterctl. When the test ends, a failure is diagnosed and then whatever

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -81,7 +82,7 @@ func (c *cluster) checkPodNetwork(t *testing.T, from, to clusterv1.Machine) {
 			{"MTU", "cat /sys/class/net/eth0/mtu", "1450"},
 			{"bytes from a pod on another node", "wget -qO- " + peer + "/large | wc -c", "1000000"},
 			{"bytes from a Service found by DNS", "wget -qO- http://probe.default.svc.cluster.local/large | wc -c", "1000000"},
-			{"address seen by the internet", "wget -qO- " + lab.WhoAmIURL, address(from, clusterv1.MachineExternalIP)},
+			{"address seen by the internet", "wget -qO- " + lab.WhoAmIURL, cmp.Or(c.natAddress, address(from, clusterv1.MachineExternalIP))},
 		} {
 			got, err := c.kubectl(ctx, "exec", source.Name, "--", "timeout", "10", "sh", "-c", check.command)
 			if err != nil {
