@@ -96,7 +96,7 @@ func Start(ctx context.Context, opts Options) (_ *Lab, err error) {
 		}
 	}
 	l.step("Building the providers")
-	release, err := dist.Build(ctx, dist.Options{})
+	release, err := dist.Build(ctx, dist.Options{Skip: []string{"werft-mesh"}})
 	if err != nil {
 		return nil, err
 	}

@@ -96,15 +96,17 @@ func offerProviders(ctx context.Context, release *dist.Release) ([]provider, err
 		providers = append(providers, p)
 	}
 	for _, p := range release.Providers {
-		image := p.Images[0]
-		if _, err := control.AddImage.Do(ctx, control.Image{Reference: image.Reference, Archive: filepath.Join(release.Dir, image.Archive)}); err != nil {
-			return nil, err
-		}
-		components, err := os.ReadFile(filepath.Join(release.Dir, p.Components))
+		content, err := os.ReadFile(filepath.Join(release.Dir, p.Components))
 		if err != nil {
 			return nil, err
 		}
-		build := fmt.Sprintf("%.8x", sha256.Sum256(append(components, image.Digest...)))
+		for _, image := range p.Images {
+			if _, err := control.AddImage.Do(ctx, control.Image{Reference: image.Reference, Archive: filepath.Join(release.Dir, image.Archive)}); err != nil {
+				return nil, err
+			}
+			content = append(content, image.Digest...)
+		}
+		build := fmt.Sprintf("%.8x", sha256.Sum256(content))
 		providers = append(providers, provider{name: p.Name, kind: clusterctlv1.ProviderType(p.Type), version: p.Version, build: build})
 	}
 	return providers, nil
