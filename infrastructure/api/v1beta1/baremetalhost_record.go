@@ -104,7 +104,7 @@ type HostClaim struct {
 	// +optional
 	Hostname string `json:"hostname,omitempty"`
 
-	// credentials says where the cluster keeps them, for work that outlasts the cluster.
+	// credentials says where they are kept, for work that outlasts the machine or its cluster.
 	// +optional
 	Credentials *HostCredentials `json:"credentials,omitempty"`
 
@@ -124,6 +124,10 @@ type HostClaim struct {
 	// +optional
 	// +listType=atomic
 	Disks []string `json:"disks,omitempty"`
+
+	// wipeRequest is the value of the wipe-disk annotation that the install serves.
+	// +optional
+	WipeRequest string `json:"wipeRequest,omitempty"`
 
 	// system identifies the installed system. Once it is set, nothing is installed until a release.
 	// +optional
@@ -146,6 +150,10 @@ type HostCredentials struct {
 	// rescue names the Secret with the rescue system's key pair.
 	// +optional
 	Rescue SSHSecretRef `json:"rescue,omitempty,omitzero"`
+
+	// system says how to log in to the installed system.
+	// +optional
+	System SSHSpec `json:"system,omitempty,omitzero"`
 }
 
 // HostIdentity tells one running system from any other.

@@ -141,8 +141,8 @@ type HetznerBareMetalMachine struct {
 	// spec is the desired state.
 	// +kubebuilder:validation:XValidation:rule="oldSelf.?providerID.orValue('') == '' || self.?providerID.orValue('') in ['', oldSelf.providerID]",fieldPath=".providerID",message="is immutable once set: delete the Machine to get another host"
 	// +kubebuilder:validation:XValidation:rule="self.installImage == oldSelf.installImage",fieldPath=".installImage",message="is immutable: roll out a new HetznerBareMetalMachineTemplate instead"
-	// +kubebuilder:validation:XValidation:rule="self.?sshSpec == oldSelf.?sshSpec",fieldPath=".sshSpec",message="is immutable: change the Secret's content to rotate the key, or roll out a new HetznerBareMetalMachineTemplate"
-	// +kubebuilder:validation:XValidation:rule="self.?hostSelector.matchLabels.orValue({}) == oldSelf.?hostSelector.matchLabels.orValue({}) && self.?hostSelector.matchExpressions.orValue([]) == oldSelf.?hostSelector.matchExpressions.orValue([])",fieldPath=".hostSelector",message="is immutable: roll out a new HetznerBareMetalMachineTemplate instead"
+	// +kubebuilder:validation:XValidation:rule="!has(self.sshSpec) || !has(oldSelf.sshSpec) || self.sshSpec == oldSelf.sshSpec",fieldPath=".sshSpec",message="is immutable: change the Secret's content to rotate the key, or roll out a new HetznerBareMetalMachineTemplate"
+	// +kubebuilder:validation:XValidation:rule="!has(self.hostSelector) || !has(oldSelf.hostSelector) || self.hostSelector == oldSelf.hostSelector",fieldPath=".hostSelector",message="is immutable: roll out a new HetznerBareMetalMachineTemplate instead"
 	Spec HetznerBareMetalMachineSpec `json:"spec"`
 
 	// status is the observed state.

@@ -416,8 +416,8 @@ spec:
                         description: cluster names its Cluster.
                         type: string
                       credentials:
-                        description: credentials says where the cluster keeps them,
-                          for work that outlasts the cluster.
+                        description: credentials says where they are kept, for work
+                          that outlasts the machine or its cluster.
                         properties:
                           rescue:
                             description: rescue names the Secret with the rescue system's
@@ -491,6 +491,65 @@ spec:
                             required:
                             - key
                             - name
+                            type: object
+                          system:
+                            description: system says how to log in to the installed
+                              system.
+                            properties:
+                              noSSHAfterInstallImage:
+                                description: |-
+                                  noSSHAfterInstallImage keeps the provider from logging in. It then does not wait for cloud-init,
+                                  reboots by hardware reset, and cannot clean the host on release.
+                                type: boolean
+                              portAfterCloudInit:
+                                description: portAfterCloudInit is a second port,
+                                  which is tried when portAfterInstallImage does not
+                                  answer.
+                                maximum: 65535
+                                minimum: 0
+                                type: integer
+                              portAfterInstallImage:
+                                default: 22
+                                description: portAfterInstallImage is the port of
+                                  the installed system's SSH server.
+                                maximum: 65535
+                                minimum: 0
+                                type: integer
+                              secretRef:
+                                description: secretRef names the key pair. When the
+                                  Secret changes, the new key replaces the old one
+                                  on the host.
+                                properties:
+                                  key:
+                                    description: key says where in the Secret each
+                                      value is.
+                                    properties:
+                                      name:
+                                        description: name is the entry that holds
+                                          the key pair's name.
+                                        type: string
+                                      privateKey:
+                                        description: privateKey is the entry that
+                                          holds the private key.
+                                        type: string
+                                      publicKey:
+                                        description: publicKey is the entry that holds
+                                          the public key.
+                                        type: string
+                                    required:
+                                    - name
+                                    - privateKey
+                                    - publicKey
+                                    type: object
+                                  name:
+                                    description: name is the Secret's name.
+                                    type: string
+                                required:
+                                - key
+                                - name
+                                type: object
+                            required:
+                            - secretRef
                             type: object
                         required:
                         - robot
@@ -594,6 +653,10 @@ spec:
                             type: array
                             x-kubernetes-list-type: atomic
                         type: object
+                      wipeRequest:
+                        description: wipeRequest is the value of the wipe-disk annotation
+                          that the install serves.
+                        type: string
                     required:
                     - id
                     - machine

@@ -394,12 +394,13 @@ spec:
             - fieldPath: .sshSpec
               message: 'is immutable: change the Secret''s content to rotate the key,
                 or roll out a new HetznerBareMetalMachineTemplate'
-              rule: self.?sshSpec == oldSelf.?sshSpec
+              rule: '!has(self.sshSpec) || !has(oldSelf.sshSpec) || self.sshSpec ==
+                oldSelf.sshSpec'
             - fieldPath: .hostSelector
               message: 'is immutable: roll out a new HetznerBareMetalMachineTemplate
                 instead'
-              rule: self.?hostSelector.matchLabels.orValue({}) == oldSelf.?hostSelector.matchLabels.orValue({})
-                && self.?hostSelector.matchExpressions.orValue([]) == oldSelf.?hostSelector.matchExpressions.orValue([])
+              rule: '!has(self.hostSelector) || !has(oldSelf.hostSelector) || self.hostSelector
+                == oldSelf.hostSelector'
           status:
             description: status is the observed state.
             properties:
