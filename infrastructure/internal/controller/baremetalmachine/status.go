@@ -1,0 +1,52 @@
+package baremetalmachine
+
+import (
+	"net/netip"
+	"slices"
+
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+)
+
+// describe copies what is known of the host into the machine's status.
+func describe(machine *infrav1.HetznerBareMetalMachine, host *infrav1.HetznerBareMetalHost, record infrav1.HostRecord) {
+	machine.Status.Host, machine.Status.Phase = host.Name, record.State
+	// An address makes a control plane a load balancer target, so it waits for a system to be there.
+	if claim := record.Claim; claim != nil && claim.System != nil && claim.Hostname != "" && record.Server.IPv4 != "" {
+		machine.Status.Server = record.Server
+		machine.Status.Addresses = addresses(host.Spec.Addresses, record)
+	}
+}
+
+// addresses lists the private addresses, then the public ones, then the hostname.
+func addresses(declared []string, record infrav1.HostRecord) []clusterv1.MachineAddress {
+	var internal, external []clusterv1.MachineAddress
+	var seen []netip.Addr
+	for i, text := range append([]string{record.Server.IPv4, record.Server.IPv6}, declared...) {
+		address, err := netip.ParseAddr(text)
+		if err != nil || slices.Contains(seen, address) {
+			continue
+		}
+		seen = append(seen, address)
+		if isDeclared := i >= 2; isDeclared && address.IsPrivate() {
+			internal = append(internal, clusterv1.MachineAddress{Type: clusterv1.MachineInternalIP, Address: address.String()})
+		} else {
+			external = append(external, clusterv1.MachineAddress{Type: clusterv1.MachineExternalIP, Address: address.String()})
+		}
+	}
+	return append(append(internal, external...), clusterv1.MachineAddress{Type: clusterv1.MachineHostName, Address: record.Claim.Hostname})
+}
+
+// readiness passes on what the host says of itself. Without a status, as after a move, its record speaks.
+func readiness(host *infrav1.HetznerBareMetalHost, record infrav1.HostRecord) error {
+	if ready := conditions.Get(host, clusterv1.ReadyCondition); conditions.IsFalse(host, clusterv1.ReadyCondition) {
+		return hold.New(ready.Reason, "host %s: %s", host.Name, ready.Message)
+	}
+	if record.State == infrav1.HostProvisioned {
+		return nil
+	}
+	return hold.New(string(infrav1.HostPreparing), "host %s is claimed", host.Name)
+}

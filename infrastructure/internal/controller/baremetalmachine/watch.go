@@ -1,0 +1,44 @@
+package baremetalmachine
+
+import (
+	"context"
+
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+)
+
+// SetupWithManager starts the controller. It needs pass.ClusterIndex for its kind.
+func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, concurrency int) error {
+	list := &infrav1.HetznerBareMetalMachineList{}
+	clusterChanged := pass.Changed(func(cluster *clusterv1.Cluster) [2]*bool {
+		return [2]*bool{cluster.Spec.Paused, cluster.Status.Initialization.InfrastructureProvisioned}
+	})
+	specChanged := builder.WithPredicates(predicate.GenerationChangedPredicate{})
+	ofMachine := util.MachineToInfrastructureMapFunc(infrav1.GroupVersion.WithKind("HetznerBareMetalMachine"))
+	return r.Controller(mgr, &infrav1.HetznerBareMetalMachine{}, list).
+		WithOptions(controller.Options{MaxConcurrentReconciles: concurrency}).
+		Watches(&clusterv1.Machine{}, handler.EnqueueRequestsFromMapFunc(ofMachine), specChanged).
+		Watches(&clusterv1.Cluster{}, r.OfSameCluster(list), builder.WithPredicates(clusterChanged)).
+		Watches(&infrav1.HetznerCluster{}, r.OfSameCluster(list), specChanged).
+		Watches(&infrav1.HetznerBareMetalHost{}, handler.EnqueueRequestsFromMapFunc(r.concernedBy)).
+		Complete(r)
+}
+
+// concernedBy wakes a host's machine or, if it has none, all that might want it. It is called
+// with both the old and the new host, so a machine hears of its release.
+func (r *Reconciler) concernedBy(ctx context.Context, obj client.Object) []ctrl.Request {
+	host, _ := obj.(*infrav1.HetznerBareMetalHost)
+	if name := host.Consumer(); name != "" {
+		return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: host.Namespace, Name: name}}}
+	}
+	return r.Requests(ctx, &infrav1.HetznerBareMetalMachineList{}, client.InNamespace(host.Namespace))
+}

@@ -1,0 +1,129 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/disks"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/installimage"
+	"github.com/werft-capi/werft/infrastructure/internal/rescue"
+)
+
+// install asks the host how far the install is, since only the host knows whether a start got through.
+func (v *visit) install(ctx context.Context) (outcome, error) {
+	return v.inRescue(ctx, infrav1.HostRescuing, func(session login) (outcome, error) {
+		job, err := session.Status(ctx, rescue.InstallJob)
+		if err != nil {
+			return troubled("installing", err)
+		}
+		claim := v.record.Claim
+		if job.Writing && claim.WipeRequest != "" {
+			v.consumeAnnotation(infrav1.WipeDiskAnnotation, claim.WipeRequest)
+			claim.WipeRequest = ""
+		}
+		switch job.State {
+		case rescue.NotStarted:
+			return v.startInstall(ctx, session)
+		case rescue.Running:
+			message, err := v.redact(ctx, job.Message)
+			return outcome{progress: cmp.Or(rescue.Cause(message), job.Stage, "installing")}, err
+		case rescue.Succeeded:
+			claim.System = &infrav1.HostIdentity{HostKeys: job.HostKeys}
+			return enter(infrav1.HostBooting)
+		default:
+			log, err := v.redact(ctx, job.Log)
+			if err != nil {
+				return outcome{}, err
+			}
+			return jobFailure(infrav1.InstallFailedReason, log), nil
+		}
+	})
+}
+
+// startInstall is the only way to an install, by installimage or by a command. It looks at the disks
+// afresh, and goes on only if they are the ones on record.
+func (v *visit) startInstall(ctx context.Context, session login) (outcome, error) {
+	const checking = "checking the disks"
+	inventory, targets, err := v.selectDisks(ctx, session)
+	if err != nil {
+		return troubled(checking, err)
+	}
+	claim, request := v.record.Claim, v.host.Annotations[infrav1.WipeDiskAnnotation]
+	erased, err := disks.ToErase(inventory.Disks, request)
+	if err != nil {
+		return outcome{}, hold.New(infrav1.InvalidConfigurationReason, "annotation %s: %v", infrav1.WipeDiskAnnotation, err)
+	}
+	if !slices.Equal(claim.Disks, disks.IDs(targets)) || claim.WipeRequest != request {
+		claim.Disks, claim.WipeRequest = disks.IDs(targets), request
+		return working(checking)
+	}
+
+	kept := disks.Without(inventory.Disks, slices.Concat(targets, erased))
+	checkHealth := !v.machine.Spec.SkipCheckDisk && !v.hasAnnotation(infrav1.IgnoreCheckDiskAnnotation)
+	findings, err := session.Examine(ctx, session.BootID, targets, kept, checkHealth)
+	if err != nil {
+		return troubled(checking, err)
+	}
+	if objection := object(findings, inventory.Disks); objection.failure != nil {
+		objection.permanent = true
+		return objection, nil
+	}
+
+	job, err := v.installJob(ctx, rescue.Permit{BootID: session.BootID, Inventory: inventory, Targets: targets, Erased: erased})
+	if err != nil {
+		return outcome{}, err
+	}
+	return v.start(ctx, session, job, "installing")
+}
+
+// object returns a failure if the findings forbid the install.
+func object(findings rescue.Findings, all []infrav1.Disk) outcome {
+	named := func(names []string) []infrav1.Disk {
+		return slices.DeleteFunc(slices.Clone(all), func(disk infrav1.Disk) bool { return !slices.Contains(names, disk.Name) })
+	}
+	if len(findings.Failing) > 0 {
+		return failure(infrav1.DiskUnhealthyReason, "SMART reports bad health for %s. Have Hetzner replace it, or annotate the host with %s",
+			disks.Describe(named(findings.Failing)), infrav1.IgnoreCheckDiskAnnotation)
+	}
+	if len(findings.Systems) == 0 {
+		return outcome{}
+	}
+	others := named(slices.Collect(maps.Keys(findings.Systems)))
+	return failure(infrav1.OtherSystemFoundReason,
+		"%s is not among the root device hints and holds %s, which might boot instead or be broken. Nothing was written. To erase it, annotate the host with %s=%q",
+		disks.Describe(others[:1]), findings.Systems[others[0].Name], infrav1.WipeDiskAnnotation, strings.Join(disks.IDs(others), " "))
+}
+
+func (v *visit) installJob(ctx context.Context, permit rescue.Permit) (rescue.Job, error) {
+	in, err := v.gather(ctx)
+	if err != nil {
+		return rescue.Job{}, err
+	}
+	if !v.sshOff() {
+		if err := v.keepKey(ctx, in.key); err != nil {
+			return rescue.Job{}, err
+		}
+	}
+	spec := v.machine.Spec.InstallImage
+	if spec.ImageURLCommand != "" {
+		command := rescue.ImageCommand{Program: in.command, URL: spec.Image.URL, RegistryToken: v.RegistryToken, ByWWN: spec.DeviceStringType == "wwn"}
+		if command.ByWWN && slices.ContainsFunc(permit.Targets, func(disk infrav1.Disk) bool { return disk.WWN == "" }) {
+			return rescue.Job{}, hold.New(infrav1.InvalidConfigurationReason, "deviceStringType is wwn, and a disk has none: %s", disks.Describe(permit.Targets))
+		}
+		return rescue.InstallByCommand(permit, command, in.system), nil
+	}
+	image, err := installimage.Resolve(ctx, spec.Image, v.RegistryToken)
+	if err != nil {
+		return rescue.Job{}, hold.New(infrav1.ImageUnavailableReason, "%v", err).Retry(v.slowPoll())
+	}
+	config, err := installimage.Render(spec, installimage.Host{Hostname: in.system.Hostname, Disks: permit.Targets, UEFI: permit.Inventory.UEFI}, image.Path)
+	if err != nil {
+		return rescue.Job{}, hold.New(infrav1.InvalidConfigurationReason, "the machine's spec.installImage.%v", err)
+	}
+	return rescue.InstallImage(permit, config, image, in.system), nil
+}

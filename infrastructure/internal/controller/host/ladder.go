@@ -1,0 +1,76 @@
+package host
+
+import (
+	"context"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+)
+
+// ladder is a reboot that escalates from SSH to a software reset to a hardware reset.
+type ladder struct {
+	// goal says what the reboot is for, as in "booting the rescue system".
+	goal string
+	// dial reaches the system that is to be rebooted by SSH.
+	dial func(context.Context) (login, error)
+	// before runs ahead of each rung, and may be nil.
+	before func(context.Context) error
+}
+
+var nextMethod = map[infrav1.RebootMethod]infrav1.RebootMethod{
+	infrav1.RebootBySSH:      infrav1.RebootBySoftware,
+	infrav1.RebootBySoftware: infrav1.RebootByHardware,
+}
+
+// climb sends the reboot on record, waits for it, or moves to the next rung. The caller has looked for
+// the goal, and seen says what it found instead.
+func (v *visit) climb(ctx context.Context, l ladder, seen string) (outcome, error) {
+	reboot := v.record.Claim.Reboot
+	if reboot.SentAt != nil {
+		if v.elapsed(reboot.SentAt, v.RebootTimeout) {
+			return v.escalate(l, seen)
+		}
+		return working("%s by %s: %s", l.goal, reboot.Method, seen)
+	}
+	if l.before != nil {
+		if err := l.before(ctx); err != nil {
+			return outcome{}, err
+		}
+	}
+	sent, err := v.send(ctx, l)
+	if err != nil {
+		return outcome{}, err
+	}
+	if !sent {
+		return v.escalate(l, string(reboot.Method)+" is not available")
+	}
+	reboot.SentAt = v.now()
+	rebootSent.Emit(v.Recorder, v.host, "Sent a reboot by %s for %s", reboot.Method, l.goal)
+	return outcome{started: true, progress: l.goal + " by " + string(reboot.Method)}, nil
+}
+
+func (v *visit) send(ctx context.Context, l ladder) (bool, error) {
+	reboot := v.record.Claim.Reboot
+	if reboot.Method == infrav1.RebootBySSH {
+		session, err := l.dial(ctx)
+		if err == nil {
+			defer session.Close()
+			err = session.Reboot(ctx, reboot.FromBootID)
+		}
+		return err == nil, ctx.Err()
+	}
+	api, err := v.robotClient(ctx)
+	if err != nil {
+		return false, err
+	}
+	return api.Reset(ctx, v.host.Spec.ServerID, reboot.Method == infrav1.RebootByHardware)
+}
+
+func (v *visit) escalate(l ladder, seen string) (outcome, error) {
+	reboot := v.record.Claim.Reboot
+	next, left := nextMethod[reboot.Method]
+	if !left {
+		return failure(infrav1.RebootFailedReason, "%s failed, even by hardware reset: %s. Look at the server's console in Robot", l.goal, seen), nil
+	}
+	reboot.Method, reboot.SentAt = next, nil
+	return outcome{started: true, progress: l.goal + " by " + string(next)}, nil
+}

@@ -1,0 +1,207 @@
+package host
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/disks"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/rescue"
+	"github.com/werft-capi/werft/infrastructure/internal/robot"
+)
+
+// prepare makes sure of all that the install will need, before the server is disturbed.
+func (v *visit) prepare(ctx context.Context) (outcome, error) {
+	if err := v.checkRivals(ctx); err != nil {
+		return outcome{}, err
+	}
+	if err := v.completeClaim(); err != nil {
+		return outcome{}, err
+	}
+	if _, err := v.rescueKey(ctx); err != nil {
+		return outcome{}, err
+	}
+	if _, err := v.gather(ctx); err != nil {
+		return outcome{}, err
+	}
+	api, server, err := v.readServer(ctx)
+	if err != nil {
+		return outcome{}, err
+	}
+	// Hetzner's cloud controller manager deletes a Node whose name is not its server's, by a list that
+	// it caches for minutes. So the name is set now.
+	if hostname := v.record.Claim.Hostname; server.Name != hostname {
+		if err := api.Rename(ctx, v.host.Spec.ServerID, hostname); err != nil {
+			return outcome{}, err
+		}
+	}
+	return enter(infrav1.HostRescuing)
+}
+
+func (v *visit) readServer(ctx context.Context) (*robot.Client, robot.Server, error) {
+	api, err := v.robotClient(ctx)
+	if err != nil {
+		return nil, robot.Server{}, err
+	}
+	server, err := api.Server(ctx, v.host.Spec.ServerID)
+	switch {
+	case err != nil:
+	case !server.Ready:
+		err = hold.New(infrav1.WaitingForHetznerReason, "Hetzner is still setting server %d up", v.host.Spec.ServerID).Retry(5 * v.slowPoll())
+	case server.IPv4 == "":
+		err = hold.New(infrav1.InvalidConfigurationReason, "server %d has no IPv4 address: order one in Robot", v.host.Spec.ServerID).Retry(10 * v.slowPoll())
+	default:
+		v.record.Server = server.RobotServer
+	}
+	return api, server, err
+}
+
+func (v *visit) rescueToInstall(ctx context.Context) (outcome, error) {
+	return v.bootRescue(ctx, infrav1.HostInspecting)
+}
+
+// bootRescue always reboots, even from a rescue system: only in a boot that it caused does the provider
+// know that nobody else is at work.
+func (v *visit) bootRescue(ctx context.Context, then infrav1.HostState) (outcome, error) {
+	key, err := v.rescueKey(ctx)
+	if err != nil {
+		return outcome{}, err
+	}
+	reboot := v.record.Claim.Reboot
+	if reboot == nil {
+		return v.planRescue(ctx)
+	}
+	l := ladder{goal: "booting the rescue system", dial: v.dialAny, before: func(ctx context.Context) error {
+		api, err := v.robotClient(ctx)
+		if err != nil {
+			return err
+		}
+		return api.ArmRescue(ctx, v.host.Spec.ServerID, key.Name, key.PublicKey())
+	}}
+	if reboot.SentAt == nil {
+		return v.climb(ctx, l, "")
+	}
+	session, err := v.dial(ctx, []int{sshPort}, nil, key)
+	if err != nil {
+		return v.climb(ctx, l, err.Error())
+	}
+	defer session.Close()
+	switch {
+	case session.BootID == reboot.FromBootID:
+		return v.climb(ctx, l, "the host has not gone down yet")
+	case session.IsFreshRescue(v.record.Server.IPv4):
+		return v.pinRescue(ctx, l, session, then)
+	case reboot.FromBootID != "" && !session.Rescue:
+		reboot.FromBootID = session.BootID
+		return v.escalate(l, "the host booted from its disks, so check that network boot comes first")
+	default:
+		return v.climb(ctx, l, fmt.Sprintf("%q answers, and is not this server's rescue system", session.Hostname))
+	}
+}
+
+func (v *visit) planRescue(ctx context.Context) (outcome, error) {
+	if err := v.checkRivals(ctx); err != nil {
+		return outcome{}, err
+	}
+	claim := v.record.Claim
+	claim.Reboot = &infrav1.HostReboot{Method: infrav1.RebootBySoftware}
+	if session, err := v.dialAny(ctx); err == nil {
+		defer session.Close()
+		if session.Claim == claim.ID && claim.System == nil {
+			// The install did finish, and the record is behind, as after a restore from an old backup.
+			claim.System = &infrav1.HostIdentity{HostKeys: []string{session.Fingerprint()}, BootID: session.BootID}
+			return enter(infrav1.HostBootstrapping)
+		}
+		claim.Reboot = &infrav1.HostReboot{Method: infrav1.RebootBySSH, FromBootID: session.BootID}
+	}
+	return working("booting the rescue system")
+}
+
+func (v *visit) pinRescue(ctx context.Context, l ladder, session login, then infrav1.HostState) (outcome, error) {
+	api, err := v.robotClient(ctx)
+	if err != nil {
+		return outcome{}, err
+	}
+	announced, err := api.RescueHostKeys(ctx, v.host.Spec.ServerID)
+	if err != nil {
+		return outcome{}, err
+	}
+	if len(announced) > 0 && !slices.ContainsFunc(announced, func(f string) bool { return rescue.MatchesFingerprint(session.HostKey, f) }) {
+		result, err := v.climb(ctx, l, "the host key that answers is not one that Robot lists")
+		result.slow = true
+		return result, err
+	}
+	v.record.Claim.Rescue = &infrav1.HostIdentity{HostKeys: []string{session.Fingerprint()}, BootID: session.BootID}
+	return enter(then)
+}
+
+func (v *visit) inspect(ctx context.Context) (outcome, error) {
+	return v.inRescue(ctx, infrav1.HostRescuing, func(session login) (outcome, error) {
+		_, targets, err := v.selectDisks(ctx, session)
+		if err != nil {
+			return troubled("reading the hardware", err)
+		}
+		v.record.Claim.Disks = disks.IDs(targets)
+		if v.PreProvisionCommand != "" {
+			return enter(infrav1.HostPreProvisioning)
+		}
+		return enter(infrav1.HostInstalling)
+	})
+}
+
+func (v *visit) selectDisks(ctx context.Context, session login) (rescue.Inventory, []infrav1.Disk, error) {
+	inventory, err := session.Inventory(ctx)
+	if err != nil {
+		return inventory, nil, err
+	}
+	v.host.Status.Hardware = &inventory.Hardware
+	targets, err := disks.Select(inventory.Disks, v.host.Spec.RootDeviceHints, disks.LayoutOf(v.machine.Spec.InstallImage))
+	if err != nil {
+		return inventory, nil, hold.New(infrav1.RootDeviceHintsReason, "%v", err).Retry(10 * v.slowPoll())
+	}
+	return inventory, targets, nil
+}
+
+func (v *visit) preProvision(ctx context.Context) (outcome, error) {
+	const doing = "running the pre-provision command"
+	return v.inRescue(ctx, infrav1.HostRescuing, func(session login) (outcome, error) {
+		job, err := session.Status(ctx, rescue.PreProvisionJob)
+		switch {
+		case err != nil:
+			return troubled(doing, err)
+		case job.State == rescue.Running:
+			return working(doing)
+		case job.State == rescue.Failed:
+			result := jobFailure(infrav1.PreProvisionFailedReason, job.Log.Redact())
+			result.permanent = true
+			return result, nil
+		case job.State == rescue.Succeeded || v.PreProvisionCommand == "":
+			return enter(infrav1.HostInstalling)
+		}
+		program, err := os.ReadFile(v.PreProvisionCommand)
+		if err != nil {
+			return outcome{}, hold.New(infrav1.InvalidConfigurationReason, "--pre-provision-command: %v", err).Retry(v.slowPoll())
+		}
+		return v.start(ctx, session, rescue.PreProvision(session.BootID, program), doing)
+	})
+}
+
+// start starts a job after a last look at the claim.
+func (v *visit) start(ctx context.Context, session login, job rescue.Job, doing string) (outcome, error) {
+	if err := v.confirm(ctx); err != nil {
+		return outcome{}, err
+	}
+	if err := session.Start(ctx, job); err != nil {
+		return troubled(doing, err)
+	}
+	return outcome{started: true, progress: doing}, nil
+}
+
+func jobFailure(reason, redactedLog string) outcome {
+	result := failure(reason, "%s (more in the host's status.lastFailure.log)", rescue.Cause(redactedLog))
+	result.failure.Log = redactedLog
+	return result
+}

@@ -1,0 +1,84 @@
+// Package host reconciles HetznerBareMetalHosts. A host moves through the table of states in states.go.
+package host
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/clock"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+	"github.com/werft-capi/werft/infrastructure/internal/rescue"
+	"github.com/werft-capi/werft/infrastructure/internal/robot"
+)
+
+// +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hetznerbaremetalhosts,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hetznerbaremetalhosts/status,verbs=patch
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machines,verbs=patch
+// +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch;create;update
+
+// Reconciler provisions and releases hosts.
+type Reconciler struct {
+	pass.Gate
+	// Live reads past the cache. Nothing is done to a server on the word of a cached host.
+	Live     client.Reader
+	Secrets  *credentials.Store
+	Robot    *robot.Accounts
+	Recorder events.EventRecorder
+	Clock    clock.PassiveClock
+	Options
+}
+
+// Options are the manager's settings for hosts.
+type Options struct {
+	// Dial reaches SSH ports. Nil uses the network.
+	Dial rescue.DialFunc
+	// CommandDir holds the programs that imageURLCommand names.
+	CommandDir string
+	// PreProvisionCommand is the path of a program to run in the rescue system before each install.
+	PreProvisionCommand string
+	// RegistryToken is for oci:// images.
+	RegistryToken string
+	// Poll is how often a busy host is looked at.
+	Poll time.Duration
+	// InstallTimeout bounds the download and the install together.
+	InstallTimeout time.Duration
+	// RebootTimeout is how long each way of rebooting gets before the next is tried.
+	RebootTimeout time.Duration
+}
+
+// DefaultOptions suit real servers, whose firmware may take minutes to start.
+func DefaultOptions() Options {
+	return Options{CommandDir: "/shared", Poll: 5 * time.Second, InstallTimeout: time.Hour, RebootTimeout: 10 * time.Minute}
+}
+
+// slowPoll is for what costs a Robot request each time, or waits for a person.
+func (o Options) slowPoll() time.Duration { return 12 * o.Poll }
+
+var ownedConditions = []string{clusterv1.ReadyCondition, clusterv1.DeletingCondition, infrav1.CleanedCondition, infrav1.SSHKeyCurrentCondition}
+
+// Reconcile takes one step with a host.
+func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+	host, err := pass.Find(ctx, r.Live, request.Namespace, request.Name, &infrav1.HetznerBareMetalHost{})
+	if host == nil {
+		return ctrl.Result{}, err
+	}
+	v, err := r.open(ctx, host)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	if v.leftByCAPH() {
+		// Adoption touches no server and goes on while paused, so that it can be checked before unpausing.
+		if selected, err := r.Selects(ctx, host); err != nil || !selected {
+			return ctrl.Result{}, err
+		}
+		return pass.Save(ctx, r.Client, host, nil, func() error { return v.adoptFromCAPH(ctx) })
+	}
+	return r.Run(ctx, v.cluster, host, ownedConditions, func() error { return v.report(v.step(ctx)) })
+}

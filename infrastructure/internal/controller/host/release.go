@@ -1,0 +1,151 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/rescue"
+)
+
+const cleaning = "removing the cluster's credentials"
+
+// release never returns a hold: its deadline must run, or the Machine's deletion could wait for ever.
+func (v *visit) release(ctx context.Context) (outcome, error) {
+	result, err := v.clean(ctx)
+	if err != nil {
+		return working("%s: %v", cleaning, err)
+	}
+	result.started = false
+	return result, nil
+}
+
+func (v *visit) clean(ctx context.Context) (outcome, error) {
+	claim := v.record.Claim
+	if claim.System != nil && v.completeClaim() != nil {
+		return v.released(ctx, false, infrav1.CleanupIncompleteReason, "the credentials for the host are not known")
+	}
+	if claim.System == nil && claim.Rescue == nil {
+		return v.released(ctx, true, infrav1.NothingInstalledReason, "")
+	}
+	var trouble error
+	if claim.System != nil && !v.sshOff() {
+		session, err := v.dialSystem(ctx)
+		if err == nil {
+			defer session.Close()
+			return v.cleanSystem(ctx, session)
+		}
+		trouble = err
+	}
+	session, err := v.dialRescue(ctx)
+	switch {
+	case err == nil:
+		defer session.Close()
+		return v.abortInstall(ctx, session)
+	case trouble != nil:
+		return outcome{}, trouble
+	case !errors.Is(err, errRescueLost):
+		return outcome{}, err
+	case claim.System != nil:
+		return v.released(ctx, false, infrav1.CleanupIncompleteReason, "noSSHAfterInstallImage is set")
+	default:
+		return v.released(ctx, false, infrav1.CleanupIncompleteReason, "the rescue system went away during the install")
+	}
+}
+
+func (v *visit) cleanSystem(ctx context.Context, session login) (outcome, error) {
+	job, err := session.Status(ctx, rescue.CleanJob)
+	switch {
+	case err != nil:
+		return outcome{}, err
+	case job.State == rescue.NotStarted:
+		return v.start(ctx, session, rescue.Clean(session.BootID), cleaning)
+	case job.State == rescue.Running:
+		return working(cleaning)
+	case job.State == rescue.Failed:
+		return v.released(ctx, false, infrav1.CleanupIncompleteReason, rescue.Cause(job.Log.Redact()))
+	default:
+		return v.released(ctx, true, infrav1.CredentialsRemovedReason, "")
+	}
+}
+
+// abortInstall stops work in the rescue system. A system that was written and never booted would join
+// the cluster at the next power cycle, so its disks, which hold nothing else, are made to look empty.
+func (v *visit) abortInstall(ctx context.Context, session login) (outcome, error) {
+	if err := errors.Join(session.Cancel(ctx, rescue.PreProvisionJob), session.Cancel(ctx, rescue.InstallJob)); err != nil {
+		return outcome{}, err
+	}
+	install, err := session.Status(ctx, rescue.InstallJob)
+	switch {
+	case err != nil:
+		return outcome{}, err
+	case install.State != rescue.Succeeded && (!install.Killed || !install.Writing):
+		return v.released(ctx, true, infrav1.NothingInstalledReason, "")
+	case v.host.InMaintenance():
+		return v.released(ctx, false, infrav1.MaintenanceReason, "an unfinished install was left as it is, because of maintenance mode")
+	}
+	result, done, err := v.erase(ctx, session, false)
+	switch {
+	case result.failure != nil:
+		return v.released(ctx, false, infrav1.CleanupIncompleteReason, result.failure.Message)
+	case done:
+		v.record.Claim.Rescue = nil
+		return v.released(ctx, true, infrav1.CredentialsRemovedReason, "")
+	default:
+		return result, err
+	}
+}
+
+func (v *visit) releaseUncleaned(ctx context.Context) (outcome, error) {
+	return v.released(ctx, false, infrav1.HostUnreachableReason, "the host could not be logged in to, or did not finish in time")
+}
+
+// released lets the machine go. obstacle says why the host was not cleaned.
+func (v *visit) released(ctx context.Context, cleaned bool, reason, obstacle string) (outcome, error) {
+	claim := v.record.Claim
+	message := ""
+	if !cleaned {
+		message = "the credentials and etcd data of cluster " + claim.Cluster + " may still be on the disks, until the next install or a wipe: " + obstacle
+		notCleaned.Emit(v.Recorder, v.host, "Released, but %s", message)
+	}
+	v.setCondition(infrav1.CleanedCondition, cleaned, reason, message)
+	if err := v.tidyRobot(ctx); err != nil {
+		robotUntidy.Emit(v.Recorder, v.host, "The server may keep its name in Robot, or an activated rescue system: %v", err)
+	}
+	v.dropConsumer()
+	claim.Rescue, claim.Attempts, claim.Failure = nil, 0, nil
+
+	// Only disks that were installed on are wiped: those of an install that never began are still the user's.
+	switch {
+	case !v.host.Spec.WipeOnRelease || claim.System == nil:
+	case v.host.InMaintenance():
+		wipeSkipped.Emit(v.Recorder, v.host, "Nothing is wiped in maintenance mode")
+	case len(claim.Disks) == 0 || claim.Credentials == nil:
+		wipeSkipped.Emit(v.Recorder, v.host, "Nothing is wiped, since the disks of the install are not on record")
+	default:
+		return enter(infrav1.HostRescuingToWipe)
+	}
+	return enter(infrav1.HostAvailable)
+}
+
+// tidyRobot takes the prefix off the server's name, so that it no longer passes for a Node's.
+func (v *visit) tidyRobot(ctx context.Context) error {
+	claim := v.record.Claim
+	if claim.Credentials == nil || v.record.Server.IPv4 == "" {
+		return nil
+	}
+	if rival := v.checkRivals(ctx); rival != nil {
+		return rival
+	}
+	api, err := v.robotClient(ctx)
+	if err != nil {
+		return err
+	}
+	if claim.System == nil {
+		if err := api.DisarmRescue(ctx, v.host.Spec.ServerID); err != nil {
+			return err
+		}
+	}
+	return api.Rename(ctx, v.host.Spec.ServerID, strings.TrimPrefix(claim.Hostname, infrav1.HostnamePrefix))
+}

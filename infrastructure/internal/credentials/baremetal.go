@@ -1,0 +1,72 @@
+package credentials
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+
+	"golang.org/x/crypto/ssh"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/rescue"
+	"github.com/werft-capi/werft/infrastructure/internal/robot"
+)
+
+// RescueKeyField is where a HetznerCluster names the key pair for the rescue system.
+const RescueKeyField = "the HetznerCluster's spec.sshKeys.robotRescueSecretRef"
+
+// Robot returns the credentials of the Robot webservice user.
+func (s *Store) Robot(ctx context.Context, namespace string, ref infrav1.HetznerSecretRef) (robot.Credentials, error) {
+	const field = "the HetznerCluster's spec.hetznerSecretRef"
+	secret, err := s.Get(ctx, client.ObjectKey{Namespace: namespace, Name: ref.Name}, field)
+	if err != nil {
+		return robot.Credentials{}, err
+	}
+	user, err := secret.Required(ref.Key.HetznerRobotUser, field+".key.hetznerRobotUser")
+	if err != nil {
+		return robot.Credentials{}, err
+	}
+	password, err := secret.Required(ref.Key.HetznerRobotPassword, field+".key.hetznerRobotPassword")
+	return robot.Credentials{User: user, Password: password}, err
+}
+
+// KeyPair is an SSH key.
+type KeyPair struct {
+	ssh.Signer
+	// Name is what the key is called at Hetzner.
+	Name string
+	// PEM is the private key as text.
+	PEM string
+}
+
+// Fingerprint identifies the key without revealing it.
+func (k KeyPair) Fingerprint() string { return ssh.FingerprintSHA256(k.PublicKey()) }
+
+// KeyPair returns an SSH key. Only the private key must be in the Secret. field is where the spec has ref.
+func (s *Store) KeyPair(ctx context.Context, namespace string, ref infrav1.SSHSecretRef, field string) (KeyPair, error) {
+	if ref.Name == "" {
+		return KeyPair{}, hold.New(infrav1.InvalidConfigurationReason, "%s is not set: name a Secret with an SSH key pair there", field)
+	}
+	secret, err := s.Get(ctx, client.ObjectKey{Namespace: namespace, Name: ref.Name}, field)
+	if err != nil {
+		return KeyPair{}, err
+	}
+	text, err := secret.Required(ref.Key.PrivateKey, field+".key.privateKey")
+	if err != nil {
+		return KeyPair{}, err
+	}
+	signer, err := rescue.ParsePrivateKey([]byte(text))
+	if err != nil {
+		return KeyPair{}, hold.New(infrav1.SecretInvalidReason, "%q in Secret %q %v", ref.Key.PrivateKey, ref.Name, err)
+	}
+	if line := secret.Optional(ref.Key.PublicKey); line != "" {
+		public, _, _, _, err := ssh.ParseAuthorizedKey([]byte(line))
+		if err != nil || !bytes.Equal(public.Marshal(), signer.PublicKey().Marshal()) {
+			return KeyPair{}, hold.New(infrav1.SecretInvalidReason,
+				"%q in Secret %q is not the public key of %q: store what ssh-keygen -y prints for that", ref.Key.PublicKey, ref.Name, ref.Key.PrivateKey)
+		}
+	}
+	return KeyPair{Signer: signer, Name: cmp.Or(secret.Optional(ref.Key.Name), ref.Name), PEM: text}, nil
+}

@@ -1,0 +1,207 @@
+// Package disks decides which disks of a host may be written to. It errs towards none.
+package disks
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+)
+
+// Hinted reports whether hints say anything.
+func Hinted(hints *infrav1.RootDeviceHints) bool {
+	return hints != nil && (len(wwns(hints)) > 0 || strings.TrimSpace(hints.SerialNumber+hints.Model) != "" ||
+		hints.MinSizeGB > 0 || hints.MaxSizeGB > 0 || hints.Rotational != nil)
+}
+
+func wwns(hints *infrav1.RootDeviceHints) []string {
+	if hints.WWN != "" {
+		return append([]string{hints.WWN}, hints.Raid.WWN...)
+	}
+	return hints.Raid.WWN
+}
+
+// Layout is how many disks an install takes.
+type Layout struct {
+	RAID  bool
+	Level int
+}
+
+// LayoutOf returns the layout of an install.
+func LayoutOf(install infrav1.InstallImage) Layout {
+	return Layout{RAID: install.Swraid == 1, Level: install.SwraidLevel}
+}
+
+func (l Layout) least() int {
+	switch {
+	case !l.RAID:
+		return 1
+	case l.Level == 5:
+		return 3
+	case l.Level == 6 || l.Level == 10:
+		return 4
+	default:
+		return 2
+	}
+}
+
+// Suit reports whether hints can give the layout, as far as that shows without seeing the disks.
+func Suit(hints *infrav1.RootDeviceHints, layout Layout) bool {
+	switch {
+	case !Hinted(hints):
+		return true
+	case hints.WWN != "" || hints.SerialNumber != "":
+		return !layout.RAID
+	case len(hints.Raid.WWN) > 0:
+		return layout.RAID && len(hints.Raid.WWN) >= layout.least()
+	default:
+		return true
+	}
+}
+
+// Select returns the disks that hints name for the layout. Its error says what to change.
+func Select(all []infrav1.Disk, hints *infrav1.RootDeviceHints, layout Layout) ([]infrav1.Disk, error) {
+	if !Hinted(hints) {
+		return nil, advise(all, layout, "spec.rootDeviceHints is not set")
+	}
+	chosen := slices.DeleteFunc(slices.Clone(all), func(disk infrav1.Disk) bool { return !Matches(disk, hints) })
+	for _, wwn := range wwns(hints) {
+		if !slices.ContainsFunc(chosen, func(disk infrav1.Disk) bool { return sameWWN(disk.WWN, wwn) }) {
+			return nil, advise(all, layout, fmt.Sprintf("no disk has the WWN %q and matches the other hints", wwn))
+		}
+	}
+	switch {
+	case len(chosen) == 0:
+		return nil, advise(all, layout, "no disk matches spec.rootDeviceHints")
+	case !layout.RAID && len(chosen) > 1:
+		return nil, advise(all, layout, fmt.Sprintf("%d disks match spec.rootDeviceHints, and without swraid exactly one must", len(chosen)))
+	case len(chosen) < layout.least():
+		return nil, advise(all, layout, fmt.Sprintf("RAID %d needs %d disks, and spec.rootDeviceHints match %d", layout.Level, layout.least(), len(chosen)))
+	}
+	if _, err := ByID(all, IDs(chosen)); err != nil {
+		return nil, err
+	}
+	slices.SortFunc(chosen, func(a, b infrav1.Disk) int { return strings.Compare(id(a), id(b)) })
+	return chosen, nil
+}
+
+// Matches reports whether a disk matches every hint. Without hints, none does.
+func Matches(disk infrav1.Disk, hints *infrav1.RootDeviceHints) bool {
+	if !Hinted(hints) {
+		return false
+	}
+	named, serial := wwns(hints), strings.TrimSpace(hints.SerialNumber)
+	return (len(named) == 0 || slices.ContainsFunc(named, func(wwn string) bool { return sameWWN(disk.WWN, wwn) })) &&
+		(serial == "" || strings.EqualFold(disk.SerialNumber, serial)) &&
+		strings.Contains(strings.ToLower(disk.Model), strings.ToLower(strings.TrimSpace(hints.Model))) &&
+		disk.SizeGB >= hints.MinSizeGB && (hints.MaxSizeGB == 0 || disk.SizeGB <= hints.MaxSizeGB) &&
+		(hints.Rotational == nil || *hints.Rotational == disk.Rotational)
+}
+
+func sameWWN(found, wanted string) bool { return found != "" && strings.EqualFold(found, wanted) }
+
+// id tells a disk from others in any boot. It is empty if nothing does.
+func id(disk infrav1.Disk) string {
+	switch {
+	case disk.WWN != "":
+		return strings.ToLower(disk.WWN)
+	case disk.SerialNumber != "":
+		return "serial:" + disk.SerialNumber
+	default:
+		return ""
+	}
+}
+
+// IDs returns what tells each of the disks from others in any boot.
+func IDs(disks []infrav1.Disk) []string {
+	ids := make([]string, len(disks))
+	for i, disk := range disks {
+		ids[i] = id(disk)
+	}
+	return ids
+}
+
+// NamedIDs returns the IDs of the disks that hints name by WWN.
+func NamedIDs(hints *infrav1.RootDeviceHints) []string {
+	var ids []string
+	if hints != nil {
+		for _, wwn := range wwns(hints) {
+			ids = append(ids, id(infrav1.Disk{WWN: wwn}))
+		}
+	}
+	return ids
+}
+
+// ByID returns the disks with those IDs. Each must mean exactly one.
+func ByID(all []infrav1.Disk, ids []string) ([]infrav1.Disk, error) {
+	var found []infrav1.Disk
+	for _, wanted := range ids {
+		if wanted == "" {
+			return nil, errors.New("a disk has neither a WWN nor a serial number, so it cannot be told from others")
+		}
+		same := slices.DeleteFunc(slices.Clone(all), func(disk infrav1.Disk) bool { return !strings.EqualFold(id(disk), wanted) })
+		if len(same) != 1 {
+			return nil, fmt.Errorf("%d disks are known as %q, where one must be. The disks are: %s", len(same), wanted, Describe(all))
+		}
+		found = append(found, same[0])
+	}
+	return found, nil
+}
+
+// ToErase returns the disks that the value of the wipe-disk annotation names.
+func ToErase(all []infrav1.Disk, annotation string) ([]infrav1.Disk, error) {
+	if strings.EqualFold(strings.TrimSpace(annotation), "all") {
+		return all, nil
+	}
+	return ByID(all, strings.Fields(annotation))
+}
+
+// Without returns the disks that are not among some.
+func Without(all, some []infrav1.Disk) []infrav1.Disk {
+	return slices.DeleteFunc(slices.Clone(all), func(disk infrav1.Disk) bool { return slices.Contains(some, disk) })
+}
+
+// Describe lists disks for a person.
+func Describe(disks []infrav1.Disk) string {
+	if len(disks) == 0 {
+		return "none"
+	}
+	described := make([]string, len(disks))
+	for i, disk := range disks {
+		kind := "SSD"
+		if disk.Rotational {
+			kind = "HDD"
+		}
+		described[i] = fmt.Sprintf("%s (%d GB %s, %s, WWN %q, serial %q)", disk.Name, disk.SizeGB, kind, disk.Model, disk.WWN, disk.SerialNumber)
+	}
+	return strings.Join(described, "; ")
+}
+
+// advise adds the host's disks to a problem, and a hint that would select the smallest of them.
+func advise(all []infrav1.Disk, layout Layout, problem string) error {
+	problem += ". The disks are: " + Describe(all)
+	bySize := slices.Clone(all)
+	slices.SortStableFunc(bySize, func(a, b infrav1.Disk) int { return int(a.SizeGB - b.SizeGB) })
+	if len(bySize) < layout.least() {
+		return errors.New(problem)
+	}
+	smallest := bySize[:layout.least()]
+	var names, quoted []string
+	for _, disk := range smallest {
+		names, quoted = append(names, disk.Name), append(quoted, fmt.Sprintf("%q", disk.WWN))
+	}
+	var hint string
+	switch noWWN := slices.Contains(quoted, `""`); {
+	case layout.RAID && noWWN:
+		hint = fmt.Sprintf("{maxSizeGB: %d}", smallest[len(smallest)-1].SizeGB)
+	case layout.RAID:
+		hint = "{raid: {wwn: [" + strings.Join(quoted, ", ") + "]}}"
+	case noWWN:
+		hint = fmt.Sprintf("{serialNumber: %q}", smallest[0].SerialNumber)
+	default:
+		hint = "{wwn: " + quoted[0] + "}"
+	}
+	return fmt.Errorf("%s. To overwrite %s, set rootDeviceHints: %s", problem, strings.Join(names, " and "), hint)
+}

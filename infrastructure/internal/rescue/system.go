@@ -1,0 +1,88 @@
+package rescue
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// Identity says which system answers at an address.
+type Identity struct {
+	Hostname string
+	BootID   string
+	Rescue   bool
+	// Claim is the ID of the claim for which installimage installed the system.
+	Claim     string
+	Addresses []string
+}
+
+// IsFreshRescue reports whether this is a rescue system in which installimage has not run, and which has the
+// address itself. That rules out a host to which the address is merely forwarded.
+func (i Identity) IsFreshRescue(address string) bool {
+	return i.Rescue && i.Hostname == "rescue" && slices.Contains(i.Addresses, address)
+}
+
+// IsSystem reports whether this is an installed system of that name, with or without a domain.
+func (i Identity) IsSystem(hostname string) bool {
+	short := func(name string) string {
+		label, _, _ := strings.Cut(name, ".")
+		return label
+	}
+	return !i.Rescue && strings.EqualFold(short(i.Hostname), short(hostname))
+}
+
+// Identify asks the system who it is.
+func (s *Session) Identify(ctx context.Context) (Identity, error) {
+	reply, err := s.run(ctx, "identify", nil)
+	if err != nil {
+		return Identity{}, err
+	}
+	if reply.first("boot") == "" {
+		return Identity{}, errors.New("the system does not tell its boot ID")
+	}
+	return Identity{
+		Hostname:  reply.first("hostname"),
+		BootID:    reply.first("boot"),
+		Rescue:    reply.has("rescue"),
+		Claim:     reply.first("claim"),
+		Addresses: reply["address"],
+	}, nil
+}
+
+// Reboot ends the boot with that ID. It does nothing to a later one, so it may be repeated.
+func (s *Session) Reboot(ctx context.Context, bootID string) error {
+	_, err := s.run(ctx, "reboot", nil, bootID)
+	return err
+}
+
+// CloudInitStatus is what cloud-init status prints, or CloudInitAbsent.
+type CloudInitStatus string
+
+// The statuses after which nothing more happens.
+const (
+	CloudInitDone     CloudInitStatus = "done"
+	CloudInitFailed   CloudInitStatus = "error"
+	CloudInitDisabled CloudInitStatus = "disabled"
+	CloudInitAbsent   CloudInitStatus = "absent"
+)
+
+// CloudInit returns how far cloud-init has come and, if it failed, the end of its output.
+func (s *Session) CloudInit(ctx context.Context) (CloudInitStatus, Log, error) {
+	reply, err := s.run(ctx, "cloud-init", nil)
+	return CloudInitStatus(reply.first("status")), reply["log"], err
+}
+
+// Authorize lets key log in as root.
+func (s *Session) Authorize(ctx context.Context, key ssh.PublicKey) error {
+	_, err := s.run(ctx, "authorize", nil, "add", authorizedLine(key))
+	return err
+}
+
+// Revoke keeps key from logging in as root.
+func (s *Session) Revoke(ctx context.Context, key ssh.PublicKey) error {
+	_, err := s.run(ctx, "authorize", nil, "remove", authorizedLine(key))
+	return err
+}

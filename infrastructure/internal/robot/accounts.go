@@ -1,0 +1,173 @@
+// Package robot calls Hetzner's Robot webservice through hrobot-go, and adds what that lacks: contexts,
+// timeouts, typed errors, hourly budgets and a guard against getting this address blocked.
+package robot
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/utils/clock"
+)
+
+// DefaultEndpoint is the address of the Robot webservice.
+const DefaultEndpoint = "https://robot-ws.your-server.de"
+
+const (
+	requestTimeout = 30 * time.Second
+
+	// Robot blocks an address for ten minutes at its third failed login.
+	failureWindow   = 10 * time.Minute
+	allowedFailures = 2
+
+	// rejectedPause is how long rejected credentials rest. They are tried again because the password
+	// may have been changed in Robot to match the Secret.
+	rejectedPause = time.Hour
+)
+
+// Credentials are those of a webservice user.
+type Credentials struct{ User, Password string }
+
+// Accounts hands out one Client for each set of credentials.
+type Accounts struct {
+	endpoint string
+	clock    clock.PassiveClock
+
+	// untriedTurn lets only one set of credentials be tried for the first time at once.
+	untriedTurn turn
+
+	mu       sync.Mutex
+	clients  map[Credentials]*Client
+	budgets  map[string]*budget
+	failures []time.Time
+}
+
+// NewAccounts returns the accounts at endpoint, or at DefaultEndpoint if that is empty.
+func NewAccounts(endpoint string, clock clock.PassiveClock) *Accounts {
+	return &Accounts{
+		endpoint:    strings.TrimRight(cmp.Or(strings.TrimSpace(endpoint), DefaultEndpoint), "/"),
+		clock:       clock,
+		untriedTurn: make(turn, 1),
+		clients:     map[Credentials]*Client{},
+		budgets:     map[string]*budget{},
+	}
+}
+
+// Client returns the client for the credentials. A changed password keeps the user's budget.
+func (a *Accounts) Client(credentials Credentials) *Client {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.budgets[credentials.User] == nil {
+		a.budgets[credentials.User] = newBudget()
+	}
+	if a.clients[credentials] == nil {
+		a.clients[credentials] = &Client{accounts: a, credentials: credentials, budget: a.budgets[credentials.User], turn: make(turn, 1)}
+	}
+	return a.clients[credentials]
+}
+
+func (a *Accounts) noteFailedLogin(now time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.failures = append(a.failures, now)
+}
+
+func (a *Accounts) mayRiskLogin(now time.Time) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.failures = slices.DeleteFunc(a.failures, func(at time.Time) bool { return now.Sub(at) >= failureWindow })
+	if len(a.failures) >= allowedFailures {
+		return &LoginError{Until: a.failures[len(a.failures)-allowedFailures].Add(failureWindow), Untried: true}
+	}
+	return nil
+}
+
+// turn is a lock whose wait ends with its context.
+type turn chan struct{}
+
+func (t turn) take(ctx context.Context) error {
+	select {
+	case t <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (t turn) release() { <-t }
+
+// Client acts as one webservice user. It is safe for concurrent use.
+type Client struct {
+	accounts    *Accounts
+	credentials Credentials
+	budget      *budget
+
+	// turn keeps requests in single file, or three could fail to log in before the first answer is seen.
+	// It also guards the two fields below.
+	turn          turn
+	accepted      bool
+	rejectedUntil time.Time
+}
+
+// send runs request, which must make exactly one HTTP call with the client that it is given.
+func (c *Client) send(ctx context.Context, e endpoint, request func(*http.Client) error) error {
+	if err := c.turn.take(ctx); err != nil {
+		return err
+	}
+	defer c.turn.release()
+	if c.accounts.clock.Now().Before(c.rejectedUntil) {
+		return &LoginError{Until: c.rejectedUntil}
+	}
+	if !c.accepted {
+		if err := c.accounts.untriedTurn.take(ctx); err != nil {
+			return err
+		}
+		defer c.accounts.untriedTurn.release()
+		if err := c.accounts.mayRiskLogin(c.accounts.clock.Now()); err != nil {
+			return err
+		}
+	}
+	if err := c.budget.spend(e, c.accounts.clock.Now()); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return c.classify(e, request(&http.Client{Transport: transport{ctx}}))
+}
+
+func (c *Client) classify(e endpoint, err error) error {
+	refusal, refused := errors.AsType[*APIError](err)
+	now := c.accounts.clock.Now()
+	switch {
+	case !refused:
+		c.accepted = c.accepted || err == nil
+		return err
+	case refusal.Status == http.StatusUnauthorized:
+		c.accepted, c.rejectedUntil = false, now.Add(rejectedPause)
+		c.accounts.noteFailedLogin(now)
+		return &LoginError{Until: c.rejectedUntil}
+	case refusal.Code == "RATE_LIMIT_EXCEEDED":
+		return c.budget.refuse(e, now, time.Duration(refusal.Interval)*time.Second)
+	default:
+		return refusal
+	}
+}
+
+// transport gives hrobot-go's requests a context, and decodes refusals before hrobot-go drops their details.
+type transport struct{ ctx context.Context }
+
+func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := http.DefaultTransport.RoundTrip(request.WithContext(t.ctx))
+	if err != nil || response.StatusCode < http.StatusBadRequest {
+		return response, err
+	}
+	defer response.Body.Close()
+	body, _ := io.ReadAll(io.LimitReader(response.Body, 1<<16)) // The status alone still tells what happened.
+	return nil, decodeError(response.StatusCode, body)
+}

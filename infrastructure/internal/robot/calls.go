@@ -1,0 +1,197 @@
+package robot
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+
+	hrobot "github.com/syself/hrobot-go"
+	"github.com/syself/hrobot-go/models"
+	"golang.org/x/crypto/ssh"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+)
+
+func call[T any](ctx context.Context, c *Client, e endpoint, request func(hrobot.RobotClient) (T, error)) (T, error) {
+	var result T
+	err := c.send(ctx, e, func(httpClient *http.Client) (err error) {
+		api := hrobot.NewBasicAuthClientWithCustomHttpClient(c.credentials.User, c.credentials.Password, httpClient)
+		api.SetBaseURL(c.accounts.endpoint)
+		api.SetUserAgent("werft-hetzner")
+		result, err = request(api)
+		return err
+	})
+	return result, err
+}
+
+// Server is a dedicated server.
+type Server struct {
+	infrav1.RobotServer
+	Name string
+	// Ready is false while Hetzner is still setting the server up.
+	Ready bool
+}
+
+// Server reads a server.
+func (c *Client) Server(ctx context.Context, number int) (Server, error) {
+	found, err := call(ctx, c, serverEndpoint, func(api hrobot.RobotClient) (*models.Server, error) { return api.ServerGet(number) })
+	if err != nil {
+		return Server{}, fmt.Errorf("reading server %d from Robot: %w", number, err)
+	}
+	server := Server{Name: found.Name, Ready: found.Status == "ready"}
+	server.IPv4, server.Product, server.Datacenter = found.ServerIP, found.Product, found.Dc
+	if network, err := netip.ParseAddr(found.ServerIPv6Net); err == nil {
+		server.IPv6 = network.Next().Next().String()
+	}
+	return server, nil
+}
+
+// Rename sets a server's name.
+func (c *Client) Rename(ctx context.Context, number int, name string) error {
+	_, err := call(ctx, c, serverEndpoint, func(api hrobot.RobotClient) (*models.Server, error) {
+		return api.ServerSetName(number, &models.ServerSetNameInput{Name: name})
+	})
+	if err != nil {
+		return fmt.Errorf("renaming server %d in Robot: %w", number, err)
+	}
+	return nil
+}
+
+// Reset restarts a server, by Ctrl-Alt-Del or, if hard, by its reset button. A server that is switched off
+// is switched on instead. It returns false if the server offers no such reset. Type man, which summons a
+// technician, cannot be sent.
+func (c *Client) Reset(ctx context.Context, number int, hard bool) (bool, error) {
+	offer, err := call(ctx, c, resetReadEndpoint, func(api hrobot.RobotClient) (*models.Reset, error) { return api.ResetGet(number) })
+	if hasCode(err, "RESET_NOT_AVAILABLE") {
+		return false, nil
+	}
+	if err != nil {
+		return false, fmt.Errorf("reading the reset types of server %d: %w", number, err)
+	}
+	kind := models.RebootTypeSoftware
+	switch {
+	case offer.OperatingStatus == "shut off" && slices.Contains(offer.Type, models.ResetTypePower):
+		kind = models.ResetTypePower
+	case hard:
+		kind = models.ResetTypeHardware
+	}
+	if !slices.Contains(offer.Type, kind) {
+		return false, nil
+	}
+	_, err = call(ctx, c, resetWriteEndpoint, func(api hrobot.RobotClient) (*models.ResetPost, error) {
+		return api.ResetSet(number, &models.ResetSetInput{Type: kind})
+	})
+	if err != nil {
+		return false, fmt.Errorf("resetting server %d: %w", number, err)
+	}
+	return true, nil
+}
+
+// ArmRescue makes the server's next boot one into a rescue system that lets key in. The key is stored in
+// Robot under keyName unless it is there already.
+func (c *Client) ArmRescue(ctx context.Context, number int, keyName string, key ssh.PublicKey) error {
+	fingerprint := ssh.FingerprintLegacyMD5(key)
+	rescue, err := c.rescue(ctx, number)
+	if err != nil {
+		return err
+	}
+	if rescue.Active {
+		// Even an activation with our key is renewed, since it may be about to lapse.
+		if err := c.disarm(ctx, number); err != nil {
+			return err
+		}
+	}
+	if err := c.ensureKey(ctx, keyName, key); err != nil {
+		return err
+	}
+	_, err = call(ctx, c, bootEndpoint, func(api hrobot.RobotClient) (*models.Rescue, error) {
+		return api.BootRescueSet(number, &models.RescueSetInput{OS: "linux", AuthorizedKey: fingerprint})
+	})
+	if err != nil {
+		return fmt.Errorf("activating the rescue system of server %d: %w", number, err)
+	}
+	return nil
+}
+
+// DisarmRescue makes the server's next boot one from its disks.
+func (c *Client) DisarmRescue(ctx context.Context, number int) error {
+	rescue, err := c.rescue(ctx, number)
+	if err != nil || !rescue.Active {
+		return err
+	}
+	return c.disarm(ctx, number)
+}
+
+func (c *Client) rescue(ctx context.Context, number int) (*models.Rescue, error) {
+	rescue, err := call(ctx, c, bootEndpoint, func(api hrobot.RobotClient) (*models.Rescue, error) { return api.BootRescueGet(number) })
+	if err != nil {
+		return nil, fmt.Errorf("reading the boot configuration of server %d: %w", number, err)
+	}
+	return rescue, nil
+}
+
+func (c *Client) disarm(ctx context.Context, number int) error {
+	_, err := call(ctx, c, bootEndpoint, func(api hrobot.RobotClient) (*models.Rescue, error) { return api.BootRescueDelete(number) })
+	if err != nil {
+		return fmt.Errorf("deactivating the rescue system of server %d: %w", number, err)
+	}
+	return nil
+}
+
+// ensureKey goes by fingerprint, not by name, so that a rotated key may keep its name.
+func (c *Client) ensureKey(ctx context.Context, name string, key ssh.PublicKey) error {
+	stored, err := call(ctx, c, keyReadEndpoint, hrobot.RobotClient.KeyGetList)
+	if err != nil && !IsNotFound(err) {
+		return fmt.Errorf("listing the SSH keys in Robot: %w", err)
+	}
+	fingerprint := ssh.FingerprintLegacyMD5(key)
+	if slices.ContainsFunc(stored, func(k models.Key) bool { return strings.EqualFold(k.Fingerprint, fingerprint) }) {
+		return nil
+	}
+	_, err = call(ctx, c, keyWriteEndpoint, func(api hrobot.RobotClient) (*models.Key, error) {
+		return api.KeySet(&models.KeySetInput{Name: name, Data: strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))})
+	})
+	if err != nil && !hasCode(err, "KEY_ALREADY_EXISTS") {
+		return fmt.Errorf("storing SSH key %q in Robot: %w", name, err)
+	}
+	return nil
+}
+
+// RescueHostKeys returns the fingerprints of the host keys of the rescue system that was last activated.
+// Robot often gives none.
+func (c *Client) RescueHostKeys(ctx context.Context, number int) ([]string, error) {
+	var reply struct {
+		Rescue struct {
+			HostKey []json.RawMessage `json:"host_key"`
+		}
+	}
+	err := c.send(ctx, bootEndpoint, func(httpClient *http.Client) error {
+		request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("%s/boot/%d/rescue/last", c.accounts.endpoint, number), nil)
+		if err != nil {
+			return err
+		}
+		request.SetBasicAuth(c.credentials.User, c.credentials.Password)
+		response, err := httpClient.Do(request)
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		return json.NewDecoder(response.Body).Decode(&reply)
+	})
+	if err != nil && !IsNotFound(err) {
+		return nil, fmt.Errorf("reading the rescue system's host keys of server %d: %w", number, err)
+	}
+	var fingerprints []string
+	for _, raw := range reply.Rescue.HostKey {
+		// The entries' shape is not documented, so one that is not understood counts as not given.
+		var entry struct{ Key struct{ Fingerprint string } }
+		if json.Unmarshal(raw, &entry) == nil && entry.Key.Fingerprint != "" {
+			fingerprints = append(fingerprints, entry.Key.Fingerprint)
+		}
+	}
+	return fingerprints, nil
+}
