@@ -98,7 +98,7 @@ type Record struct {
 
 // Addition is one thing that the provider added to a resource.
 type Addition struct {
-	// kind is Label, Subnet, Route, Service, Target or Firewall.
+	// kind is Label, Subnet, Route, Service, Target, Attachment, Switch or Firewall.
 	Kind AdditionKind `json:"kind"`
 
 	// value identifies the thing among its kind.
@@ -114,12 +114,16 @@ const (
 	AddedLabel AdditionKind = "Label"
 	// AddedSubnet is the range of a subnet in an existing network.
 	AddedSubnet AdditionKind = "Subnet"
-	// AddedRoute is "<destination> via <gateway>" in an existing network.
+	// AddedRoute is "<destination> via <gateway>".
 	AddedRoute AdditionKind = "Route"
 	// AddedService is the listen port of a service on an existing load balancer.
 	AddedService AdditionKind = "Service"
 	// AddedTarget is the address of an IP target on an existing load balancer.
 	AddedTarget AdditionKind = "Target"
+	// AddedAttachment is the ID of a network that an existing load balancer was attached to.
+	AddedAttachment AdditionKind = "Attachment"
+	// AddedSwitch is a setting of the API servers' service that the control plane has come to rely on.
+	AddedSwitch AdditionKind = "Switch"
 	// AddedFirewall is the ID of an existing firewall that was applied to the cluster's servers.
 	AddedFirewall AdditionKind = "Firewall"
 )

@@ -89,4 +89,8 @@ type FirewallStatus struct {
 
 	// id is the firewall's ID.
 	ID int64 `json:"id"`
+
+	// existing is true if the user brought the firewall, so that it outlives the cluster.
+	// +optional
+	Existing bool `json:"existing,omitempty"`
 }

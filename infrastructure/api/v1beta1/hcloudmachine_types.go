@@ -17,6 +17,7 @@ type HCloudMachineSpec struct {
 	ProviderID string `json:"providerID,omitempty"`
 
 	// type is the server type, such as cpx22.
+	// +kubebuilder:validation:MaxLength=256
 	Type string `json:"type"`
 
 	// fallbackTypes are ordered, first to last, when type is sold out or retired. They must have its architecture.
@@ -38,23 +39,28 @@ type HCloudMachineSpec struct {
 	// label. Exactly one image of the type's architecture must match.
 	// +optional
 	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=256
 	ImageName string `json:"imageName,omitempty"`
 
 	// imageURL is an image that imageURLCommand installs from the rescue system, instead of imageName.
 	// +optional
 	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=8192
 	ImageURL string `json:"imageURL,omitempty"`
 
 	// imageURLCommand names the file in the manager's /shared folder that installs imageURL.
 	// +optional
+	// +kubebuilder:validation:MaxLength=256
 	ImageURLCommand string `json:"imageURLCommand,omitempty"`
 
 	// sshKeys replace the cluster's keys for this server.
 	// +optional
+	// +kubebuilder:validation:MaxItems=256
 	SSHKeys []SSHKey `json:"sshKeys,omitempty"`
 
 	// placementGroupName is one of the cluster's hcloudPlacementGroups.
 	// +optional
+	// +kubebuilder:validation:MaxLength=256
 	PlacementGroupName string `json:"placementGroupName,omitempty"`
 
 	// publicNetwork says which public addresses the server gets. Left out, it gets both.
@@ -160,12 +166,12 @@ type HCloudMachine struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	// spec is the desired state.
-	// +kubebuilder:validation:XValidation:rule="oldSelf.?providerID.orValue('') == '' || self.?providerID.orValue('') in ['', oldSelf.providerID]",fieldPath=".providerID",message="is immutable once set: delete the Machine to get another server"
-	// +kubebuilder:validation:XValidation:rule="oldSelf.?providerID.orValue('') == '' || self.type == oldSelf.type",fieldPath=".type",message="is immutable once the server exists: roll out a new HCloudMachineTemplate instead"
-	// +kubebuilder:validation:XValidation:rule="oldSelf.?providerID.orValue('') == '' || (self.?imageName.orValue('') == oldSelf.?imageName.orValue('') && self.?imageURL.orValue('') == oldSelf.?imageURL.orValue('') && self.?imageURLCommand.orValue('') == oldSelf.?imageURLCommand.orValue(''))",message="imageName, imageURL and imageURLCommand are immutable once the server exists: roll out a new HCloudMachineTemplate instead"
-	// +kubebuilder:validation:XValidation:rule="oldSelf.?providerID.orValue('') == '' || self.?sshKeys.orValue([]) == oldSelf.?sshKeys.orValue([])",fieldPath=".sshKeys",message="is immutable once the server exists: roll out a new HCloudMachineTemplate instead"
-	// +kubebuilder:validation:XValidation:rule="oldSelf.?providerID.orValue('') == '' || self.?placementGroupName.orValue('') == oldSelf.?placementGroupName.orValue('')",fieldPath=".placementGroupName",message="is immutable once the server exists: roll out a new HCloudMachineTemplate instead"
-	// +kubebuilder:validation:XValidation:rule="oldSelf.?providerID.orValue('') == '' || (self.?publicNetwork.enableIPv4.orValue(true) == oldSelf.?publicNetwork.enableIPv4.orValue(true) && self.?publicNetwork.enableIPv6.orValue(true) == oldSelf.?publicNetwork.enableIPv6.orValue(true))",fieldPath=".publicNetwork",message="is immutable once the server exists: roll out a new HCloudMachineTemplate instead"
+	// +kubebuilder:validation:XValidation:rule="!has(oldSelf.providerID) || oldSelf.providerID.size() == 0 || !has(self.providerID) || self.providerID == oldSelf.providerID",fieldPath=".providerID",message="is immutable once set: delete the Machine to get another server"
+	// +kubebuilder:validation:XValidation:rule="!has(oldSelf.providerID) || self.type == oldSelf.type",fieldPath=".type",message="is immutable once the server exists: roll out a new HCloudMachineTemplate instead"
+	// +kubebuilder:validation:XValidation:rule="!has(oldSelf.providerID) || ((has(self.imageName) ? has(oldSelf.imageName) && self.imageName == oldSelf.imageName : !has(oldSelf.imageName)) && (has(self.imageURL) ? has(oldSelf.imageURL) && self.imageURL == oldSelf.imageURL : !has(oldSelf.imageURL)) && (has(self.imageURLCommand) ? has(oldSelf.imageURLCommand) && self.imageURLCommand == oldSelf.imageURLCommand : !has(oldSelf.imageURLCommand)))",message="imageName, imageURL and imageURLCommand are immutable once the server exists: roll out a new HCloudMachineTemplate instead"
+	// +kubebuilder:validation:XValidation:rule="!has(oldSelf.providerID) || (has(self.sshKeys) && self.sshKeys.size() > 0 ? has(oldSelf.sshKeys) && self.sshKeys == oldSelf.sshKeys : !has(oldSelf.sshKeys) || oldSelf.sshKeys.size() == 0)",fieldPath=".sshKeys",message="is immutable once the server exists: roll out a new HCloudMachineTemplate instead"
+	// +kubebuilder:validation:XValidation:rule="!has(oldSelf.providerID) || (has(self.placementGroupName) ? has(oldSelf.placementGroupName) && self.placementGroupName == oldSelf.placementGroupName : !has(oldSelf.placementGroupName))",fieldPath=".placementGroupName",message="is immutable once the server exists: roll out a new HCloudMachineTemplate instead"
+	// +kubebuilder:validation:XValidation:rule="!has(oldSelf.providerID) || (self.?publicNetwork.enableIPv4.orValue(true) == oldSelf.?publicNetwork.enableIPv4.orValue(true) && self.?publicNetwork.enableIPv6.orValue(true) == oldSelf.?publicNetwork.enableIPv6.orValue(true))",fieldPath=".publicNetwork",message="is immutable once the server exists: roll out a new HCloudMachineTemplate instead"
 	Spec HCloudMachineSpec `json:"spec"`
 
 	// status is the observed state.
@@ -205,7 +211,7 @@ type HCloudMachineTemplateResource struct {
 	ObjectMeta TemplateMeta `json:"metadata,omitempty,omitzero"`
 
 	// spec is the HCloudMachines' spec. Immutable.
-	// +kubebuilder:validation:XValidation:rule="self.?providerID.orValue('') == ''",fieldPath=".providerID",message="would give every machine the same server: remove it"
+	// +kubebuilder:validation:XValidation:rule="!has(self.providerID) || self.providerID.size() == 0",fieldPath=".providerID",message="would give every machine the same server: remove it"
 	Spec HCloudMachineSpec `json:"spec"`
 }
 

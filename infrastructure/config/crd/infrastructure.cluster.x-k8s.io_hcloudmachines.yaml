@@ -118,19 +118,23 @@ spec:
                 description: |-
                   imageName is the name of an image, such as ubuntu-24.04, or the value of a snapshot's caph-image-name
                   label. Exactly one image of the type's architecture must match.
+                maxLength: 256
                 minLength: 1
                 type: string
               imageURL:
                 description: imageURL is an image that imageURLCommand installs from
                   the rescue system, instead of imageName.
+                maxLength: 8192
                 minLength: 1
                 type: string
               imageURLCommand:
                 description: imageURLCommand names the file in the manager's /shared
                   folder that installs imageURL.
+                maxLength: 256
                 type: string
               placementGroupName:
                 description: placementGroupName is one of the cluster's hcloudPlacementGroups.
+                maxLength: 256
                 type: string
               providerID:
                 description: providerID is hcloud://<server ID>. The provider sets
@@ -168,9 +172,11 @@ spec:
                   required:
                   - name
                   type: object
+                maxItems: 256
                 type: array
               type:
                 description: type is the server type, such as cpx22.
+                maxLength: 256
                 type: string
             required:
             - type
@@ -178,39 +184,43 @@ spec:
             x-kubernetes-validations:
             - fieldPath: .providerID
               message: 'is immutable once set: delete the Machine to get another server'
-              rule: oldSelf.?providerID.orValue('') == '' || self.?providerID.orValue('')
-                in ['', oldSelf.providerID]
+              rule: '!has(oldSelf.providerID) || oldSelf.providerID.size() == 0 ||
+                !has(self.providerID) || self.providerID == oldSelf.providerID'
             - fieldPath: .type
               message: 'is immutable once the server exists: roll out a new HCloudMachineTemplate
                 instead'
-              rule: oldSelf.?providerID.orValue('') == '' || self.type == oldSelf.type
+              rule: '!has(oldSelf.providerID) || self.type == oldSelf.type'
             - message: 'imageName, imageURL and imageURLCommand are immutable once
                 the server exists: roll out a new HCloudMachineTemplate instead'
-              rule: oldSelf.?providerID.orValue('') == '' || (self.?imageName.orValue('')
-                == oldSelf.?imageName.orValue('') && self.?imageURL.orValue('') ==
-                oldSelf.?imageURL.orValue('') && self.?imageURLCommand.orValue('')
-                == oldSelf.?imageURLCommand.orValue(''))
+              rule: '!has(oldSelf.providerID) || ((has(self.imageName) ? has(oldSelf.imageName)
+                && self.imageName == oldSelf.imageName : !has(oldSelf.imageName))
+                && (has(self.imageURL) ? has(oldSelf.imageURL) && self.imageURL ==
+                oldSelf.imageURL : !has(oldSelf.imageURL)) && (has(self.imageURLCommand)
+                ? has(oldSelf.imageURLCommand) && self.imageURLCommand == oldSelf.imageURLCommand
+                : !has(oldSelf.imageURLCommand)))'
             - fieldPath: .sshKeys
               message: 'is immutable once the server exists: roll out a new HCloudMachineTemplate
                 instead'
-              rule: oldSelf.?providerID.orValue('') == '' || self.?sshKeys.orValue([])
-                == oldSelf.?sshKeys.orValue([])
+              rule: '!has(oldSelf.providerID) || (has(self.sshKeys) && self.sshKeys.size()
+                > 0 ? has(oldSelf.sshKeys) && self.sshKeys == oldSelf.sshKeys : !has(oldSelf.sshKeys)
+                || oldSelf.sshKeys.size() == 0)'
             - fieldPath: .placementGroupName
               message: 'is immutable once the server exists: roll out a new HCloudMachineTemplate
                 instead'
-              rule: oldSelf.?providerID.orValue('') == '' || self.?placementGroupName.orValue('')
-                == oldSelf.?placementGroupName.orValue('')
+              rule: '!has(oldSelf.providerID) || (has(self.placementGroupName) ? has(oldSelf.placementGroupName)
+                && self.placementGroupName == oldSelf.placementGroupName : !has(oldSelf.placementGroupName))'
             - fieldPath: .publicNetwork
               message: 'is immutable once the server exists: roll out a new HCloudMachineTemplate
                 instead'
-              rule: oldSelf.?providerID.orValue('') == '' || (self.?publicNetwork.enableIPv4.orValue(true)
+              rule: '!has(oldSelf.providerID) || (self.?publicNetwork.enableIPv4.orValue(true)
                 == oldSelf.?publicNetwork.enableIPv4.orValue(true) && self.?publicNetwork.enableIPv6.orValue(true)
-                == oldSelf.?publicNetwork.enableIPv6.orValue(true))
+                == oldSelf.?publicNetwork.enableIPv6.orValue(true))'
             - message: set exactly one of imageName and imageURL
               rule: has(self.imageName) != has(self.imageURL)
             - fieldPath: .imageURLCommand
               message: 'belongs with imageURL: set both or neither'
-              rule: has(self.imageURL) == (self.?imageURLCommand.orValue(”) != ”)
+              rule: has(self.imageURL) == (has(self.imageURLCommand) && self.imageURLCommand.size()
+                > 0)
           status:
             description: status is the observed state.
             properties:
@@ -360,8 +370,8 @@ spec:
                         a resource.
                       properties:
                         kind:
-                          description: kind is Label, Subnet, Route, Service, Target
-                            or Firewall.
+                          description: kind is Label, Subnet, Route, Service, Target,
+                            Attachment, Switch or Firewall.
                           type: string
                         value:
                           description: value identifies the thing among its kind.

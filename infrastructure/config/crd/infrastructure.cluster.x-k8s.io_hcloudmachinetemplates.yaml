@@ -117,19 +117,23 @@ spec:
                         description: |-
                           imageName is the name of an image, such as ubuntu-24.04, or the value of a snapshot's caph-image-name
                           label. Exactly one image of the type's architecture must match.
+                        maxLength: 256
                         minLength: 1
                         type: string
                       imageURL:
                         description: imageURL is an image that imageURLCommand installs
                           from the rescue system, instead of imageName.
+                        maxLength: 8192
                         minLength: 1
                         type: string
                       imageURLCommand:
                         description: imageURLCommand names the file in the manager's
                           /shared folder that installs imageURL.
+                        maxLength: 256
                         type: string
                       placementGroupName:
                         description: placementGroupName is one of the cluster's hcloudPlacementGroups.
+                        maxLength: 256
                         type: string
                       providerID:
                         description: providerID is hcloud://<server ID>. The provider
@@ -168,9 +172,11 @@ spec:
                           required:
                           - name
                           type: object
+                        maxItems: 256
                         type: array
                       type:
                         description: type is the server type, such as cpx22.
+                        maxLength: 256
                         type: string
                     required:
                     - type
@@ -178,13 +184,13 @@ spec:
                     x-kubernetes-validations:
                     - fieldPath: .providerID
                       message: 'would give every machine the same server: remove it'
-                      rule: self.?providerID.orValue('') == ''
+                      rule: '!has(self.providerID) || self.providerID.size() == 0'
                     - message: set exactly one of imageName and imageURL
                       rule: has(self.imageName) != has(self.imageURL)
                     - fieldPath: .imageURLCommand
                       message: 'belongs with imageURL: set both or neither'
-                      rule: has(self.imageURL) == (self.?imageURLCommand.orValue(”)
-                        != ”)
+                      rule: has(self.imageURL) == (has(self.imageURLCommand) && self.imageURLCommand.size()
+                        > 0)
                 required:
                 - spec
                 type: object

@@ -220,9 +220,10 @@ spec:
                     x-kubernetes-validations:
                     - message: 'path, domain, response and statusCodes have no meaning
                         for tcp: set protocol to http or https, or remove them'
-                      rule: self.protocol != 'tcp' || (self.?path.orValue(”) == ”
-                        && self.?domain.orValue(”) == ” && self.?response.orValue(”)
-                        == ” && self.?statusCodes.orValue([]).size() == 0)
+                      rule: self.protocol != 'tcp' || ((!has(self.path) || self.path.size()
+                        == 0) && (!has(self.domain) || self.domain.size() == 0) &&
+                        (!has(self.response) || self.response.size() == 0) && self.?statusCodes.orValue([]).size()
+                        == 0)
                   name:
                     description: |-
                       name selects an existing load balancer instead of a new one. It is never deleted or resized, and the
@@ -682,10 +683,11 @@ spec:
               message: 'region, port and privateOnly are immutable: create a new cluster
                 to change them'
               rule: '!has(self.controlPlaneLoadBalancer) || !has(oldSelf.controlPlaneLoadBalancer)
-                || !self.controlPlaneLoadBalancer.enabled || (self.controlPlaneLoadBalancer.?region
-                == oldSelf.controlPlaneLoadBalancer.?region && self.controlPlaneLoadBalancer.port
-                == oldSelf.controlPlaneLoadBalancer.port && self.controlPlaneLoadBalancer.?privateOnly.orValue(false)
-                == oldSelf.controlPlaneLoadBalancer.?privateOnly.orValue(false))'
+                || !self.controlPlaneLoadBalancer.enabled || ((has(self.controlPlaneLoadBalancer.region)
+                ? has(oldSelf.controlPlaneLoadBalancer.region) && self.controlPlaneLoadBalancer.region
+                == oldSelf.controlPlaneLoadBalancer.region : !has(oldSelf.controlPlaneLoadBalancer.region))
+                && self.controlPlaneLoadBalancer.port == oldSelf.controlPlaneLoadBalancer.port
+                && self.controlPlaneLoadBalancer.?privateOnly.orValue(false) == oldSelf.controlPlaneLoadBalancer.?privateOnly.orValue(false))'
             - fieldPath: .controlPlaneLoadBalancer.enableProxyProtocol
               message: 'cannot be switched off, since the control plane expects it:
                 leave it true'
@@ -695,8 +697,8 @@ spec:
               message: 'is required: set the load balancer''s location, such as fsn1,
                 or name an existing load balancer'
               rule: '!has(self.controlPlaneLoadBalancer) || !self.controlPlaneLoadBalancer.enabled
-                || has(self.controlPlaneLoadBalancer.region) || self.controlPlaneLoadBalancer.?name.orValue('''')
-                != '''''
+                || has(self.controlPlaneLoadBalancer.region) || (has(self.controlPlaneLoadBalancer.name)
+                && self.controlPlaneLoadBalancer.name.size() > 0)'
             - fieldPath: .controlPlaneLoadBalancer.privateOnly
               message: 'needs a private network: set hcloudNetwork.enabled to true'
               rule: '!self.?controlPlaneLoadBalancer.?privateOnly.orValue(false) ||
@@ -864,6 +866,10 @@ spec:
                 items:
                   description: FirewallStatus describes a firewall at Hetzner.
                   properties:
+                    existing:
+                      description: existing is true if the user brought the firewall,
+                        so that it outlives the cluster.
+                      type: boolean
                     id:
                       description: id is the firewall's ID.
                       format: int64
@@ -955,8 +961,8 @@ spec:
                         a resource.
                       properties:
                         kind:
-                          description: kind is Label, Subnet, Route, Service, Target
-                            or Firewall.
+                          description: kind is Label, Subnet, Route, Service, Target,
+                            Attachment, Switch or Firewall.
                           type: string
                         value:
                           description: value identifies the thing among its kind.

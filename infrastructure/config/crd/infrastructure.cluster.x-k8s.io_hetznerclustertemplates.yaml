@@ -217,9 +217,10 @@ spec:
                             - message: 'path, domain, response and statusCodes have
                                 no meaning for tcp: set protocol to http or https,
                                 or remove them'
-                              rule: self.protocol != 'tcp' || (self.?path.orValue(”)
-                                == ” && self.?domain.orValue(”) == ” && self.?response.orValue(”)
-                                == ” && self.?statusCodes.orValue([]).size() == 0)
+                              rule: self.protocol != 'tcp' || ((!has(self.path) ||
+                                self.path.size() == 0) && (!has(self.domain) || self.domain.size()
+                                == 0) && (!has(self.response) || self.response.size()
+                                == 0) && self.?statusCodes.orValue([]).size() == 0)
                           name:
                             description: |-
                               name selects an existing load balancer instead of a new one. It is never deleted or resized, and the

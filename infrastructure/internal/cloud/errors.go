@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 
@@ -12,21 +13,28 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/hold"
 )
 
-var errAccepted = errors.New("Hetzner accepted the request") //nolint:staticcheck // A name.
+// acceptedError is the cause of the hold that follows an accepted request.
+type acceptedError struct{ what string }
 
-// Accepted reports whether err says that Hetzner has just accepted the change that was asked for.
-func Accepted(err error) bool { return errors.Is(err, errAccepted) }
+func (e acceptedError) Error() string { return e.what }
+
+// Accepted reports whether err says that Hetzner has just accepted a change, and which.
+func Accepted(err error) (what string, ok bool) {
+	accepted, ok := errors.AsType[acceptedError](err)
+	return accepted.what, ok
+}
 
 // MayHaveRun reports whether the change that was just asked for was accepted or has an unknown outcome.
 func MayHaveRun(err error) bool {
 	why, ok := errors.AsType[*hold.Hold](err)
-	return ok && (Accepted(err) || (why.Reason == infrav1.HetznerUnreachableReason && why.Cause != nil))
+	_, accepted := Accepted(err)
+	return accepted || (ok && why.Reason == infrav1.HetznerUnreachableReason && why.Cause != nil)
 }
 
-// waiting is the hold for work under way. Its end is announced as a change.
+// waiting is the hold for work under way. Its end is announced as a change, so the timer is a fallback.
 func waiting(format string, args ...any) *hold.Hold {
 	why := hold.New(infrav1.WaitingForHetznerReason, format, args...)
-	why.Brief = true
+	why.Brief, why.After = true, time.Minute
 	return why
 }
 
@@ -55,7 +63,7 @@ func explain(what string, code hcloud.ErrorCode, detail string, timing Timing) *
 	switch code { //nolint:exhaustive // All other codes are plain refusals.
 	case hcloud.ErrorCodeUnauthorized:
 		return hold.New(infrav1.TokenRejectedReason,
-			"Hetzner rejects the token: put a valid Read & Write API token into the Secret that spec.hetznerSecretRef of the HetznerCluster names")
+			"Hetzner rejects the token: put a valid Read & Write API token into the HetznerCluster's Secret")
 	case hcloud.ErrorCodeRateLimitExceeded:
 		return outOfBudget(timing.Fast)
 	case hcloud.ErrorCodeLocked, hcloud.ErrorCodeConflict, hcloud.ErrorCodeResourceLocked:

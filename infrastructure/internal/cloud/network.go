@@ -14,6 +14,8 @@ type Network struct {
 	Range   netip.Prefix
 	Subnets []Subnet
 	Routes  []Route
+	// LoadBalancerIDs are the load balancers in it, as of its last read.
+	LoadBalancerIDs []int64
 
 	serverIDs []int64
 }
@@ -52,6 +54,9 @@ func networkOf(n *hcloud.Network) *Network {
 	}
 	for _, r := range n.Routes {
 		network.Routes = append(network.Routes, Route{Destination: prefixOf(r.Destination), Gateway: addrOf(r.Gateway)})
+	}
+	for _, lb := range n.LoadBalancers {
+		network.LoadBalancerIDs = append(network.LoadBalancerIDs, lb.ID)
 	}
 	for _, server := range n.Servers {
 		network.serverIDs = append(network.serverIDs, server.ID)

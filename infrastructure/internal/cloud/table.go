@@ -10,6 +10,7 @@ import (
 	"time"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
 )
 
 // Kind is a kind of resource, in the words that messages use.
@@ -153,18 +154,25 @@ func (t *Table[T]) idle(item T) error {
 	return nil
 }
 
-// Fresh is Idle, and also has the resource read again if what is known is older than maxAge. Many such
-// reads become one list.
-func (t *Table[T]) Fresh(item T, maxAge time.Duration) error {
+// Fresh is Idle, and also has the resource read again if it was last read more than Timing.Settle before
+// a time. Many such reads become one list.
+func (t *Table[T]) Fresh(item T, at time.Time) error {
 	defer t.project.lock()()
 	if err := t.idle(item); err != nil {
 		return err
 	}
-	if e := t.entries[item.Info().ID]; time.Since(e.asOf) > maxAge {
+	if e := t.entries[item.Info().ID]; at.Sub(e.asOf) > t.project.timing.Settle {
 		e.stale = true
 		t.project.kick()
 	}
 	return t.idle(item)
+}
+
+// Await returns why, for a resource that a person has to change at Hetzner. It is read again about once a
+// minute, so that they need not wait for the next full read.
+func (t *Table[T]) Await(item T, why *hold.Hold) error {
+	_ = t.Fresh(item, time.Now()) // why says more than that a read is under way.
+	return why.Retry(2 * t.project.timing.Settle)
 }
 
 func (t *Table[T]) describe(item T) string { return fmt.Sprintf("%s %q", t.kind, item.Info().Name) }

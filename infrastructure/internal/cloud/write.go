@@ -100,7 +100,7 @@ func (t *Table[T]) accept(ctx context.Context, item T, r request, deletes bool, 
 		})
 	}
 	why := waiting("Hetzner is working on %s", t.describe(item))
-	why.Cause = errAccepted
+	why.Cause = acceptedError{r.what}
 	return why
 }
 

@@ -2,11 +2,13 @@ package pass
 
 import (
 	"context"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/util/workqueue"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -42,6 +44,45 @@ func (g Gate) OfSameCluster(list client.ObjectList) handler.EventHandler {
 		}
 		return g.Requests(ctx, list, client.InNamespace(obj.GetNamespace()), client.MatchingFields{ClusterIndex: name})
 	})
+}
+
+// Debounced wakes the mapped objects after a delay, so that a burst of events costs one pass.
+func Debounced(delay time.Duration, toRequests handler.MapFunc) handler.EventHandler {
+	add := func(ctx context.Context, obj client.Object, queue Queue) {
+		for _, request := range toRequests(ctx, obj) {
+			queue.AddAfter(request, delay)
+		}
+	}
+	return handler.Funcs{
+		CreateFunc: func(ctx context.Context, e event.CreateEvent, queue Queue) { add(ctx, e.Object, queue) },
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, queue Queue) { add(ctx, e.ObjectNew, queue) },
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, queue Queue) { add(ctx, e.Object, queue) },
+	}
+}
+
+// Queue is a controller's queue.
+type Queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
+
+// Infrastructure returns the request for the HetznerCluster of the Cluster that obj is, or belongs to.
+func (g Gate) Infrastructure(ctx context.Context, obj client.Object) []ctrl.Request {
+	cluster, isCluster := obj.(*clusterv1.Cluster)
+	if !isCluster {
+		cluster, _ = Cluster(ctx, g.Client, obj) // The cache only fails while the manager stops.
+	}
+	if cluster != nil && cluster.Spec.InfrastructureRef.Kind == "HetznerCluster" {
+		return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: cluster.Namespace, Name: cluster.Spec.InfrastructureRef.Name}}}
+	}
+	// The Cluster may be gone before its infrastructure is.
+	return g.Requests(ctx, &infrav1.HetznerClusterList{}, client.InNamespace(obj.GetNamespace()), client.MatchingFields{ClusterIndex: ClusterName(obj)})
+}
+
+// ClusterChanged passes the events of a Cluster that concern its infrastructure.
+func ClusterChanged() predicate.Predicate {
+	type view struct {
+		Generation     int64
+		Initialization clusterv1.ClusterInitializationStatus
+	}
+	return Changed(func(c *clusterv1.Cluster) view { return view{c.Generation, c.Status.Initialization} })
 }
 
 // Requests returns a request for each cached object of list's kind that the options select.

@@ -1,0 +1,60 @@
+package access
+
+import (
+	"context"
+
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+)
+
+// Indexes of HetznerClusters.
+const (
+	// OwnerIndex finds them by the owner ID on record.
+	OwnerIndex = "ownerID"
+	// SecretIndex finds them by the name of their credentials Secret.
+	SecretIndex = "secret"
+)
+
+// Index adds OwnerIndex and SecretIndex.
+func Index(ctx context.Context, mgr ctrl.Manager) error {
+	for name, value := range map[string]func(*infrav1.HetznerCluster) string{
+		OwnerIndex:  func(c *infrav1.HetznerCluster) string { return pass.RecordOf(c).OwnerID },
+		SecretIndex: func(c *infrav1.HetznerCluster) string { return c.Spec.HetznerSecretRef.Name },
+	} {
+		err := mgr.GetFieldIndexer().IndexField(ctx, &infrav1.HetznerCluster{}, name, func(obj client.Object) []string {
+			if cluster, ok := obj.(*infrav1.HetznerCluster); ok && value(cluster) != "" {
+				return []string{value(cluster)}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// UsersOf returns the HetznerClusters that name a Secret. They must not be changed.
+func (p Projects) UsersOf(ctx context.Context, secret client.Object) ([]infrav1.HetznerCluster, error) {
+	var users infrav1.HetznerClusterList
+	err := p.Gate.Client.List(ctx, &users, client.InNamespace(secret.GetNamespace()), client.MatchingFields{SecretIndex: secret.GetName()}, client.UnsafeDisableDeepCopy)
+	return users.Items, err
+}
+
+// ClustersUsing returns a request for each HetznerCluster that names a Secret.
+func (p Projects) ClustersUsing(ctx context.Context, secret client.Object) []ctrl.Request {
+	return p.Gate.Requests(ctx, &infrav1.HetznerClusterList{}, client.InNamespace(secret.GetNamespace()), client.MatchingFields{SecretIndex: secret.GetName()})
+}
+
+// Changes is a source of the changes in all projects.
+func (p Projects) Changes(wake func(context.Context, cloud.Change, pass.Queue)) source.Source {
+	return source.Func(func(ctx context.Context, queue pass.Queue) error {
+		p.Pool.Subscribe(func(change cloud.Change) { wake(ctx, change, queue) })
+		return nil
+	})
+}

@@ -1,0 +1,100 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+)
+
+// What the user brought is left as it was found, apart from what the record says that we added.
+
+type setPlan struct {
+	remove []string
+	// ours are the entries that we added and that are still there, and those that we are about to add.
+	ours []string
+}
+
+// planSet compares the entries that a resource has with those wanted.
+func planSet(have, want []string, mayRemove func(string) bool) setPlan {
+	var plan setPlan
+	for _, entry := range have {
+		if mayRemove(entry) {
+			plan.ours = append(plan.ours, entry)
+			if !slices.Contains(want, entry) {
+				plan.remove = append(plan.remove, entry)
+			}
+		}
+	}
+	for _, entry := range want {
+		if !slices.Contains(have, entry) {
+			plan.ours = append(plan.ours, entry)
+		}
+	}
+	return plan
+}
+
+// mayRemove tells which entries on the load balancer are ours: on the cluster's own, all of them.
+func (v *visit) mayRemove(kind infrav1.AdditionKind) func(string) bool {
+	return func(entry string) bool { return !v.broughtLoadBalancer() || v.book.Has(kind, entry) }
+}
+
+// keepOnBorrowed records which entries on the user's load balancer are ours.
+func (v *visit) keepOnBorrowed(ctx context.Context, kind infrav1.AdditionKind, entries []string) error {
+	if !v.broughtLoadBalancer() {
+		return nil
+	}
+	return v.book.Keep(ctx, kind, entries)
+}
+
+// returnLoadBalancer takes our additions off the user's load balancer, and our labels last, since they
+// are how it is found.
+func (v *visit) returnLoadBalancer(ctx context.Context, lb *cloud.LoadBalancer) error {
+	if err := v.project.LoadBalancers.Idle(lb); err != nil {
+		return err
+	}
+	if err := errors.Join(v.syncServices(ctx, lb, nil), v.syncIPTargets(ctx, lb, nil)); err != nil {
+		return err
+	}
+	for _, attachment := range lb.Private {
+		if v.book.Has(infrav1.AddedAttachment, strconv.FormatInt(attachment.NetworkID, 10)) {
+			return v.note(changedEvent, v.project.DetachLoadBalancer(ctx, lb, attachment.NetworkID))
+		}
+	}
+	return dropMarks(ctx, v, v.project.LoadBalancers, lb)
+}
+
+// returnNetwork takes our routes and our subnet out of the user's network.
+func (v *visit) returnNetwork(ctx context.Context) error {
+	if len(v.book.Added(infrav1.AddedRoute))+len(v.book.Added(infrav1.AddedSubnet)) == 0 {
+		return nil
+	}
+	network, _, err := v.findNetwork(ctx)
+	if network == nil {
+		if hold.Is(err, infrav1.NetworkNotFoundReason) {
+			return nil
+		}
+		return err
+	}
+	if err := v.project.Networks.Fresh(network, v.hetzner.DeletionTimestamp.Time); err != nil {
+		return err
+	}
+	if err := v.syncRoutes(ctx, network, nil); err != nil {
+		return err
+	}
+	for _, subnet := range network.Subnets {
+		if !v.book.Has(infrav1.AddedSubnet, subnet.Range.String()) {
+			continue
+		}
+		// Hetzner refuses while others have an address in it. It is then theirs to keep.
+		if err := v.project.DeleteSubnet(ctx, network, subnet); !hold.Is(err, infrav1.RequestRefusedReason) && !hold.Is(err, infrav1.InUseReason) {
+			return v.note(changedEvent, err)
+		}
+		keptEvent.Emit(v.Recorder, v.hetzner, "Subnet %s stays in network %q, since Hetzner refuses to remove it", subnet.Range, network.Name)
+	}
+	return nil
+}

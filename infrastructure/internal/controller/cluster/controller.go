@@ -1,0 +1,166 @@
+// Package cluster reconciles HetznerClusters: the network, load balancer, firewalls and placement
+// groups that a cluster's machines share.
+package cluster
+
+import (
+	"context"
+	"errors"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/events"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/controllers/clustercache"
+	"sigs.k8s.io/cluster-api/util/annotations"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/roster"
+	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+)
+
+// +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hetznerclusters,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hetznerclusters/status,verbs=patch
+
+// Reconciler reconciles HetznerClusters.
+type Reconciler struct {
+	Gate      pass.Gate
+	Projects  access.Projects
+	Workloads clustercache.ClusterCache
+	Recorder  events.EventRecorder
+
+	controller controller.Controller
+}
+
+// visit is what one pass knows about a cluster.
+type visit struct {
+	*Reconciler
+	hetzner *infrav1.HetznerCluster
+	// cluster is nil if the Cluster is not there yet, or any more.
+	cluster *clusterv1.Cluster
+	book    *pass.Book
+	members []roster.Member
+	project *cloud.Project
+}
+
+// Reconcile does one pass.
+func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	hetzner := &infrav1.HetznerCluster{}
+	if err := r.Gate.Client.Get(ctx, req.NamespacedName, hetzner); err != nil {
+		if apierrors.IsNotFound(err) {
+			r.Projects.Close(req.NamespacedName)
+		}
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	if annotations.IsExternallyManaged(hetzner) {
+		return ctrl.Result{}, nil
+	}
+	cluster, err := pass.Cluster(ctx, r.Gate.Client, hetzner)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	members, err := r.membersOf(ctx, hetzner)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+
+	// All of a cluster's machines depend on these few requests.
+	ctx = cloud.Urgent(ctx)
+	return r.Gate.Run(ctx, cluster, hetzner, ownedConditions, func() error {
+		v := &visit{Reconciler: r, hetzner: hetzner, cluster: cluster, members: members}
+		v.book = pass.OpenBook(r.Gate.Client, hetzner, infrav1.HetznerClusterFinalizer)
+		hetzner.Status.ObservedGeneration = hetzner.Generation
+		if !hetzner.DeletionTimestamp.IsZero() {
+			return pass.ReportDeleting(hetzner, v.remove(ctx))
+		}
+		return errors.Join(v.ensure(ctx), pass.Summarize(hetzner, readyConditions...))
+	})
+}
+
+func (r *Reconciler) membersOf(ctx context.Context, hetzner *infrav1.HetznerCluster) ([]roster.Member, error) {
+	name := pass.ClusterName(hetzner)
+	if name == "" {
+		return nil, nil
+	}
+	return roster.List(ctx, r.Gate.Client, client.ObjectKey{Namespace: hetzner.Namespace, Name: name})
+}
+
+// ensure converges each part on its own, so that one that is stuck holds up no other.
+func (v *visit) ensure(ctx context.Context) error {
+	v.reportFailureDomains()
+	if err := pass.Report(v.hetzner, infrav1.ProjectReadyCondition, v.open(ctx)); err != nil {
+		return err
+	}
+	spec := &v.hetzner.Spec
+
+	network, networkErr := v.ensureNetwork(ctx)
+	networkUsable := network != nil || !spec.HCloudNetwork.Enabled
+	routesErr, lbErr := behind(networkErr), behind(networkErr)
+	var lb *cloud.LoadBalancer
+	if networkUsable {
+		routesErr = v.ensureRoutes(ctx, network)
+		lb, lbErr = v.ensureLoadBalancer(ctx, network)
+	}
+	endpointErr := v.ensureEndpoint(lb)
+
+	if networkUsable && !hold.Is(routesErr, infrav1.PodCIDRInvalidReason) && v.serving(lb) {
+		v.hetzner.Status.Initialization.Provisioned = new(true)
+	}
+	v.reportOrphans()
+	return errors.Join(
+		v.report(infrav1.NetworkReadyCondition, spec.HCloudNetwork.Enabled, networkErr),
+		v.report(infrav1.RoutesReadyCondition, spec.HCloudNetwork.PodRoutes || len(spec.HCloudNetwork.Routes) > 0, routesErr),
+		v.report(infrav1.LoadBalancerReadyCondition, spec.ControlPlaneLoadBalancer.Enabled, lbErr),
+		v.report(infrav1.EndpointReadyCondition, true, endpointErr),
+		v.report(infrav1.FirewallsReadyCondition, len(spec.HCloudFirewalls) > 0, v.ensureFirewalls(ctx)),
+		v.report(infrav1.PlacementGroupsReadyCondition, len(spec.HCloudPlacementGroups) > 0, v.ensurePlacementGroups(ctx)),
+		v.forgetRetiredLabels(ctx),
+		v.reportCost(ctx, lb),
+		pass.Again(v.project.Timing().Slow), // Keeps the project's inventory alive, whatever --sync-period is.
+	)
+}
+
+// behind is the outcome of a step that needs the network, while there is none.
+func behind(networkErr error) error {
+	why := hold.New(infrav1.WaitingForInfrastructureReason, "waiting for the network")
+	why.Brief = hold.Is(networkErr, infrav1.WaitingForHetznerReason)
+	return why
+}
+
+// SetupWithManager starts the controller.
+func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, options controller.Options) (err error) {
+	infrastructure := handler.EnqueueRequestsFromMapFunc(r.Gate.Infrastructure)
+	b := r.Gate.Controller(mgr, &infrav1.HetznerCluster{}, &infrav1.HetznerClusterList{}).
+		WithOptions(options).
+		Watches(&clusterv1.Cluster{}, infrastructure, builder.WithPredicates(pass.ClusterChanged())).
+		Watches(&clusterv1.Machine{}, infrastructure, builder.WithPredicates(pass.Changed(standingOf))).
+		WatchesMetadata(credentials.Metadata(), handler.EnqueueRequestsFromMapFunc(r.Projects.ClustersUsing)).
+		WatchesRawSource(r.Workloads.GetClusterSource("hetznercluster", r.Gate.Infrastructure)).
+		WatchesRawSource(r.Projects.Changes(r.wake))
+	for _, kind := range roster.Kinds() {
+		b = b.Watches(kind, pass.Debounced(r.Projects.Pool.Timing().Fast, r.Gate.Infrastructure))
+	}
+	r.controller, err = b.Build(r)
+	return err
+}
+
+// wake queues the clusters that a change at Hetzner may concern.
+func (r *Reconciler) wake(ctx context.Context, change cloud.Change, queue pass.Queue) {
+	// Any cluster may name a network, load balancer or firewall, so only servers narrow the choice.
+	if change.Kind != cloud.KindServer {
+		for _, request := range r.Gate.Requests(ctx, &infrav1.HetznerClusterList{}) {
+			queue.Add(request)
+		}
+		return
+	}
+	for _, request := range r.Gate.Requests(ctx, &infrav1.HetznerClusterList{}, client.MatchingFields{access.OwnerIndex: change.Meta.Owner()}) {
+		queue.AddAfter(request, r.Projects.Pool.Timing().Fast)
+	}
+}

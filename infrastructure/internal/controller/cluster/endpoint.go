@@ -1,0 +1,47 @@
+package cluster
+
+import (
+	"cmp"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+)
+
+func (v *visit) endpointOptional() bool {
+	return v.hetzner.Annotations[infrav1.AllowEmptyEndpointAnnotation] == "true"
+}
+
+// ensureEndpoint fills in what the user left out of the endpoint, also after a re-apply has emptied it.
+func (v *visit) ensureEndpoint(lb *cloud.LoadBalancer) error {
+	spec := &v.hetzner.Spec
+	if lb != nil && !spec.ControlPlaneEndpoint.Complete() {
+		address := lb.Private.In(v.hetzner.Status.Network.ID)
+		if lb.Public && !spec.ControlPlaneLoadBalancer.PrivateOnly {
+			address = cmp.Or(lb.IPv4, lb.IPv6)
+		}
+		if address.IsValid() {
+			given := cmp.Or(spec.ControlPlaneEndpoint, &infrav1.Endpoint{})
+			spec.ControlPlaneEndpoint = &infrav1.Endpoint{Host: cmp.Or(given.Host, address.String()), Port: spec.APIPort()}
+		}
+	}
+	switch {
+	case spec.ControlPlaneEndpoint.Complete():
+		return nil
+	case spec.ControlPlaneLoadBalancer.Enabled:
+		return hold.New(infrav1.WaitingForEndpointReason, "waiting for the load balancer's address")
+	case v.endpointOptional() && v.cluster.Spec.ControlPlaneEndpoint.IsValid():
+		return nil
+	default:
+		return hold.New(infrav1.WaitingForEndpointReason, "there is no load balancer: set host and port in spec.controlPlaneEndpoint")
+	}
+}
+
+// serving reports whether a first control plane machine would be reachable, as far as that is our part.
+func (v *visit) serving(lb *cloud.LoadBalancer) bool {
+	spec := v.hetzner.Spec
+	if !spec.ControlPlaneLoadBalancer.Enabled {
+		return spec.ControlPlaneEndpoint.Complete() || v.endpointOptional()
+	}
+	return lb != nil && spec.ControlPlaneEndpoint.Complete() && serviceOn(lb, int(v.hetzner.Spec.APIPort())) != nil
+}

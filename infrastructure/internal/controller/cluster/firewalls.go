@@ -1,0 +1,170 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+)
+
+// ensureFirewalls keeps the firewalls and their reach. A new server gets them in its order, so applying
+// them here is for edits and drift.
+func (v *visit) ensureFirewalls(ctx context.Context) error {
+	own := v.ownFirewalls()
+	var status []infrav1.FirewallStatus
+	var errs []error
+	for _, spec := range v.hetzner.Spec.HCloudFirewalls {
+		firewall, err := v.ensureFirewall(ctx, spec, own)
+		errs = append(errs, err)
+		if firewall != nil {
+			status = append(status, infrav1.FirewallStatus{Name: spec.Name, ID: firewall.ID, Existing: spec.Existing})
+			errs = append(errs, v.ensureReach(ctx, firewall, spec.Role))
+		}
+	}
+	v.hetzner.Status.HCloudFirewalls = status
+	// The old ones go only when the new ones are in force, so that no server is open in between.
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	return v.retireFirewalls(ctx, own, status)
+}
+
+func (v *visit) ownFirewalls() []*cloud.Firewall {
+	var ids []int64
+	for _, status := range v.hetzner.Status.HCloudFirewalls {
+		if !status.Existing {
+			ids = append(ids, status.ID)
+		}
+	}
+	return ours(v, v.project.Firewalls, ids...)
+}
+
+// ensureFirewall returns the firewall once it exists, also alongside an error.
+func (v *visit) ensureFirewall(ctx context.Context, spec infrav1.FirewallSpec, own []*cloud.Firewall) (*cloud.Firewall, error) {
+	table := v.project.Firewalls
+	if spec.Existing {
+		firewall, err := existing(ctx, v, table, spec.Name, "hcloudFirewalls", infrav1.FirewallNotFoundReason)
+		if err == nil {
+			err = v.book.Add(ctx, infrav1.AddedFirewall, strconv.FormatInt(firewall.ID, 10))
+		}
+		return firewall, err
+	}
+
+	rules, err := rulesOf(spec)
+	if err != nil {
+		return nil, err
+	}
+	var knownID int64
+	if i := slices.IndexFunc(v.hetzner.Status.HCloudFirewalls, func(s infrav1.FirewallStatus) bool { return s.Name == spec.Name }); i >= 0 {
+		knownID = v.hetzner.Status.HCloudFirewalls[i].ID
+	}
+	base := v.hetzner.Name + "-" + spec.Name
+	firewall := pick(own, knownID, v.called(base))
+	if firewall == nil {
+		return nil, v.note(createdEvent, v.project.CreateFirewall(ctx, newMeta(v, table, base), rules))
+	}
+	if !cloud.SameRules(firewall.Rules, rules) {
+		err = v.note(changedEvent, v.project.SetRules(ctx, firewall, rules))
+	}
+	return firewall, errors.Join(err, ensureLabels(ctx, v, table, firewall))
+}
+
+func rulesOf(spec infrav1.FirewallSpec) ([]cloud.Rule, error) {
+	rules := make([]cloud.Rule, len(spec.Rules))
+	for i, rule := range spec.Rules {
+		rules[i] = cloud.Rule{Description: rule.Description, Direction: rule.Direction, Protocol: rule.Protocol, Port: rule.Port}
+		for _, text := range slices.Concat(rule.SourceIPs, rule.DestinationIPs) {
+			peer, err := netip.ParsePrefix(string(text))
+			if err != nil {
+				return nil, hold.New(infrav1.InvalidConfigurationReason, "correct the address range %q of firewall %q", text, spec.Name)
+			}
+			rules[i].Peers = append(rules[i].Peers, peer)
+		}
+	}
+	return rules, nil
+}
+
+// ensureReach applies a firewall to the servers of its role, and takes it off the cluster's other servers.
+func (v *visit) ensureReach(ctx context.Context, firewall *cloud.Firewall, role infrav1.Role) error {
+	servers := v.serversByMachine()
+	var apply, lift []*cloud.Server
+	var errs []error
+	for _, member := range v.members {
+		server := servers[member.Object.GetName()]
+		if server == nil || !server.Public() || !member.Object.GetDeletionTimestamp().IsZero() {
+			continue
+		}
+		covered, applied := role.Covers(member.ControlPlane()), slices.Contains(server.FirewallIDs, firewall.ID)
+		if covered == applied || (applied && !liftable(firewall, server)) {
+			continue
+		}
+		if err := v.project.Servers.Idle(server); err != nil {
+			errs = append(errs, err)
+		} else if covered {
+			apply = append(apply, server)
+		} else {
+			lift = append(lift, server)
+		}
+	}
+	if len(apply) > 0 {
+		errs = append(errs, v.note(changedEvent, v.project.ApplyFirewall(ctx, firewall, apply)))
+	}
+	if len(lift) > 0 {
+		errs = append(errs, v.note(changedEvent, v.project.LiftFirewall(ctx, firewall, lift)))
+	}
+	return errors.Join(errs...)
+}
+
+// liftable is false where a firewall may reach the server by someone's label selector.
+func liftable(firewall *cloud.Firewall, server *cloud.Server) bool {
+	return len(firewall.Selectors) == 0 || slices.Contains(firewall.DirectIDs, server.ID)
+}
+
+// retireFirewalls takes the firewalls that left the spec off the servers, and deletes the cluster's own.
+func (v *visit) retireFirewalls(ctx context.Context, own []*cloud.Firewall, current []infrav1.FirewallStatus) error {
+	retired := func(id int64) bool {
+		return !slices.ContainsFunc(current, func(s infrav1.FirewallStatus) bool { return s.ID == id })
+	}
+	var errs []error
+	for _, firewall := range own {
+		if !retired(firewall.ID) {
+			continue
+		}
+		err := v.liftEverywhere(ctx, firewall)
+		if err == nil {
+			err = deleteGroup(ctx, v, v.project.Firewalls, firewall)
+		}
+		errs = append(errs, err)
+	}
+	borrowed := slices.DeleteFunc(v.book.Added(infrav1.AddedFirewall), func(text string) bool {
+		id, _ := strconv.ParseInt(text, 10, 64)
+		firewall := v.project.Firewalls.Get(id)
+		if firewall == nil || !retired(id) {
+			return firewall == nil
+		}
+		err := v.liftEverywhere(ctx, firewall)
+		errs = append(errs, err)
+		return err == nil
+	})
+	return errors.Join(append(errs, v.book.Keep(ctx, infrav1.AddedFirewall, borrowed))...)
+}
+
+func (v *visit) liftEverywhere(ctx context.Context, firewall *cloud.Firewall) error {
+	servers := slices.DeleteFunc(v.project.Servers.Owned(v.book.OwnerID), func(server *cloud.Server) bool {
+		return !slices.Contains(server.FirewallIDs, firewall.ID) || !liftable(firewall, server)
+	})
+	for _, server := range servers {
+		if err := v.project.Servers.Idle(server); err != nil {
+			return err
+		}
+	}
+	if len(servers) == 0 {
+		return nil
+	}
+	return v.note(changedEvent, v.project.LiftFirewall(ctx, firewall, servers))
+}

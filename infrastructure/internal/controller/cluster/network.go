@@ -1,0 +1,116 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+)
+
+// ensureNetwork returns the network once servers can join it, also alongside an error about the rest.
+func (v *visit) ensureNetwork(ctx context.Context) (*cloud.Network, error) {
+	spec := v.hetzner.Spec.HCloudNetwork
+	if !spec.Enabled {
+		return nil, nil
+	}
+	ipRange, rangeErr := netip.ParsePrefix(string(spec.CIDRBlock))
+	subnet, subnetErr := v.subnet()
+	if err := errors.Join(rangeErr, subnetErr); err != nil {
+		return nil, hold.New(infrav1.InvalidConfigurationReason, "correct hcloudNetwork: %v", err)
+	}
+
+	network, brought, err := v.findNetwork(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if network == nil {
+		if id := v.hetzner.Status.Network.ID; id != 0 && len(v.project.Servers.Owned(v.book.OwnerID)) > 0 {
+			return nil, hold.New(infrav1.NetworkNotFoundReason,
+				"network %d was deleted, and the servers have lost their private addresses: a new network is created once the cluster has no servers", id)
+		}
+		meta := newMeta(v, v.project.Networks, v.hetzner.Name)
+		return nil, v.note(createdEvent, v.project.CreateNetwork(ctx, meta, ipRange.Masked(), subnet))
+	}
+	if err := v.ensureSubnet(ctx, network, subnet, brought); err != nil {
+		return nil, err
+	}
+	v.hetzner.Status.Network = infrav1.NetworkStatus{ID: network.ID, Existing: brought}
+	if brought {
+		return network, nil
+	}
+	return network, ensureLabels(ctx, v, v.project.Networks, network)
+}
+
+func (v *visit) subnet() (cloud.Subnet, error) {
+	spec := v.hetzner.Spec.HCloudNetwork
+	ipRange, err := netip.ParsePrefix(string(spec.SubnetCIDRBlock))
+	return cloud.Subnet{Range: ipRange.Masked(), Zone: string(spec.NetworkZone)}, err
+}
+
+// findNetwork returns the cluster's network, or nil if it has yet to be created.
+func (v *visit) findNetwork(ctx context.Context) (network *cloud.Network, brought bool, err error) {
+	networks, status := v.project.Networks, v.hetzner.Status.Network
+	if name := v.hetzner.Spec.HCloudNetwork.Name; name != "" {
+		if known := networks.Get(status.ID); known != nil && status.Existing {
+			return known, true, nil // It may have been renamed.
+		}
+		network, err = existing(ctx, v, networks, name, "hcloudNetwork.name", infrav1.NetworkNotFoundReason)
+		return network, true, err
+	}
+	if network = pick(v.ownNetworks(), status.ID, anyName); network != nil {
+		return network, false, nil
+	}
+	// CAPH's way to bring a network is to give it the cluster's label.
+	labelled := networks.Where(func(n *cloud.Network) bool { return n.User() == "" && marked(&n.Meta, v.hetzner.Name) })
+	network = pick(labelled, status.ID, anyName)
+	return network, network != nil, nil
+}
+
+func (v *visit) ownNetworks() []*cloud.Network {
+	if status := v.hetzner.Status.Network; !status.Existing && v.hetzner.Spec.HCloudNetwork.Name == "" {
+		return ours(v, v.project.Networks, status.ID)
+	}
+	return ours(v, v.project.Networks)
+}
+
+func (v *visit) ensureSubnet(ctx context.Context, network *cloud.Network, want cloud.Subnet, brought bool) error {
+	if slices.Contains(network.Subnets, want) {
+		return nil
+	}
+	if why := misfit(network, want); why != "" {
+		return v.project.Networks.Await(network, hold.New(infrav1.NetworkMismatchReason,
+			"subnet %s in %s does not fit network %q, since %s: change the network, or create the cluster with another subnetCidrBlock or networkZone",
+			want.Range, want.Zone, network.Name, why))
+	}
+	if brought {
+		if err := v.book.Add(ctx, infrav1.AddedSubnet, want.Range.String()); err != nil {
+			return err
+		}
+	}
+	return v.note(changedEvent, v.project.AddSubnet(ctx, network, want))
+}
+
+// misfit says why a subnet cannot be added to a network, or nothing.
+func misfit(network *cloud.Network, want cloud.Subnet) string {
+	if !inside(want.Range, network.Range) {
+		return fmt.Sprintf("its range is %s", network.Range)
+	}
+	for _, subnet := range network.Subnets {
+		if subnet.Zone != want.Zone {
+			return "it lies in " + subnet.Zone
+		}
+		if subnet.Range.Overlaps(want.Range) {
+			return fmt.Sprintf("it has the subnet %s", subnet.Range)
+		}
+	}
+	return ""
+}
+
+func inside(inner, outer netip.Prefix) bool {
+	return outer.Bits() <= inner.Bits() && outer.Contains(inner.Addr())
+}

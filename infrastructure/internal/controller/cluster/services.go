@@ -1,0 +1,176 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+)
+
+func (v *visit) ensureServices(ctx context.Context, lb *cloud.LoadBalancer) error {
+	spec := v.hetzner.Spec.ControlPlaneLoadBalancer
+	if spec.PrivateOnly && lb.Public {
+		return nil // Nothing is served until the public interface is off.
+	}
+	inUse := serviceOn(lb, int(v.hetzner.Spec.APIPort()))
+	if inUse != nil {
+		if err := v.recordSwitches(ctx, inUse); err != nil {
+			return err
+		}
+	}
+	api, err := v.apiService(inUse)
+	want := []cloud.Service{api}
+	for _, extra := range spec.ExtraServices {
+		want = append(want, extraService(extra))
+	}
+	return errors.Join(err, v.syncServices(ctx, lb, want))
+}
+
+// syncServices makes want the cluster's services. On the user's load balancer, other services stay.
+func (v *visit) syncServices(ctx context.Context, lb *cloud.LoadBalancer, want []cloud.Service) error {
+	plan := planSet(listenPorts(lb.Services), listenPorts(want), v.mayRemove(infrav1.AddedService))
+	if err := v.keepOnBorrowed(ctx, infrav1.AddedService, plan.ours); err != nil {
+		return err
+	}
+	var errs []error
+	for _, service := range want {
+		if have := serviceOn(lb, service.ListenPort); have == nil {
+			errs = append(errs, v.note(changedEvent, v.project.AddService(ctx, lb, service)))
+		} else if !satisfies(*have, service) {
+			errs = append(errs, v.note(changedEvent, v.project.UpdateService(ctx, lb, *have, service)))
+		}
+	}
+	for _, service := range lb.Services {
+		if slices.Contains(plan.remove, strconv.Itoa(service.ListenPort)) {
+			errs = append(errs, v.note(changedEvent, v.project.DeleteService(ctx, lb, service.ListenPort)))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func listenPorts(services []cloud.Service) []string {
+	ports := make([]string, len(services))
+	for i, service := range services {
+		ports[i] = strconv.Itoa(service.ListenPort)
+	}
+	return ports
+}
+
+func serviceOn(lb *cloud.LoadBalancer, listenPort int) *cloud.Service {
+	if i := slices.IndexFunc(lb.Services, func(s cloud.Service) bool { return s.ListenPort == listenPort }); i >= 0 {
+		return &lb.Services[i]
+	}
+	return nil
+}
+
+func satisfies(have, want cloud.Service) bool {
+	if want.Check.Protocol == "" {
+		want.Check = have.Check
+	}
+	for _, check := range []*cloud.HealthCheck{&have.Check, &want.Check} {
+		check.StatusCodes = slices.Sorted(slices.Values(check.StatusCodes))
+	}
+	return reflect.DeepEqual(have, want)
+}
+
+// apiService returns the API servers' service. have is the one in use, or nil. A switch that machines
+// have to understand is held back, with an error that says so, until all say that they do.
+func (v *visit) apiService(have *cloud.Service) (cloud.Service, error) {
+	spec := v.hetzner.Spec.ControlPlaneLoadBalancer
+	service := cloud.Service{
+		Protocol: infrav1.ProtocolTCP, ListenPort: int(v.hetzner.Spec.APIPort()), DestinationPort: int(spec.Port),
+		ProxyProtocol: spec.EnableProxyProtocol, Check: healthCheck(spec),
+	}
+	if have == nil {
+		return service, nil
+	}
+	var proxyErr, checkErr error
+	if service.ProxyProtocol && !have.ProxyProtocol && !v.book.Has(infrav1.AddedSwitch, proxySwitch) {
+		proxyErr = v.awaitAnnotation("the proxy protocol", infrav1.ProxyProtocolAnnotation)
+		service.ProxyProtocol = proxyErr == nil
+	}
+	if service.Check.HTTP() && !have.Check.HTTP() && !v.book.Has(infrav1.AddedSwitch, httpCheckSwitch) {
+		if checkErr = v.awaitAnnotation("the HTTP health check", infrav1.HTTPHealthCheckAnnotation); checkErr != nil {
+			service.Check = cloud.HealthCheck{}
+		}
+	}
+	return service, errors.Join(proxyErr, checkErr)
+}
+
+// The switches of the API servers' service.
+const (
+	proxySwitch     = "proxyProtocol"
+	httpCheckSwitch = "httpHealthCheck"
+)
+
+// recordSwitches notes which switches have been made. If one is then undone by hand, that is drift, and
+// is repaired without asking the machines again.
+func (v *visit) recordSwitches(ctx context.Context, have *cloud.Service) error {
+	spec := v.hetzner.Spec.ControlPlaneLoadBalancer
+	var made []string
+	if spec.EnableProxyProtocol && (have.ProxyProtocol || v.book.Has(infrav1.AddedSwitch, proxySwitch)) {
+		made = append(made, proxySwitch)
+	}
+	if healthCheck(spec).HTTP() && (have.Check.HTTP() || v.book.Has(infrav1.AddedSwitch, httpCheckSwitch)) {
+		made = append(made, httpCheckSwitch)
+	}
+	return v.book.Keep(ctx, infrav1.AddedSwitch, made)
+}
+
+func (v *visit) awaitAnnotation(what, annotation string) error {
+	var lacking []string
+	for _, member := range v.members {
+		if member.ControlPlane() && member.Object.GetAnnotations()[annotation] != "true" {
+			lacking = append(lacking, member.Object.GetName())
+		}
+	}
+	if len(lacking) == 0 {
+		return nil
+	}
+	return hold.New(infrav1.WaitingForMachinesReason, "%s is switched on once every control plane machine has the annotation %s=true; it is missing on %s",
+		what, annotation, strings.Join(lacking, ", "))
+}
+
+// healthCheck fills in Hetzner's defaults, so that the result can be compared with what Hetzner returns.
+func healthCheck(lb infrav1.LoadBalancerSpec) cloud.HealthCheck {
+	spec := lb.HealthCheck
+	if spec == nil {
+		return cloud.HealthCheck{}
+	}
+	interval := cmp.Or(spec.IntervalSeconds, 15)
+	check := cloud.HealthCheck{
+		Protocol: spec.Protocol,
+		Port:     int(cmp.Or(spec.Port, lb.Port)),
+		Retries:  int(cmp.Or(spec.Retries, 3)),
+		Interval: time.Duration(interval) * time.Second,
+		Timeout:  time.Duration(cmp.Or(spec.TimeoutSeconds, min(10, interval))) * time.Second,
+	}
+	if check.HTTP() {
+		check.Domain, check.Path, check.Response, check.StatusCodes = spec.Domain, cmp.Or(spec.Path, "/"), spec.Response, spec.StatusCodes
+		if len(check.StatusCodes) == 0 {
+			check.StatusCodes = []string{"2??", "3??"}
+		}
+	}
+	return check
+}
+
+func extraService(spec infrav1.ServiceSpec) cloud.Service {
+	listen, destination := spec.ListenPort, spec.ListenPort
+	switch spec.Protocol {
+	case infrav1.ProtocolHTTP:
+		listen, destination = cmp.Or(listen, 80), 80
+	case infrav1.ProtocolHTTPS:
+		listen, destination = cmp.Or(listen, 443), 80
+	}
+	return cloud.Service{
+		Protocol: cmp.Or(spec.Protocol, infrav1.ProtocolTCP), ListenPort: int(listen), DestinationPort: int(cmp.Or(spec.DestinationPort, destination)),
+	}
+}

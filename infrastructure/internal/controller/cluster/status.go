@@ -1,0 +1,120 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+)
+
+// readyConditions make up Ready. Each depends only on those before it.
+var readyConditions = []string{
+	infrav1.ProjectReadyCondition,
+	infrav1.NetworkReadyCondition,
+	infrav1.RoutesReadyCondition,
+	infrav1.LoadBalancerReadyCondition,
+	infrav1.EndpointReadyCondition,
+	infrav1.FirewallsReadyCondition,
+	infrav1.PlacementGroupsReadyCondition,
+}
+
+var ownedConditions = append([]string{clusterv1.ReadyCondition, clusterv1.DeletingCondition, infrav1.ServersAccountedForCondition}, readyConditions...)
+
+// report sets a step's condition. One that the spec has no use for only shows while it has a complaint.
+func (v *visit) report(conditionType string, used bool, outcome error) error {
+	if !used && (outcome == nil || !conditions.Has(v.hetzner, conditionType) && onlyWaits(outcome)) {
+		conditions.Delete(v.hetzner, conditionType)
+		return outcome
+	}
+	return pass.Report(v.hetzner, conditionType, outcome)
+}
+
+func onlyWaits(outcome error) bool {
+	return hold.Is(outcome, infrav1.WaitingForHetznerReason) || hold.Is(outcome, infrav1.WaitingForInfrastructureReason)
+}
+
+func (v *visit) reportFailureDomains() {
+	var domains infrav1.FailureDomains
+	for _, region := range sets.List(sets.New(v.hetzner.Spec.ControlPlaneRegions...)) {
+		domains = append(domains, clusterv1.FailureDomain{Name: string(region), ControlPlane: new(true)})
+	}
+	v.hetzner.Status.FailureDomains = domains
+}
+
+func (v *visit) reportLoadBalancer(lb *cloud.LoadBalancer, network *cloud.Network) {
+	status := &infrav1.LoadBalancerStatus{ID: lb.ID, Protected: lb.Protected}
+	if lb.Public {
+		status.IPv4, status.IPv6 = addrText(lb.IPv4), addrText(lb.IPv6)
+	}
+	if network != nil {
+		status.InternalIP = addrText(lb.Private.In(network.ID))
+	}
+	if service := serviceOn(lb, int(v.hetzner.Spec.APIPort())); service != nil {
+		status.ProxyProtocolEnabled = service.ProxyProtocol
+	}
+	for _, target := range lb.Targets {
+		if target.ServerID != 0 {
+			status.Targets = append(status.Targets, infrav1.TargetStatus{Type: "server", ServerID: target.ServerID})
+		} else if target.IP.IsValid() {
+			status.Targets = append(status.Targets, infrav1.TargetStatus{Type: "ip", IP: target.IP.String()})
+		}
+	}
+	v.hetzner.Status.ControlPlaneLoadBalancer = status
+}
+
+func addrText(addr netip.Addr) string {
+	if !addr.IsValid() {
+		return ""
+	}
+	return addr.String()
+}
+
+// reportOrphans only tells. While the cluster lives, a server without a machine may be one whose object
+// is about to be restored.
+func (v *visit) reportOrphans() {
+	servers := v.serversByMachine()
+	accounted := sets.New[int64]()
+	for _, member := range v.members {
+		if server := servers[member.Object.GetName()]; server != nil {
+			accounted.Insert(server.ID)
+		}
+	}
+	var orphans []string
+	for _, server := range v.project.Servers.Owned(v.book.OwnerID) {
+		if !accounted.Has(server.ID) && !server.InFlux() && v.project.Servers.Idle(server) == nil {
+			orphans = append(orphans, fmt.Sprintf("%s (%d)", server.Name, server.ID))
+		}
+	}
+	condition := metav1.Condition{Type: infrav1.ServersAccountedForCondition, Status: metav1.ConditionTrue, Reason: clusterv1.ReadyReason}
+	if len(orphans) > 0 {
+		const shown = 10
+		if len(orphans) > shown {
+			orphans = append(orphans[:shown], fmt.Sprintf("and %d more", len(orphans)-shown))
+		}
+		condition.Status, condition.Reason = metav1.ConditionFalse, infrav1.OrphanedServersReason
+		condition.Message = "these servers have the cluster's owner label and no machine; delete them, or they go with the cluster: " + strings.Join(orphans, ", ")
+		if condition.Message != conditions.GetMessage(v.hetzner, condition.Type) {
+			orphansEvent.Emit(v.Recorder, v.hetzner, "%s", condition.Message)
+		}
+	}
+	conditions.Set(v.hetzner, condition)
+}
+
+// reportCost counts orphans too, since they are billed. lb may be nil.
+func (v *visit) reportCost(ctx context.Context, lb *cloud.LoadBalancer) error {
+	prices, err := v.project.Prices(ctx)
+	if err == nil {
+		v.hetzner.Status.MonthlyCost = prices.Total(lb, v.project.Servers.Owned(v.book.OwnerID)...)
+	}
+	return err
+}

@@ -1,0 +1,89 @@
+// Package csr approves kubelets' serving certificates, which Kubernetes itself never does, since only
+// the infrastructure knows a node's addresses.
+package csr
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	certificatesv1 "k8s.io/api/certificates/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/cluster-api/controllers/clustercache"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/roster"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/workload"
+)
+
+const (
+	nodeUserPrefix = "system:node:"
+	nodeIndex      = "undecidedOfNode"
+)
+
+// Task decides the requests of nodes that have a machine. Other requests are left to others.
+func Task() workload.Task {
+	return workload.Task{
+		Name:   "csr",
+		Kind:   &certificatesv1.CertificateSigningRequest{},
+		NodeOf: undecidedOf,
+		Wanted: func(*infrav1.HetznerCluster) bool { return true },
+		Do:     decideAll,
+	}
+}
+
+// Index is what Task needs in each workload cluster's cache.
+func Index() clustercache.CacheOptionsIndex {
+	return clustercache.CacheOptionsIndex{
+		Object:       &certificatesv1.CertificateSigningRequest{},
+		Field:        nodeIndex,
+		ExtractValue: func(obj client.Object) []string { return []string{undecidedOf(obj)} },
+	}
+}
+
+// undecidedOf returns the node that waits for a serving certificate with this request, or nothing.
+func undecidedOf(obj client.Object) string {
+	request, ok := obj.(*certificatesv1.CertificateSigningRequest)
+	if !ok || request.Spec.SignerName != certificatesv1.KubeletServingSignerName || len(request.Status.Conditions) > 0 {
+		return ""
+	}
+	if node, isNode := strings.CutPrefix(request.Spec.Username, nodeUserPrefix); isNode {
+		return node
+	}
+	return ""
+}
+
+func decideAll(ctx context.Context, c client.Client, member roster.Member) error {
+	var requests certificatesv1.CertificateSigningRequestList
+	if err := c.List(ctx, &requests, client.MatchingFields{nodeIndex: member.NodeName}); err != nil {
+		return fmt.Errorf("listing certificate signing requests: %w", err)
+	}
+	errs := make([]error, len(requests.Items))
+	for i := range requests.Items {
+		errs[i] = decide(ctx, c, &requests.Items[i], member)
+	}
+	return errors.Join(errs...)
+}
+
+func decide(ctx context.Context, c client.Client, request *certificatesv1.CertificateSigningRequest, member roster.Member) error {
+	verdict := certificatesv1.CertificateSigningRequestCondition{
+		Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue,
+		Reason: "MatchesMachine", Message: "werft-hetzner found these names and addresses on the node's machine",
+	}
+	if why := objection(request.Spec, member); why != nil {
+		verdict.Type, verdict.Reason, verdict.Message = certificatesv1.CertificateDenied, "DoesNotMatchMachine", "werft-hetzner: "+why.Error()
+	}
+	request.Status.Conditions = append(request.Status.Conditions, verdict)
+	err := c.SubResource("approval").Update(ctx, request)
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return nil // The watch brings the newer version.
+	} else if err != nil {
+		return fmt.Errorf("deciding certificate signing request %s: %w", request.Name, err)
+	}
+	ctrl.LoggerFrom(ctx).Info("Decided a kubelet's serving certificate", "request", request.Name, "verdict", verdict.Type, "message", verdict.Message)
+	return nil
+}

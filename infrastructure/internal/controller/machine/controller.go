@@ -1,0 +1,145 @@
+// Package machine reconciles HCloudMachines: it orders, observes and deletes cloud servers.
+package machine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"k8s.io/client-go/tools/events"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+)
+
+// +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hcloudmachines,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hcloudmachines/status,verbs=patch
+
+// Reconciler reconciles HCloudMachines.
+type Reconciler struct {
+	Gate     pass.Gate
+	Projects access.Projects
+	Recorder events.EventRecorder
+}
+
+// visit is what one pass knows about a machine. Each object but hcloud is nil if it is missing.
+type visit struct {
+	*Reconciler
+	hcloud  *infrav1.HCloudMachine
+	machine *clusterv1.Machine
+	cluster *clusterv1.Cluster
+	hetzner *infrav1.HetznerCluster
+	book    *pass.Book
+	project *cloud.Project
+	ownerID string
+}
+
+// Reconcile does one pass.
+func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	hcloud, err := pass.Find(ctx, r.Gate.Client, req.Namespace, req.Name, &infrav1.HCloudMachine{})
+	if hcloud == nil {
+		return ctrl.Result{}, err
+	}
+	v, err := r.gather(ctx, hcloud)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	deleting := !hcloud.DeletionTimestamp.IsZero()
+	if deleting || v.controlPlane() {
+		ctx = cloud.Urgent(ctx)
+	}
+	return r.Gate.Run(ctx, v.cluster, hcloud, ownedConditions, func() error {
+		v.book = pass.OpenBook(r.Gate.Client, hcloud, infrav1.HCloudMachineFinalizer)
+		hcloud.Status.ObservedGeneration = hcloud.Generation
+		if deleting {
+			return pass.ReportDeleting(hcloud, v.remove(ctx))
+		}
+		server, err := v.ensure(ctx)
+		return errors.Join(
+			pass.Report(hcloud, infrav1.ServerReadyCondition, err),
+			v.keep(ctx, server),
+			pass.Summarize(hcloud, infrav1.ServerReadyCondition),
+		)
+	})
+}
+
+func (r *Reconciler) gather(ctx context.Context, hcloud *infrav1.HCloudMachine) (v *visit, err error) {
+	c := r.Gate.Client
+	v = &visit{Reconciler: r, hcloud: hcloud}
+	if v.machine, err = pass.Machine(ctx, c, hcloud); err != nil {
+		return nil, err
+	}
+	if v.cluster, err = pass.Cluster(ctx, c, hcloud); err != nil {
+		return nil, err
+	}
+	// The record still leads to the credentials when the Cluster is gone.
+	if name := pass.RecordOf(hcloud).HetznerCluster; name != "" {
+		v.hetzner, err = pass.Find(ctx, c, hcloud.Namespace, name, &infrav1.HetznerCluster{})
+	}
+	if v.hetzner == nil && err == nil {
+		v.hetzner, err = pass.HetznerCluster(ctx, c, v.cluster)
+	}
+	return v, err
+}
+
+// ensure takes the machine towards a running server. It returns the server if there is one, also
+// alongside an error.
+func (v *visit) ensure(ctx context.Context) (*cloud.Server, error) {
+	if v.machine == nil {
+		return nil, hold.New(infrav1.WaitingForMachineReason, "no Machine has this HCloudMachine as its infrastructureRef yet")
+	}
+	if err := v.open(ctx); err != nil {
+		return nil, err
+	}
+	server, err := v.find(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case server == nil && v.provisioned():
+		return nil, v.mourn(ctx)
+	case server == nil:
+		return nil, v.order(ctx)
+	}
+
+	if err := v.claim(ctx); err != nil {
+		return nil, err
+	}
+	if !v.provisioned() {
+		if err := v.start(ctx, server); err != nil {
+			return server, err
+		}
+	}
+	v.hcloud.Spec.ProviderID = infrav1.CloudProviderID(server.ID)
+	v.hcloud.Status.Initialization.Provisioned = new(true)
+	return server, running(server)
+}
+
+// providerID is also read from the Machine, in case a re-apply has stripped it here.
+func (v *visit) providerID() string {
+	if v.machine == nil {
+		return v.hcloud.Spec.ProviderID
+	}
+	return cmp.Or(v.hcloud.Spec.ProviderID, v.machine.Spec.ProviderID)
+}
+
+// provisioned reports whether the server has ever run. From then on it is never created or started
+// again, whatever becomes of status.
+func (v *visit) provisioned() bool {
+	return v.providerID() != "" || v.hcloud.Status.Initialization.Done()
+}
+
+func (v *visit) controlPlane() bool {
+	_, is := v.hcloud.Labels[clusterv1.MachineControlPlaneLabel]
+	if v.machine != nil && !is {
+		_, is = v.machine.Labels[clusterv1.MachineControlPlaneLabel]
+	}
+	return is
+}
+
+func (v *visit) client() client.Client { return v.Gate.Client }

@@ -1,0 +1,96 @@
+package machine
+
+import (
+	"context"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+)
+
+// remove deletes the server, and lets the object go once Hetzner has confirmed that there is none.
+func (v *visit) remove(ctx context.Context) error {
+	if v.book.OwnerID == "" && !v.provisioned() {
+		return v.book.Release(ctx)
+	}
+	if access.Abandoned(v.hcloud) || (v.hetzner != nil && access.Abandoned(v.hetzner)) {
+		abandonedEvent.Emit(v.Recorder, v.hcloud, "Leaving server %q at Hetzner", v.hcloud.Name)
+		return v.book.Release(ctx)
+	}
+	if err := v.open(ctx); err != nil {
+		return access.OfferAbandon(err)
+	}
+	server, err := v.find(ctx)
+	if hold.Is(err, infrav1.OwnershipConflictReason) {
+		abandonedEvent.Emit(v.Recorder, v.hcloud, "Leaving %s at Hetzner, since it is not this machine's", v.providerID())
+		return v.book.Release(ctx)
+	}
+	if server == nil && err == nil && v.providerID() == "" {
+		server, err = v.findUnseen(ctx)
+	}
+	switch {
+	case err != nil:
+		return access.OfferAbandon(err)
+	case server == nil:
+		return v.book.Release(ctx)
+	}
+	return v.deleteServer(ctx, server)
+}
+
+// findUnseen asks Hetzner for a server that an order with a lost reply may have made.
+func (v *visit) findUnseen(ctx context.Context) (*cloud.Server, error) {
+	if err := v.project.Settled(v.ownerID); err != nil {
+		return nil, err
+	}
+	if err := v.project.Servers.Search(ctx, cloud.Query{Name: v.hcloud.Name}); err != nil {
+		return nil, err
+	}
+	return v.findByLabels(), nil
+}
+
+func (v *visit) deleteServer(ctx context.Context, server *cloud.Server) error {
+	servers := v.project.Servers
+	// Volumes come and go with pods, so an old read does not tell whether one is attached.
+	if err := servers.Fresh(server, v.hcloud.DeletionTimestamp.Time); err != nil {
+		return err
+	}
+	switch {
+	case server.Protected:
+		return servers.Await(server, hold.New(infrav1.ProtectedReason,
+			"server %q is protected from deletion: lift the protection, or annotate this object with %s=true to keep the server", server.Name, infrav1.AbandonAnnotation))
+	case server.InFlux():
+		return hold.New(infrav1.WaitingForHetznerReason, "Hetzner is working on server %q", server.Name).Retry(v.project.Timing().Slow)
+	case server.HasVolumes && server.Running():
+		if err := v.awaitShutdown(ctx, server); err != nil {
+			return err
+		}
+	}
+	err := servers.Delete(ctx, server)
+	if _, accepted := cloud.Accepted(err); accepted {
+		deletingEvent.Emit(v.Recorder, v.hcloud, "Deleting server %d", server.ID)
+	}
+	return err
+}
+
+// awaitShutdown gives a server Timing.Settle to unmount its volumes. Cluster API has drained the node,
+// so there is nothing else on it to lose.
+func (v *visit) awaitShutdown(ctx context.Context, server *cloud.Server) error {
+	status := &v.hcloud.Status
+	if status.ShutdownRequestedAt == nil {
+		err := v.project.Shutdown(ctx, server)
+		if !cloud.MayHaveRun(err) && !hold.Is(err, infrav1.ActionFailedReason) {
+			return err
+		}
+		// Rounded up, since status holds whole seconds.
+		status.ShutdownRequestedAt = new(metav1.NewTime(time.Now().Add(time.Second).Truncate(time.Second)))
+	}
+	left := time.Until(status.ShutdownRequestedAt.Add(v.project.Timing().Settle))
+	if left <= 0 {
+		return nil
+	}
+	return hold.New(infrav1.ShuttingDownReason, "the server is shutting down, since it has a volume").Retry(left)
+}

@@ -1,0 +1,167 @@
+package machine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/labelling"
+	"github.com/werft-capi/werft/infrastructure/internal/userdata"
+)
+
+// order creates the server. It always returns an error, since at best the server is then on its way.
+func (v *visit) order(ctx context.Context) error {
+	if !v.machine.DeletionTimestamp.IsZero() || !v.hetzner.DeletionTimestamp.IsZero() {
+		return hold.New(infrav1.WaitingForMachineReason, "no server is ordered, since the Machine or the HetznerCluster is being deleted")
+	}
+	// The user's own mistakes come first, so that they show while everything else is still waited for.
+	offers, err := v.offers(ctx)
+	if err != nil {
+		return err
+	}
+	usable := slices.IndexFunc(offers, func(o offer) bool { return o.unusable == nil })
+	if usable < 0 {
+		return v.place(ctx, cloud.ServerOrder{}, offers)
+	}
+	order, err := v.draft(ctx, offers[usable].serverType)
+	if err != nil {
+		return err
+	}
+
+	if !v.hetzner.Status.Initialization.Done() {
+		return v.awaitInfrastructure()
+	}
+	if order.FirewallIDs, err = v.firewalls(); err != nil {
+		return err
+	}
+	if err := v.fillUserData(ctx, &order); err != nil {
+		return err
+	}
+	leaveNetwork, err := v.joinNetwork(ctx, &order)
+	if err != nil {
+		return err
+	}
+	defer leaveNetwork()
+	leaveGroup, err := v.joinPlacementGroup(ctx, &order)
+	if err != nil {
+		return err
+	}
+	defer leaveGroup()
+
+	if err := v.claim(ctx); err != nil {
+		return err
+	}
+	if err := v.book.Add(ctx, infrav1.AddedLabel, labelling.UserKeys(order.Labels)...); err != nil {
+		return err
+	}
+	return v.place(ctx, order, offers)
+}
+
+// draft returns the parts of the order that follow from the specs alone.
+func (v *visit) draft(ctx context.Context, serverType *cloud.ServerType) (order cloud.ServerOrder, err error) {
+	public := v.hcloud.Spec.Public()
+	order = cloud.ServerOrder{Name: v.hcloud.Name, IPv4: public.EnableIPv4, IPv6: public.EnableIPv6}
+	if !v.hetzner.Spec.HCloudNetwork.Enabled {
+		if !order.IPv4 && !order.IPv6 {
+			return order, hold.New(infrav1.InvalidConfigurationReason,
+				"the server would have no address: enable one in publicNetwork, or create the cluster with hcloudNetwork.enabled")
+		}
+		if !order.IPv4 && v.controlPlane() && v.hetzner.Spec.ControlPlaneLoadBalancer.Enabled {
+			return order, hold.New(infrav1.InvalidConfigurationReason,
+				"the load balancer reaches a server by IPv4 or a private network: set publicNetwork.enableIPv4, or create the cluster with hcloudNetwork.enabled")
+		}
+	}
+	if order.Labels, err = v.labels(); err != nil {
+		return order, err
+	}
+	imageErr := v.fillImage(ctx, &order, serverType)
+	order.SSHKeyIDs, err = v.sshKeys(ctx)
+	return order, errors.Join(imageErr, err)
+}
+
+// place orders the first offer that Hetzner can deliver.
+func (v *visit) place(ctx context.Context, order cloud.ServerOrder, offers []offer) error {
+	var passed []error
+	for _, o := range offers {
+		err := o.unusable
+		if err == nil {
+			order.Type, order.Location = o.serverType.Name, o.location
+			err = v.project.CreateServer(ctx, order)
+			if _, accepted := cloud.Accepted(err); accepted {
+				v.announce(o, passed)
+			}
+			if !hold.Is(err, infrav1.SoldOutReason) {
+				return err
+			}
+		}
+		passed = append(passed, err)
+	}
+	if i := slices.IndexFunc(passed, func(err error) bool { return hold.Is(err, infrav1.SoldOutReason) }); i >= 0 {
+		// That one leads, since it is the one that ends by itself.
+		passed = slices.Concat(passed[i:], passed[:i],
+			[]error{hold.New(infrav1.SoldOutReason, "this is tried again unaided, and fallbackTypes or fallbackLocations avoid the wait")})
+	}
+	return errors.Join(passed...)
+}
+
+func (v *visit) announce(chosen offer, passed []error) {
+	if len(passed) == 0 {
+		orderedEvent.Emit(v.Recorder, v.hcloud, "Ordered a %s server in %s", chosen.serverType.Name, chosen.location)
+		return
+	}
+	fallbackEvent.Emit(v.Recorder, v.hcloud, "Ordered a %s server in %s as a fallback: %s",
+		chosen.serverType.Name, chosen.location, strings.ReplaceAll(errors.Join(passed...).Error(), "\n", "; "))
+}
+
+func (v *visit) sshKeys(ctx context.Context) ([]int64, error) {
+	keys := v.hcloud.Spec.SSHKeys
+	if len(keys) == 0 {
+		keys = v.hetzner.Spec.SSHKeys.HCloud
+	}
+	secret, err := v.Projects.Credentials(ctx, v.hetzner)
+	if err != nil {
+		return nil, err
+	}
+	if name := secret.Optional(v.hetzner.Spec.HetznerSecretRef.Key.SSHKey); name != "" {
+		keys = append(slices.Clone(keys), infrav1.SSHKey{Name: name})
+	}
+	return v.project.SSHKeys(ctx, keys)
+}
+
+// bootstrapData reads the Machine's bootstrap data from the API server. It is needed once, and not cached.
+func (v *visit) bootstrapData(ctx context.Context) ([]byte, error) {
+	name := ptr.Deref(v.machine.Spec.Bootstrap.DataSecretName, "")
+	if name == "" {
+		return nil, hold.New(infrav1.WaitingForBootstrapDataReason, "waiting for the bootstrap provider, which first waits for the control plane to start")
+	}
+	secret, err := pass.Find(ctx, v.client(), v.machine.Namespace, name, &corev1.Secret{})
+	if err != nil {
+		return nil, fmt.Errorf("reading the bootstrap data: %w", err)
+	}
+	if secret == nil || len(secret.Data["value"]) == 0 {
+		return nil, hold.New(infrav1.WaitingForBootstrapDataReason, "Secret %q is missing or has no \"value\": create it, or correct the Machine's dataSecretName", name).
+			Retry(v.project.Timing().Settle)
+	}
+	return secret.Data["value"], nil
+}
+
+func (v *visit) fillUserData(ctx context.Context, order *cloud.ServerOrder) error {
+	data, err := v.bootstrapData(ctx)
+	if err != nil {
+		return err
+	}
+	order.UserData, err = userdata.Fit(data)
+	if why, ok := errors.AsType[*hold.Hold](err); ok {
+		return why.Retry(v.project.Timing().Settle) // The Secret is not watched.
+	}
+	return err
+}

@@ -1,0 +1,46 @@
+package machine
+
+import (
+	"context"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+)
+
+// start sees a new server through to its first boot. It returns nil once it runs with all its addresses.
+func (v *visit) start(ctx context.Context, server *cloud.Server) error {
+	starting := hold.New(infrav1.ServerStartingReason, "Hetzner is starting the server").Retry(v.project.Timing().Slow)
+	if v.project.Servers.Idle(server) != nil || server.InFlux() {
+		return starting
+	}
+	network, subnet, err := v.network(ctx)
+	if err != nil {
+		return err
+	}
+	if network != nil {
+		switch ip := server.Private.In(network.ID); {
+		case !ip.IsValid():
+			return v.project.AttachServer(ctx, server, network, subnet)
+		case !subnet.Contains(ip) && server.Off() && network.CloudSubnets() > 1:
+			return v.project.DetachServer(ctx, server, network)
+		}
+	}
+	switch {
+	case server.Off(): // As ordered, or because a new server sometimes stays off.
+		return v.project.PowerOn(ctx, server)
+	case !server.Running():
+		return v.project.Servers.Await(server, starting)
+	}
+	return nil
+}
+
+// running judges a server that has run before. One that was switched off stays off: someone had a reason.
+func running(server *cloud.Server) error {
+	if server.Running() || server.Status == hcloud.ServerStatusMigrating {
+		return nil
+	}
+	return hold.New(infrav1.ServerNotRunningReason, "the server is %s: start it at Hetzner, or delete the Machine", server.Status)
+}

@@ -1,0 +1,91 @@
+package machine
+
+import (
+	"context"
+
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+)
+
+// nameIndex finds machines by name in any namespace, since a server does not tell its machine's.
+const nameIndex = "name"
+
+// SetupWithManager starts the controller.
+func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, options controller.Options) error {
+	err := mgr.GetFieldIndexer().IndexField(ctx, &infrav1.HCloudMachine{}, nameIndex, func(obj client.Object) []string { return []string{obj.GetName()} })
+	if err != nil {
+		return err
+	}
+	ofMachine := util.MachineToInfrastructureMapFunc(infrav1.GroupVersion.WithKind("HCloudMachine"))
+	ofCluster := r.Gate.OfSameCluster(&infrav1.HCloudMachineList{})
+	return r.Gate.Controller(mgr, &infrav1.HCloudMachine{}, &infrav1.HCloudMachineList{}).
+		WithOptions(options).
+		Watches(&clusterv1.Machine{}, handler.EnqueueRequestsFromMapFunc(ofMachine), builder.WithPredicates(pass.Changed((*clusterv1.Machine).GetGeneration))).
+		Watches(&clusterv1.Cluster{}, ofCluster, builder.WithPredicates(pass.ClusterChanged())).
+		Watches(&infrav1.HetznerCluster{}, ofCluster, builder.WithPredicates(pass.Changed(groundOf))).
+		WatchesMetadata(credentials.Metadata(), handler.EnqueueRequestsFromMapFunc(r.usingSecret)).
+		WatchesRawSource(r.Projects.Changes(r.wake)).
+		Complete(r)
+}
+
+// ground is what machines depend on in a HetznerCluster. The rest of its status changes with every
+// server, and must not wake them all.
+type ground struct {
+	Generation           int64
+	OwnerID, TokenDigest string
+	Abandoned, Usable    bool
+	IDs                  []int64
+}
+
+func groundOf(hetzner *infrav1.HetznerCluster) ground {
+	record, status := pass.RecordOf(hetzner), hetzner.Status
+	g := ground{
+		Generation: hetzner.Generation, OwnerID: record.OwnerID, TokenDigest: record.TokenDigest,
+		Abandoned: access.Abandoned(hetzner), Usable: status.Initialization.Done(), IDs: []int64{status.Network.ID},
+	}
+	for _, group := range status.HCloudPlacementGroups {
+		g.IDs = append(g.IDs, group.ID)
+	}
+	for _, firewall := range status.HCloudFirewalls {
+		g.IDs = append(g.IDs, firewall.ID)
+	}
+	return g
+}
+
+func (r *Reconciler) usingSecret(ctx context.Context, secret client.Object) []ctrl.Request {
+	clusters, _ := r.Projects.UsersOf(ctx, secret) // The cache only fails while the manager stops.
+	var requests []ctrl.Request
+	for i := range clusters {
+		requests = append(requests, r.Gate.Requests(ctx, &infrav1.HCloudMachineList{},
+			client.InNamespace(secret.GetNamespace()), client.MatchingFields{pass.ClusterIndex: pass.ClusterName(&clusters[i])})...)
+	}
+	return requests
+}
+
+// wake queues the machines that a change at Hetzner concerns.
+func (r *Reconciler) wake(ctx context.Context, change cloud.Change, queue pass.Queue) {
+	var requests []ctrl.Request
+	switch change.Kind {
+	case "":
+		requests = r.Gate.Requests(ctx, &infrav1.HCloudMachineList{})
+	case cloud.KindServer:
+		requests = r.Gate.Requests(ctx, &infrav1.HCloudMachineList{}, client.MatchingFields{nameIndex: change.Meta.Machine()})
+		if change.Meta.Name != change.Meta.Machine() {
+			requests = append(requests, r.Gate.Requests(ctx, &infrav1.HCloudMachineList{}, client.MatchingFields{nameIndex: change.Meta.Name})...)
+		}
+	}
+	for _, request := range requests {
+		queue.Add(request)
+	}
+}

@@ -1,0 +1,89 @@
+// Package machinetemplate tells the cluster autoscaler what the nodes of an HCloudMachineTemplate would
+// be like, so that it can scale from zero.
+package machinetemplate
+
+import (
+	"context"
+	"errors"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+)
+
+// +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hcloudmachinetemplates,verbs=get;list;watch
+// +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hcloudmachinetemplates/status,verbs=patch
+
+// Reconciler reconciles HCloudMachineTemplates.
+type Reconciler struct {
+	Gate     pass.Gate
+	Projects access.Projects
+}
+
+// Reconcile does one pass.
+func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	template, err := pass.Find(ctx, r.Gate.Client, req.Namespace, req.Name, &infrav1.HCloudMachineTemplate{})
+	if template == nil {
+		return ctrl.Result{}, err
+	}
+	// One that no Cluster uses, such as a ClusterClass's own, has no credentials and nothing to scale.
+	cluster, err := pass.Cluster(ctx, r.Gate.Client, template)
+	if cluster == nil {
+		return ctrl.Result{}, err
+	}
+	return r.Gate.Run(ctx, cluster, template, []string{infrav1.CapacityKnownCondition}, func() error {
+		err := pass.Report(template, infrav1.CapacityKnownCondition, r.describe(ctx, cluster, template))
+		if err != nil {
+			// Asking again costs no request, and spares watching all that the credentials depend on.
+			return errors.Join(err, pass.Again(5*r.Projects.Pool.Timing().Fast))
+		}
+		return nil
+	})
+}
+
+func (r *Reconciler) describe(ctx context.Context, cluster *clusterv1.Cluster, template *infrav1.HCloudMachineTemplate) error {
+	status := &template.Status
+	if len(status.Capacity) > 0 && status.NodeInfo.Architecture != "" {
+		return nil // Neither the template nor a server type ever changes.
+	}
+	hetzner, err := pass.HetznerCluster(ctx, r.Gate.Client, cluster)
+	if err != nil {
+		return err
+	}
+	if hetzner == nil {
+		return hold.New(infrav1.WaitingForInfrastructureReason, "Cluster %s has no HetznerCluster yet", cluster.Name)
+	}
+	project, err := r.Projects.Open(ctx, hetzner)
+	if err != nil {
+		return err
+	}
+	serverType, err := project.ServerType(ctx, template.Spec.Template.Spec.Type)
+	if err != nil {
+		return err
+	}
+	status.Capacity = corev1.ResourceList{
+		corev1.ResourceCPU:    *resource.NewQuantity(int64(serverType.Cores), resource.DecimalSI),
+		corev1.ResourceMemory: *resource.NewQuantity(int64(serverType.MemoryGiB*1024)<<20, resource.BinarySI),
+	}
+	status.NodeInfo = infrav1.NodeInfo{Architecture: "amd64", OperatingSystem: "linux"}
+	if serverType.Architecture == hcloud.ArchitectureARM {
+		status.NodeInfo.Architecture = "arm64"
+	}
+	return nil
+}
+
+// SetupWithManager starts the controller.
+func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
+	templates := &infrav1.HCloudMachineTemplateList{}
+	return r.Gate.Controller(mgr, &infrav1.HCloudMachineTemplate{}, templates).
+		Watches(&clusterv1.Cluster{}, r.Gate.OfSameCluster(templates), builder.WithPredicates(pass.ClusterChanged())).
+		Complete(r)
+}

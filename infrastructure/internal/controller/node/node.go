@@ -1,0 +1,97 @@
+// Package node initialises Nodes as a cloud controller manager would, from outside the cluster, so that
+// the cluster needs no Hetzner credentials.
+package node
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/roster"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/workload"
+)
+
+const (
+	// cloudTaint is what a kubelet with --cloud-provider=external registers with.
+	cloudTaint = "node.cloudprovider.kubernetes.io/uninitialized"
+	// providedIPAnnotation holds the kubelet's --node-ip.
+	providedIPAnnotation = "alpha.kubernetes.io/provided-node-ip"
+	// addressesAnnotation marks a Node that had the cloud taint. Any other kubelet keeps its own
+	// addresses, and would undo ours for ever.
+	addressesAnnotation = infrav1.Prefix + "keeps-addresses"
+)
+
+// Task initialises Nodes.
+func Task() workload.Task {
+	return workload.Task{
+		Name:   "node",
+		Kind:   &corev1.Node{},
+		NodeOf: client.Object.GetName,
+		Wanted: func(cluster *infrav1.HetznerCluster) bool { return cluster.Spec.InitializeNodes },
+		Do:     initialize,
+	}
+}
+
+func initialize(ctx context.Context, c client.Client, member roster.Member) error {
+	node, err := pass.Find(ctx, c, "", member.NodeName, &corev1.Node{})
+	if node == nil {
+		return err
+	}
+	if node.Spec.ProviderID != "" && node.Spec.ProviderID != member.ProviderID {
+		ctrl.LoggerFrom(ctx).Info("Leaving a Node alone that has its machine's name and another providerID", "providerID", node.Spec.ProviderID)
+		return nil
+	}
+
+	// The addresses come first: lifting the taint tells that the Node is complete.
+	_, ours := node.Annotations[addressesAnnotation]
+	ours = ours || slices.ContainsFunc(node.Spec.Taints, isCloudTaint)
+	if want := addresses(node, member); ours && !slices.Equal(node.Status.Addresses, want) {
+		before := node.DeepCopy()
+		node.Status.Addresses = want
+		if err := c.Status().Patch(ctx, node, client.MergeFrom(before)); err != nil {
+			return client.IgnoreNotFound(fmt.Errorf("setting the Node's addresses: %w", err))
+		}
+	}
+	return pass.Amend(ctx, c, node, func(node *corev1.Node) {
+		node.Spec.ProviderID = member.ProviderID
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isCloudTaint)
+		if ours {
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, addressesAnnotation, "true")
+		}
+		for key, value := range map[string]string{
+			corev1.LabelInstanceTypeStable: member.Topology.InstanceType,
+			corev1.LabelTopologyRegion:     member.Topology.Region,
+			corev1.LabelTopologyZone:       member.Topology.Zone,
+		} {
+			// Volumes are bound by these, so what a cloud controller manager or a person set stays.
+			if _, set := node.Labels[key]; !set && value != "" {
+				metav1.SetMetaDataLabel(&node.ObjectMeta, key, value)
+			}
+		}
+	})
+}
+
+func isCloudTaint(taint corev1.Taint) bool { return taint.Key == cloudTaint }
+
+// addresses returns the machine's addresses, led by those that the kubelet was told to use.
+func addresses(node *corev1.Node, member roster.Member) []corev1.NodeAddress {
+	provided := strings.Split(node.Annotations[providedIPAnnotation], ",")
+	var first, rest []corev1.NodeAddress
+	for _, a := range member.Addresses {
+		address := corev1.NodeAddress{Type: corev1.NodeAddressType(a.Type), Address: a.Address}
+		if slices.Contains(provided, a.Address) {
+			first = append(first, address)
+		} else if address.Type != corev1.NodeHostName {
+			rest = append(rest, address)
+		}
+	}
+	return slices.Concat(first, rest, []corev1.NodeAddress{{Type: corev1.NodeHostName, Address: node.Name}})
+}

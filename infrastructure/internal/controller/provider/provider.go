@@ -1,0 +1,95 @@
+// Package provider wires werft-hetzner's controllers into a manager.
+package provider
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/admission"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/cluster"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/csr"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/machine"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/machinetemplate"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/mirror"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/node"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/remediation"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/roster"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/secret"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/workload"
+	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+	"github.com/werft-capi/werft/internal/manager"
+)
+
+// Name is the provider's name in clusterctl.
+const Name = "werft-hetzner"
+
+// Options are the provider's own settings.
+type Options struct {
+	Cloud              cloud.Options
+	ClusterConcurrency int
+	MachineConcurrency int
+	DisableCSRApproval bool
+}
+
+// AddFlags declares the provider's own flags.
+func (o *Options) AddFlags(fs *pflag.FlagSet) {
+	fs.IntVar(&o.ClusterConcurrency, "hetznercluster-concurrency", 10, "HetznerClusters that are reconciled at once.")
+	fs.IntVar(&o.MachineConcurrency, "hcloudmachine-concurrency", 10, "HCloudMachines that are reconciled at once.")
+	fs.BoolVar(&o.DisableCSRApproval, "disable-csr-approval", false, "Leave kubelets' serving certificate requests to another approver.")
+}
+
+// Scheme returns a scheme with every kind that the provider reads or writes.
+func Scheme() *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	utilruntime.Must(errors.Join(clientgoscheme.AddToScheme(scheme), clusterv1.AddToScheme(scheme), infrav1.AddToScheme(scheme)))
+	return scheme
+}
+
+// SetupWebhooks serves the provider's admission checks.
+func SetupWebhooks(mgr ctrl.Manager) error { return admission.Setup(mgr) }
+
+// Setup adds the provider's controllers.
+func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Options) error {
+	indexed := append(roster.Kinds(), &infrav1.HetznerCluster{}, &infrav1.HCloudMachineTemplate{}, &infrav1.HCloudRemediation{})
+	if err := errors.Join(pass.IndexByCluster(ctx, mgr, indexed...), access.Index(ctx, mgr)); err != nil {
+		return fmt.Errorf("indexing the cache: %w", err)
+	}
+	workloads, err := o.connectWorkloads(ctx, mgr, shared)
+	if err != nil {
+		return fmt.Errorf("setting up connections to workload clusters: %w", err)
+	}
+	gate := pass.Gate{Client: mgr.GetClient(), WatchFilter: shared.WatchFilter}
+	projects := access.Projects{Gate: gate, Secrets: credentials.NewStore(mgr.GetClient(), mgr.GetAPIReader()), Pool: cloud.NewPool(o.Cloud)}
+	recorder := mgr.GetEventRecorder(Name)
+	perCluster := controller.Options{MaxConcurrentReconciles: o.ClusterConcurrency}
+	perMachine := controller.Options{MaxConcurrentReconciles: o.MachineConcurrency}
+	inWorkloads := workload.Runner{Gate: gate, Workloads: workloads}
+
+	errs := []error{
+		mgr.Add(projects.Pool),
+		(&cluster.Reconciler{Gate: gate, Projects: projects, Workloads: workloads, Recorder: recorder}).SetupWithManager(mgr, perCluster),
+		(&machine.Reconciler{Gate: gate, Projects: projects, Recorder: recorder}).SetupWithManager(ctx, mgr, perMachine),
+		(&machinetemplate.Reconciler{Gate: gate, Projects: projects}).SetupWithManager(mgr),
+		(&remediation.CloudReconciler{Gate: gate, Projects: projects, Recorder: recorder}).SetupWithManager(mgr),
+		(&secret.Reconciler{Gate: gate, Projects: projects}).SetupWithManager(mgr),
+		(&mirror.Reconciler{Gate: gate, Projects: projects, Workloads: workloads}).SetupWithManager(mgr, perCluster),
+		inWorkloads.Start(mgr, node.Task(), perMachine),
+	}
+	if !o.DisableCSRApproval {
+		errs = append(errs, inWorkloads.Start(mgr, csr.Task(), perMachine))
+	}
+	return errors.Join(errs...)
+}

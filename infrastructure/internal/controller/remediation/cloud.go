@@ -1,0 +1,128 @@
+package remediation
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"k8s.io/client-go/tools/events"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+)
+
+// +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hcloudremediations,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hcloudremediations/status,verbs=patch
+
+// CloudReconciler reconciles HCloudRemediations.
+type CloudReconciler struct {
+	Gate     pass.Gate
+	Projects access.Projects
+	Recorder events.EventRecorder
+}
+
+// Reconcile does one pass.
+func (r *CloudReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	request, err := pass.Find(ctx, r.Gate.Client, req.Namespace, req.Name, &infrav1.HCloudRemediation{})
+	if request == nil || !request.DeletionTimestamp.IsZero() {
+		return ctrl.Result{}, err
+	}
+	machine, err := pass.Machine(ctx, r.Gate.Client, request)
+	if machine == nil {
+		return ctrl.Result{}, err
+	}
+	cluster, err := pass.Cluster(ctx, r.Gate.Client, machine)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	patient := &cloudServer{projects: r.Projects, cluster: cluster, requested: request.CreationTimestamp.Time}
+	course := Course{
+		Client: r.Gate.Client, Recorder: r.Recorder, Request: request, Status: &request.Status,
+		Strategy: request.Spec.Strategy, Machine: machine, Patient: patient,
+	}
+	if ref := machine.Spec.InfrastructureRef; ref.Kind == "HCloudMachine" {
+		if patient.machine, err = pass.Find(ctx, r.Gate.Client, req.Namespace, ref.Name, &infrav1.HCloudMachine{}); err != nil {
+			return ctrl.Result{}, err
+		} else if patient.machine != nil {
+			course.InfraMachine = patient.machine
+		}
+	}
+	return r.Gate.Run(ctx, cluster, request, []string{infrav1.RemediatedCondition}, func() error {
+		err := pass.Report(request, infrav1.RemediatedCondition, course.Run(cloud.Urgent(ctx)))
+		if err != nil && request.Status.Phase != infrav1.RemediationDeleting {
+			// Looking again costs no request, and spares watching the server and the credentials.
+			return errors.Join(err, pass.Again(5*r.Projects.Pool.Timing().Fast))
+		}
+		return err
+	})
+}
+
+// SetupWithManager starts the controller.
+func (r *CloudReconciler) SetupWithManager(mgr ctrl.Manager) error {
+	requests := &infrav1.HCloudRemediationList{}
+	return r.Gate.Controller(mgr, &infrav1.HCloudRemediation{}, requests).
+		Watches(&clusterv1.Machine{}, &handler.EnqueueRequestForObject{}). // A request is named as its Machine.
+		Watches(&clusterv1.Cluster{}, r.Gate.OfSameCluster(requests), builder.WithPredicates(pass.ClusterChanged())).
+		Complete(r)
+}
+
+// cloudServer is an HCloudMachine as a Patient.
+type cloudServer struct {
+	projects access.Projects
+	cluster  *clusterv1.Cluster
+	machine  *infrav1.HCloudMachine
+	// requested is when the remediation began.
+	requested time.Time
+
+	// Hopeless finds these.
+	project *cloud.Project
+	server  *cloud.Server
+}
+
+func (s *cloudServer) Hopeless(ctx context.Context) (string, error) {
+	id, provisioned := infrav1.ParseCloudProviderID(s.machine.Spec.ProviderID)
+	if !provisioned {
+		return "its server never ran", nil
+	}
+	hetzner, err := pass.HetznerCluster(ctx, s.projects.Gate.Client, s.cluster)
+	if err != nil {
+		return "", err
+	}
+	if hetzner == nil {
+		return "", hold.New(infrav1.WaitingForInfrastructureReason, "the machine's HetznerCluster, which names the credentials, is missing: create it")
+	}
+	if s.project, err = s.projects.Open(ctx, hetzner); err != nil {
+		return "", err
+	}
+	if s.server, err = s.project.Servers.Confirm(ctx, id); err != nil {
+		return "", err
+	}
+	if ownerID := pass.RecordOf(s.machine).OwnerID; s.server == nil || (s.server.Owner() != "" && s.server.Owner() != ownerID) {
+		return "its server is gone", nil
+	}
+	return "", nil
+}
+
+func (s *cloudServer) Rebootable(context.Context) error {
+	// Whether it is on decides what to ask for.
+	return s.project.Servers.Fresh(s.server, s.requested)
+}
+
+func (s *cloudServer) Reboot(ctx context.Context) (bool, error) {
+	ask := s.project.Reboot
+	if s.server.Off() {
+		ask = s.project.PowerOn
+	}
+	err := ask(ctx, s.server)
+	// A refusal that would only repeat itself counts too, or the machine would never be replaced.
+	return cloud.MayHaveRun(err) || hold.Is(err, infrav1.RequestRefusedReason) || hold.Is(err, infrav1.ActionFailedReason), err
+}
+
+func (s *cloudServer) GiveUp(context.Context) error { return nil }

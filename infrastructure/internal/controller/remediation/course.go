@@ -1,0 +1,188 @@
+// Package remediation cures unhealthy machines by rebooting them, and has them replaced if that fails.
+package remediation
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/annotations"
+	"sigs.k8s.io/cluster-api/util/conditions"
+	"sigs.k8s.io/cluster-api/util/patch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+)
+
+// Patient is a machine of some kind that can be rebooted.
+type Patient interface {
+	// Hopeless says why no reboot can help, or returns nothing.
+	Hopeless(ctx context.Context) (why string, err error)
+	// Rebootable returns a hold while a reboot cannot be asked for.
+	Rebootable(ctx context.Context) error
+	// Reboot asks for a reboot. sent is true if it may happen.
+	Reboot(ctx context.Context) (sent bool, err error)
+	// GiveUp is called before the Machine is handed to its owner.
+	GiveUp(ctx context.Context) error
+}
+
+// Course is one pass over a remediation request, inside pass.Gate.Run.
+type Course struct {
+	Client   client.Client
+	Recorder events.EventRecorder
+	// Request is the remediation object, and Status points into it.
+	Request pass.Object
+	Status  *infrav1.RemediationStatus
+	// Strategy may be nil, which means no reboot.
+	Strategy *infrav1.RemediationStrategy
+	Machine  *clusterv1.Machine
+	// InfraMachine keeps the time of the last reboot for the cooldown. It is nil if it is missing.
+	InfraMachine client.Object
+	Patient      Patient
+}
+
+// reboots is the content of the reboots annotation. It is not in status, which a move would drop and
+// so earn the machine further reboots.
+type reboots struct {
+	Count int32     `json:"count"`
+	Last  time.Time `json:"last,omitzero"`
+}
+
+var (
+	rebootEvent   = pass.Event{Reason: "Rebooting", Action: "Remediate"}
+	handOverEvent = pass.Event{Reason: "HandedToOwner", Action: "Remediate", Warning: true}
+)
+
+// Run takes the next step. Its outcome is for the Remediated condition.
+func (c Course) Run(ctx context.Context) error {
+	var done reboots
+	_ = json.Unmarshal([]byte(c.Request.GetAnnotations()[infrav1.RebootsAnnotation]), &done) // Absent means none.
+	c.show(done)
+
+	switch {
+	case conditions.IsFalse(c.Machine, clusterv1.MachineOwnerRemediatedCondition) || !c.Machine.DeletionTimestamp.IsZero():
+		c.Status.Phase = infrav1.RemediationDeleting
+		return handedOver(conditions.GetMessage(c.Machine, clusterv1.MachineOwnerRemediatedCondition))
+	case conditions.IsTrue(c.Machine, clusterv1.MachineHealthCheckSucceededCondition):
+		c.Status.Phase = infrav1.RemediationSucceeded
+		return nil
+	}
+
+	why, err := c.hopeless(ctx, done)
+	if err != nil {
+		return err
+	}
+	if why != "" {
+		return c.handOver(ctx, why)
+	}
+	if left := time.Until(done.Last.Add(c.Strategy.Timeout.Duration)); done.Count > 0 && left > 0 {
+		return c.await(ctx, done, left)
+	}
+	if done.Count >= c.Strategy.RetryLimit {
+		return c.handOver(ctx, fmt.Sprintf("it is still unhealthy after %d reboots", done.Count))
+	}
+	return c.reboot(ctx, done)
+}
+
+func (c Course) show(done reboots) {
+	c.Status.Phase, c.Status.RetryCount = infrav1.RemediationRunning, done.Count
+	if done.Count > 0 {
+		c.Status.LastRemediated = new(metav1.NewTime(done.Last.Truncate(time.Second).Local()))
+		if c.Strategy != nil && done.Count >= c.Strategy.RetryLimit {
+			c.Status.Phase = infrav1.RemediationWaiting
+		}
+	}
+}
+
+func (c Course) hopeless(ctx context.Context, done reboots) (string, error) {
+	switch {
+	case c.Strategy == nil || c.Strategy.RetryLimit == 0:
+		return "the strategy allows no reboot", nil
+	case annotations.HasRemediateMachine(c.Machine):
+		return "it has the annotation " + clusterv1.RemediateMachineAnnotation, nil
+	case c.InfraMachine == nil:
+		return "its infrastructure machine is missing", nil
+	}
+	last, err := time.Parse(time.RFC3339, c.InfraMachine.GetAnnotations()[infrav1.LastRemediatedAnnotation])
+	if cooldown := c.Strategy.Cooldown; done.Count == 0 && err == nil && cooldown != nil && time.Since(last) < cooldown.Duration {
+		return fmt.Sprintf("it failed again within %s of its last reboot", cooldown.Duration), nil
+	}
+	return c.Patient.Hopeless(ctx)
+}
+
+// reboot counts a reboot before it asks for it, so that no crash can make it one too many.
+func (c Course) reboot(ctx context.Context, before reboots) error {
+	if err := c.Patient.Rebootable(ctx); err != nil {
+		return err
+	}
+	saved := pass.Copy(c.Request)
+	done := reboots{Count: before.Count + 1, Last: time.Now()}
+	if err := c.save(ctx, saved, done); err != nil {
+		return err
+	}
+	if sent, err := c.Patient.Reboot(ctx); !sent {
+		if saveErr := c.save(ctx, saved, before); saveErr != nil {
+			return saveErr
+		}
+		return err
+	}
+	c.show(done)
+	rebootEvent.Emit(c.Recorder, c.Request, "Reboot %d of %d", done.Count, c.Strategy.RetryLimit)
+	return c.await(ctx, done, c.Strategy.Timeout.Duration)
+}
+
+func (c Course) save(ctx context.Context, request pass.Object, done reboots) error {
+	encoded, err := json.Marshal(done)
+	if err != nil {
+		return err
+	}
+	return annotate(ctx, c.Client, request, infrav1.RebootsAnnotation, string(encoded))
+}
+
+func (c Course) await(ctx context.Context, done reboots, left time.Duration) error {
+	if err := annotate(ctx, c.Client, c.InfraMachine, infrav1.LastRemediatedAnnotation, done.Last.UTC().Format(time.RFC3339)); err != nil {
+		return err
+	}
+	return hold.New(infrav1.RebootedReason, "reboot %d of %d has %s to make the machine healthy", done.Count, c.Strategy.RetryLimit, c.Strategy.Timeout.Duration).
+		Retry(max(left, time.Millisecond))
+}
+
+func annotate(ctx context.Context, c client.Client, obj client.Object, key, value string) error {
+	return pass.Amend(ctx, c, obj, func(obj client.Object) { annotations.AddAnnotations(obj, map[string]string{key: value}) })
+}
+
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machines/status,verbs=patch
+
+// handOver asks the Machine's owner to replace it, as a MachineHealthCheck without a template would.
+func (c Course) handOver(ctx context.Context, why string) error {
+	if err := c.Patient.GiveUp(ctx); err != nil {
+		return err
+	}
+	helper, err := patch.NewHelper(c.Machine, c.Client)
+	if err != nil {
+		return err
+	}
+	conditions.Set(c.Machine, metav1.Condition{
+		Type: clusterv1.MachineOwnerRemediatedCondition, Status: metav1.ConditionFalse,
+		Reason: clusterv1.MachineOwnerRemediatedWaitingForRemediationReason, Message: why,
+	})
+	if err := helper.Patch(ctx, c.Machine); err != nil {
+		return fmt.Errorf("handing the Machine to its owner: %w", err)
+	}
+	c.Status.Phase = infrav1.RemediationDeleting
+	handOverEvent.Emit(c.Recorder, c.Request, "The Machine is to be replaced, since %s", why)
+	return handedOver(why)
+}
+
+func handedOver(why string) error {
+	if why != "" {
+		why = ": " + why
+	}
+	return hold.New(infrav1.HandedToOwnerReason, "the Machine's owner replaces it%s", why)
+}

@@ -1,0 +1,99 @@
+// Package labelling decides the labels of Hetzner resources.
+package labelling
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+)
+
+// ClusterKey returns the key of CAPH's label for a HetznerCluster.
+func ClusterKey(clusterName string) string { return infrav1.ClusterLabelPrefix + clusterName }
+
+// ForCluster returns the labels of a resource that a cluster creates.
+func ForCluster(cluster *infrav1.HetznerCluster, ownerID string) map[string]string {
+	labels := map[string]string{}
+	maps.Copy(labels, cluster.Spec.HCloudLabels)
+	labels[infrav1.OwnerLabel] = ownerID
+	MarkCluster(labels, cluster.Name)
+	return labels
+}
+
+// MarkCluster adds CAPH's label for a HetznerCluster, unless its name is too long for a label.
+func MarkCluster(labels map[string]string, clusterName string) {
+	if key := ClusterKey(clusterName); len(validation.IsQualifiedName(key)) == 0 {
+		labels[key] = infrav1.ClusterLabelValue
+	}
+}
+
+// ForServer returns the labels of a machine's server. own are the machine's, which win over the cluster's.
+func ForServer(cluster *infrav1.HetznerCluster, ownerID, machineName string, controlPlane bool, own map[string]string) map[string]string {
+	labels := ForCluster(cluster, ownerID)
+	maps.Copy(labels, own)
+	labels[infrav1.MachineNameLabel] = machineName
+	labels[infrav1.MachineTypeLabel] = infrav1.MachineTypeWorker
+	if controlPlane {
+		labels[infrav1.MachineTypeLabel] = infrav1.MachineTypeControlPlane
+	}
+	return labels
+}
+
+// UserKeys returns the keys in labels that the user chose, in order.
+func UserKeys(labels map[string]string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(labels)), reserved)
+}
+
+// Merge returns a resource's labels with want added, and without the keys in added that are wanted no
+// more. Labels that others put there stay.
+func Merge(current, want map[string]string, added []string) map[string]string {
+	merged := make(map[string]string, len(current)+len(want))
+	maps.Copy(merged, current)
+	for _, key := range added {
+		delete(merged, key)
+	}
+	maps.Copy(merged, want)
+	return merged
+}
+
+// Parse reads "key=value,key=value". Line breaks separate too, and white space around a part is dropped.
+func Parse(text string) (map[string]string, error) {
+	labels := map[string]string{}
+	for _, pair := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == '\n' }) {
+		if strings.TrimSpace(pair) == "" {
+			continue
+		}
+		key, value, _ := strings.Cut(pair, "=")
+		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
+		if err := Check(key, value); err != nil {
+			return nil, err
+		}
+		labels[key] = value
+	}
+	return labels, nil
+}
+
+// Check says what is wrong with a user's label.
+func Check(key, value string) error {
+	switch {
+	case reserved(key):
+		return fmt.Errorf("the key %q is the provider's or Hetzner's own: choose another", key)
+	case len(validation.IsQualifiedName(key)) > 0:
+		return fmt.Errorf("the key %q is not valid: use an optional DNS prefix with /, then %s", key, labelRule)
+	case len(validation.IsValidLabelValue(value)) > 0:
+		return fmt.Errorf("the value %q of %q is not valid: use %s", value, key, labelRule)
+	}
+	return nil
+}
+
+const labelRule = "up to 63 letters, digits, dashes, underscores and dots that start and end with a letter or digit"
+
+func reserved(key string) bool {
+	hasPrefix := func(prefix string) bool { return strings.HasPrefix(key, prefix) }
+	return key == infrav1.MachineNameLabel || key == infrav1.MachineTypeLabel ||
+		slices.ContainsFunc([]string{infrav1.Prefix, infrav1.ClusterLabelPrefix, "hetzner.cloud/"}, hasPrefix)
+}

@@ -1,0 +1,66 @@
+// Package userdata fits bootstrap data into a cloud server's user data.
+package userdata
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"unicode/utf8"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+)
+
+// Limit is the most that Hetzner takes, in bytes.
+const Limit = 32 << 10
+
+// Fit returns data as Hetzner's API takes it: as text, within Limit. Hetzner decodes nothing, but
+// cloud-init's datasource for Hetzner undoes base64 and cloud-init then undoes gzip. Ignition and Talos
+// are not known to, so their data is never touched.
+func Fit(data []byte) (string, error) {
+	if len(data) <= Limit && utf8.Valid(data) {
+		return string(data), nil
+	}
+	packed := data
+	if !bytes.HasPrefix(data, gzipMagic) {
+		if !forCloudInit(data) {
+			return "", hold.New(infrav1.UserDataTooLargeReason,
+				"the bootstrap data is %d bytes, Hetzner takes %d bytes of text, and only cloud-init's formats can be compressed: %s", len(data), Limit, advice)
+		}
+		var err error
+		if packed, err = compress(data); err != nil {
+			return "", fmt.Errorf("compressing the bootstrap data: %w", err)
+		}
+	}
+	text := base64.StdEncoding.EncodeToString(packed)
+	if len(text) > Limit {
+		return "", hold.New(infrav1.UserDataTooLargeReason,
+			"the bootstrap data is %d bytes when compressed and encoded, and Hetzner takes %d: %s", len(text), Limit, advice)
+	}
+	return text, nil
+}
+
+const advice = "move large files from the bootstrap configuration into the image, or download them at boot"
+
+var gzipMagic = []byte{0x1f, 0x8b}
+
+func forCloudInit(data []byte) bool {
+	return slices.ContainsFunc([]string{"#cloud-config", "## template:", "#!", "Content-Type:"}, func(header string) bool {
+		return bytes.HasPrefix(bytes.TrimSpace(data), []byte(header))
+	})
+}
+
+func compress(data []byte) ([]byte, error) {
+	var packed bytes.Buffer
+	writer, err := gzip.NewWriterLevel(&packed, gzip.BestCompression)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := writer.Write(data); err != nil {
+		return nil, err
+	}
+	err = writer.Close()
+	return packed.Bytes(), err
+}

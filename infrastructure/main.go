@@ -1,0 +1,38 @@
+// Command infrastructure is the manager of werft-hetzner, the Cluster API provider for Hetzner.
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/provider"
+	"github.com/werft-capi/werft/internal/manager"
+)
+
+//go:generate controller-gen object crd paths=./api/... output:crd:dir=config/crd
+//go:generate controller-gen rbac:roleName=manager webhook paths=./... output:rbac:dir=config/rbac output:webhook:dir=config/webhook
+
+// The metrics endpoint checks its callers with these.
+// +kubebuilder:rbac:groups=authentication.k8s.io,resources=tokenreviews,verbs=create
+// +kubebuilder:rbac:groups=authorization.k8s.io,resources=subjectaccessreviews,verbs=create
+
+func main() {
+	var options provider.Options
+	options.Cloud.Endpoint = strings.TrimSpace(os.Getenv("HCLOUD_ENDPOINT"))
+	manager.Main(manager.Provider{
+		Name:      provider.Name,
+		Scheme:    provider.Scheme(),
+		AddFlags:  options.AddFlags,
+		Configure: provider.Configure,
+		Setup: func(ctx context.Context, mgr ctrl.Manager, shared manager.Options) error {
+			costs := provider.CostCollector{Gate: pass.Gate{Client: mgr.GetClient(), WatchFilter: shared.WatchFilter}}
+			return errors.Join(options.Setup(ctx, mgr, shared), provider.SetupWebhooks(mgr), metrics.Registry.Register(costs))
+		},
+	})
+}
