@@ -105,6 +105,8 @@ type Build struct {
 	OS, Arch string
 	// Stamps sets string variables, each given as importpath.name=value.
 	Stamps []string
+	// Tags are build tags.
+	Tags []string
 }
 
 // Run compiles a static, stripped binary whose bytes depend on the source and the Go version alone.
@@ -113,7 +115,8 @@ func (b Build) Run(ctx context.Context) error {
 	for _, stamp := range b.Stamps {
 		ldflags += " -X " + stamp
 	}
-	cmd := goCommand(ctx, b.Dir, "build", "-trimpath", "-buildvcs=false", "-ldflags", ldflags, "-o", b.Output, b.Package)
+	cmd := goCommand(ctx, b.Dir, "build", "-trimpath", "-buildvcs=false", "-ldflags", ldflags,
+		"-tags", strings.Join(b.Tags, ","), "-o", b.Output, b.Package)
 	// A GOFLAGS of the caller's, such as -race or -tags, must not reach a cached or released binary.
 	cmd.Env = append(cmd.Env, "CGO_ENABLED=0", "GOOS="+b.OS, "GOARCH="+b.Arch, "GOFLAGS=-mod=readonly")
 	if _, err := output(cmd); err != nil {

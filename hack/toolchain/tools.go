@@ -26,6 +26,8 @@ const (
 	CAPIControlPlane Tool = "capi-control-plane"
 	CAPIBootstrap    Tool = "capi-bootstrap"
 	CoreDNS          Tool = "coredns"
+	Headscale        Tool = "headscale"
+	Tailscaled       Tool = "tailscaled"
 )
 
 // ClusterAPIModule ships Cluster API's managers, clusterctl, and their manifests.
@@ -38,6 +40,7 @@ type recipe struct {
 	main   string // the package to build
 	conda  string // conda-forge's package, for a tool that is slow to build and need not be static
 	stamps func(version string) []string
+	tags   []string
 }
 
 var recipes = map[Tool]recipe{
@@ -45,6 +48,8 @@ var recipes = map[Tool]recipe{
 	ControllerGen: {folder: "controller-gen", module: "sigs.k8s.io/controller-tools", main: "sigs.k8s.io/controller-tools/cmd/controller-gen"},
 	Kustomize:     {folder: "kustomize", module: "sigs.k8s.io/kustomize/kustomize/v5", main: "sigs.k8s.io/kustomize/kustomize/v5"},
 	CoreDNS:       {folder: "coredns", module: "github.com/coredns/coredns", main: "."},
+	Headscale:     {folder: "headscale", module: "github.com/juanfont/headscale", main: "github.com/juanfont/headscale/cmd/headscale"},
+	Tailscaled:    tailscaled(),
 	GolangciLint: {
 		folder: "golangci-lint",
 		module: "github.com/golangci/golangci-lint/v2",
@@ -144,7 +149,7 @@ func (p pinnedTool) install(ctx context.Context, goos, goarch string) (string, e
 		}
 	}
 
-	build := Build{Dir: p.dir, Package: p.main, OS: goos, Arch: goarch}
+	build := Build{Dir: p.dir, Package: p.main, OS: goos, Arch: goarch, Tags: p.tags}
 	if p.stamps != nil {
 		build.Stamps = p.stamps(p.version)
 	}
@@ -167,7 +172,7 @@ func fingerprint(build Build) (string, error) {
 		return "", err
 	}
 	hash := sha256.New()
-	fmt.Fprintln(hash, runtime.Version(), build.OS, build.Arch, build.Package, build.Stamps)
+	fmt.Fprintln(hash, runtime.Version(), build.OS, build.Arch, build.Package, slices.Concat(build.Stamps, build.Tags))
 	for _, entry := range entries {
 		if entry.Name() != "go.mod" && filepath.Ext(entry.Name()) != ".go" {
 			continue
