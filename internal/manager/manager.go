@@ -21,6 +21,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/config"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/werft-capi/werft/internal/version"
@@ -32,6 +33,8 @@ type Provider struct {
 	Name string
 	// Scheme holds every kind that the provider reads or writes.
 	Scheme *runtime.Scheme
+	// NoWebhooks spares a provider that has none the webhook server, and so a certificate.
+	NoWebhooks bool
 	// AddFlags declares the provider's own flags.
 	AddFlags func(*pflag.FlagSet)
 	// Configure may adjust the manager's options, above all what it caches.
@@ -85,11 +88,14 @@ func run(ctx context.Context, p Provider, o Options) error {
 	if err != nil {
 		return fmt.Errorf("creating the manager: %w", err)
 	}
-	serving := mgr.GetWebhookServer().StartedChecker()
-	if err := mgr.AddReadyzCheck("webhook", serving); err != nil {
+	check, serving := "ping", healthz.Ping
+	if !p.NoWebhooks {
+		check, serving = "webhook", mgr.GetWebhookServer().StartedChecker()
+	}
+	if err := mgr.AddReadyzCheck(check, serving); err != nil {
 		return fmt.Errorf("adding the readiness check: %w", err)
 	}
-	if err := mgr.AddHealthzCheck("webhook", serving); err != nil {
+	if err := mgr.AddHealthzCheck(check, serving); err != nil {
 		return fmt.Errorf("adding the health check: %w", err)
 	}
 	if err := p.Setup(ctx, mgr, o); err != nil {
