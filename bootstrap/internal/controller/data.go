@@ -86,7 +86,9 @@ func (r *Reconciler) findData(ctx context.Context, p *pass) (*metav1.PartialObje
 	if metav1.IsControlledBy(secret, p.config) || p.owner.dataSecretName != "" {
 		return secret, nil
 	}
-	return nil, nil
+	// Find out now whether the name can be had, before a token or the lock is taken.
+	_, err = r.replaceableData(ctx, p)
+	return nil, client.IgnoreNotFound(err)
 }
 
 // adoptData restores the owner reference, and takes the data that upstream's
@@ -133,24 +135,41 @@ func (r *Reconciler) writeData(ctx context.Context, p *pass, data []byte) (bool,
 	return written, err
 }
 
+// replaceableData reads the Secret of the config's name, if it is the config's
+// or a leftover of an earlier config of that name.
+func (r *Reconciler) replaceableData(ctx context.Context, p *pass) (*corev1.Secret, error) {
+	key, existing := client.ObjectKeyFromObject(p.config), &corev1.Secret{}
+	if err := r.APIReader.Get(ctx, key, existing); err != nil {
+		return nil, err
+	}
+	if metav1.IsControlledBy(existing, p.config) {
+		return existing, nil
+	}
+	controller := metav1.GetControllerOfNoCopy(existing)
+	isData := existing.Type == clusterv1.ClusterSecretType && len(existing.Data[valueKey]) > 0 && len(existing.Data[formatKey]) > 0
+	if !isData || controller != nil && !isConfig(controller, key.Name) {
+		return nil, nameTaken(p)
+	}
+	// If the cache is stale, the earlier config is the one in hand.
+	live := &bootstrapv1.KubeadmConfig{}
+	if err := r.APIReader.Get(ctx, key, live); err != nil {
+		return nil, err
+	}
+	if live.UID != p.config.UID {
+		return nil, apierrors.NewConflict(bootstrapv1.GroupVersion.WithResource("kubeadmconfigs").GroupResource(), key.Name, errors.New("it was replaced"))
+	}
+	return existing, nil
+}
+
 func (r *Reconciler) replaceData(ctx context.Context, p *pass, wanted *corev1.Secret) (bool, error) {
-	existing := &corev1.Secret{}
-	if err := r.APIReader.Get(ctx, client.ObjectKeyFromObject(wanted), existing); err != nil {
+	existing, err := r.replaceableData(ctx, p)
+	if err != nil {
 		return false, err
 	}
-	_, isData := existing.Data[valueKey]
-	controller := metav1.GetControllerOfNoCopy(existing)
-	switch {
-	case metav1.IsControlledBy(existing, p.config):
-		// A server may be booting from a Machine's data already.
-		if existing.Annotations[inputsAnnotation] == wanted.Annotations[inputsAnnotation] {
-			return false, nil
-		}
-	case controller != nil && !isConfig(controller, p.config.Name),
-		!isData || existing.Type != wanted.Type || len(existing.Data[formatKey]) == 0:
-		return false, nameTaken(p)
+	// A Machine's data has no hash and so stays: a server may be booting from it.
+	if metav1.IsControlledBy(existing, p.config) && existing.Annotations[inputsAnnotation] == wanted.Annotations[inputsAnnotation] {
+		return false, nil
 	}
-	// What remains is a pool's old data, or a leftover of an earlier config of this name.
 	existing.Data = wanted.Data
 	existing.OwnerReferences = util.EnsureOwnerRef(existing.OwnerReferences, controllerRef(p.config))
 	metav1.SetMetaDataLabel(&existing.ObjectMeta, clusterv1.ClusterNameLabel, p.cluster.Name)

@@ -2,11 +2,10 @@ package controller
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 
 	"github.com/werft-capi/werft/bootstrap/internal/token"
 	"github.com/werft-capi/werft/bootstrap/internal/userdata"
-
-	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 )
 
 const (

@@ -12,6 +12,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 	bootstrapv1beta1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta1" //nolint:staticcheck // Served through conversion.
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
@@ -97,8 +98,19 @@ func Setup(ctx context.Context, mgr ctrl.Manager, common manager.Options, settin
 		JoinWarningAfter: settings.JoinWarningAfter,
 	}
 	return errors.Join(
-		reconciler.SetupWithManager(ctx, mgr, controller.Options{MaxConcurrentReconciles: settings.Concurrency}),
+		reconciler.SetupWithManager(ctx, mgr, controller.Options{
+			MaxConcurrentReconciles: settings.Concurrency,
+			// The default backs off for longer than a token lives.
+			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](20*time.Millisecond, min(time.Minute, settings.TokenTTL/6)),
+		}),
 		setupCRDMigration(ctx, mgr, settings.SkipCRDMigrationPhases),
+		setupWebhooks(mgr),
+	)
+}
+
+// setupWebhooks serves upstream's validation, defaulting and conversion.
+func setupWebhooks(mgr ctrl.Manager) error {
+	return errors.Join(
 		(&admission.KubeadmConfig{}).SetupWebhookWithManager(mgr),
 		(&admission.KubeadmConfigTemplate{}).SetupWebhookWithManager(mgr),
 	)

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"strings"
 
+	"gomodules.xyz/jsonpatch/v2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -188,17 +189,18 @@ func (r *Reconciler) saveStatus(ctx context.Context, p *pass, before *bootstrapv
 	if reflect.DeepEqual(before, &p.config.Status) {
 		return nil
 	}
-	// A merge patch replaces lists whole, and no other field is ever unset.
-	patch, err := json.Marshal(struct {
-		Status *bootstrapv1.KubeadmConfigStatus `json:"status"`
-	}{&p.config.Status})
+	// The test keeps a stale pass from telling a namesake that it has data.
+	patch, err := json.Marshal([]jsonpatch.Operation{
+		jsonpatch.NewOperation("test", "/metadata/uid", p.config.UID),
+		jsonpatch.NewOperation("add", "/status", &p.config.Status),
+	})
 	if err != nil {
 		return fmt.Errorf("encoding the status: %w", err)
 	}
 	// Asking for metadata only saves decoding the whole spec again.
 	saved := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: p.config.Namespace, Name: p.config.Name}}
 	saved.SetGroupVersionKind(bootstrapv1.GroupVersion.WithKind(configKind))
-	if err := r.Client.Status().Patch(ctx, saved, client.RawPatch(types.MergePatchType, patch)); client.IgnoreNotFound(err) != nil {
+	if err := r.Client.Status().Patch(ctx, saved, client.RawPatch(types.JSONPatchType, patch)); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("saving the status: %w", err)
 	}
 	p.memo.written = saved.ResourceVersion

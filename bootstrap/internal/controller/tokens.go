@@ -121,7 +121,7 @@ func tokenMissing(p *pass, id string) error {
 	if p.owner.isPool() {
 		fix = "create it there, or remove spec.joinConfiguration.discovery.bootstrapToken.token to get a new one"
 	}
-	return failed(reasonTokenNotFound, "Bootstrap token %s is not in the workload cluster, and was not made by this controller: %s", id, fix)
+	return failed(reasonTokenNotFound, "Bootstrap token %s is not in the workload cluster, and this controller cannot create it: %s", id, fix)
 }
 
 func (r *Reconciler) revokeToken(ctx context.Context, p *pass) error {

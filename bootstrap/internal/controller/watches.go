@@ -156,8 +156,8 @@ func (r *Reconciler) configsOfCluster(ctx context.Context, cluster client.Object
 
 func (r *Reconciler) configsOfSecret(ctx context.Context, object client.Object) []ctrl.Request {
 	namespace, name := object.GetNamespace(), object.GetName()
-	// A config of the same name either owns the Secret or is blocked by it.
 	requests := r.listConfigs(ctx, client.InNamespace(namespace), client.MatchingFields{bySecret: name})
+	// A config of the same name either owns the Secret or is blocked by it.
 	if r.Client.Get(ctx, client.ObjectKeyFromObject(object), &bootstrapv1.KubeadmConfig{}, client.UnsafeDisableDeepCopy) == nil {
 		requests = append(requests, request(namespace, name))
 	}

@@ -8,6 +8,7 @@ package initlock
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -93,7 +94,7 @@ func (l *Locker) Unlock(ctx context.Context, cluster *clusterv1.Cluster, machine
 	if err == nil && lock != nil && !current.is(holderFor(machine)) {
 		err = l.proveGone(ctx, cluster.Namespace, current, holderFor(machine))
 	}
-	if _, held := err.(*DeniedError); held { //nolint:errorlint // Made in this file and never wrapped.
+	if _, held := errors.AsType[*DeniedError](err); held {
 		return nil
 	}
 	if err != nil || lock == nil {

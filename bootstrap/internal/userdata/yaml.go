@@ -128,8 +128,7 @@ func (m mapping) encodeEntries(e *encoder, indent int) {
 	}
 }
 
-// Keys that YAML could take for a boolean or null are shorter than this, or
-// named in isPlainKey.
+// The minimum length rules out yes, no, on and off, which YAML takes for booleans.
 var plainKey = regexp.MustCompile(`^[a-z][a-z_]{3,63}$`)
 
 func isPlainKey(key string) bool {

@@ -1,0 +1,65 @@
+package controller
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+)
+
+func TestTheLockPassesOnOnlyWhenItsHolderAndItsDataAreGone(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	d := f.drive()
+	f.addControlPlane("first")
+	f.addControlPlane("second")
+	d.pass("first")
+	stillWaits := func(says string) {
+		t.Helper()
+		assert.Equal(t, lockRetry, d.pass("second"))
+		assert.Contains(t, f.condition("second", dataCondition).Message, says)
+		assert.False(t, exists[corev1.Secret](f, "second"))
+	}
+
+	edit(f, "first", func(m *clusterv1.Machine) { m.Finalizers = []string{clusterv1.MachineFinalizer} })
+	f.delete(get[clusterv1.Machine](f, "first"))
+	d.pass("first")
+	stillWaits("Waiting for Machine first")
+
+	edit(f, "first", func(m *clusterv1.Machine) { m.Finalizers = nil })
+	stillWaits("delete Secret first")
+
+	f.delete(get[corev1.Secret](f, "first"))
+	d.pass("second")
+	assert.Contains(t, f.data("second"), "kubeadm init")
+}
+
+func TestAFailedWriteOfInitDataKeepsTheLock(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	d := f.drive()
+	f.addControlPlane("first")
+	f.addControlPlane("second")
+	d.hook = func(c call, do func() error) error {
+		if c == (call{"create", "*v1.Secret first"}) {
+			return errInjected
+		}
+		return do()
+	}
+	_, err := d.try("first")
+	assert.ErrorIs(t, err, errInjected)
+	assert.Contains(t, f.condition("first", "Ready").Message, "writing Secret first")
+	d.pass("second")
+	assert.False(t, exists[corev1.Secret](f, "second"), "the write may yet arrive")
+}
+
+func TestADamagedLockIsNamedAndKept(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.create(&corev1.ConfigMap{ObjectMeta: f.meta("demo-lock"), Data: map[string]string{"lock-information": "{"}})
+	f.addControlPlane("first")
+	f.drive().pass("first")
+	assert.Contains(t, f.condition("first", dataCondition).Message, "ConfigMap demo-lock names no holder")
+	assert.Equal(t, "{", get[corev1.ConfigMap](f, "demo-lock").Data["lock-information"])
+}
