@@ -55,7 +55,7 @@ func submatch(re *regexp.Regexp, text string) string {
 }
 
 func (h *Host) startBoot(power hetznersim.Power) (*boot, error) {
-	b := &boot{power: power, root: h.bootDisk(), names: h.names}
+	b := &boot{power: power, root: h.machine.BootDisk(), names: h.names}
 	var err error
 	switch {
 	case power.Rescue:
@@ -83,8 +83,8 @@ func (h *Host) startBoot(power hetznersim.Power) (*boot, error) {
 func (h *Host) writeRescue(power hetznersim.Power) (string, error) {
 	files, err := readTree(installimage.Files, installimage.Dir[1:])
 	backend, backendErr := guest.ReadFile("guest/lib/backend.sh")
-	root := filepath.Join(h.dir, "rescue")
-	if err := errors.Join(err, backendErr, os.RemoveAll(root), tree{"rescue/": ""}.write(h.dir)); err != nil {
+	root := filepath.Join(h.machine.Dir, "rescue")
+	if err := errors.Join(err, backendErr, os.RemoveAll(root), tree{"rescue/": ""}.write(h.machine.Dir)); err != nil {
 		return "", err
 	}
 	maps.Copy(files, systemFiles())
@@ -142,17 +142,12 @@ func (h *Host) startSandbox(b *boot) (*sandbox, error) {
 	for i := range spareKeySets {
 		maps.Copy(files, newHostKeys(fmt.Sprintf("spare-keys/%d", i)))
 	}
-	for _, stale := range []string{"dev", "by-name"} {
-		if err := os.RemoveAll(filepath.Join(h.dir, stale)); err != nil {
-			return nil, err
-		}
-	}
-	if err := errors.Join(files.write(h.dir), h.plugIn(b.names)); err != nil {
+	if err := errors.Join(files.write(h.machine.Dir), h.machine.plugIn(b.names)); err != nil {
 		return nil, err
 	}
 	hostname, _ := readIn(b.root, "etc/hostname")
 	local := h.fleet.local()
-	s, err := startSandbox(filepath.Join(local, "lib/init"), b.root, h.dir, local, cmp.Or(strings.TrimSpace(hostname), "localhost"))
+	s, err := startSandbox(filepath.Join(local, "lib/init"), b.root, h.machine.Dir, local, cmp.Or(strings.TrimSpace(hostname), "localhost"))
 	if err == nil {
 		h.fleet.work.Go(func() { h.guestEnded(b, s.wait()) })
 	}

@@ -9,10 +9,8 @@ package sshhost
 import (
 	"context"
 	"crypto/sha256"
-	"embed"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/netip"
 	"os"
@@ -23,9 +21,6 @@ import (
 
 	"github.com/werft-capi/werft/test/hetznersim"
 )
-
-//go:embed guest
-var guest embed.FS
 
 // Fleet plays the Robot servers that are added to it, and any cloud server that
 // is dialled.
@@ -85,11 +80,7 @@ func (f *Fleet) report(err error) {
 func (f *Fleet) local() string { return filepath.Join(f.dir, "local") }
 
 func (f *Fleet) writeTools() error {
-	tools, err := fs.Sub(guest, "guest")
-	if err != nil {
-		return err
-	}
-	files, err := readTree(tools, "local")
+	files, err := readTree(Guest, "local")
 	if err != nil {
 		return err
 	}
@@ -117,7 +108,7 @@ func (f *Fleet) Add(wish hetznersim.RobotServer, hardware Hardware) *Host {
 	defer f.converge()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	h, err := f.newHost(server.Ref(), server.IPv4, server.IPv6, hardware.withDefaults(server.Number))
+	h, err := f.newHost(server.Ref(), server.IPv4, server.IPv6, hardware)
 	must(f.t, err)
 	return h
 }

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -121,73 +119,4 @@ func (d Disk) files() tree {
 	}
 	files["data"] = string(data)
 	return files
-}
-
-func (h *Host) diskDir(i int) string { return filepath.Join(h.dir, "disks", strconv.Itoa(i)) }
-
-func hasTable(diskDir string) bool {
-	data, _ := readIn(diskDir, "data")
-	return strings.Contains(data, "EFI PART")
-}
-
-// systemOn returns where the files of the disk's system are, or "" if the disk
-// cannot be booted.
-func (h *Host) systemOn(i int) string {
-	dir := h.diskDir(i)
-	data, _ := readIn(dir, "data")
-	partition, _ := readIn(dir, "p1")
-	// On a RAID member, fs is a link to the first member's.
-	root, err := filepath.EvalSymlinks(filepath.Join(dir, "fs"))
-	if err != nil || !strings.HasPrefix(root, h.dir+"/") || !strings.Contains(data, "GRUB") || !hasTable(dir) || partition == "" {
-		return ""
-	}
-	return root
-}
-
-// bootDisk returns the files of the system that the firmware finds first.
-func (h *Host) bootDisk() string {
-	for i := range h.Disks {
-		if root := h.systemOn(i); root != "" {
-			return root
-		}
-	}
-	return ""
-}
-
-// plugIn names the disks and fills /dev for a boot.
-func (h *Host) plugIn(names []string) error {
-	files := tree{"by-name/": "", "dev/null": "", "dev/zero": "", "dev/full": "", "dev/random": "", "dev/urandom": ""}
-	if err := files.write(h.dir); err != nil {
-		return err
-	}
-	links := map[string]string{"dev/fd": "/proc/self/fd", "dev/stdin": "fd/0", "dev/stdout": "fd/1", "dev/stderr": "fd/2"}
-	for i, name := range names {
-		links["by-name/"+name] = fmt.Sprintf("../disks/%d", i)
-		if err := h.linkDevices(h.diskDir(i), name); err != nil {
-			return err
-		}
-	}
-	for name, target := range links {
-		if err := os.Symlink(target, filepath.Join(h.dir, name)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (h *Host) linkDevices(diskDir, name string) error {
-	device := filepath.Join(h.dir, "dev", name)
-	if err := os.Link(filepath.Join(diskDir, "data"), device); err != nil || !hasTable(diskDir) {
-		return err
-	}
-	if strings.TrimRight(name, "0123456789") != name {
-		device += "p"
-	}
-	partitions, _ := filepath.Glob(filepath.Join(diskDir, "p[0-9]"))
-	for _, p := range partitions {
-		if err := os.Link(p, device+p[len(p)-1:]); err != nil {
-			return err
-		}
-	}
-	return nil
 }

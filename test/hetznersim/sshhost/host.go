@@ -21,9 +21,8 @@ type Host struct {
 	// Disks have their defaults filled in, and their first boot's names.
 	Disks []Disk
 
-	fleet *Fleet
-	// dir is the guest's /.machine.
-	dir      string
+	fleet    *Fleet
+	machine  Machine
 	listener net.Listener
 
 	mu sync.Mutex
@@ -41,19 +40,17 @@ func (f *Fleet) newHost(ref hetznersim.MachineRef, ipv4 netip.Addr, ipv6 netip.P
 	if !ipv4.IsLoopback() {
 		return nil, fmt.Errorf("server %d needs an IPv4 address in 127.0.0.0/8, and has %s", ref.ID, ipv4)
 	}
-	h := &Host{Ref: ref, IPv4: ipv4, Disks: hw.Disks, fleet: f, connections: map[net.Conn]bool{}}
-	for _, d := range hw.Disks {
-		h.names = append(h.names, d.Name)
-	}
 	dir, err := os.MkdirTemp(f.dir, "host")
 	if err != nil {
 		return nil, err
 	}
-	if h.dir, err = filepath.EvalSymlinks(dir); err != nil {
+	machine := NewMachine(dir, ref.ID, hw)
+	if err := machine.create(ipv4, ipv6); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(handOver(h.dir), hw.files(ipv4, ipv6).write(h.dir)); err != nil {
-		return nil, err
+	h := &Host{
+		Ref: ref, IPv4: ipv4, Disks: machine.Hardware.Disks,
+		fleet: f, machine: machine, names: machine.diskNames(), connections: map[net.Conn]bool{},
 	}
 	if h.listener, err = new(net.ListenConfig).Listen(context.Background(), "tcp", netip.AddrPortFrom(ipv4, 0).String()); err != nil {
 		return nil, err
@@ -194,15 +191,15 @@ func (h *Host) mark(folder, tool string) func() {
 		h.fleet.report(fmt.Errorf("%q is not a stand-in tool", tool))
 		return func() {}
 	}
-	h.fleet.report(tree{folder + "/" + tool: ""}.write(h.dir))
-	return func() { h.fleet.report(os.RemoveAll(filepath.Join(h.dir, folder, tool))) }
+	h.fleet.report(tree{folder + "/" + tool: ""}.write(h.machine.Dir))
+	return func() { h.fleet.report(os.RemoveAll(filepath.Join(h.machine.Dir, folder, tool))) }
 }
 
 // SetCloudInitStatus sets what `cloud-init status` says once it has had a seed:
 // "running", "error", or "done", which is the default.
 func (h *Host) SetCloudInitStatus(status string) {
 	h.fleet.report(errors.Join(
-		tree{"cloud-init-status.new": status}.write(h.dir),
-		os.Rename(filepath.Join(h.dir, "cloud-init-status.new"), filepath.Join(h.dir, "cloud-init-status")),
+		tree{"cloud-init-status.new": status}.write(h.machine.Dir),
+		os.Rename(filepath.Join(h.machine.Dir, "cloud-init-status.new"), filepath.Join(h.machine.Dir, "cloud-init-status")),
 	))
 }

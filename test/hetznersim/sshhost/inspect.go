@@ -23,14 +23,14 @@ func (h *Host) Calls() []string { return h.lines("calls") }
 func (h *Host) Installs() int { return len(h.lines("installs")) }
 
 func (h *Host) lines(name string) []string {
-	text, err := readIn(h.dir, name)
+	text, err := readIn(h.machine.Dir, name)
 	h.fleet.report(err)
 	return strings.FieldsFunc(text, func(r rune) bool { return r == '\n' })
 }
 
 // DiskDigest changes with any byte or file on the disk of that index in Disks.
 func (h *Host) DiskDigest(disk int) string {
-	files, err := readTree(os.DirFS(h.diskDir(disk)), "")
+	files, err := readTree(os.DirFS(h.machine.diskDir(disk)), "")
 	h.fleet.report(err)
 	digest := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(files)) {
@@ -40,11 +40,11 @@ func (h *Host) DiskDigest(disk int) string {
 }
 
 // DiskHasSystem reports whether the disk could be booted.
-func (h *Host) DiskHasSystem(disk int) bool { return h.systemOn(disk) != "" }
+func (h *Host) DiskHasSystem(disk int) bool { return h.machine.systemOn(disk) != "" }
 
 // DiskIsErased reports whether the disk's data is gone, and not only its signatures.
 func (h *Host) DiskIsErased(disk int) bool {
-	data, err := readIn(h.diskDir(disk), "data")
+	data, err := readIn(h.machine.diskDir(disk), "data")
 	h.fleet.report(err)
 	return strings.Trim(data, "\x00") == ""
 }
@@ -53,7 +53,7 @@ func (h *Host) DiskIsErased(disk int) bool {
 // is running now. Without such a system the error is fs.ErrNotExist.
 func (h *Host) ReadFile(path string) (string, error) {
 	h.fleet.converge()
-	root := h.bootDisk()
+	root := h.machine.BootDisk()
 	if root == "" {
 		return "", fmt.Errorf("no disk has a system: %w", fs.ErrNotExist)
 	}
@@ -62,7 +62,7 @@ func (h *Host) ReadFile(path string) (string, error) {
 
 // WriteFile writes into the system that ReadFile reads.
 func (h *Host) WriteFile(path, content string) error {
-	root := h.bootDisk()
+	root := h.machine.BootDisk()
 	if root == "" {
 		return fmt.Errorf("no disk has a system: %w", fs.ErrNotExist)
 	}

@@ -33,7 +33,7 @@ func newHostKeys(dir string) tree {
 	return files
 }
 
-// sure is for calls that fail only on a key type that they do not support.
+// sure is for calls that fail only on input which is constant here.
 func sure(err error) {
 	if err != nil {
 		panic(err)
