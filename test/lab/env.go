@@ -151,14 +151,19 @@ func (l *Lab) run(ctx context.Context, program string, vars map[string]string, s
 	return out, nil
 }
 
-// PrepareNamespace makes a namespace with the credentials Secret that the templates expect.
+// PrepareNamespace makes a namespace with the Secrets that the templates expect: hcloud and robot-ssh.
 func (l *Lab) PrepareNamespace(ctx context.Context, name string) error {
+	sshKey, err := robotSSHSecret(name)
+	if err != nil {
+		return err
+	}
 	for _, object := range []client.Object{
 		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}},
 		&corev1.Secret{
 			ObjectMeta: metav1.ObjectMeta{Namespace: name, Name: "hcloud"},
 			StringData: map[string]string{"hcloud": l.Env["HCLOUD_TOKEN"], "robot-user": l.Env["ROBOT_USER"], "robot-password": l.Env["ROBOT_PASSWORD"]},
 		},
+		sshKey,
 	} {
 		if err := l.Client.Create(ctx, object); client.IgnoreAlreadyExists(err) != nil {
 			return fmt.Errorf("preparing namespace %s: %w", name, err)

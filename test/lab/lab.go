@@ -25,6 +25,7 @@ import (
 
 	"github.com/werft-capi/werft/hack/dist"
 	"github.com/werft-capi/werft/hack/toolchain"
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/test/hetznersim"
 	"github.com/werft-capi/werft/test/lab/internal/control"
 	"github.com/werft-capi/werft/test/lab/internal/images"
@@ -159,7 +160,7 @@ func newClient(kubeconfig []byte) (*rest.Config, client.Client, error) {
 	scheme := runtime.NewScheme()
 	kinds := runtime.NewSchemeBuilder(
 		clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, clusterv1.AddToScheme,
-		bootstrapv1.AddToScheme, controlplanev1.AddToScheme, clusterctlv1.AddToScheme,
+		bootstrapv1.AddToScheme, controlplanev1.AddToScheme, clusterctlv1.AddToScheme, infrav1.AddToScheme,
 	)
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return nil, nil, err

@@ -22,6 +22,7 @@ The cluster demo is ready. Try:
   kubectl get hetznerclusters,hcloudmachines
   kubectl --kubeconfig .lab/demo.kubeconfig get nodes -o wide
   kubectl scale machinedeployment demo-md-0 --replicas 3
+  kubectl get hetznerbaremetalhosts
   bin/lab status
 
 Run "make up" again after changing a provider, and "make down" when you are done.
@@ -33,6 +34,9 @@ func up(ctx context.Context) error {
 		return err
 	}
 	if err := l.EnsureDemo(ctx); err != nil {
+		return err
+	}
+	if err := l.EnsureSpareHosts(ctx); err != nil {
 		return err
 	}
 	fmt.Print(whatNext)

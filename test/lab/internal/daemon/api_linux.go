@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os/exec"
 	"slices"
+	"sync"
 	"syscall"
 
 	"github.com/werft-capi/werft/test/hetznersim"
@@ -55,6 +56,7 @@ func (d *daemon) start(ctx context.Context, request control.Management) error {
 		return err
 	}
 	c := &cloud{daemon: d, stock: stock, bare: bare, servers: map[hetznersim.MachineRef]*server{}, balancers: map[int64]*loadBalancer{}}
+	c.hostImages = sync.OnceValues(func() (string, error) { return packHostImage(ctx, bare) })
 	go c.run(ctx)
 
 	local, err := kubeconfig.Localize(adminConf, d.forwards.open)

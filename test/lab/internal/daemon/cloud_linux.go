@@ -22,6 +22,8 @@ import (
 type cloud struct {
 	*daemon
 	stock, bare systemImage
+	// hostImages returns the folder of images that installimage offers. It is made when first needed.
+	hostImages func() (string, error)
 
 	servers   map[hetznersim.MachineRef]*server
 	balancers map[int64]*loadBalancer
@@ -64,6 +66,9 @@ func (c *cloud) converge(ctx context.Context, state hetznersim.State) error {
 		for _, lb := range project.LoadBalancers {
 			balancers[lb.ID] = lb
 		}
+	}
+	for _, host := range state.RobotServers {
+		plans[host.Ref()] = c.hostPlan(host)
 	}
 	c.convergeServers(ctx, plans)
 	return errors.Join(err, c.convergeBalancers(ctx, balancers))
@@ -111,10 +116,16 @@ func (c *cloud) convergeServers(ctx context.Context, plans map[hetznersim.Machin
 
 func (c *cloud) startServer(ctx context.Context, ref hetznersim.MachineRef, p plan) *server {
 	ctx, destroy := context.WithCancel(ctx)
-	m := c.newMachine(fmt.Sprintf("server-%d", ref.ID), p)
+	id := fmt.Sprintf("server-%d", ref.ID)
+	if ref.Robot {
+		id = layout.HostNode(ref.ID)
+	}
+	m := c.newMachine(id, p)
 	go func() {
+		stopped := c.runMachine(ctx, m)
 		// A server that was replaced for not joining is the one whose log is wanted.
-		if err := errors.Join(c.runMachine(ctx, m), c.output.write(filepath.Join("removed", p.name+".log"), m.bootLog()), os.RemoveAll(m.dir())); err != nil {
+		saved := c.output.write(filepath.Join("removed", p.name+".log"), bootLog(m.root))
+		if err := errors.Join(stopped, saved, os.RemoveAll(m.dir())); err != nil {
 			slog.Error("A server was not fully removed", "node", p.name, "err", err)
 			return
 		}

@@ -24,13 +24,13 @@ type systemImage struct {
 // boot returns a plan's prepare function. It makes the disk the first time, and keeps it after that.
 func (i systemImage) boot(seed node.Seed) func(context.Context, string) (node.Spec, error) {
 	return func(ctx context.Context, dir string) (node.Spec, error) {
-		disk := node.Disk{Dir: dir, Layers: i.layers}
+		disk := node.Layered(dir, i.layers...)
 		if _, err := os.Stat(disk.ImageStore()); errors.Is(err, os.ErrNotExist) {
 			if err := disk.Create(ctx, i.store); err != nil {
 				return node.Spec{}, errors.Join(err, os.RemoveAll(dir))
 			}
 		}
-		return node.Spec{Disk: disk}, seed.Write(disk.Changes())
+		return node.Spec{Disk: disk}, seed.Write(disk.Root)
 	}
 }
 
@@ -74,9 +74,9 @@ systemctl poweroff
 	if err := d.runMachine(running, puller); err != nil {
 		return "", err
 	}
-	disk := node.Disk{Dir: puller.dir()}
-	if _, err := os.Stat(filepath.Join(disk.Changes(), "pulled")); err != nil {
-		return "", fmt.Errorf("the first node could not pull Kubernetes' images; see %s and its output:\n%s", layout.DaemonLog(), tail(puller.bootLog()))
+	disk := node.Layered(puller.dir())
+	if _, err := os.Stat(filepath.Join(disk.Root, "pulled")); err != nil {
+		return "", fmt.Errorf("the first node could not pull Kubernetes' images; see %s and its output:\n%s", layout.DaemonLog(), tail(bootLog(disk.Root)))
 	}
 	return store, errors.Join(os.RemoveAll(stores), os.Mkdir(stores, 0o700), os.Rename(disk.ImageStore(), store), os.RemoveAll(disk.Dir))
 }

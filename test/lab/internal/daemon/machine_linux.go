@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -17,6 +18,9 @@ import (
 )
 
 const retryInterval = 2 * time.Second
+
+// errNoSystem, from a plan's prepare, leaves the machine switched on and silent.
+var errNoSystem = errors.New("no disk can be booted")
 
 // plan is what a machine should be doing.
 type plan struct {
@@ -51,6 +55,7 @@ type machine struct {
 	// Only run touches these.
 	host   *fabric.Host
 	booted int
+	root   string
 }
 
 func (m *machine) dir() string { return filepath.Join(layout.Run(), "machines", m.id) }
@@ -142,6 +147,11 @@ func (m *machine) step(ctx context.Context) error {
 func (m *machine) boot(ctx context.Context, p plan) error {
 	slog.Info("Booting a node", "node", p.name, "boot", p.boots, "address", firstAddress(p.wiring))
 	spec, err := p.prepare(ctx, m.dir())
+	if errors.Is(err, errNoSystem) {
+		slog.Info("A machine finds nothing to boot", "node", p.name)
+		m.booted = p.boots
+		return nil
+	}
 	if err != nil {
 		return err
 	}
@@ -159,7 +169,7 @@ func (m *machine) boot(ctx context.Context, p plan) error {
 	if err != nil {
 		return errors.Join(err, spec.Cgroup.Remove(ctx))
 	}
-	m.booted = p.boots
+	m.booted, m.root = p.boots, spec.Disk.Root
 	m.setNode(n)
 	return nil
 }
@@ -179,9 +189,14 @@ func (m *machine) stop(ctx context.Context) error {
 	return unplugged
 }
 
-// bootLog is what cloud-init and the user data have printed.
-func (m *machine) bootLog() []byte {
-	log, _ := os.ReadFile(filepath.Join(node.Disk{Dir: m.dir()}.Changes(), "var/log/cloud-init-output.log"))
+// bootLog is what cloud-init and the user data have printed below a node's root folder.
+func bootLog(root string) []byte {
+	file, err := os.OpenInRoot(root, "var/log/cloud-init-output.log")
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	log, _ := io.ReadAll(file)
 	return log
 }
 

@@ -58,7 +58,8 @@ func (d *daemon) bootManagement(ctx context.Context, image systemImage, request 
 		return nil
 	}
 	m.follow(p)
-	etc := filepath.Join(node.Disk{Dir: m.dir()}.Changes(), "etc")
+	root := node.Layered(m.dir()).Root
+	etc := filepath.Join(root, "etc")
 	if err := writeManagementFiles(filepath.Join(etc, "werft-lab"), request); err != nil {
 		return nil, err
 	}
@@ -74,7 +75,7 @@ func (d *daemon) bootManagement(ctx context.Context, image systemImage, request 
 		return len(status) > 0 || !m.wanted(), nil
 	})
 	if err != nil || string(status) != "0\n" {
-		return nil, fmt.Errorf("the management cluster did not start; see %s and its node's output:\n%s", layout.DaemonLog(), tail(m.bootLog()))
+		return nil, fmt.Errorf("the management cluster did not start; see %s and its node's output:\n%s", layout.DaemonLog(), tail(bootLog(root)))
 	}
 	return os.ReadFile(filepath.Join(etc, "kubernetes/admin.conf"))
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/werft-capi/werft/test/lab/internal/cgroup"
@@ -34,6 +36,10 @@ func Spawn(ctx context.Context, owner Owner) error {
 	// The owner reads the log; the nodes' disks hold set-user-ID programs.
 	if err := errors.Join(os.MkdirAll(layout.Run(), 0o755), os.Mkdir(filepath.Join(layout.Run(), "machines"), 0o700)); err != nil {
 		return err
+	}
+	// A lock or pipe that the caller passed down must not be held for as long as the lab runs.
+	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return fmt.Errorf("the lab needs Linux 5.11 or later: close_range: %w", err)
 	}
 	log, err := os.Create(layout.DaemonLog())
 	if err != nil {

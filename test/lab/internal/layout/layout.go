@@ -3,8 +3,10 @@ package layout
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 )
 
 // DirVariable names the environment variable that moves the lab's disks and root file systems.
@@ -26,6 +28,12 @@ const (
 
 // ManagementNode is the name of the management cluster's node.
 const ManagementNode = "management"
+
+// HostNode names the node of a Robot server. The server's own name changes with each claim.
+func HostNode(number int64) string { return fmt.Sprintf("host-%d", number) }
+
+// HostImage is the image that a rescue system offers to install.
+const HostImage = "/root/.oldroot/nfs/images/Ubuntu-2404-noble-" + runtime.GOARCH + "-base.tar.zst"
 
 // SSHKeyName is the key that the simulated project starts with.
 const SSHKeyName = "lab"

@@ -12,11 +12,16 @@ import (
 type Disk struct {
 	Dir string
 	// Layers are the read-only folders that the root file system starts from, topmost first.
+	// Without any, Root is all there is.
 	Layers []string
+	// Root holds all that the node writes to its root file system.
+	Root string
 }
 
-// Changes is the folder of all that the node has written to its root file system.
-func (d Disk) Changes() string { return filepath.Join(d.Dir, "changes") }
+// Layered returns a disk in dir that starts as a copy of the layers.
+func Layered(dir string, layers ...string) Disk {
+	return Disk{Dir: dir, Layers: layers, Root: filepath.Join(dir, "changes")}
+}
 
 // ImageStore is the node's /var/lib/containerd.
 func (d Disk) ImageStore() string { return filepath.Join(d.Dir, "containerd") }
@@ -26,7 +31,7 @@ func (d Disk) Create(ctx context.Context, store string) error {
 	if err := os.MkdirAll(d.Dir, 0o700); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(d.Changes(), 0o755); err != nil || store == "" {
+	if err := os.MkdirAll(d.Root, 0o755); err != nil || store == "" {
 		return err
 	}
 	// Hard links cost no time and let all nodes share one copy of each program in memory. Only the

@@ -39,7 +39,9 @@ func Init() error {
 		return fmt.Errorf("making mounts private: %w", err)
 	}
 	t := &tree{root: filepath.Join(spec.Disk.Dir, "root")}
-	t.mountDisk(spec.Disk, spec.Binds)
+	t.mountDisk(spec.Disk)
+	t.bindFolders(spec.Binds...)
+	t.mount("tmpfs", "/run", unix.MS_NOSUID|unix.MS_NODEV, "mode=755")
 	t.mountDevices()
 	t.mountProc()
 	t.mountSys(spec.Cgroup)
@@ -94,21 +96,27 @@ func (t *tree) symlink(to, path string) {
 	t.do("linking", path, func(link string) error { return os.Symlink(to, link) })
 }
 
-func (t *tree) mountDisk(disk Disk, binds []Bind) {
+func (t *tree) mountDisk(disk Disk) {
+	if len(disk.Layers) == 0 {
+		t.bindFolders(Bind{disk.Root, "/"})
+		return
+	}
 	// Without "volatile" each unmount would sync the host's whole file system. It wants a new work
 	// folder for each mount.
 	work := filepath.Join(disk.Dir, "work")
 	t.do("preparing", "/", func(string) error { return errors.Join(os.RemoveAll(work), os.Mkdir(work, 0o755)) })
-	t.mount("overlay", "/", 0, fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,volatile", strings.Join(disk.Layers, ":"), disk.Changes(), work))
+	t.mount("overlay", "/", 0, fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,volatile", strings.Join(disk.Layers, ":"), disk.Root, work))
 	// containerd cannot keep its own overlays on an overlay, and the kubelet cannot measure one.
-	binds = append(binds, Bind{disk.ImageStore(), "/var/lib/containerd"}, Bind{filepath.Join(disk.Dir, "kubelet"), "/var/lib/kubelet"})
+	t.bindFolders(Bind{disk.ImageStore(), "/var/lib/containerd"}, Bind{filepath.Join(disk.Dir, "kubelet"), "/var/lib/kubelet"})
+}
+
+func (t *tree) bindFolders(binds ...Bind) {
 	for _, b := range binds {
 		t.do("preparing", b.Target, func(target string) error {
 			return errors.Join(os.MkdirAll(b.Source, 0o755), os.MkdirAll(target, 0o755))
 		})
 		t.bind(b.Source, b.Target)
 	}
-	t.mount("tmpfs", "/run", unix.MS_NOSUID|unix.MS_NODEV, "mode=755")
 }
 
 func (t *tree) mountDevices() {

@@ -13,8 +13,8 @@ import (
 	"github.com/werft-capi/werft/test/lab/internal/layout"
 )
 
-//go:embed settings
-var settings embed.FS
+//go:embed settings all:rescue
+var embedded embed.FS
 
 // masked units would act on the host, wait for hardware or want the internet.
 var masked = []string{
@@ -29,22 +29,7 @@ var masked = []string{
 // WriteSettings writes the layer that turns Debian into a node. It holds all that only the lab
 // needs, as drop-ins that user data has no reason to overwrite.
 func WriteSettings(dir string) error {
-	err := fs.WalkDir(settings, "settings", func(name string, entry fs.DirEntry, err error) error {
-		target := filepath.Join(dir, strings.TrimPrefix(name, "settings"))
-		if err != nil || entry.IsDir() {
-			return errors.Join(err, os.MkdirAll(target, 0o755))
-		}
-		content, err := settings.ReadFile(name)
-		if err != nil {
-			return err
-		}
-		mode := fs.FileMode(0o644)
-		if bytes.HasPrefix(content, []byte("#!")) {
-			mode = 0o755
-		}
-		return os.WriteFile(target, bytes.ReplaceAll(content, []byte("@SERVICE_ADDRESS@"), []byte(layout.ServiceAddress)), mode)
-	})
-	if err != nil {
+	if err := copyFiles(dir, embedded, "settings"); err != nil {
 		return err
 	}
 	errs := []error{os.MkdirAll(dir+"/opt/cni", 0o755), os.Symlink("/usr/lib/cni", dir+"/opt/cni/bin")}
@@ -52,6 +37,33 @@ func WriteSettings(dir string) error {
 		errs = append(errs, os.Symlink("/dev/null", filepath.Join(dir, "etc/systemd/system", unit)))
 	}
 	return errors.Join(errs...)
+}
+
+// copyFiles copies a file or a folder of source to target.
+func copyFiles(target string, source fs.FS, from string) error {
+	return fs.WalkDir(source, from, func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		content, err := fs.ReadFile(source, name)
+		if err != nil {
+			return err
+		}
+		content = bytes.ReplaceAll(content, []byte("@SERVICE_ADDRESS@"), []byte(layout.ServiceAddress))
+		if from != "." {
+			name = strings.TrimPrefix(name, from)
+		}
+		return writeFile(filepath.Join(target, name), content)
+	})
+}
+
+// writeFile makes the file's folders, and makes a script executable.
+func writeFile(path string, content []byte) error {
+	mode := fs.FileMode(0o644)
+	if bytes.HasPrefix(content, []byte("#!")) {
+		mode = 0o755
+	}
+	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, content, mode))
 }
 
 // WriteKubernetes writes the layer that holds a node's Kubernetes programs, from a folder of them.
