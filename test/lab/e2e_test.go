@@ -238,7 +238,8 @@ func (s scene) loadBalancer(network *hcloud.Network, private, public *hcloud.Ser
 	})
 	s.await(created.Action, nil, err)
 	s.cleanUp(func(ctx context.Context) (*hcloud.Response, error) {
-		return s.hcloud.LoadBalancer.Delete(ctx, created.LoadBalancer)
+		_, response, err := s.hcloud.LoadBalancer.DeleteWithResult(ctx, created.LoadBalancer)
+		return response, err
 	})
 	lb, _, err := s.hcloud.LoadBalancer.GetByID(s.t.Context(), created.LoadBalancer.ID)
 	require.NoError(s.t, err)

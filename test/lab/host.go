@@ -108,6 +108,15 @@ func owner() (uid, gid int) {
 	return uid, gid
 }
 
+// shareCache keeps the programs that .lab/env names out of root's home, which the owner cannot enter.
+func shareCache() error {
+	const variable = "WERFT_CACHE"
+	if uid, _ := owner(); uid == os.Getuid() || os.Getenv(variable) != "" {
+		return nil
+	}
+	return os.Setenv(variable, filepath.Join(layout.Cache(), "programs"))
+}
+
 // handOver gives the owner what `sudo make up` wrote as root.
 func handOver(dir string) error {
 	uid, gid := owner()

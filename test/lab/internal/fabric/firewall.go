@@ -70,9 +70,9 @@ func (r Rule) matches(field string) []string {
 			family, protocol = "ip6", strings.Replace(protocol, "icmp", "icmpv6", 1)
 		}
 		match := fmt.Sprintf("%s %s %s meta l4proto %d", family, field, peer.Masked(), protocolNumbers[protocol])
-		switch {
-		case r.FirstPort == 0:
-		case r.FirstPort == r.LastPort:
+		switch r.FirstPort {
+		case 0:
+		case r.LastPort:
 			match += fmt.Sprintf(" th dport %d", r.FirstPort)
 		default:
 			match += fmt.Sprintf(" th dport %d-%d", r.FirstPort, r.LastPort)
