@@ -34,8 +34,8 @@ type serviceHTTPJSON struct {
 	CookieName     string  `json:"cookie_name"`
 	CookieLifetime int     `json:"cookie_lifetime"`
 	IdleTimeout    int     `json:"timeout_idle"`
-	Certificates   []int64 `json:"certificates"`
-	RedirectHTTP   bool    `json:"redirect_http"`
+	Certificates   []int64 `json:"certificates,omitzero"`
+	RedirectHTTP   *bool   `json:"redirect_http,omitempty"`
 	StickySessions bool    `json:"sticky_sessions"`
 }
 
@@ -73,15 +73,18 @@ func (s Service) complete() serviceJSON {
 			&checkHTTPJSON{orNull(c.Domain), c.Path, c.Response, orEmpty(copied(c.StatusCodes)), c.TLS},
 		},
 		&serviceHTTPJSON{
-			s.HTTP.CookieName, seconds(s.HTTP.CookieLifetime), seconds(s.HTTP.IdleTimeout), []int64{}, s.HTTP.RedirectHTTP, s.HTTP.StickySessions,
+			s.HTTP.CookieName, seconds(s.HTTP.CookieLifetime), seconds(s.HTTP.IdleTimeout), []int64{}, &s.HTTP.RedirectHTTP, s.HTTP.StickySessions,
 		},
 	}
 }
 
 func (s Service) wire() serviceJSON {
 	out := s.complete()
-	if s.Protocol == "tcp" {
+	switch s.Protocol {
+	case "tcp":
 		out.HTTP = nil
+	case "http":
+		out.HTTP.Certificates, out.HTTP.RedirectHTTP = nil, nil
 	}
 	if s.HealthCheck.Protocol == "tcp" {
 		out.HealthCheck.HTTP = nil
@@ -113,7 +116,7 @@ func (r serviceRequest) over(base Service) (Service, error) {
 	c := s.HealthCheck
 	return Service{
 		Protocol: s.Protocol, ListenPort: s.ListenPort, DestinationPort: s.DestinationPort, ProxyProtocol: s.ProxyProtocol,
-		HTTP: ServiceHTTP{web.CookieName, fromSeconds(web.CookieLifetime), fromSeconds(web.IdleTimeout), web.StickySessions, web.RedirectHTTP},
+		HTTP: ServiceHTTP{web.CookieName, fromSeconds(web.CookieLifetime), fromSeconds(web.IdleTimeout), web.StickySessions, valueOr(web.RedirectHTTP, false)},
 		HealthCheck: HealthCheck{
 			c.Protocol, c.Port, fromSeconds(c.Interval), fromSeconds(c.Timeout), c.Retries,
 			valueOr(probe.Domain, ""), probe.Path, probe.Response, probe.StatusCodes, probe.TLS,
@@ -151,6 +154,7 @@ func (h checkHTTPJSON) check() error {
 		return invalid("health_check.http.status_codes", "status codes consist of digits, ? and *")
 	}
 	return cmp.Or(
+		between("health_check.http.status_codes", len(h.StatusCodes), 0, 20),
 		between("health_check.http.domain", len(valueOr(h.Domain, "")), 0, 128), between("health_check.http.response", len(h.Response), 0, 256),
 	)
 }

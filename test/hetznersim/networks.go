@@ -249,7 +249,7 @@ func (n *network) checkRoute(req routeJSON) (Route, error) {
 		return r, err
 	case n.isTaken(destination):
 		return r, invalid("destination", "%s overlaps a subnet or another route", destination)
-	case destination != defaultRoute && (destination.Contains(n.Gateway()) || destination.Contains(publicGateway)):
+	case destination != defaultRoute && destination.Contains(publicGateway):
 		return r, invalid("destination", "%s contains a reserved address", destination)
 	case !n.IPRange.Contains(gateway) || gateway == n.Gateway() || gateway == publicGateway:
 		return r, invalid("gateway", "%q is reserved, or not within the network's range", req.Gateway)

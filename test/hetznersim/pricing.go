@@ -26,7 +26,7 @@ func euros(n int) money {
 
 type priceJSON struct {
 	Location string `json:"location"`
-	Hourly   money  `json:"price_hourly"`
+	Hourly   money  `json:"price_hourly,omitzero"`
 	Monthly  money  `json:"price_monthly"`
 }
 
@@ -39,6 +39,10 @@ type typePriceJSON struct {
 func prices(monthlyCents int, locationNames []string) []priceJSON {
 	hourly, monthly := euros((100*monthlyCents+billedHours-1)/billedHours), euros(100*monthlyCents)
 	return convert(locationNames, func(name string) priceJSON { return priceJSON{name, hourly, monthly} })
+}
+
+func monthlyOnly(cents int) []priceJSON {
+	return convert(everywhere, func(name string) priceJSON { return priceJSON{Location: name, Monthly: euros(100 * cents)} })
 }
 
 // typePrices doubles the price in Singapore, so that a client that ignores the
@@ -71,7 +75,7 @@ func pricingRoutes(r router) {
 		"volume":        envelope{"price_per_gb_month": euros(572)},
 		"server_backup": envelope{"percentage": "20.0000000000"},
 		"floating_ip":   envelope{"price_monthly": euros(3e4)},
-		"floating_ips":  []pricedIPJSON{{"ipv4", prices(300, everywhere)}, {"ipv6", prices(100, everywhere)}},
+		"floating_ips":  []pricedIPJSON{{"ipv4", monthlyOnly(300)}, {"ipv6", monthlyOnly(100)}},
 		"primary_ips":   []pricedIPJSON{{"ipv4", prices(primaryIPv4Cents, everywhere)}, {"ipv6", prices(0, everywhere)}},
 		"server_types": convert(serverTypes, func(t serverType) pricedTypeJSON {
 			return pricedTypeJSON{t.entry, typePrices(t.monthlyCents, t.locations)}
