@@ -18,7 +18,6 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/annotations"
 	"sigs.k8s.io/cluster-api/util/conditions"
-	oldconditions "sigs.k8s.io/cluster-api/util/conditions/deprecated/v1beta1" //nolint:staticcheck // Served for as long as v1beta1 is.
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -49,7 +48,7 @@ const (
 // when it is gone.
 type blocked struct {
 	reason, message string
-	severity        clusterv1.ConditionSeverity
+	needsPerson     bool
 	quiet           bool // not worth a condition
 }
 
@@ -57,12 +56,12 @@ func (b *blocked) Error() string { return b.message }
 
 // waiting is for what ends by itself.
 func waiting(reason, format string, args ...any) *blocked {
-	return &blocked{reason: reason, message: fmt.Sprintf(format, args...), severity: clusterv1.ConditionSeverityInfo}
+	return &blocked{reason: reason, message: fmt.Sprintf(format, args...)}
 }
 
 // failed is for what needs a person.
 func failed(reason, format string, args ...any) *blocked {
-	return &blocked{reason: reason, message: fmt.Sprintf(format, args...), severity: clusterv1.ConditionSeverityWarning}
+	return &blocked{reason: reason, message: fmt.Sprintf(format, args...), needsPerson: true}
 }
 
 func certificateFault(format string, args ...any) *blocked {
@@ -115,13 +114,13 @@ func withoutValues(err error) error {
 
 func markTrue(config *bootstrapv1.KubeadmConfig, conditionType string) {
 	conditions.Set(config, metav1.Condition{Type: conditionType, Status: metav1.ConditionTrue, Reason: clusterv1.AvailableReason})
-	oldconditions.MarkTrue(config, clusterv1.ConditionType(conditionType))
+	markV1Beta1(config, conditionType, nil)
 }
 
 func markFalse(config *bootstrapv1.KubeadmConfig, conditionType string, why *blocked) {
 	conditions.Set(config, metav1.Condition{Type: conditionType, Status: metav1.ConditionFalse, Reason: why.reason, Message: why.message})
 	if conditionType != tokenCondition {
-		oldconditions.MarkFalse(config, clusterv1.ConditionType(conditionType), why.reason, why.severity, "%s", why.message)
+		markV1Beta1(config, conditionType, why)
 	}
 }
 
@@ -155,7 +154,7 @@ func summarise(config *bootstrapv1.KubeadmConfig, complete bool) {
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, bootstrapv1.KubeadmConfigNotReadyReason, conditions.GetMessage(config, dataCondition)
 	}
 	conditions.Set(config, ready)
-	oldconditions.SetSummary(config, oldconditions.WithConditions(dataCondition, certificatesCondition))
+	summariseV1Beta1(config)
 	if complete {
 		config.Status.ObservedGeneration = config.Generation
 	}
@@ -173,13 +172,7 @@ func keepTransitionTimes(config *bootstrapv1.KubeadmConfig, before *bootstrapv1.
 			config.Status.Conditions[i].LastTransitionTime = old.LastTransitionTime
 		}
 	}
-	previous := &bootstrapv1.KubeadmConfig{Status: *before}
-	current := config.GetV1Beta1Conditions()
-	for i, now := range current {
-		if old := oldconditions.Get(previous, now.Type); old != nil && old.Status == now.Status {
-			current[i].LastTransitionTime = old.LastTransitionTime
-		}
-	}
+	keepV1Beta1TransitionTimes(config, before)
 }
 
 // saveStatus writes the status in one request, if it has changed. Nothing else

@@ -168,7 +168,7 @@ func (c *checker) operand() bool {
 func (c *checker) suffixes() bool {
 	filtered := false // after a filter or a test, jinja takes no attribute or index
 	for {
-		ok := false
+		var ok bool
 		switch {
 		case c.take("."):
 			attribute := c.next()
