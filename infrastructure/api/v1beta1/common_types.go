@@ -89,6 +89,10 @@ type Record struct {
 	// +optional
 	TokenDigest string `json:"tokenDigest,omitempty"`
 
+	// imageInstall says how far a machine's install from imageURL has come.
+	// +optional
+	ImageInstall *ImageInstall `json:"imageInstall,omitempty"`
+
 	// additions lists what the provider added in places that others write to as well, so that it takes
 	// away only that.
 	// +optional

@@ -386,6 +386,43 @@ spec:
                     description: hetznerCluster names the HetznerCluster whose credentials
                       created a machine's server.
                     type: string
+                  imageInstall:
+                    description: imageInstall says how far a machine's install from
+                      imageURL has come.
+                    properties:
+                      failure:
+                        description: failure says why the install was given up, with
+                          the end of the command's output, without secrets.
+                        type: string
+                      installed:
+                        description: installed says that imageURLCommand has succeeded.
+                          It is never run again.
+                        type: boolean
+                      rebootSent:
+                        description: rebootSent says that the rescue system has accepted
+                          the reboot into the image.
+                        type: boolean
+                      rescue:
+                        description: rescue identifies the boot of the rescue system
+                          in which the disk may be written.
+                        properties:
+                          bootID:
+                            description: bootID is the kernel's ID of the boot that
+                              was last seen.
+                            type: string
+                          hostKeys:
+                            description: hostKeys are fingerprints of its SSH host
+                              keys. With none, the next one seen is pinned.
+                            items:
+                              type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                        type: object
+                      since:
+                        description: since is when the current step began.
+                        format: date-time
+                        type: string
+                    type: object
                   ownerID:
                     description: |-
                       ownerID is the value of the owner label on the object's Hetzner resources. It is saved before the

@@ -17,9 +17,11 @@ rules:
   resources:
   - secrets
   verbs:
+  - create
   - get
   - list
   - patch
+  - update
   - watch
 - apiGroups:
   - authentication.k8s.io
@@ -68,6 +70,9 @@ rules:
   resources:
   - hcloudmachines
   - hcloudremediations
+  - hetznerbaremetalhosts
+  - hetznerbaremetalmachines
+  - hetznerbaremetalremediations
   - hetznerclusters
   verbs:
   - get
@@ -80,6 +85,9 @@ rules:
   - hcloudmachines/status
   - hcloudmachinetemplates/status
   - hcloudremediations/status
+  - hetznerbaremetalhosts/status
+  - hetznerbaremetalmachines/status
+  - hetznerbaremetalremediations/status
   - hetznerclusters/status
   verbs:
   - patch

@@ -25,6 +25,8 @@ type Server struct {
 	FirewallIDs      []int64
 	PlacementGroupID int64
 	HasVolumes       bool
+	// RescueEnabled says that the next boot is one into the rescue system.
+	RescueEnabled bool
 }
 
 // Running reports whether the server is powered on.
@@ -51,6 +53,8 @@ func serverOf(s *hcloud.Server) *Server {
 		Locked:     s.Locked,
 		IPv4:       addrOf(s.PublicNet.IPv4.IP),
 		HasVolumes: len(s.Volumes) > 0,
+
+		RescueEnabled: s.RescueEnabled,
 	}
 	if s.ServerType != nil {
 		server.Type = s.ServerType.Name

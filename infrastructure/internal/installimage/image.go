@@ -31,12 +31,15 @@ var (
 )
 
 // Check reports what is wrong with an install, as far as that shows without a host or a network.
-func Check(install infrav1.InstallImage, hostname string) error {
+func Check(install infrav1.InstallImage) error {
+	if install.ImageURLCommand != "" {
+		return nil // Image and layout are the command's business.
+	}
 	image, err := locate(install.Image)
 	if err != nil {
 		return err
 	}
-	_, err = Render(install, Host{Hostname: hostname}, image.Path)
+	_, err = Render(install, Host{Hostname: "any"}, image.Path)
 	return err
 }
 

@@ -2,6 +2,7 @@ package access
 
 import (
 	"context"
+	"slices"
 
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -22,13 +23,13 @@ const (
 
 // Index adds OwnerIndex and SecretIndex.
 func Index(ctx context.Context, mgr ctrl.Manager) error {
-	for name, value := range map[string]func(*infrav1.HetznerCluster) string{
-		OwnerIndex:  func(c *infrav1.HetznerCluster) string { return pass.RecordOf(c).OwnerID },
-		SecretIndex: func(c *infrav1.HetznerCluster) string { return c.Spec.HetznerSecretRef.Name },
+	for name, value := range map[string]func(*infrav1.HetznerCluster) []string{
+		OwnerIndex:  func(c *infrav1.HetznerCluster) []string { return present(pass.RecordOf(c).OwnerID) },
+		SecretIndex: SecretsOf,
 	} {
 		err := mgr.GetFieldIndexer().IndexField(ctx, &infrav1.HetznerCluster{}, name, func(obj client.Object) []string {
-			if cluster, ok := obj.(*infrav1.HetznerCluster); ok && value(cluster) != "" {
-				return []string{value(cluster)}
+			if cluster, ok := obj.(*infrav1.HetznerCluster); ok {
+				return value(cluster)
 			}
 			return nil
 		})
@@ -44,6 +45,15 @@ func (p Projects) UsersOf(ctx context.Context, secret client.Object) ([]infrav1.
 	var users infrav1.HetznerClusterList
 	err := p.Gate.Client.List(ctx, &users, client.InNamespace(secret.GetNamespace()), client.MatchingFields{SecretIndex: secret.GetName()}, client.UnsafeDisableDeepCopy)
 	return users.Items, err
+}
+
+// SecretsOf names the Secrets that a cluster needs until its last machine has gone.
+func SecretsOf(cluster *infrav1.HetznerCluster) []string {
+	return present(cluster.Spec.HetznerSecretRef.Name, cluster.Spec.SSHKeys.RobotRescueSecretRef.Name)
+}
+
+func present(values ...string) []string {
+	return slices.DeleteFunc(values, func(value string) bool { return value == "" })
 }
 
 // ClustersUsing returns a request for each HetznerCluster that names a Secret.

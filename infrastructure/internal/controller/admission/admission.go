@@ -31,6 +31,9 @@ func Setup(mgr ctrl.Manager) error {
 	if err != nil {
 		return err
 	}
+	if err := setupBareMetal(mgr); err != nil {
+		return err
+	}
 	return Register(mgr, &infrav1.HCloudMachineTemplate{}, Rules[*infrav1.HCloudMachineTemplate]{
 		Kind: "HCloudMachineTemplate", Always: checkMachineTemplate,
 		OnUpdate: func(ctx context.Context, before, after *infrav1.HCloudMachineTemplate) field.ErrorList {

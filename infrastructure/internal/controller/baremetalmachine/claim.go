@@ -20,12 +20,7 @@ import (
 
 // claim finds the machine a host. The claim is a write to the host that fails if anyone else wrote first,
 // and is made only after a fresh list has shown that the machine holds none. machine is kept up to date.
-func (r *Reconciler) claim(
-	ctx context.Context, cluster *clusterv1.Cluster, machine *infrav1.HetznerBareMetalMachine, cached pool.Pool,
-) (*infrav1.HetznerBareMetalHost, error) {
-	if err := r.checkReadyToClaim(ctx, cluster, machine); err != nil {
-		return nil, err
-	}
+func (r *Reconciler) claim(ctx context.Context, machine *infrav1.HetznerBareMetalMachine, cached pool.Pool) (*infrav1.HetznerBareMetalHost, error) {
 	if _, err := r.choose(cached, machine); err != nil {
 		return nil, err
 	}
@@ -54,6 +49,7 @@ func (r *Reconciler) claim(
 	if err != nil {
 		return nil, err
 	}
+	host = pass.Copy(host)
 	err = pass.Amend(ctx, r.Client, host, func(host *infrav1.HetznerBareMetalHost) {
 		controllerutil.AddFinalizer(host, infrav1.HetznerBareMetalHostFinalizer)
 		host.Spec.ConsumerRef = &corev1.ObjectReference{
@@ -81,19 +77,14 @@ func (r *Reconciler) choose(all pool.Pool, machine *infrav1.HetznerBareMetalMach
 }
 
 // checkReadyToClaim keeps a machine that could not be installed from taking a host.
-func (r *Reconciler) checkReadyToClaim(ctx context.Context, cluster *clusterv1.Cluster, machine *infrav1.HetznerBareMetalMachine) error {
+func checkReadyToClaim(cluster *clusterv1.Cluster, owner *clusterv1.Machine, machine *infrav1.HetznerBareMetalMachine) error {
 	if machine.Spec.ProviderID != "" {
 		return nil
 	}
-	if install := machine.Spec.InstallImage; install.ImageURLCommand == "" {
-		if err := installimage.Check(install, machine.Name); err != nil {
-			return hold.New(infrav1.InvalidConfigurationReason, "spec.installImage.%v", err)
-		}
+	if err := installimage.Check(machine.Spec.InstallImage); err != nil {
+		return hold.New(infrav1.InvalidConfigurationReason, "spec.installImage.%v", err)
 	}
-	owner, err := pass.Machine(ctx, r.Client, machine)
 	switch {
-	case err != nil:
-		return err
 	case owner == nil:
 		return hold.New(infrav1.WaitingForMachineReason, "no Machine owns this object yet")
 	case !owner.DeletionTimestamp.IsZero():

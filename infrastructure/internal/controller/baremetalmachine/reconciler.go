@@ -66,14 +66,27 @@ func (r *Reconciler) ensureHost(ctx context.Context, cluster *clusterv1.Cluster,
 	if infra == nil {
 		return hold.New(infrav1.WaitingForClusterReason, "the machine belongs to no Cluster with a HetznerCluster yet")
 	}
-	cached, err := pool.Read(ctx, r.Client)
+	owner, err := pass.Machine(ctx, r.Client, machine)
 	if err != nil {
 		return err
 	}
 	saved := pass.Copy(machine)
+	if owner != nil && machine.Spec.ProviderID == "" {
+		// A re-apply may have stripped it, and without it the machine would pass for a new one.
+		if err := pass.Amend(ctx, r.Client, saved, func(m *infrav1.HetznerBareMetalMachine) { m.Spec.ProviderID = owner.Spec.ProviderID }); err != nil {
+			return err
+		}
+	}
+	cached, err := pool.Read(ctx, r.Client)
+	if err != nil {
+		return err
+	}
 	host := cached.HostOf(machine)
 	if host == nil {
-		if host, err = r.claim(ctx, cluster, saved, cached); err != nil {
+		if err := checkReadyToClaim(cluster, owner, saved); err != nil {
+			return err
+		}
+		if host, err = r.claim(ctx, saved, cached); err != nil {
 			return err
 		}
 	}
@@ -92,7 +105,7 @@ func (r *Reconciler) ensureHost(ctx context.Context, cluster *clusterv1.Cluster,
 	if saved.Spec.ProviderID != "" {
 		machine.Status.Initialization.Provisioned = new(true)
 	}
-	return readiness(host, record)
+	return readiness(machine, host, record)
 }
 
 // awaitRelease ends the deletion once no host names the machine. The host controller sees the deletion

@@ -3,7 +3,9 @@ package baremetalmachine
 import (
 	"net/netip"
 	"slices"
+	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 
@@ -14,6 +16,9 @@ import (
 // describe copies what is known of the host into the machine's status.
 func describe(machine *infrav1.HetznerBareMetalMachine, host *infrav1.HetznerBareMetalHost, record infrav1.HostRecord) {
 	machine.Status.Host, machine.Status.Phase = host.Name, record.State
+	if last, err := time.Parse(time.RFC3339, machine.Annotations[infrav1.LastRemediatedAnnotation]); err == nil {
+		machine.Status.LastRemediatedAt = new(metav1.NewTime(last.Local()))
+	}
 	// An address makes a control plane a load balancer target, so it waits for a system to be there.
 	if claim := record.Claim; claim != nil && claim.System != nil && claim.Hostname != "" && record.Server.IPv4 != "" {
 		machine.Status.Server = record.Server
@@ -41,11 +46,11 @@ func addresses(declared []string, record infrav1.HostRecord) []clusterv1.Machine
 }
 
 // readiness passes on what the host says of itself. Without a status, as after a move, its record speaks.
-func readiness(host *infrav1.HetznerBareMetalHost, record infrav1.HostRecord) error {
+func readiness(machine *infrav1.HetznerBareMetalMachine, host *infrav1.HetznerBareMetalHost, record infrav1.HostRecord) error {
 	if ready := conditions.Get(host, clusterv1.ReadyCondition); conditions.IsFalse(host, clusterv1.ReadyCondition) {
 		return hold.New(ready.Reason, "host %s: %s", host.Name, ready.Message)
 	}
-	if record.State == infrav1.HostProvisioned {
+	if record.State == infrav1.HostProvisioned && len(machine.Status.Addresses) > 0 {
 		return nil
 	}
 	return hold.New(string(infrav1.HostPreparing), "host %s is claimed", host.Name)

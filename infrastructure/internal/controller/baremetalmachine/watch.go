@@ -19,15 +19,12 @@ import (
 // SetupWithManager starts the controller. It needs pass.ClusterIndex for its kind.
 func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, concurrency int) error {
 	list := &infrav1.HetznerBareMetalMachineList{}
-	clusterChanged := pass.Changed(func(cluster *clusterv1.Cluster) [2]*bool {
-		return [2]*bool{cluster.Spec.Paused, cluster.Status.Initialization.InfrastructureProvisioned}
-	})
 	specChanged := builder.WithPredicates(predicate.GenerationChangedPredicate{})
 	ofMachine := util.MachineToInfrastructureMapFunc(infrav1.GroupVersion.WithKind("HetznerBareMetalMachine"))
 	return r.Controller(mgr, &infrav1.HetznerBareMetalMachine{}, list).
 		WithOptions(controller.Options{MaxConcurrentReconciles: concurrency}).
 		Watches(&clusterv1.Machine{}, handler.EnqueueRequestsFromMapFunc(ofMachine), specChanged).
-		Watches(&clusterv1.Cluster{}, r.OfSameCluster(list), builder.WithPredicates(clusterChanged)).
+		Watches(&clusterv1.Cluster{}, r.OfSameCluster(list), builder.WithPredicates(pass.ClusterChanged())).
 		Watches(&infrav1.HetznerCluster{}, r.OfSameCluster(list), specChanged).
 		Watches(&infrav1.HetznerBareMetalHost{}, handler.EnqueueRequestsFromMapFunc(r.concernedBy)).
 		Complete(r)

@@ -45,7 +45,7 @@ func (v *visit) gather(ctx context.Context) (inputs, error) {
 	case format == "ignition":
 		return invalid("installimage sets up cloud-init, and the bootstrap data is Ignition: use format cloud-config, or an imageURLCommand")
 	default:
-		err = installimage.Check(spec, claim.Hostname)
+		err = installimage.Check(spec)
 	}
 	if err != nil {
 		return invalid("the machine's spec.installImage.%v", err)

@@ -2,6 +2,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -53,9 +54,13 @@ type Options struct {
 	RebootTimeout time.Duration
 }
 
-// DefaultOptions suit real servers, whose firmware may take minutes to start.
-func DefaultOptions() Options {
-	return Options{CommandDir: "/shared", Poll: 5 * time.Second, InstallTimeout: time.Hour, RebootTimeout: 10 * time.Minute}
+// WithDefaults fills in what is not set. The times suit real servers, whose firmware takes minutes to start.
+func (o Options) WithDefaults() Options {
+	o.CommandDir = cmp.Or(o.CommandDir, "/shared")
+	o.Poll = cmp.Or(o.Poll, 5*time.Second)
+	o.InstallTimeout = cmp.Or(o.InstallTimeout, time.Hour)
+	o.RebootTimeout = cmp.Or(o.RebootTimeout, 10*time.Minute)
+	return o
 }
 
 // slowPoll is for what costs a Robot request each time, or waits for a person.

@@ -18,9 +18,11 @@ import (
 
 // SetupWithManager starts the controller. A worker spends its time waiting on one host, so many are cheap.
 func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, concurrency int) error {
-	machineChanged := pass.Changed(func(m *infrav1.HetznerBareMetalMachine) [3]string {
-		return [3]string{m.HostName(), m.Spec.ProviderID, m.DeletionTimestamp.String()}
-	})
+	type machineView struct {
+		Host       string
+		Generation int64 // Deletion raises it too.
+	}
+	machineChanged := pass.Changed(func(m *infrav1.HetznerBareMetalMachine) machineView { return machineView{m.HostName(), m.Generation} })
 	pauseChanged := pass.Changed(func(cluster *clusterv1.Cluster) *bool { return cluster.Spec.Paused })
 	specChanged := builder.WithPredicates(predicate.GenerationChangedPredicate{})
 	return r.Controller(mgr, &infrav1.HetznerBareMetalHost{}, &infrav1.HetznerBareMetalHostList{}).

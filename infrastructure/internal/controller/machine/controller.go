@@ -26,6 +26,7 @@ type Reconciler struct {
 	Gate     pass.Gate
 	Projects access.Projects
 	Recorder events.EventRecorder
+	ImageURL ImageURLOptions
 }
 
 // visit is what one pass knows about a machine. Each object but hcloud is nil if it is missing.

@@ -2,16 +2,82 @@ package machine
 
 import (
 	"context"
+	"time"
+
+	"golang.org/x/crypto/ssh"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 	"github.com/werft-capi/werft/infrastructure/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/installimage"
+	"github.com/werft-capi/werft/infrastructure/internal/rescue"
 )
 
+// placeholderImage is what a server with an imageURL is ordered with. It never boots.
+const placeholderImage = "ubuntu-24.04"
+
+// ImageURLOptions are the manager's settings for installs from imageURL.
+type ImageURLOptions struct {
+	// Dial reaches SSH ports. Nil uses the network.
+	Dial rescue.DialFunc
+	// CommandDir holds the programs that imageURLCommand names.
+	CommandDir string
+	// RegistryToken is handed to those programs.
+	RegistryToken string
+	// Poll is how often the rescue system is looked at.
+	Poll time.Duration
+}
+
 func (v *visit) fillImage(ctx context.Context, order *cloud.ServerOrder, serverType *cloud.ServerType) (err error) {
+	name := v.hcloud.Spec.ImageName
 	if v.hcloud.Spec.ImageURL != "" {
-		return hold.New(infrav1.InvalidConfigurationReason, "this release does not install from imageURL: take a snapshot of the image, and set imageName")
+		// What the install will need is checked before a server is paid for.
+		if !order.IPv4 {
+			return hold.New(infrav1.InvalidConfigurationReason, "imageURL is installed over the server's public IPv4 address: set publicNetwork.enableIPv4")
+		}
+		if _, err := v.imageCommand(); err != nil {
+			return err
+		}
+		if _, err := v.rescueKeyID(ctx); err != nil {
+			return err
+		}
+		name, order.Stopped = placeholderImage, true
 	}
-	order.ImageID, err = v.project.Image(ctx, v.hcloud.Spec.ImageName, serverType.Architecture)
+	order.ImageID, err = v.project.Image(ctx, name, serverType.Architecture)
 	return err
+}
+
+func (v *visit) imageCommand() (rescue.ImageCommand, error) {
+	program, err := installimage.ReadCommand(v.ImageURL.CommandDir, v.hcloud.Spec.ImageURLCommand)
+	if err != nil {
+		return rescue.ImageCommand{}, hold.New(infrav1.InvalidConfigurationReason, "spec.%v", err).Retry(v.project.Timing().Settle)
+	}
+	return rescue.ImageCommand{Program: program, URL: v.hcloud.Spec.ImageURL, RegistryToken: v.ImageURL.RegistryToken}, nil
+}
+
+func (v *visit) rescueKey(ctx context.Context) (credentials.KeyPair, error) {
+	key, err := v.Projects.Secrets.KeyPair(ctx, v.hcloud.Namespace, v.hetzner.Spec.SSHKeys.RobotRescueSecretRef, credentials.RescueKeyField)
+	if holds, _ := hold.Split(err); len(holds) > 0 {
+		return key, holds[0].Retry(v.project.Timing().Settle) // The Secret is not watched.
+	}
+	return key, err
+}
+
+// rescueKeyID goes by fingerprint alone: a key of the same name may be another.
+func (v *visit) rescueKeyID(ctx context.Context) (int64, error) {
+	key, err := v.rescueKey(ctx)
+	if err != nil {
+		return 0, err
+	}
+	fingerprint := ssh.FingerprintLegacyMD5(key.PublicKey())
+	ids, err := v.project.SSHKeys(ctx, []infrav1.SSHKey{{Name: fingerprint, Fingerprint: fingerprint}})
+	if hold.Is(err, infrav1.SSHKeyNotFoundReason) {
+		return 0, hold.New(infrav1.SSHKeyNotFoundReason, "the project lacks the public key of %s (%s): upload it", credentials.RescueKeyField, fingerprint).
+			Retry(v.project.Timing().Settle)
+	}
+	if err != nil {
+		return 0, err
+	}
+	return ids[0], nil
 }

@@ -156,7 +156,7 @@ func (v *visit) bootstrapData(ctx context.Context) ([]byte, error) {
 
 func (v *visit) fillUserData(ctx context.Context, order *cloud.ServerOrder) error {
 	data, err := v.bootstrapData(ctx)
-	if err != nil {
+	if err != nil || v.hcloud.Spec.ImageURL != "" { // imageURLCommand gets the data, of any size, over SSH.
 		return err
 	}
 	order.UserData, err = userdata.Fit(data)

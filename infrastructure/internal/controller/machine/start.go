@@ -28,6 +28,11 @@ func (v *visit) start(ctx context.Context, server *cloud.Server) error {
 			return v.project.DetachServer(ctx, server, network)
 		}
 	}
+	if v.hcloud.Spec.ImageURL != "" {
+		if err := v.installImage(ctx, server); err != nil {
+			return err
+		}
+	}
 	switch {
 	case server.Off(): // As ordered, or because a new server sometimes stays off.
 		return v.project.PowerOn(ctx, server)

@@ -42,6 +42,7 @@ type Options struct {
 	ClusterConcurrency int
 	MachineConcurrency int
 	DisableCSRApproval bool
+	BareMetal          BareMetalOptions
 }
 
 // AddFlags declares the provider's own flags.
@@ -49,6 +50,7 @@ func (o *Options) AddFlags(fs *pflag.FlagSet) {
 	fs.IntVar(&o.ClusterConcurrency, "hetznercluster-concurrency", 10, "HetznerClusters that are reconciled at once.")
 	fs.IntVar(&o.MachineConcurrency, "hcloudmachine-concurrency", 10, "HCloudMachines that are reconciled at once.")
 	fs.BoolVar(&o.DisableCSRApproval, "disable-csr-approval", false, "Leave kubelets' serving certificate requests to another approver.")
+	o.BareMetal.addFlags(fs)
 }
 
 // Scheme returns a scheme with every kind that the provider reads or writes.
@@ -81,12 +83,13 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 	errs := []error{
 		mgr.Add(projects.Pool),
 		(&cluster.Reconciler{Gate: gate, Projects: projects, Workloads: workloads, Recorder: recorder}).SetupWithManager(mgr, perCluster),
-		(&machine.Reconciler{Gate: gate, Projects: projects, Recorder: recorder}).SetupWithManager(ctx, mgr, perMachine),
+		(&machine.Reconciler{Gate: gate, Projects: projects, Recorder: recorder, ImageURL: o.BareMetal.imageURL()}).SetupWithManager(ctx, mgr, perMachine),
 		(&machinetemplate.Reconciler{Gate: gate, Projects: projects}).SetupWithManager(mgr),
 		(&remediation.CloudReconciler{Gate: gate, Projects: projects, Recorder: recorder}).SetupWithManager(mgr),
 		(&secret.Reconciler{Gate: gate, Projects: projects}).SetupWithManager(mgr),
 		(&mirror.Reconciler{Gate: gate, Projects: projects, Workloads: workloads}).SetupWithManager(mgr, perCluster),
 		inWorkloads.Start(mgr, node.Task(), perMachine),
+		o.BareMetal.setup(ctx, mgr, gate, projects.Secrets),
 	}
 	if !o.DisableCSRApproval {
 		errs = append(errs, inWorkloads.Start(mgr, csr.Task(), perMachine))

@@ -53,7 +53,7 @@ type kind struct {
 	list func(ctx context.Context, c client.Reader, cluster client.ObjectKey, nodeName string) ([]Member, error)
 }
 
-var kinds = []kind{cloudMachines}
+var kinds = []kind{cloudMachines, bareMetalMachines}
 
 // Kinds returns an empty object of each kind of machine, to watch. Each needs pass.ClusterIndex.
 func Kinds() []client.Object {

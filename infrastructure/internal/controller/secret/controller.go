@@ -81,7 +81,11 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 		if !ok {
 			return nil
 		}
-		return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: cluster.Namespace, Name: cluster.Spec.HetznerSecretRef.Name}}}
+		var requests []ctrl.Request
+		for _, name := range access.SecretsOf(cluster) {
+			requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKey{Namespace: cluster.Namespace, Name: name}})
+		}
+		return requests
 	}
 	return ctrl.NewControllerManagedBy(mgr).Named("credentials").
 		For(credentials.Metadata(), builder.OnlyMetadata).

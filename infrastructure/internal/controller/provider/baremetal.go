@@ -1,0 +1,69 @@
+package provider
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"k8s.io/utils/clock"
+	ctrl "sigs.k8s.io/controller-runtime"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/baremetalmachine"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/baremetalremediation"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/host"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/machine"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+	"github.com/werft-capi/werft/infrastructure/internal/robot"
+)
+
+// BareMetalOptions are the settings for dedicated servers. What is left at zero gets its default.
+type BareMetalOptions struct {
+	Hosts              host.Options
+	RobotEndpoint      string
+	HostConcurrency    int
+	MachineConcurrency int
+}
+
+// addFlags also reads the environment.
+func (o *BareMetalOptions) addFlags(fs *pflag.FlagSet) {
+	defaults := host.Options{}.WithDefaults()
+	o.RobotEndpoint = os.Getenv("ROBOT_ENDPOINT")
+	o.Hosts.RegistryToken = strings.TrimSpace(os.Getenv("OCI_REGISTRY_AUTH_TOKEN"))
+	fs.IntVar(&o.HostConcurrency, "hetznerbaremetalhost-concurrency", 64, "HetznerBareMetalHosts that are reconciled at once.")
+	fs.IntVar(&o.MachineConcurrency, "hetznerbaremetalmachine-concurrency", 4, "HetznerBareMetalMachines that are reconciled at once.")
+	fs.StringVar(&o.Hosts.PreProvisionCommand, "pre-provision-command", "", "Path of a program to run in a host's rescue system before each install.")
+	fs.DurationVar(&o.Hosts.InstallTimeout, "baremetal-install-timeout", defaults.InstallTimeout, "Time that a host gets to download and install its image.")
+	fs.DurationVar(&o.Hosts.RebootTimeout, "baremetal-reboot-timeout", defaults.RebootTimeout, "Time that a host gets to come back before it is rebooted in a harder way.")
+}
+
+// imageURL gives cloud servers, whose rescue system is the same, the hosts' settings.
+func (o *BareMetalOptions) imageURL() machine.ImageURLOptions {
+	hosts := o.Hosts.WithDefaults()
+	return machine.ImageURLOptions{Dial: hosts.Dial, CommandDir: hosts.CommandDir, RegistryToken: hosts.RegistryToken, Poll: hosts.Poll}
+}
+
+func (o *BareMetalOptions) setup(ctx context.Context, mgr ctrl.Manager, gate pass.Gate, secrets *credentials.Store) error {
+	if path := o.Hosts.PreProvisionCommand; path != "" {
+		if _, err := os.Stat(path); err != nil {
+			return fmt.Errorf("--pre-provision-command: %w", err)
+		}
+	}
+	if err := pass.IndexByCluster(ctx, mgr, &infrav1.HetznerBareMetalRemediation{}); err != nil {
+		return fmt.Errorf("indexing the cache: %w", err)
+	}
+	recorder := mgr.GetEventRecorder(Name)
+	hosts := &host.Reconciler{
+		Gate: gate, Live: mgr.GetAPIReader(), Secrets: secrets, Robot: robot.NewAccounts(o.RobotEndpoint, clock.RealClock{}),
+		Recorder: recorder, Clock: clock.RealClock{}, Options: o.Hosts.WithDefaults(),
+	}
+	return errors.Join(
+		hosts.SetupWithManager(mgr, o.HostConcurrency),
+		(&baremetalmachine.Reconciler{Gate: gate, Live: mgr.GetAPIReader(), Recorder: recorder}).SetupWithManager(mgr, o.MachineConcurrency),
+		(&baremetalremediation.Reconciler{Gate: gate, Recorder: recorder}).SetupWithManager(mgr),
+	)
+}

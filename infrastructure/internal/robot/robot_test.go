@@ -1,0 +1,156 @@
+package robot_test
+
+import (
+	"crypto/ed25519"
+	"errors"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/crypto/ssh"
+	clocktesting "k8s.io/utils/clock/testing"
+
+	"github.com/werft-capi/werft/infrastructure/internal/robot"
+	"github.com/werft-capi/werft/test/hetznersim"
+)
+
+var valid = robot.Credentials{User: hetznersim.DefaultRobotUser, Password: hetznersim.DefaultRobotPassword}
+
+type rig struct {
+	*robot.Accounts
+	sim   *hetznersim.Simulator
+	clock *clocktesting.FakeClock
+}
+
+func newRig(t *testing.T, servers ...hetznersim.RobotServer) rig {
+	sim, err := hetznersim.Start(hetznersim.Options{})
+	require.NoError(t, err)
+	t.Cleanup(sim.Close)
+	for _, server := range servers {
+		_, err := sim.AddRobotServer(server)
+		require.NoError(t, err)
+	}
+	clock := clocktesting.NewFakeClock(time.Now())
+	return rig{robot.NewAccounts(sim.RobotEndpoint()+"/\n", clock), sim, clock}
+}
+
+func (r rig) skip(d time.Duration) {
+	r.clock.Step(d)
+	r.sim.Advance(d)
+}
+
+func (r rig) requests() int { return r.sim.Counts(hetznersim.Filter{}).Total() }
+
+func newKey(t *testing.T) ssh.PublicKey {
+	public, _, err := ed25519.GenerateKey(nil)
+	require.NoError(t, err)
+	key, err := ssh.NewPublicKey(public)
+	require.NoError(t, err)
+	return key
+}
+
+func TestFirstRejectionStopsAllCalls(t *testing.T) {
+	r := newRig(t, hetznersim.RobotServer{Number: 1})
+	wrong := r.Client(robot.Credentials{User: valid.User, Password: "wrong"})
+	var callers sync.WaitGroup
+	for range 20 {
+		callers.Go(func() {
+			_, err := wrong.Server(t.Context(), 1)
+			assert.ErrorAs(t, err, new(*robot.LoginError))
+		})
+	}
+	callers.Wait()
+	assert.Equal(t, 1, r.requests())
+
+	_, err := r.Client(valid).Server(t.Context(), 1)
+	require.NoError(t, err, "changed credentials are tried at once")
+
+	r.sim.AddRobotAccount(valid.User, "wrong")
+	r.skip(time.Hour)
+	_, err = wrong.Server(t.Context(), 1)
+	assert.NoError(t, err, "unchanged ones after a long pause")
+}
+
+func TestGuessingNeverGetsTheAddressBlocked(t *testing.T) {
+	r := newRig(t, hetznersim.RobotServer{Number: 1})
+	_, err := r.Client(valid).Server(t.Context(), 1)
+	require.NoError(t, err)
+	for _, password := range []string{"one", "two", "three", "four"} {
+		_, err := r.Client(robot.Credentials{User: valid.User, Password: password}).Server(t.Context(), 1)
+		assert.ErrorAs(t, err, new(*robot.LoginError))
+	}
+	assert.Equal(t, 3, r.requests())
+	_, err = r.Client(valid).Server(t.Context(), 1)
+	assert.NoError(t, err)
+}
+
+func TestBudgetIsKeptPerEndpoint(t *testing.T) {
+	r := newRig(t, hetznersim.RobotServer{Number: 1})
+	client := r.Client(valid)
+	for range 50 {
+		_, err := client.Reset(t.Context(), 1, true)
+		require.NoError(t, err)
+		r.skip(time.Second)
+	}
+	_, err := client.Reset(t.Context(), 1, true)
+	spent, ok := errors.AsType[*robot.BudgetError](err)
+	require.True(t, ok, err)
+	assert.Zero(t, r.sim.Counts(hetznersim.Filter{}).WithStatus(403))
+	_, err = client.Server(t.Context(), 1)
+	require.NoError(t, err)
+
+	r.skip(spent.Until.Sub(r.clock.Now()) + time.Minute)
+	_, err = client.Reset(t.Context(), 1, true)
+	assert.NoError(t, err)
+}
+
+func TestLimitSpentByOthersIsNotHammered(t *testing.T) {
+	r := newRig(t, hetznersim.RobotServer{Number: 1})
+	require.NoError(t, r.sim.SpendRobotLimit(valid.User, "GET /robot/server/{id}", 200))
+	for range 3 {
+		_, err := r.Client(valid).Server(t.Context(), 1)
+		assert.ErrorAs(t, err, new(*robot.BudgetError))
+	}
+	assert.Equal(t, 1, r.requests())
+}
+
+func TestResetNeverSummonsATechnician(t *testing.T) {
+	r := newRig(t, hetznersim.RobotServer{Number: 1, ResetTypes: []string{"man"}}, hetznersim.RobotServer{Number: 2, ResetTypes: []string{"hw", "power", "man"}})
+	for _, c := range []struct {
+		number     int
+		hard, sent bool
+	}{{1, false, false}, {1, true, false}, {2, false, false}, {2, true, true}} {
+		sent, err := r.Client(valid).Reset(t.Context(), c.number, c.hard)
+		require.NoError(t, err)
+		assert.Equal(t, c.sent, sent, "%+v", c)
+	}
+	r.skip(time.Second)
+	require.NoError(t, r.sim.GuestPowerOff(hetznersim.MachineRef{Robot: true, ID: 2}))
+	_, err := r.Client(valid).Reset(t.Context(), 2, false)
+	require.NoError(t, err)
+	servers := r.sim.State().RobotServers
+	assert.Empty(t, servers[0].Resets)
+	assert.Equal(t, []string{"hw", "power"}, servers[1].Resets, "a server that is off is switched on")
+}
+
+func TestArmRescueReplacesAnEarlierActivation(t *testing.T) {
+	r := newRig(t, hetznersim.RobotServer{Number: 1})
+	old, rotated := newKey(t), newKey(t)
+	for _, key := range []ssh.PublicKey{old, rotated, rotated} {
+		require.NoError(t, r.Client(valid).ArmRescue(t.Context(), 1, "same name", key))
+	}
+	_, err := r.Client(valid).Reset(t.Context(), 1, true)
+	require.NoError(t, err)
+	r.skip(time.Second)
+	server := r.sim.State().RobotServers[0]
+	require.Len(t, server.RescueKeys, 1)
+	assert.Contains(t, string(ssh.MarshalAuthorizedKey(rotated)), server.RescueKeys[0])
+}
+
+func TestUnknownServerIsNotFound(t *testing.T) {
+	_, err := newRig(t).Client(valid).Server(t.Context(), 7)
+	assert.True(t, robot.IsNotFound(err))
+	assert.ErrorContains(t, err, "SERVER_NOT_FOUND")
+}

@@ -1,0 +1,96 @@
+package baremetal
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+)
+
+// promptClient reads from a cache, and returns from a write only once the cache shows it. Tests can then
+// count passes and poll at will, without the API server becoming the bottleneck. The tests that run a
+// manager cover a cache that lags.
+type promptClient struct{ client.Client }
+
+func newPromptClient(ctx context.Context) (client.Client, error) {
+	informers, err := cache.New(env.Config, cache.Options{Scheme: env.Scheme})
+	if err != nil {
+		return nil, err
+	}
+	go func() { _ = informers.Start(ctx) }() // It fails only if started twice.
+	informers.WaitForCacheSync(ctx)
+	cached, err := client.New(env.Config, client.Options{Scheme: env.Scheme, Cache: &client.CacheOptions{Reader: informers}})
+	return promptClient{cached}, err
+}
+
+// await passes a write's error on, or waits for the cache to show the write.
+func (c promptClient) await(ctx context.Context, written client.Object, err error) error {
+	if err != nil {
+		return err
+	}
+	gvk, err := c.GroupVersionKindFor(written)
+	if err != nil {
+		return err
+	}
+	typed, err := c.Scheme().New(gvk)
+	if err != nil {
+		return err
+	}
+	views := []client.Object{typed.(client.Object)}
+	if _, isSecret := written.(*corev1.Secret); isSecret {
+		views = append(views, credentials.Metadata())
+	}
+	going := !written.GetDeletionTimestamp().IsZero() && len(written.GetFinalizers()) == 0
+	return wait.PollUntilContextTimeout(ctx, 2*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
+		for _, view := range views {
+			if err := c.Get(ctx, client.ObjectKeyFromObject(written), view); err != nil || going {
+				return going && apierrors.IsNotFound(err), client.IgnoreNotFound(err)
+			}
+			if order, err := resourceversion.CompareResourceVersion(view.GetResourceVersion(), written.GetResourceVersion()); err != nil || order < 0 {
+				return false, err
+			}
+		}
+		return true, nil
+	})
+}
+
+func (c promptClient) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
+	return c.await(ctx, obj, c.Client.Create(ctx, obj, opts...))
+}
+
+func (c promptClient) Update(ctx context.Context, obj client.Object, opts ...client.UpdateOption) error {
+	return c.await(ctx, obj, c.Client.Update(ctx, obj, opts...))
+}
+
+func (c promptClient) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
+	return c.await(ctx, obj, c.Client.Patch(ctx, obj, patch, opts...))
+}
+
+func (c promptClient) Delete(ctx context.Context, obj client.Object, opts ...client.DeleteOption) error {
+	if err := c.Client.Delete(ctx, obj, opts...); err != nil {
+		return err
+	}
+	return wait.PollUntilContextTimeout(ctx, 2*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
+		seen := obj.DeepCopyObject().(client.Object)
+		err := c.Get(ctx, client.ObjectKeyFromObject(obj), seen)
+		return err != nil || !seen.GetDeletionTimestamp().IsZero(), client.IgnoreNotFound(err)
+	})
+}
+
+func (c promptClient) Status() client.SubResourceWriter { return promptStatus{c.Client.Status(), c} }
+
+type promptStatus struct {
+	client.SubResourceWriter
+	of promptClient
+}
+
+func (s promptStatus) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.SubResourcePatchOption) error {
+	return s.of.await(ctx, obj, s.SubResourceWriter.Patch(ctx, obj, patch, opts...))
+}

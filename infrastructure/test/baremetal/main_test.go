@@ -1,0 +1,49 @@
+// Package baremetal tests the bare-metal controllers against a real API server, the simulated Robot and
+// hosts that really run the provider's scripts.
+package baremetal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"testing"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/test/testenv"
+)
+
+var (
+	env *testenv.Env
+	// api is a promptClient.
+	api client.Client
+)
+
+func TestMain(m *testing.M) {
+	ctrl.SetLogger(logr.Discard())
+	if err := run(m); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run(m *testing.M) (err error) {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	scheme := runtime.NewScheme()
+	utilruntime.Must(infrav1.AddToScheme(scheme))
+	if env, err = testenv.Start(ctx, testenv.Options{Scheme: scheme, CRDPaths: []string{"infrastructure/config/crd"}}); err != nil {
+		return err
+	}
+	if api, err = newPromptClient(ctx); err == nil {
+		m.Run()
+	}
+	stop()
+	return errors.Join(err, env.Stop())
+}
