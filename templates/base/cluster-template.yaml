@@ -32,10 +32,13 @@ spec:
     spec:
       infrastructureRef:
         apiGroup: infrastructure.cluster.x-k8s.io
-        kind: HCloudMachineTemplate
+        kind: [[ if .BareMetalControlPlane ]]HetznerBareMetalMachineTemplate[[ else ]]HCloudMachineTemplate[[ end ]]
         name: "${CLUSTER_NAME}-control-plane"
   [[- include "controlPlane" . | nindent 2 ]]
 ---
+[[- if .BareMetalControlPlane ]]
+[[ include "bareMetalMachineTemplate" "${CLUSTER_NAME}-control-plane" ]]
+[[- else ]]
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: HCloudMachineTemplate
 metadata:
@@ -44,6 +47,7 @@ spec:
   template:
     spec:
       [[- include "controlPlaneMachine" . | nindent 6 ]]
+[[- end ]]
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: MachineHealthCheck
@@ -54,7 +58,11 @@ spec:
   selector:
     matchLabels:
       cluster.x-k8s.io/control-plane: ""
+  [[- if .BareMetalControlPlane ]]
+  [[- include "bareMetalHealthCheck" . | nindent 2 ]]
+  [[- else ]]
   [[- include "healthCheck" "${CLUSTER_NAME}-reboot" | nindent 2 ]]
+  [[- end ]]
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: MachineDeployment
@@ -115,3 +123,7 @@ spec:
   [[- include "healthCheck" "${CLUSTER_NAME}-reboot" | nindent 2 ]]
 ---
 [[ include "remediationTemplate" "${CLUSTER_NAME}-reboot" ]]
+[[- if .BareMetal ]]
+---
+[[ include "bareMetalWorkers" . ]]
+[[- end ]]

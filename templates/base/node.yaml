@@ -44,7 +44,7 @@ patches:
 [[- end ]]
 
 [[- define "settings" -]]
-NETWORK_CIDR='[[ var "HCLOUD_NETWORK_CIDR" ]]'
+NETWORK_CIDR='[[ if .BareMetal ]]0.0.0.0/0[[ else ]][[ var "HCLOUD_NETWORK_CIDR" ]][[ end ]]'
 POD_CIDR='[[ var "POD_CIDR" ]]'
 KUBERNETES_DOWNLOAD_URL='[[ var "KUBERNETES_DOWNLOAD_URL" ]]'
 CNI_PLUGINS_DOWNLOAD_URL='[[ var "CNI_PLUGINS_DOWNLOAD_URL" ]]'

@@ -13,6 +13,10 @@ hetznerSecretRef:
   name: "[[ var "HETZNER_SECRET_NAME" ]]"
   key:
     hcloudToken: hcloud
+    [[- if .BareMetal ]]
+    hetznerRobotUser: robot-user
+    hetznerRobotPassword: robot-password
+    [[- end ]]
 [[- if not .CloudControllerManager ]]
 # The provider does a cloud controller manager's work on Nodes, so the cluster needs no token.
 initializeNodes: true
@@ -21,6 +25,10 @@ skipCreatingHetznerSecretInWorkloadCluster: true
 sshKeys:
   hcloud:
     - name: "[[ var "SSH_KEY_NAME" ]]"
+  [[- if .BareMetal ]]
+  robotRescueSecretRef:
+    [[- include "bareMetalKey" . | nindent 4 ]]
+  [[- end ]]
 controlPlaneRegions: ["[[ var "HCLOUD_REGION" ]]"]
 # The provider fills in the host.
 controlPlaneEndpoint:
@@ -30,6 +38,9 @@ controlPlaneLoadBalancer:
   [[- if .Private ]]
   privateOnly: [[ var "HCLOUD_LOAD_BALANCER_PRIVATE_ONLY" ]]
   [[- end ]]
+  [[- if .BareMetalControlPlane ]]
+  targetAddressFamily: ipv4
+  [[- end ]]
   # A server is a target from the start. It gets requests only while its API server is ready for them.
   healthCheck:
     protocol: https
@@ -38,6 +49,7 @@ controlPlaneLoadBalancer:
     intervalSeconds: 3
     timeoutSeconds: 2
     retries: 3
+[[- if not .BareMetal ]]
 hcloudNetwork:
   enabled: true
   [[- if .Private ]]
@@ -60,9 +72,12 @@ hcloudFirewalls:
         protocol: icmp
         sourceIPs: ["0.0.0.0/0", "::/0"]
 [[- end ]]
+[[- end ]]
 hcloudPlacementGroups:
+  [[- if not .BareMetalControlPlane ]]
   - name: control-plane
     type: spread
+  [[- end ]]
   - name: workers
     type: spread
     overflow: true

@@ -13,6 +13,11 @@ type flavor struct {
 	CloudControllerManager bool
 	// Private puts servers without public addresses into the user's network.
 	Private bool
+	// BareMetal adds workers on dedicated servers. Those cannot join a cloud network unaided, so all nodes use
+	// their public addresses.
+	BareMetal bool
+	// BareMetalControlPlane puts the control plane on dedicated servers too.
+	BareMetalControlPlane bool
 	// Class marks the ClusterClass, which takes its values from each Cluster and none from clusterctl.
 	Class bool
 }
@@ -45,6 +50,21 @@ var flavors = []flavor{
 		Private: true,
 	},
 	{
+		file:      "cluster-template-hybrid.yaml",
+		source:    "cluster-template.yaml",
+		summary:   "A control plane in the cloud and workers on dedicated servers. You install a CNI.",
+		OwnCNI:    true,
+		BareMetal: true,
+	},
+	{
+		file:                  "cluster-template-baremetal.yaml",
+		source:                "cluster-template.yaml",
+		summary:               "A control plane and workers on dedicated servers. You install a CNI.",
+		OwnCNI:                true,
+		BareMetal:             true,
+		BareMetalControlPlane: true,
+	},
+	{
 		file:    "cluster-template-topology.yaml",
 		source:  "cluster-template-topology.yaml",
 		summary: "The default cluster, made from the ClusterClass werft.",
@@ -62,6 +82,10 @@ const required = ""
 // defaults holds every clusterctl variable but CLUSTER_NAME. clusterctl takes whichever default of a variable it
 // meets first as the one to list, so they have to agree, and are written only here.
 var defaults = map[string]string{
+	"BAREMETAL_IMAGE_PATH":              "/root/.oldroot/nfs/images/Ubuntu-2404-noble-amd64-base.tar.zst",
+	"BAREMETAL_SSH_SECRET_NAME":         "robot-ssh",
+	"BAREMETAL_SWRAID":                  "0",
+	"BAREMETAL_WORKER_COUNT":            "1",
 	"CNI_PLUGINS_DOWNLOAD_URL":          "https://github.com/containernetworking/plugins/releases/download",
 	"CNI_PLUGINS_VERSION":               "v1.8.0",
 	"CONTROL_PLANE_MACHINE_COUNT":       "1",
