@@ -203,7 +203,7 @@ func TestVariablesAreDocumented(t *testing.T) {
 			if value != nil {
 				row = "| `" + name + "` | `" + *value + "` |"
 			}
-			assert.True(t, strings.Contains(docs, row), "docs/templates.md lacks the row %s", row)
+			assert.Positive(t, strings.Count(docs, row), "docs/templates.md lacks the row %s", row)
 		}
 	})
 }

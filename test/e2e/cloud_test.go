@@ -35,7 +35,9 @@ const (
 func TestCloud(t *testing.T) {
 	require.NoError(t, env.OfferKubernetes(t.Context(), lab.PreviousKubernetesVersion))
 	require.NoError(t, env.Sim().SetOffer(t.Context(), soldOutType, "", hetznersim.Offer{SoldOut: true}))
-	t.Cleanup(func() { assert.NoError(t, env.Sim().SetOffer(context.Background(), soldOutType, "", hetznersim.Offer{})) })
+	t.Cleanup(func() {
+		assert.NoError(t, env.Sim().SetOffer(context.Background(), soldOutType, "", hetznersim.Offer{}))
+	})
 	before := project(t)
 	c := generateCluster(t, clusterSpec{
 		name: "cloud", flavor: "topology", controlPlanes: 3, workers: 1,
