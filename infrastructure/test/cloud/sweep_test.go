@@ -1,0 +1,232 @@
+package cloud_test
+
+import (
+	"fmt"
+	"maps"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/test/hetznersim"
+)
+
+// mishap is what goes wrong at one request.
+type mishap string
+
+const (
+	errorBefore mishap = "error before the effect"
+	lostReply   mishap = "reply lost after the effect"
+	crash       mishap = "manager killed after the effect"
+	deletion    mishap = "objects deleted at that moment"
+)
+
+// voyage is a cluster's life, from creation to deletion.
+type voyage struct {
+	name string
+	// prepare puts into the project what the user brings.
+	prepare func(*world)
+	adjust  func(*fleet)
+	machine []func(*machine)
+	// only limits the requests to those that another voyage does not have too. Nil means all.
+	only func(route string) bool
+}
+
+var voyages = []voyage{
+	{name: "own resources", prepare: func(*world) {}, adjust: everything, machine: []func(*machine){controlPlane, spread}},
+	{
+		name: "existing resources", prepare: bringResources, adjust: useBrought, machine: []func(*machine){controlPlane},
+		only: func(route string) bool { return !strings.HasPrefix(route, http.MethodGet) },
+	},
+}
+
+// TestSweep takes a cluster through its life once for each request that it makes and each thing that can
+// go wrong there. No run may create anything twice, leave anything behind, or leave an object stuck.
+func TestSweep(t *testing.T) {
+	var cases, struck atomic.Int64
+	t.Cleanup(func() {
+		// Printed, not logged, so that it shows without -v.
+		fmt.Printf("The sweep ran %d cases, and the fault struck in %d. The others aimed at a poll that their run did not need.\n", cases.Load(), struck.Load())
+	})
+	for _, v := range voyages {
+		var requests map[string]int
+		require.True(t, t.Run(v.name+"/undisturbed", func(t *testing.T) { requests = v.run(t, &saboteur{}) }))
+		for _, route := range slices.Sorted(maps.Keys(requests)) {
+			if v.only != nil && !v.only(route) {
+				continue
+			}
+			for nth := 1; nth <= requests[route]; nth++ {
+				for _, m := range []mishap{errorBefore, lostReply, crash, deletion} {
+					t.Run(fmt.Sprintf("%s/%s #%d/%s", v.name, strings.ReplaceAll(route, "/", " "), nth, m), func(t *testing.T) {
+						t.Parallel()
+						s := &saboteur{route: route, nth: nth, mishap: m}
+						v.run(t, s)
+						cases.Add(1)
+						if s.struck.Load() {
+							struck.Add(1)
+						} else {
+							assert.NotEqual(t, 1, nth, "each kind of request is made in every run")
+						}
+					})
+				}
+			}
+		}
+	}
+}
+
+// saboteur strikes at the nth request of a route.
+type saboteur struct {
+	route  string
+	nth    int
+	mishap mishap
+
+	mu     sync.Mutex
+	seen   int
+	victim int // the request's sequence number
+	struck atomic.Bool
+}
+
+func (s *saboteur) hooks(w *world, deleteAll func()) hetznersim.Hooks {
+	chosen := func(r hetznersim.Request, count bool) bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if count && r.Route == s.route {
+			if s.seen++; s.seen == s.nth {
+				s.victim = r.Seq
+				s.struck.Store(true)
+			}
+		}
+		return r.Seq == s.victim
+	}
+	return hetznersim.Hooks{
+		Before: func(r hetznersim.Request) (effect hetznersim.Effect) {
+			if chosen(r, true) {
+				switch s.mishap {
+				case errorBefore:
+					effect.Error = "unavailable"
+				case deletion:
+					deleteAll()
+				}
+			}
+			return effect
+		},
+		After: func(r hetznersim.Request) (effect hetznersim.Effect) {
+			if chosen(r, false) {
+				effect.LoseReply = s.mishap == lostReply || s.mishap == crash
+				w.process.Load().dead.Store(s.mishap == crash)
+			}
+			return effect
+		},
+	}
+}
+
+// run returns how often each route was requested.
+func (v voyage) run(t *testing.T, s *saboteur) map[string]int {
+	w := newWorld(t, eventDriven)
+	v.prepare(w)
+	before := w.project()
+
+	// The hooks may delete the objects at any time, so all exist before the first request.
+	f := w.newFleet(v.adjust, func(f *fleet) { f.cluster.Spec.Paused = new(true) })
+	m := f.add("cp", v.machine...)
+	var deleted atomic.Bool
+	w.sim.SetHooks(s.hooks(w, func() {
+		deleted.Store(true)
+		w.delete(m.hcloud, f.hetzner)
+	}))
+	edit(w, f.cluster, func(c *clusterv1.Cluster) { c.Spec.Paused = nil })
+
+	w.survive(func(c *assert.CollectT) {
+		if deleted.Load() {
+			return
+		}
+		p := w.project()
+		require.True(c, len(p.LoadBalancers) > 0 && slices.ContainsFunc(p.LoadBalancers[0].Targets, func(t hetznersim.Target) bool { return t.Server != 0 }))
+		for _, obj := range []client.Object{m.hcloud, f.hetzner} {
+			fresh, _ := w.latest(c, obj).(pass.Object)
+			require.True(c, fresh != nil && conditions.IsTrue(fresh, clusterv1.ReadyCondition), conditionsOf(fresh))
+		}
+	})
+	for _, obj := range []client.Object{m.hcloud, f.hetzner} {
+		w.delete(obj)
+		w.survive(func(c *assert.CollectT) {
+			fresh := w.latest(c, obj)
+			assert.True(c, fresh == nil, "%T is stuck: %s", obj, conditionsOf(fresh))
+		})
+	}
+	w.process.Load().stop()
+
+	assert.Empty(t, before.Diff(w.project()), "leaked or harmed")
+	requests, created := map[string]int{}, map[string]int{}
+	for _, r := range w.sim.Requests(hetznersim.Filter{}) {
+		requests[r.Route]++
+		if r.Status == http.StatusCreated && !strings.Contains(r.Route, "{id}") {
+			created[r.Route]++
+			assert.Equal(t, 1, created[r.Route], "%s succeeded twice", r.Route)
+		}
+	}
+	return requests
+}
+
+// survive is eventually with a supervisor that restarts a dead manager.
+func (w *world) survive(check func(c *assert.CollectT)) {
+	w.t.Helper()
+	for done := false; !done; {
+		w.eventually(func(c *assert.CollectT) {
+			if done = !w.process.Load().dead.Load(); done {
+				check(c)
+			}
+		})
+		if !done {
+			w.restart()
+		}
+	}
+}
+
+// bringResources creates a user's network with a subnet and a route of theirs, a load balancer with a
+// service of theirs, and a firewall.
+func bringResources(w *world) {
+	ctx := w.t.Context()
+	_, _, err := w.console.Network.Create(ctx, hcloud.NetworkCreateOpts{
+		Name: "shared", IPRange: ipNet("10.0.0.0/16"), Labels: map[string]string{"owner": "terraform"},
+		Subnets: []hcloud.NetworkSubnet{{Type: hcloud.NetworkSubnetTypeCloud, IPRange: ipNet("10.0.0.0/24"), NetworkZone: "eu-central"}},
+		Routes:  []hcloud.NetworkRoute{{Destination: ipNet("10.0.64.0/24"), Gateway: netip.MustParseAddr("10.0.0.9").AsSlice()}},
+	})
+	require.NoError(w.t, err)
+	lb, _, err := w.console.LoadBalancer.Create(ctx, hcloud.LoadBalancerCreateOpts{
+		Name: "front", LoadBalancerType: &hcloud.LoadBalancerType{Name: "lb21"}, Location: &hcloud.Location{Name: "fsn1"},
+		Services: []hcloud.LoadBalancerCreateOptsService{{Protocol: hcloud.LoadBalancerServiceProtocolTCP, ListenPort: new(25), DestinationPort: new(25)}},
+	})
+	require.NoError(w.t, err)
+	require.NoError(w.t, w.console.Action.WaitFor(ctx, lb.Action))
+	_, _, err = w.console.Firewall.Create(ctx, hcloud.FirewallCreateOpts{Name: "corporate"})
+	require.NoError(w.t, err)
+}
+
+func useBrought(f *fleet) {
+	s := &f.hetzner.Spec
+	s.HCloudNetwork = infrav1.NetworkSpec{Enabled: true, Name: "shared", SubnetCIDRBlock: "10.0.7.0/24", Routes: []infrav1.Route{{Destination: "10.0.65.0/24", Gateway: "10.0.7.9"}}}
+	s.ControlPlaneLoadBalancer.Name = "front"
+	s.HCloudFirewalls = []infrav1.FirewallSpec{{Name: "corporate", Existing: true}}
+}
+
+func ipNet(text string) *net.IPNet {
+	_, network, err := net.ParseCIDR(text)
+	if err != nil {
+		panic(err)
+	}
+	return network
+}
