@@ -1,0 +1,218 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
+	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/test/hetznersim"
+	"github.com/werft-capi/werft/test/lab"
+)
+
+// TestBareMetalWorkers joins two hosts to a cloud control plane, cures a frozen one, and reuses one.
+func TestBareMetalWorkers(t *testing.T) {
+	before := project(t)
+	c, hosts := generateBareMetal(t, "hybrid", 2, 2)
+	edit(t, c, func(check *clusterv1.MachineHealthCheck) {
+		if check.Spec.Remediation.TemplateRef.Kind == "HetznerBareMetalRemediationTemplate" {
+			check.Spec.Checks.UnhealthyNodeConditions[0].TimeoutSeconds = new(int32(10))
+		}
+	})
+	edit(t, c, func(template *infrav1.HetznerBareMetalRemediationTemplate) {
+		template.Spec.Template.Spec.Strategy.Timeout.Duration = 90 * time.Second
+	})
+
+	var first fleet
+	stage(t, "join", func(t *testing.T) {
+		c.apply(t)
+		first = c.awaitBareMetal(t, 1, 2)
+		c.startProbes(t)
+	})
+	t.Run("describe is green", c.awaitGreen)
+	t.Run("nodes are initialised", func(t *testing.T) { c.checkHostNodes(t, hosts, first.workers) })
+	t.Run("logs over verified certificates", func(t *testing.T) { c.checkLogs(t, first) })
+
+	stage(t, "remediate a frozen host by escalation", func(t *testing.T) {
+		frozen := first.workers[0]
+		host := hostOf(t, hosts, frozen)
+		resets := len(inRobot(t, host).Resets)
+		require.NoError(t, env.Freeze(t.Context(), host.Name))
+		await(t, "hardware reset", patience, func(context.Context) error {
+			if sent := inRobot(t, host).Resets[resets:]; !slices.Equal(sent, []string{"sw", "hw"}) {
+				return fmt.Errorf("resets so far: %v", sent)
+			}
+			return nil
+		})
+		assert.ElementsMatch(t, names(first.workers), names(c.awaitBareMetal(t, 1, 2).workers))
+	})
+
+	var released lab.Host
+	stage(t, "release", func(t *testing.T) {
+		c.scaleBareMetal(t, 1)
+		kept := hostOf(t, hosts, c.awaitBareMetal(t, 1, 1).workers[0])
+		released = hosts[slices.IndexFunc(hosts, func(host lab.Host) bool { return host.Number != kept.Number })]
+		c.checkReleased(t, released)
+	})
+	stage(t, "claim again", func(t *testing.T) {
+		c.scaleBareMetal(t, 2)
+		now := c.awaitBareMetal(t, 1, 2)
+		added := slices.DeleteFunc(now.workers, func(m clusterv1.Machine) bool { return slices.Contains(names(first.workers), m.Name) })
+		require.Len(t, added, 1)
+		assert.Equal(t, released.Number, hostOf(t, hosts, added[0]).Number)
+	})
+	stage(t, "delete", func(t *testing.T) {
+		c.delete(t)
+		for _, host := range hosts {
+			c.checkReleased(t, host)
+		}
+		assert.Empty(t, before.Diff(project(t)))
+	})
+}
+
+// TestBareMetalControlPlane runs a control plane and a worker on hosts, behind the load balancer.
+func TestBareMetalControlPlane(t *testing.T) {
+	before := project(t)
+	c, hosts := generateBareMetal(t, "baremetal", 2, 1)
+	var now fleet
+	stage(t, "create", func(t *testing.T) {
+		c.apply(t)
+		now = c.awaitBareMetal(t, 1, 1)
+		c.startProbes(t)
+	})
+	t.Run("describe is green", c.awaitGreen)
+	t.Run("nodes are initialised", func(t *testing.T) { c.checkHostNodes(t, hosts, now.all()) })
+	t.Run("logs over verified certificates", func(t *testing.T) { c.checkLogs(t, now) })
+	stage(t, "delete", func(t *testing.T) {
+		out, err := env.Exec(t.Context(), hostOf(t, hosts, now.controlPlanes[0]).Name, "ls", "/var/lib/etcd/member", "/etc/kubernetes/pki/ca.key")
+		require.NoError(t, err, out)
+		c.delete(t)
+		for _, host := range hosts {
+			c.checkReleased(t, host)
+		}
+		assert.Empty(t, before.Diff(project(t)))
+	})
+}
+
+// localCNI stands in for the CNI that a user would install. Its pods reach only their own node.
+var localCNI = bootstrapv1.File{Path: "/etc/cni/net.d/10-local.conflist", Content: `{"cniVersion": "1.0.0", "name": "local", "plugins": [{"type": "ptp",
+  "ipam": {"type": "host-local", "dataDir": "/run/cni/networks", "subnet": "10.0.128.0/24", "routes": [{"dst": "0.0.0.0/0"}]}}]}`}
+
+// generateBareMetal renders a flavor, and orders servers for it.
+func generateBareMetal(t *testing.T, flavor string, servers, workers int) (*cluster, []lab.Host) {
+	t.Helper()
+	hosts := make([]lab.Host, servers)
+	for i := range hosts {
+		var err error
+		hosts[i], err = env.AddHost(t.Context())
+		require.NoError(t, err)
+		t.Cleanup(func() { assert.NoError(t, env.Sim().RemoveRobotServer(context.Background(), hosts[i].Number)) })
+	}
+	c := generateCluster(t, clusterSpec{name: flavor, flavor: flavor, controlPlanes: 1, variables: map[string]string{"BAREMETAL_WORKER_COUNT": strconv.Itoa(workers)}})
+	for _, host := range hosts {
+		require.NoError(t, env.Client.Create(t.Context(), &infrav1.HetznerBareMetalHost{
+			ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: host.Name},
+			Spec:       infrav1.HetznerBareMetalHostSpec{ServerID: int(host.Number), RootDeviceHints: &infrav1.RootDeviceHints{WWN: host.Disks[0].WWN}},
+		}))
+	}
+	edit(t, c, func(kcp *controlplanev1.KubeadmControlPlane) {
+		kcp.Spec.KubeadmConfigSpec.Files = append(kcp.Spec.KubeadmConfigSpec.Files, localCNI)
+	})
+	edit(t, c, func(template *bootstrapv1.KubeadmConfigTemplate) {
+		template.Spec.Template.Spec.Files = append(template.Spec.Template.Spec.Files, localCNI)
+	})
+	return c, hosts
+}
+
+func (c *cluster) scaleBareMetal(t *testing.T, workers int32) {
+	t.Helper()
+	edit(t, c, func(md *clusterv1.MachineDeployment) {
+		if md.Spec.Template.Spec.InfrastructureRef.Kind == "HetznerBareMetalMachineTemplate" {
+			md.Spec.Replicas = &workers
+		}
+	})
+	c.apply(t)
+}
+
+// awaitBareMetal is awaitMachines that fails at once if a host does.
+func (c *cluster) awaitBareMetal(t *testing.T, controlPlanes, workers int) fleet {
+	t.Helper()
+	return c.awaitFleet(t, fmt.Sprintf("%d control planes and %d workers", controlPlanes, workers), func(f fleet) error {
+		var hosts infrav1.HetznerBareMetalHostList
+		problems := []error{env.Client.List(t.Context(), &hosts, client.InNamespace(c.Namespace))}
+		for _, host := range hosts.Items {
+			if failure := host.Status.LastFailure; failure != nil {
+				return fmt.Errorf("%w: %s: %s\n%s", errHopeless, host.Name, failure.Message, failure.Log)
+			}
+		}
+		if len(f.controlPlanes) != controlPlanes || len(f.workers) != workers {
+			problems = append(problems, fmt.Errorf("there are %d and %d", len(f.controlPlanes), len(f.workers)))
+		}
+		for _, m := range f.all() {
+			problems = append(problems, ready(m))
+		}
+		return errors.Join(problems...)
+	})
+}
+
+func hostOf(t *testing.T, hosts []lab.Host, m clusterv1.Machine) lab.Host {
+	t.Helper()
+	i := slices.IndexFunc(hosts, func(host lab.Host) bool { return m.Spec.ProviderID == fmt.Sprintf("hcloud://bm-%d", host.Number) })
+	require.GreaterOrEqual(t, i, 0, "%s has the providerID %q", m.Name, m.Spec.ProviderID)
+	return hosts[i]
+}
+
+func inRobot(t *testing.T, host lab.Host) hetznersim.RobotServer {
+	t.Helper()
+	state, err := env.Sim().State(t.Context())
+	require.NoError(t, err)
+	return state.RobotServers[slices.IndexFunc(state.RobotServers, func(s hetznersim.RobotServer) bool { return s.Number == host.Number })]
+}
+
+func (c *cluster) checkHostNodes(t *testing.T, hosts []lab.Host, machines []clusterv1.Machine) {
+	t.Helper()
+	for _, m := range machines {
+		server := inRobot(t, hostOf(t, hosts, m))
+		var node corev1.Node
+		require.NoError(t, c.workload(t).Client.Get(t.Context(), client.ObjectKey{Name: server.Name}, &node))
+		assert.Equal(t, "bm-"+m.Spec.InfrastructureRef.Name, node.Name)
+		assert.Equal(t, m.Spec.ProviderID, node.Spec.ProviderID)
+		assert.Equal(t, "fsn1", node.Labels[corev1.LabelTopologyRegion])
+		assert.Contains(t, node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeExternalIP, Address: server.IPv4.String()})
+	}
+}
+
+func (c *cluster) checkReleased(t *testing.T, host lab.Host) {
+	t.Helper()
+	var object infrav1.HetznerBareMetalHost
+	await(t, host.Name+" available", soon, func(ctx context.Context) error {
+		if err := env.Client.Get(ctx, client.ObjectKey{Namespace: c.Namespace, Name: host.Name}, &object); err != nil {
+			return err
+		}
+		if reason := conditions.GetReason(&object, clusterv1.ReadyCondition); reason != string(infrav1.HostAvailable) {
+			return errors.New(reason)
+		}
+		return nil
+	})
+	assert.Equal(t, infrav1.CredentialsRemovedReason, conditions.GetReason(&object, infrav1.CleanedCondition), conditions.GetMessage(&object, infrav1.CleanedCondition))
+	left, err := env.Exec(t.Context(), host.Name, "sh", "-c",
+		"find /etc/kubernetes /var/lib/etcd /var/lib/kubelet/pki /var/lib/cloud/seed /var/lib/cloud/instances -type f 2>/dev/null; pgrep -l 'kubelet|etcd|kube-api'; true")
+	require.NoError(t, err)
+	assert.Empty(t, left)
+}
