@@ -119,7 +119,7 @@ func checkReply(resp *http.Response, body []byte) error {
 		operation = doc.Paths.Value("/servers").Get // All errors have one shape, even for unknown routes.
 	}
 	if operation == nil {
-		return errors.New("Hetzner has no such route") //nolint:staticcheck // A proper noun.
+		return errors.New("Hetzner has no such route")
 	}
 	response := operation.Responses.Status(resp.StatusCode)
 	if response == nil {
@@ -177,7 +177,7 @@ func checkKnownFields(schemas []*openapi3.Schema, value any, path string) (err e
 		for name, field := range v {
 			known := collect(func(s *openapi3.Schema) *openapi3.SchemaRef { return s.Properties[name] })
 			if len(known) == 0 {
-				return fmt.Errorf("Hetzner has no field %s.%s", path, name) //nolint:staticcheck // A proper noun.
+				return fmt.Errorf("Hetzner has no field %s.%s", path, name)
 			}
 			err = errors.Join(err, checkKnownFields(known, field, path+"."+name))
 		}
@@ -203,5 +203,5 @@ func TestValidationNoticesWrongReplies(t *testing.T) {
 	assert.Error(t, check(404, good))
 	assert.Error(t, check(200, strings.Replace(good, `[]`, `null`, 1)))
 	assert.Error(t, check(200, strings.Replace(good, `"name":"a",`, ``, 1)))
-	assert.Error(t, check(200, strings.Replace(good, `"name"`, `"nmae":1,"name"`, 1)))
+	assert.Error(t, check(200, strings.Replace(good, `"name"`, `"title":1,"name"`, 1)))
 }

@@ -44,7 +44,8 @@ func NewFleet(t testing.TB, sim *hetznersim.Simulator) *Fleet {
 	dir, err := os.MkdirTemp("", "sshhost") //nolint:usetesting // See above.
 	must(t, err)
 	f := &Fleet{t: t, sim: sim, dir: dir, hosts: map[hetznersim.MachineRef]*Host{}}
-	ctx, stop := context.WithCancel(context.Background()) //nolint:usetesting // Hosts must outlive later cleanups.
+	// Not t.Context: hosts must outlive the cleanups that are registered later.
+	ctx, stop := context.WithCancel(context.Background())
 	t.Cleanup(func() {
 		stop()
 		f.close()
