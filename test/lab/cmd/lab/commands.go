@@ -57,13 +57,9 @@ func status(ctx context.Context) error {
 		return err
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, "NODE\tADDRESS\tPOWER\tBOOTS")
+	fmt.Fprintln(table, "NODE\tADDRESS\tRUNNING\tBOOTS")
 	for _, n := range state.Nodes {
-		power := "off"
-		if n.Running {
-			power = "on"
-		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%d\n", n.Name, n.Address, power, n.Boots)
+		fmt.Fprintf(table, "%s\t%s\t%t\t%d\n", n.Name, n.Address, n.Running, n.Boots)
 	}
 	return table.Flush()
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/netip"
 	"slices"
@@ -38,7 +39,7 @@ type Service struct {
 	Check           Check
 }
 
-// Report learns of each change in a target's health for a service.
+// Report learns a target's health for a service, after each check.
 type Report func(target netip.Addr, listenPort uint16, healthy bool)
 
 // Balancer forwards connections to healthy targets.
@@ -135,10 +136,15 @@ func (b *Balancer) watch(f *frontend, be *backend) {
 
 		b.mu.Lock()
 		changed := be.health.observe(passed, service.Check.Retries)
+		healthy := be.health.healthy
 		b.mu.Unlock()
-		if changed && be.removed.Err() == nil {
-			b.report(be.address, service.ListenPort, passed)
+		if be.removed.Err() != nil {
+			return
 		}
+		if changed {
+			slog.Info("A target's health changed", "target", be.address, "port", service.ListenPort, "healthy", healthy)
+		}
+		b.report(be.address, service.ListenPort, healthy)
 		select {
 		case <-be.removed.Done():
 			return

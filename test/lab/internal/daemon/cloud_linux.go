@@ -149,7 +149,7 @@ func (c *cloud) convergeBalancers(ctx context.Context, wanted map[int64]hetzners
 			if err != nil {
 				return err
 			}
-			lb = &loadBalancer{Balancer: balancer.New(host.Space(), c.healthReporter(id, state.Name)), host: host}
+			lb = &loadBalancer{Balancer: balancer.New(host.Space(), c.healthReporter(id)), host: host}
 			c.balancers[id] = lb
 		}
 		errs = append(errs, lb.host.Wire(ctx, balancerWiring(state)), lb.Apply(ctx, balancerConfig(state)))
@@ -157,14 +157,13 @@ func (c *cloud) convergeBalancers(ctx context.Context, wanted map[int64]hetzners
 	return errors.Join(errs...)
 }
 
-func (c *cloud) healthReporter(id int64, name string) balancer.Report {
+func (c *cloud) healthReporter(id int64) balancer.Report {
 	return func(target netip.Addr, port uint16, healthy bool) {
 		health := hetznersim.Unhealthy
 		if healthy {
 			health = hetznersim.Healthy
 		}
-		// This fails for a target that has just been removed.
-		err := c.sim.SetTargetHealth(id, target, int(port), health)
-		slog.Info("A target's health changed", "loadBalancer", name, "target", target, "port", port, "health", health, "err", err)
+		// This fails only for a target that has just been removed.
+		_ = c.sim.SetTargetHealth(id, target, int(port), health)
 	}
 }
