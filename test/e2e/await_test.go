@@ -5,6 +5,7 @@ package e2e
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -22,7 +23,7 @@ const (
 // errHopeless marks a reason that no waiting will remove.
 var errHopeless = errors.New("giving up")
 
-// await polls until check returns nil. Its error says what is still missing, and is logged whenever it changes, so
+// await polls until check returns nil. Its error says what is still missing, and each new line of it is logged, so
 // that a run's output tells where the time went.
 func await(t *testing.T, what string, timeout time.Duration, check func(context.Context) error) {
 	t.Helper()
@@ -42,8 +43,12 @@ func await(t *testing.T, what string, timeout time.Duration, check func(context.
 		case ctx.Err() != nil:
 			require.FailNow(t, what, "not done after %s: %s", timeout, last)
 		case err.Error() != last:
+			for line := range strings.SplitSeq(err.Error(), "\n") {
+				if !strings.Contains(last, line) {
+					t.Logf("%s: %s: %s", what, elapsed, line)
+				}
+			}
 			last = err.Error()
-			t.Logf("%s: %s: %s", what, elapsed, last)
 		}
 		time.Sleep(2 * time.Second)
 	}
