@@ -132,8 +132,8 @@ type recipe struct {
 }
 
 func (b Builder) build(ctx context.Context, reference string, r recipe) (control.Image, error) {
-	// The programs' paths hold their versions.
-	key := sha256.Sum256(fmt.Appendf(nil, "%s %v", b.Debian, r))
+	// Between them, the reference and the programs' paths hold every version.
+	key := sha256.Sum256(fmt.Appendf(nil, "%s %s %v", b.Debian, reference, r))
 	name, _, _ := strings.Cut(path.Base(reference), ":")
 	dir, err := toolchain.Cached(ctx, fmt.Sprintf("lab/%s-%.6x", name, key), "assembling the image "+reference, func(dir string) error {
 		files, err := b.files(r)
