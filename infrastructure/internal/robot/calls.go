@@ -62,8 +62,8 @@ func (c *Client) Rename(ctx context.Context, number int, name string) error {
 }
 
 // Reset restarts a server, by Ctrl-Alt-Del or, if hard, by its reset button. A server that is switched off
-// is switched on instead. It returns false if the server offers no such reset. Type man, which summons a
-// technician, cannot be sent.
+// is switched on instead. It returns false if the server offers no such reset, or that failed. Type man,
+// which summons a technician, cannot be sent.
 func (c *Client) Reset(ctx context.Context, number int, hard bool) (bool, error) {
 	offer, err := call(ctx, c, resetReadEndpoint, func(api hrobot.RobotClient) (*models.Reset, error) { return api.ResetGet(number) })
 	if hasCode(err, "RESET_NOT_AVAILABLE") {
@@ -85,6 +85,9 @@ func (c *Client) Reset(ctx context.Context, number int, hard bool) (bool, error)
 	_, err = call(ctx, c, resetWriteEndpoint, func(api hrobot.RobotClient) (*models.ResetPost, error) {
 		return api.ResetSet(number, &models.ResetSetInput{Type: kind})
 	})
+	if hasCode(err, "RESET_FAILED") {
+		return false, nil // Trying again would only use up the resets that other servers need.
+	}
 	if err != nil {
 		return false, fmt.Errorf("resetting server %d: %w", number, err)
 	}

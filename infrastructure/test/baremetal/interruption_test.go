@@ -203,9 +203,9 @@ func TestDeletionInEveryState(t *testing.T) {
 			}
 		},
 		"with rescue activated and the reset refused": func(s *server) {
-			_, err := s.r.sim.Inject(hetznersim.Fault{Filter: hetznersim.Filter{Route: "POST /robot/reset/{id}"}, Times: hetznersim.Always, Effect: hetznersim.Effect{Error: "RESET_FAILED"}})
+			_, err := s.r.sim.Inject(hetznersim.Fault{Filter: hetznersim.Filter{Route: "POST /robot/reset/{id}"}, Times: hetznersim.Always, Effect: hetznersim.Effect{Error: "RESET_MANUAL_ACTIVE"}})
 			require.NoError(s.r.t, err)
-			s.await(infrav1.HetznerUnreachableReason)
+			s.await(infrav1.RequestRefusedReason)
 		},
 		"while installimage writes": func(s *server) {
 			s.Hold(sshhost.ExtractImage)

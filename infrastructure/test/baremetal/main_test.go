@@ -5,6 +5,7 @@ package baremetal
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"testing"
@@ -27,6 +28,8 @@ var (
 
 func TestMain(m *testing.M) {
 	ctrl.SetLogger(logr.Discard())
+	// The tests mostly wait for reboots, so more of them fit than there are cores. -parallel still overrides this.
+	utilruntime.Must(flag.Set("test.parallel", "4"))
 	if err := run(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -4,6 +4,7 @@ import (
 	"crypto/ed25519"
 	"encoding/pem"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,6 +26,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/controller/host"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+	"github.com/werft-capi/werft/infrastructure/internal/pool"
 	"github.com/werft-capi/werft/infrastructure/internal/robot"
 	"github.com/werft-capi/werft/test/hetznersim"
 	"github.com/werft-capi/werft/test/hetznersim/sshhost"
@@ -32,7 +34,7 @@ import (
 
 const (
 	patience = 4 * time.Minute
-	tick     = 100 * time.Millisecond
+	tick     = 400 * time.Millisecond
 
 	stockImage    = "/root/.oldroot/nfs/images/Ubuntu-2404-noble-amd64-base.tar.zst"
 	joinToken     = "abcdef.0123456789abcdef"
@@ -136,14 +138,32 @@ func (r *rig) passes(n int) {
 func (r *rig) until(what string, done func() bool) {
 	r.t.Helper()
 	var errs []error
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(tick) {
+	for deadline := time.Now().Add(patience); !done(); {
 		if time.Now().After(deadline) {
 			require.FailNow(r.t, "timed out: "+what, "errors: %v\nevents:\n%s", errs, &r.events)
 		}
+		before := r.versions()
 		if !r.managed {
 			errs = r.pass()
 		}
+		if r.versions() == before {
+			time.Sleep(tick) // As in a manager, a write brings the next pass at once.
+		}
 	}
+}
+
+// versions changes with any of the rig's hosts and machines.
+func (r *rig) versions() string {
+	found, err := pool.Read(r.t.Context(), api, client.InNamespace(r.ns))
+	require.NoError(r.t, err)
+	var versions []string
+	for _, h := range found.Hosts {
+		versions = append(versions, h.ResourceVersion)
+	}
+	for _, m := range found.Machines {
+		versions = append(versions, m.ResourceVersion)
+	}
+	return strings.Join(slices.Sorted(slices.Values(versions)), " ")
 }
 
 func (r *rig) meta(name string) metav1.ObjectMeta {

@@ -98,6 +98,8 @@ func TestAdoptionFromCAPH(t *testing.T) {
 	r.setPaused(true)
 	running, runningMachine := r.addAsLeftByCAPH("running", "provisioned")
 	halfway, halfwayMachine := r.addAsLeftByCAPH("halfway", "image-installing")
+	stripped := r.addServer(sshhost.Hardware{}, func(s *server) { s.object.Spec.CAPHStatus = running.object.Spec.CAPHStatus })
+	r.addMachine("eager")
 	r.passes(2)
 	assert.Equal(t, infrav1.HostProvisioned, running.get().Status.Record.State, "adoption shows while paused")
 	assert.Equal(t, infrav1.HostNeedsReview, halfway.get().Status.Record.State)
@@ -109,6 +111,9 @@ func TestAdoptionFromCAPH(t *testing.T) {
 	r.until("the first contact", func() bool { return conditions.IsTrue(running.get(), infrav1.SSHKeyCurrentCondition) })
 	assert.Len(t, running.record().Claim.System.HostKeys, 1)
 	assert.Zero(t, r.sim.Counts(hetznersim.Filter{Writes: true}).Total())
+
+	assert.Contains(t, stripped.await(string(infrav1.HostNeedsReview)), "without a machine")
+	r.remove(&machineObject{ObjectMeta: r.meta("eager")})
 
 	for s, machine := range map[*server]*machineObject{running: runningMachine, halfway: halfwayMachine} {
 		r.remove(machine)

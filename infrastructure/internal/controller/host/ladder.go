@@ -41,7 +41,7 @@ func (v *visit) climb(ctx context.Context, l ladder, seen string) (outcome, erro
 		return outcome{}, err
 	}
 	if !sent {
-		return v.escalate(l, string(reboot.Method)+" is not available")
+		return v.escalate(l, string(reboot.Method)+" is not available, or failed")
 	}
 	reboot.SentAt = v.now()
 	rebootSent.Emit(v.Recorder, v.host, "Sent a reboot by %s for %s", reboot.Method, l.goal)

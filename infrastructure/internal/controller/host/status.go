@@ -43,7 +43,8 @@ func (v *visit) setCondition(conditionType string, holds bool, reason, message s
 	conditions.Set(v.host, metav1.Condition{Type: conditionType, Status: status, Reason: reason, Message: message})
 }
 
-// explain turns Robot's errors into holds, and leaves others alone.
+// explain turns Robot's errors into holds, and leaves others alone. Retries are far apart, since they draw
+// on a budget that all hosts share.
 func (v *visit) explain(err error) error {
 	if login, ok := errors.AsType[*robot.LoginError](err); ok {
 		fix := "put a webservice user's into Secret " + v.record.Claim.Credentials.Robot.Name + ". Unchanged, they are tried again after an hour"
@@ -62,9 +63,9 @@ func (v *visit) explain(err error) error {
 		return hold.New(infrav1.ServerNotFoundReason, "Robot does not show server %d to this user: check spec.serverID and the credentials",
 			v.host.Spec.ServerID).Retry(10 * v.slowPoll())
 	case refused && refusal.Status < http.StatusInternalServerError:
-		return hold.New(infrav1.RequestRefusedReason, "%v", err).Retry(v.slowPoll())
+		return hold.New(infrav1.RequestRefusedReason, "%v", err).Retry(10 * v.slowPoll())
 	case refused:
-		return hold.New(infrav1.HetznerUnreachableReason, "%v", err).Retry(v.slowPoll())
+		return hold.New(infrav1.HetznerUnreachableReason, "%v", err).Retry(3 * v.slowPoll())
 	case unanswered && !errors.Is(err, context.Canceled):
 		return hold.New(infrav1.HetznerUnreachableReason, "Robot does not answer: check that the manager can reach it").Retry(v.slowPoll())
 	default:
