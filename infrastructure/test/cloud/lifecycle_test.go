@@ -126,21 +126,6 @@ func TestCostIsInStatusAndMetrics(t *testing.T) {
 	})
 }
 
-// settle returns once the manager has stopped writing to both APIs for some full reads.
-func (f *fleet) settle() {
-	f.t.Helper()
-	f.up()
-	count := func() int64 { return f.process.Load().writes.Load() + int64(f.writes("")) }
-	for range 20 {
-		before := count()
-		f.fullReads(3)
-		if count() == before {
-			return
-		}
-	}
-	f.t.Fatal("the manager keeps writing")
-}
-
 func TestSettledObjectsCauseNoWritesEvenAcrossARestart(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, watchful)
@@ -154,7 +139,11 @@ func TestSettledObjectsCauseNoWritesEvenAcrossARestart(t *testing.T) {
 
 	w.sim.ResetRequests()
 	w.restart()
-	w.fullReads(4)
+	// Prices are the last thing that a pass reads.
+	w.eventually(func(c *assert.CollectT) {
+		assert.Positive(c, w.sim.Counts(hetznersim.Filter{Route: "GET /pricing"}).Total())
+	})
+	w.fullReads(3)
 	assert.Zero(t, w.writes(""))
 	assert.Zero(t, w.process.Load().writes.Load())
 	assert.Zero(t, w.sim.Counts(hetznersim.Filter{Route: "GET /servers/{id}"}).Total(), "no server is read on its own")

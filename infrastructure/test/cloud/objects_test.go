@@ -4,13 +4,16 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/test/hetznersim"
 )
 
@@ -184,3 +187,40 @@ func everything(f *fleet) {
 }
 
 func spread(m *machine) { m.hcloud.Spec.PlacementGroupName = "spread" }
+
+// settle waits until the manager has done, and written down, everything that creating the cluster asks of it.
+func (f *fleet) settle() {
+	f.t.Helper()
+	f.up()
+	f.atHetzner(func(c *assert.CollectT, p hetznersim.ProjectState) {
+		hetzner := read(f.world, c, f.hetzner)
+		status := hetzner.Status
+		require.NotNil(c, status.MonthlyCost)
+		assert.NotEmpty(c, status.Record.TokenDigest)
+		assert.Equal(c, pass.RecordOf(hetzner), status.Record)
+		assert.Contains(c, read(f.world, c, f.secret).Finalizers, infrav1.SecretFinalizer)
+		assert.True(c, status.Initialization.Done() && hetzner.Spec.ControlPlaneEndpoint.Complete())
+
+		var controlPlanes, grouped int
+		for _, m := range f.machines {
+			hcloud := read(f.world, c, m.hcloud)
+			assert.True(c, conditions.IsTrue(hcloud, infrav1.ServerInSyncCondition))
+			assert.True(c, hcloud.Spec.ProviderID != "" && hcloud.Status.MonthlyCost != nil && len(hcloud.Finalizers) > 0)
+			if _, is := hcloud.Labels[clusterv1.MachineControlPlaneLabel]; is {
+				controlPlanes++
+			}
+			if hcloud.Spec.PlacementGroupName != "" {
+				grouped++
+			}
+		}
+		if controlPlanes > 0 {
+			require.NotNil(c, status.ControlPlaneLoadBalancer)
+			assert.NotEmpty(c, status.ControlPlaneLoadBalancer.Targets)
+		}
+		if grouped > 0 {
+			assert.Len(c, one(c, status.HCloudPlacementGroups).Servers, grouped)
+		}
+		assert.Len(c, slices.DeleteFunc(p.Servers, func(s hetznersim.Server) bool { return s.Labels[infrav1.OwnerLabel] != status.Record.OwnerID }), len(f.machines))
+	})
+	f.fullReads(2)
+}

@@ -1,0 +1,35 @@
+package labelling
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+)
+
+func TestParseTakesListsAsPeopleWriteThem(t *testing.T) {
+	labels, err := Parse(" team = a,\r\nexample.com/tier=\nflag,\n")
+	require.NoError(t, err)
+	assert.Equal(t, map[string]string{"team": "a", "example.com/tier": "", "flag": ""}, labels)
+}
+
+func TestParseRefusesWhatCouldPassForOursOrForASelector(t *testing.T) {
+	for _, text := range []string{infrav1.OwnerLabel + "=x", "caph-cluster-other=owned", "machine_type=worker", "hetzner.cloud/a=b", "a!=b", "a in (b)", "a=b=c"} {
+		_, err := Parse(text)
+		assert.Error(t, err, text)
+	}
+}
+
+func TestMergeRemovesOnlyWhatWeAdded(t *testing.T) {
+	merged := Merge(map[string]string{"theirs": "1", "retired": "1", "kept": "old"}, map[string]string{"kept": "new"}, []string{"retired", "kept"})
+	assert.Equal(t, map[string]string{"theirs": "1", "kept": "new"}, merged)
+}
+
+func TestClusterWithALongNameGetsOnlyValidLabels(t *testing.T) {
+	cluster := &infrav1.HetznerCluster{}
+	cluster.Name = strings.Repeat("n", 51)
+	assert.Equal(t, map[string]string{infrav1.OwnerLabel: "id"}, ForCluster(cluster, "id"))
+}

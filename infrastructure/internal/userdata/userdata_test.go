@@ -1,0 +1,39 @@
+package userdata
+
+import (
+	"encoding/base64"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+)
+
+func padded(header string, size int) []byte {
+	return []byte(header + strings.Repeat("x", size-len(header)))
+}
+
+func TestDataIsCompressedFromOneByteOverTheLimit(t *testing.T) {
+	const header = "## template: jinja\n#cloud-config\n"
+	text, err := Fit(padded(header, Limit))
+	require.NoError(t, err)
+	assert.Equal(t, string(padded(header, Limit)), text)
+
+	text, err = Fit(padded(header, Limit+1))
+	require.NoError(t, err)
+	packed, err := base64.StdEncoding.Strict().DecodeString(text)
+	require.NoError(t, err)
+	assert.Equal(t, gzipMagic, packed[:2])
+
+	again, err := Fit(packed)
+	require.NoError(t, err)
+	assert.Equal(t, text, again, "data that comes compressed is only encoded")
+}
+
+func TestIgnitionIsNeverCompressed(t *testing.T) {
+	_, err := Fit(padded(`{"ignition":`, Limit+1))
+	assert.True(t, hold.Is(err, infrav1.UserDataTooLargeReason))
+}

@@ -1,0 +1,124 @@
+package cloud_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/test/hetznersim"
+)
+
+func TestClusterThatNeverCreatedAnythingDeletesWithABadToken(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, eventDriven)
+	f := w.newFleet(func(f *fleet) { f.secret.Data["token"] = []byte(strings.Repeat("x", 64)) })
+	w.blocked(f.add("worker").hcloud, infrav1.TokenRejectedReason)
+	w.blocked(f.hetzner, infrav1.TokenRejectedReason)
+	f.down()
+}
+
+func TestDeletionWaitsForARefusedTokenUntilTheUserLetsGo(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, eventDriven)
+	f := w.newFleet()
+	first, second := f.add("first"), f.add("second")
+	f.up()
+
+	w.sim.RevokeToken(hetznersim.DefaultToken)
+	w.delete(first.hcloud)
+	w.condition(first.hcloud, clusterv1.DeletingCondition, infrav1.TokenRejectedReason, infrav1.AbandonAnnotation)
+	require.NoError(t, w.sim.AddToken(hetznersim.DefaultProject, hetznersim.Token{Value: hetznersim.DefaultToken}))
+	w.gone(first.hcloud)
+	assert.Len(t, w.project().Servers, 1)
+
+	left := w.project()
+	w.sim.RevokeToken(hetznersim.DefaultToken)
+	w.delete(f.hetzner)
+	w.condition(f.hetzner, clusterv1.DeletingCondition, infrav1.WaitingForMachinesReason, "second")
+	w.delete(second.hcloud)
+	w.condition(second.hcloud, clusterv1.DeletingCondition, infrav1.TokenRejectedReason)
+	annotate(w, f.hetzner, infrav1.AbandonAnnotation, "true")
+	w.gone(second.hcloud, f.hetzner)
+	assert.Empty(t, left.Diff(w.project()))
+	assert.NotEmpty(t, w.events.with("Abandoned"))
+}
+
+func TestDeletingEverythingAtOnceLeaksNothingAndTheSecretGoesLast(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, eventDriven)
+	empty := w.project()
+	first, second := w.newFleet(), w.draft(w.namespaces[0], "second").apply()
+	m := first.add("worker")
+	first.up()
+	second.up()
+	w.eventually(func(c *assert.CollectT) {
+		assert.Contains(c, read(w, c, first.secret).Finalizers, infrav1.SecretFinalizer)
+	})
+	assert.Empty(t, read(w, t, first.secret).OwnerReferences, "the user's Secret is not deleted with a cluster")
+
+	w.delete(first.secret, first.cluster, m.owner, first.hetzner, m.hcloud)
+	w.gone(m.hcloud, first.hetzner)
+	second.add("late")
+	second.up()
+	second.down()
+	w.gone(first.secret)
+	assert.Empty(t, empty.Diff(w.project()))
+}
+
+func TestServerWithAVolumeIsShutDownFirst(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, eventDriven)
+	f := w.newFleet(bare)
+	m := f.add("worker")
+	f.up()
+	volume, _, err := w.console.Volume.Create(t.Context(), hcloud.VolumeCreateOpts{Name: "data", Size: 10, Server: &hcloud.Server{ID: w.serverOf(t, m).ID}})
+	require.NoError(t, err)
+	require.NoError(t, w.console.Action.WaitFor(t.Context(), append(volume.NextActions, volume.Action)...))
+	w.restart() // The manager then knows of the volume, however little time has passed.
+	w.sim.ResetRequests()
+
+	f.down()
+	var routes []string
+	for _, r := range w.sim.Requests(hetznersim.Filter{Writes: true}) {
+		routes = append(routes, r.Route)
+	}
+	assert.Equal(t, []string{"POST /servers/{id}/actions/shutdown", "DELETE /servers/{id}"}, slices.Compact(routes))
+	assert.Len(t, w.project().Volumes, 1)
+}
+
+func TestProtectionAndStrangersAreRespected(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, watchful)
+	f := w.newFleet()
+	m := f.add("worker")
+	f.settle()
+	p, ctx := w.project(), t.Context()
+	protect := func(on bool) {
+		w.byHand(func() (*hcloud.Action, *hcloud.Response, error) {
+			return w.console.Server.ChangeProtection(ctx, &hcloud.Server{ID: p.Servers[0].ID}, hcloud.ServerChangeProtectionOpts{Delete: &on, Rebuild: &on})
+		})
+	}
+	protect(true)
+	w.byHand(func() (*hcloud.Action, *hcloud.Response, error) {
+		return w.console.LoadBalancer.ChangeProtection(ctx, &hcloud.LoadBalancer{ID: p.LoadBalancers[0].ID}, hcloud.LoadBalancerChangeProtectionOpts{Delete: new(true)})
+	})
+	gateway := w.orderByHand("gateway", func(o *hcloud.ServerCreateOpts) { o.Networks = []*hcloud.Network{{ID: p.Networks[0].ID}} })
+	w.fullReads(2)
+
+	w.delete(m.hcloud, f.hetzner)
+	w.condition(m.hcloud, clusterv1.DeletingCondition, infrav1.ProtectedReason, "lift the protection")
+	protect(false)
+	w.condition(f.hetzner, clusterv1.DeletingCondition, infrav1.InUseReason, `network "demo"`)
+	require.NoError(t, w.sim.RemoveServer(gateway.ID))
+	w.gone(f.hetzner)
+
+	p = w.project()
+	assert.Empty(t, p.Networks)
+	assert.Empty(t, one(t, p.LoadBalancers).Labels, "the protected load balancer stays, without the cluster's labels")
+}

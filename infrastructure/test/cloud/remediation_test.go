@@ -1,0 +1,94 @@
+package cloud_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/test/hetznersim"
+)
+
+func (f *fleet) setHealth(m *machine, status metav1.ConditionStatus) {
+	editStatus(f.world, m.owner, func(m *clusterv1.Machine) {
+		conditions.Set(m, metav1.Condition{Type: clusterv1.MachineHealthCheckSucceededCondition, Status: status, Reason: "Checked"})
+	})
+}
+
+// remediate does what a MachineHealthCheck does for an unhealthy Machine.
+func (f *fleet) remediate(m *machine, retries int32, timeout time.Duration) *infrav1.HCloudRemediation {
+	f.setHealth(m, metav1.ConditionFalse)
+	f.eventually(func(c *assert.CollectT) {
+		var cached clusterv1.Machine
+		assert.NoError(c, f.process.Load().GetClient().Get(f.t.Context(), client.ObjectKeyFromObject(m.owner), &cached))
+		assert.True(c, conditions.IsFalse(&cached, clusterv1.MachineHealthCheckSucceededCondition))
+	})
+	request := &infrav1.HCloudRemediation{
+		ObjectMeta: metav1.ObjectMeta{Namespace: m.owner.Namespace, Name: m.owner.Name, Labels: f.cluster.Labels, OwnerReferences: ownedBy(m.owner)},
+		Spec:       infrav1.HCloudRemediationSpec{Strategy: &infrav1.RemediationStrategy{RetryLimit: retries, Timeout: metav1.Duration{Duration: timeout}}},
+	}
+	f.create(request)
+	return request
+}
+
+func (f *fleet) handedOver(m *machine, request *infrav1.HCloudRemediation, why string) {
+	f.t.Helper()
+	f.condition(request, infrav1.RemediatedCondition, infrav1.HandedToOwnerReason, why)
+	assert.True(f.t, conditions.IsFalse(read(f.world, f.t, m.owner), clusterv1.MachineOwnerRemediatedCondition))
+	f.eventually(func(c *assert.CollectT) {
+		assert.Equal(c, infrav1.RemediationDeleting, read(f.world, c, request).Status.Phase)
+	})
+}
+
+const rebootRoute = "POST /servers/{id}/actions/reboot"
+
+func TestRebootCuresOnceAndASecondFailureWithinTheCooldownReplaces(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, watchful)
+	f := w.newFleet(bare)
+	m := f.add("worker")
+	f.up()
+	request := f.remediate(m, 3, time.Hour)
+	w.condition(request, infrav1.RemediatedCondition, infrav1.RebootedReason, "1 of 3")
+
+	editStatus(w, request, func(r *infrav1.HCloudRemediation) { r.Status = infrav1.RemediationStatus{} })
+	w.restart()
+	w.condition(request, infrav1.RemediatedCondition, infrav1.RebootedReason, "1 of 3")
+	f.setHealth(m, metav1.ConditionTrue)
+	w.eventually(func(c *assert.CollectT) {
+		assert.Equal(c, infrav1.RemediationSucceeded, read(w, c, request).Status.Phase)
+		assert.NotNil(c, read(w, c, m.hcloud).Status.LastRemediatedAt)
+		assert.Equal(c, 2, w.serverOf(c, m).Boots)
+	})
+	assert.False(t, conditions.Has(read(w, t, m.owner), clusterv1.MachineOwnerRemediatedCondition))
+
+	w.delete(request)
+	f.handedOver(m, f.remediate(m, 3, time.Hour), "within 30m0s")
+	assert.Equal(t, 1, w.writes(rebootRoute))
+}
+
+func TestMachineIsReplacedWhenRebootsDoNotOrCannotHelp(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, watchful)
+	f := w.newFleet(bare)
+	stubborn, forbidden, off := f.add("stubborn"), f.add("forbidden"), f.add("off")
+	f.up()
+	never := f.add("never", machineSpec(func(s *infrav1.HCloudMachineSpec) { s.Type = "none" }))
+	w.blocked(never.hcloud, infrav1.ServerTypeNotFoundReason)
+
+	w.inject(rebootRoute, 1, hetznersim.Effect{LoseReply: true})
+	f.handedOver(stubborn, f.remediate(stubborn, 2, 50*time.Millisecond), "after 2 reboots")
+	f.handedOver(forbidden, f.remediate(forbidden, 0, time.Hour), "no reboot")
+	f.handedOver(never, f.remediate(never, 1, time.Hour), "never ran")
+	assert.Equal(t, 2, w.writes(rebootRoute), "a reboot whose reply was lost counts")
+
+	assert.NoError(t, w.sim.GuestPowerOff(w.serverOf(t, off).Ref()))
+	w.blocked(off.hcloud, infrav1.ServerNotRunningReason)
+	f.remediate(off, 1, time.Hour)
+	w.ready(off.hcloud)
+}
