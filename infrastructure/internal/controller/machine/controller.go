@@ -6,8 +6,10 @@ import (
 	"context"
 	"errors"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -118,7 +120,19 @@ func (v *visit) ensure(ctx context.Context) (*cloud.Server, error) {
 	}
 	v.hcloud.Spec.ProviderID = infrav1.CloudProviderID(server.ID)
 	v.hcloud.Status.Initialization.Provisioned = new(true)
+	if since := silentSince(v.machine); since != nil {
+		// The server may be gone or off. One read tells, minutes before the next full one would.
+		_ = v.project.Servers.Fresh(server, since.Add(v.project.Timing().Settle)) // Its outcome wakes the machine.
+	}
 	return server, running(server)
+}
+
+// silentSince returns when a Machine's Node stopped reporting, or nil.
+func silentSince(machine *clusterv1.Machine) *metav1.Time {
+	if !machine.Status.NodeRef.IsDefined() || !conditions.IsUnknown(machine, clusterv1.MachineNodeReadyCondition) {
+		return nil
+	}
+	return conditions.GetLastTransitionTime(machine, clusterv1.MachineNodeReadyCondition)
 }
 
 // providerID is also read from the Machine, in case a re-apply has stripped it here.

@@ -141,7 +141,7 @@ func (v *visit) sshKeys(ctx context.Context) ([]int64, error) {
 func (v *visit) bootstrapData(ctx context.Context) ([]byte, error) {
 	name := ptr.Deref(v.machine.Spec.Bootstrap.DataSecretName, "")
 	if name == "" {
-		return nil, hold.New(infrav1.WaitingForBootstrapDataReason, "waiting for the bootstrap provider, which first waits for the control plane to start")
+		return nil, hold.New(infrav1.WaitingForBootstrapDataReason, "waiting for the bootstrap data: the Machine's BootstrapConfigReady condition says for what")
 	}
 	secret, err := pass.Find(ctx, v.client(), v.machine.Namespace, name, &corev1.Secret{})
 	if err != nil {

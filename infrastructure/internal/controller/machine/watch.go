@@ -3,6 +3,7 @@ package machine
 import (
 	"context"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -31,12 +32,22 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, opt
 	ofCluster := r.Gate.OfSameCluster(&infrav1.HCloudMachineList{})
 	return r.Gate.Controller(mgr, &infrav1.HCloudMachine{}, &infrav1.HCloudMachineList{}).
 		WithOptions(options).
-		Watches(&clusterv1.Machine{}, handler.EnqueueRequestsFromMapFunc(ofMachine), builder.WithPredicates(pass.Changed((*clusterv1.Machine).GetGeneration))).
+		Watches(&clusterv1.Machine{}, handler.EnqueueRequestsFromMapFunc(ofMachine), builder.WithPredicates(pass.Changed(demandOf))).
 		Watches(&clusterv1.Cluster{}, ofCluster, builder.WithPredicates(pass.ClusterChanged())).
 		Watches(&infrav1.HetznerCluster{}, ofCluster, builder.WithPredicates(pass.Changed(groundOf))).
 		WatchesMetadata(credentials.Metadata(), handler.EnqueueRequestsFromMapFunc(r.usingSecret)).
 		WatchesRawSource(r.Projects.Changes(r.wake)).
 		Complete(r)
+}
+
+// demand is what an HCloudMachine depends on in its Machine.
+type demand struct {
+	Generation  int64
+	SilentSince *metav1.Time
+}
+
+func demandOf(machine *clusterv1.Machine) demand {
+	return demand{Generation: machine.Generation, SilentSince: silentSince(machine)}
 }
 
 // ground is what machines depend on in a HetznerCluster. The rest of its status changes with every
