@@ -21,18 +21,15 @@ help: ## List the targets.
 ##@ Lab (Linux; asks for root through sudo)
 
 .PHONY: up down e2e bin/lab
-up: bin/lab ## Start the lab and create the cluster demo. Run again to redeploy changed providers.
-	@bin/lab up
+up: bin/lab ## Start the lab and create the cluster demo, or with MESH=1 two connected ones. Run again to redeploy changed providers.
+	@bin/lab up $(if $(filter-out 0,$(MESH)),--mesh)
 
 down: bin/lab ## Remove all that the lab started. Keeps the caches.
 	@bin/lab down
 
 e2e: export E2E_PATTERN := $(value RUN)
 e2e: ## Run the core scenarios in the lab, or those that match RUN=pattern.
-	@# go test would pass, after starting a whole lab, if the pattern matched nothing.
-	@scenarios=$$(grep -hoP '^func \KTest(?!Main\()\w+' test/e2e/*_test.go); \
-	grep -qP -- "$${E2E_PATTERN%%/*}" <<<"$$scenarios" || { echo "RUN=$$E2E_PATTERN matches none of:" $$scenarios >&2; exit 1; }
-	go test -tags e2e -count=1 -v -timeout 90m -run "$$E2E_PATTERN" ./test/e2e
+	@hack/e2e.sh "$$E2E_PATTERN"
 
 bin/lab:
 	go build -o $@ ./test/lab/cmd/lab
@@ -41,7 +38,7 @@ bin/lab:
 
 .PHONY: test lint generate verify
 test: ## Run the unit and integration tests with the race detector. Needs no root.
-	@$(TOOLPATH) kubernetes etcd kustomize clusterctl >/dev/null
+	@$(TOOLPATH) kubernetes etcd kustomize clusterctl headscale >/dev/null
 	CGO_ENABLED=1 go test -race -timeout 20m $(PKGS)
 
 lint: ## Run golangci-lint.
@@ -49,7 +46,7 @@ lint: ## Run golangci-lint.
 
 generate: ## Regenerate deep copies, CRDs, RBAC, templates and the API reference.
 	@gen=$$($(TOOLPATH) controller-gen); PATH="$${gen%/*}:$$PATH" go generate $(PKGS)
-	go run ./hack/cmd/apidoc -o docs/api.md infrastructure/config/crd
+	go run ./hack/cmd/apidoc -o docs/api.md infrastructure/config/crd exp/config/crd
 
 verify: lint ## Lint, vet, and check that generated files and every go.mod are current.
 	go vet -tags e2e $(PKGS)

@@ -1,0 +1,120 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// ClusterMeshSpec says which Clusters to connect, and through which Headscale.
+type ClusterMeshSpec struct {
+	// headscaleRef names the Headscale. It is immutable.
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="headscaleRef is immutable"
+	HeadscaleRef LocalReference `json:"headscaleRef"`
+
+	// clusterSelector picks Clusters in this namespace.
+	// +kubebuilder:validation:XValidation:rule="(has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)",message="an empty selector would connect every Cluster: give matchLabels or matchExpressions"
+	ClusterSelector metav1.LabelSelector `json:"clusterSelector"`
+
+	// agent shapes the DaemonSet in each member.
+	// +optional
+	// +kubebuilder:default={}
+	Agent Agent `json:"agent,omitzero"`
+}
+
+// Agent shapes the DaemonSet that runs tailscaled on every node. A change restarts its pods, one node at a time.
+type Agent struct {
+	// image replaces the one that was released with the manager, for members that pull from a mirror.
+	// +optional
+	// +kubebuilder:validation:MaxLength=512
+	Image string `json:"image,omitempty"`
+
+	// port is WireGuard's UDP port. Where a firewall closes it, traffic takes the relay.
+	// +optional
+	// +kubebuilder:default=41641
+	// +kubebuilder:validation:Minimum=1024
+	// +kubebuilder:validation:Maximum=65535
+	Port int32 `json:"port,omitempty"`
+}
+
+// NodeCounts says how much of a cluster is connected.
+type NodeCounts struct {
+	// nodes is the number of the cluster's Linux Nodes, as last seen.
+	// +optional
+	Nodes int32 `json:"nodes"`
+
+	// nodesOnline is the number of the cluster's nodes that are connected to Headscale.
+	// +optional
+	NodesOnline int32 `json:"nodesOnline"`
+
+	// routesApproved is the number of pod CIDRs that its nodes advertise and Headscale has approved.
+	// +optional
+	RoutesApproved int32 `json:"routesApproved"`
+}
+
+// MemberSummary describes a Cluster that is selected, or is still leaving.
+type MemberSummary struct {
+	// name of the Cluster.
+	Name string `json:"name"`
+
+	// admitted is false for a Cluster that is kept out or is leaving.
+	Admitted bool `json:"admitted"`
+
+	// ready is true when every Node is online with its pod CIDRs approved.
+	Ready bool `json:"ready"`
+
+	// reason why it is not ready.
+	// +optional
+	Reason string `json:"reason,omitempty"`
+
+	// message names the cause and the fix.
+	// +optional
+	Message string `json:"message,omitempty"`
+
+	NodeCounts `json:",inline"`
+}
+
+// ClusterMeshStatus lists the members.
+type ClusterMeshStatus struct {
+	CommonStatus `json:",inline"`
+
+	// members, by name.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	Members []MemberSummary `json:"members,omitempty"`
+}
+
+// ClusterMesh connects the pod networks of the Clusters that it selects.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:categories=cluster-api
+// +kubebuilder:metadata:labels="clusterctl.cluster.x-k8s.io/move-hierarchy="
+// +kubebuilder:printcolumn:name="Headscale",type=string,JSONPath=`.spec.headscaleRef.name`
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+type ClusterMesh struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec ClusterMeshSpec `json:"spec"`
+	// +optional
+	Status ClusterMeshStatus `json:"status,omitzero"`
+}
+
+// GetConditions returns the conditions.
+func (m *ClusterMesh) GetConditions() []metav1.Condition { return m.Status.Conditions }
+
+// SetConditions replaces the conditions.
+func (m *ClusterMesh) SetConditions(conditions []metav1.Condition) { m.Status.Conditions = conditions }
+
+// HeadscaleName returns the name of the Headscale that it depends on.
+func (m *ClusterMesh) HeadscaleName() string { return m.Spec.HeadscaleRef.Name }
+
+// ClusterMeshList is a list of ClusterMesh objects.
+//
+// +kubebuilder:object:root=true
+type ClusterMeshList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []ClusterMesh `json:"items"`
+}

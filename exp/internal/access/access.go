@@ -1,0 +1,206 @@
+// Package access turns a Headscale object and its Secrets into a client for its server.
+package access
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/exp/internal/headscale"
+	"github.com/werft-capi/werft/exp/internal/problem"
+	"github.com/werft-capi/werft/exp/internal/server"
+)
+
+// DialFunc opens a connection, like net.Dialer.DialContext.
+type DialFunc func(ctx context.Context, network, address string) (net.Conn, error)
+
+// Connector makes connections.
+type Connector struct {
+	Client client.Reader
+	// Dial defaults to the network.
+	Dial DialFunc
+}
+
+// Connection is a client for one server.
+type Connection struct {
+	*headscale.Client
+	Headscale *meshv1.Headscale
+	// CA holds the certificates that nodes need beyond the public roots, if any.
+	CA []byte
+}
+
+// Connect prepares a client for the Headscale of this name. It sends nothing to the server.
+func (c Connector) Connect(ctx context.Context, namespace, name string) (*Connection, error) {
+	h := &meshv1.Headscale{}
+	err := c.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, h)
+	if apierrors.IsNotFound(err) {
+		return nil, HeadscaleNotFound(name)
+	} else if err != nil {
+		return nil, err
+	}
+	secret, err := c.APIKeySecret(ctx, h)
+	if err != nil {
+		return nil, err
+	}
+	return c.With(ctx, h, secret)
+}
+
+// ConnectToClean is Connect for a deletion. It returns nil if there is no server left to clean: the Headscale is
+// gone, or is being deleted without a key, as when its namespace is.
+func (c Connector) ConnectToClean(ctx context.Context, namespace, name string) (*Connection, error) {
+	conn, err := c.Connect(ctx, namespace, name)
+	if problem.Is(err, meshv1.NoAPIKeyReason) || problem.Is(err, meshv1.HeadscaleNotFoundReason) {
+		h := &meshv1.Headscale{}
+		if getErr := c.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, h); getErr != nil || !h.DeletionTimestamp.IsZero() {
+			return nil, client.IgnoreNotFound(getErr)
+		}
+	}
+	return conn, err
+}
+
+// HeadscaleNotFound is the problem of an object whose Headscale does not exist.
+func HeadscaleNotFound(name string) error {
+	return problem.New(meshv1.HeadscaleNotFoundReason, "there is no Headscale %s in this namespace: create it", name)
+}
+
+// APIKeySecret reads the Secret with a Headscale's API key. A missing one is returned empty.
+func (c Connector) APIKeySecret(ctx context.Context, h *meshv1.Headscale) (*corev1.Secret, error) {
+	secret := &corev1.Secret{}
+	if err := c.Client.Get(ctx, client.ObjectKey{Namespace: h.Namespace, Name: h.APIKeySecretName()}, secret); client.IgnoreNotFound(err) != nil {
+		return nil, fmt.Errorf("reading the API key: %w", err)
+	}
+	return secret, nil
+}
+
+// With prepares a client that uses the API key in secret.
+func (c Connector) With(ctx context.Context, h *meshv1.Headscale, secret *corev1.Secret) (*Connection, error) {
+	key, err := apiKey(h, secret)
+	if err != nil {
+		return nil, err
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{
+		DialContext:     (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+		TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
+		// A client lives for one pass. Headscale's check of the key costs far more than a handshake.
+		DisableKeepAlives: true,
+	}
+	if c.Dial != nil {
+		transport.DialContext = c.Dial
+	}
+	conn := &Connection{Headscale: h}
+
+	if external := h.Spec.External; external != nil {
+		transport.Proxy = http.ProxyFromEnvironment
+		conn.Client = headscale.New(string(cmp.Or(external.APIURL, h.Spec.URL)), key, transport)
+		conn.CA, err = trust(roots, secret)
+		return conn, err
+	}
+
+	host, port := server.Address(h)
+	scheme := "http"
+	if h.Spec.Server.TLSSecretRef != nil {
+		if secret, err = c.TLSSecret(ctx, h); err != nil {
+			return nil, err
+		}
+		if conn.CA, err = trust(roots, secret); err != nil {
+			return nil, err
+		}
+		// The certificate is for the public name, and may come from an issuer that only the nodes know.
+		roots.AppendCertsFromPEM(secret.Data[corev1.TLSCertKey])
+		scheme, transport.TLSClientConfig.ServerName = "https", host
+	}
+	conn.Client = headscale.New(fmt.Sprintf("%s://%s.%s.svc:%d", scheme, h.Name, h.Namespace, port), key, transport)
+	return conn, nil
+}
+
+// TLSSecret reads the Secret that spec.server.tlsSecretRef names, and checks that Headscale can serve with it.
+func (c Connector) TLSSecret(ctx context.Context, h *meshv1.Headscale) (*corev1.Secret, error) {
+	name, secret := h.Spec.Server.TLSSecretRef.Name, &corev1.Secret{}
+	err := c.Client.Get(ctx, client.ObjectKey{Namespace: h.Namespace, Name: name}, secret)
+	if apierrors.IsNotFound(err) {
+		return nil, problem.New(meshv1.InvalidSecretReason, "Secret %s, named in spec.server.tlsSecretRef, does not exist: create it", name)
+	} else if err != nil {
+		return nil, fmt.Errorf("reading the certificate: %w", err)
+	}
+	pair, err := tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])
+	if err != nil {
+		return nil, problem.New(meshv1.InvalidSecretReason, "Secret %s needs a PEM certificate in tls.crt and its key in tls.key", name)
+	}
+	if host, _ := server.Address(h); pair.Leaf.VerifyHostname(host) != nil {
+		return nil, problem.New(meshv1.InvalidSecretReason, "the certificate in Secret %s is not for %s, the host in spec.url", name, host)
+	}
+	return secret, nil
+}
+
+func apiKey(h *meshv1.Headscale, secret *corev1.Secret) (string, error) {
+	key := string(clean(secret.Data[meshv1.APIKeyField]))
+	switch {
+	case key == "" && h.Spec.External != nil:
+		return "", problem.New(meshv1.NoAPIKeyReason,
+			"Secret %s is missing or has no %s: put the output of `headscale apikeys create` there", h.APIKeySecretName(), meshv1.APIKeyField)
+	case key == "":
+		return "", problem.New(meshv1.NoAPIKeyReason, "waiting for pod %s-0 to put an API key into Secret %s", h.Name, h.APIKeySecretName())
+	case strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }):
+		return "", headscale.ErrUnauthorized // No header could carry it.
+	}
+	return key, nil
+}
+
+// trust adds a Secret's private authority to roots, and returns it: ca.crt, or else a self-signed tls.crt.
+func trust(roots *x509.CertPool, secret *corev1.Secret) ([]byte, error) {
+	source := clean(secret.Data[meshv1.CAField])
+	given := len(source) > 0
+	if !given {
+		source = secret.Data[corev1.TLSCertKey]
+	}
+	// Only certificates are copied, because the result goes to every member.
+	var bundle []byte
+	for block, rest := pem.Decode(source); block != nil; block, rest = pem.Decode(rest) {
+		if cert, err := x509.ParseCertificate(block.Bytes); err == nil && (given || bytes.Equal(cert.RawIssuer, cert.RawSubject)) {
+			roots.AddCert(cert)
+			bundle = append(bundle, pem.EncodeToMemory(block)...)
+		}
+	}
+	if given && bundle == nil {
+		return nil, problem.New(meshv1.InvalidSecretReason, "%s in Secret %s holds no PEM certificate", meshv1.CAField, secret.Name)
+	}
+	return bundle, nil
+}
+
+// clean strips what an editor or a shell adds to a value.
+func clean(value []byte) []byte {
+	return bytes.TrimSpace(bytes.TrimPrefix(value, []byte("\ufeff")))
+}
+
+// Explain turns an error of the Headscale client into a Problem. It returns any other error as it is.
+func Explain(err error) error {
+	if unreachable, ok := errors.AsType[*headscale.UnreachableError](err); ok {
+		return problem.New(meshv1.UnreachableReason, "cannot reach Headscale: %s", unreachable)
+	}
+	if _, ok := errors.AsType[*headscale.RefusedError](err); ok {
+		return problem.New(meshv1.RequestFailedReason, "Headscale refused: %s", err)
+	}
+	if errors.Is(err, headscale.ErrUnauthorized) {
+		return problem.New(meshv1.APIKeyRefusedReason,
+			"Headscale refuses the API key. A server that runs here gets a new one; for an external one, replace it in the Secret")
+	}
+	return err
+}

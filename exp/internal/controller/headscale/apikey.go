@@ -1,0 +1,68 @@
+package headscale
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/exp/internal/access"
+	"github.com/werft-capi/werft/exp/internal/apply"
+	"github.com/werft-capi/werft/exp/internal/headscale"
+	"github.com/werft-capi/werft/exp/internal/keyring"
+	"github.com/werft-capi/werft/exp/internal/problem"
+)
+
+// connect returns a connection whose key the server accepts, and how long until that key is rotated.
+func (r *Reconciler) connect(ctx context.Context, h *meshv1.Headscale) (*access.Connection, time.Duration, error) {
+	secret, err := r.Connector.APIKeySecret(ctx, h)
+	if err != nil {
+		return nil, 0, err
+	}
+	if h.Spec.Server != nil && secret.UID != "" && !apply.ControlledBy(secret, "Headscale", h.Name) {
+		return nil, 0, problem.New(meshv1.NameTakenReason, "Secret %s exists and was made by someone else: delete it, or use another name", secret.Name)
+	}
+	var renewIn time.Duration
+	conn, err := r.Connector.With(ctx, h, secret)
+	switch {
+	case err != nil:
+	case h.Spec.External != nil:
+		_, err = headscale.APIKeys{Client: conn.Client}.List(ctx)
+	default:
+		renewIn, err = r.rotate(ctx, conn, secret)
+	}
+	if errors.Is(err, headscale.ErrUnauthorized) && h.Spec.Server != nil {
+		// An empty Secret is what makes the sidecar act.
+		secret.Data, h.Status.APIKeyExpiresAt = nil, nil
+		if err := r.Client.Update(ctx, secret); err != nil {
+			return nil, 0, fmt.Errorf("discarding the refused API key: %w", err)
+		}
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	version, err := conn.Version(ctx)
+	if err != nil {
+		return nil, 0, err
+	}
+	h.Status.Version = version
+	return conn, renewIn, nil
+}
+
+func (r *Reconciler) rotate(ctx context.Context, conn *access.Connection, secret *corev1.Secret) (time.Duration, error) {
+	h := conn.Headscale
+	rotation := h.Spec.Server.APIKey
+	held, err := keyring.Ring{
+		Client: r.Client, Issuer: headscale.APIKeys{Client: conn.Client},
+		Owner: h, Secret: secret, Field: meshv1.APIKeyField, Now: r.Clock.Now(),
+	}.Ensure(ctx, keyring.Terms{Lifetime: rotation.Expiration.Duration, RenewBefore: rotation.RenewBefore.Duration})
+	if err != nil {
+		return 0, err
+	}
+	h.Status.APIKeyExpiresAt = new(metav1.NewTime(held.Expiration).Rfc3339Copy())
+	return held.Next, nil
+}

@@ -1,0 +1,224 @@
+package controller_test
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/cluster-api/util/conditions"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/exp/internal/controller"
+	"github.com/werft-capi/werft/exp/internal/controller/frame"
+	"github.com/werft-capi/werft/hack/toolchain"
+	"github.com/werft-capi/werft/internal/manager"
+	"github.com/werft-capi/werft/test/testenv"
+)
+
+const (
+	patience = 5 * time.Minute
+	// tick is not shorter because Headscale spends a bcrypt on every request.
+	tick       = 400 * time.Millisecond
+	agentImage = "werft.invalid/agent:test"
+	// managerUser has the generated role and no other, so the tests also prove that role sufficient.
+	managerUser = "werft-mesh"
+)
+
+var env *testenv.Env
+
+func TestMain(m *testing.M) {
+	ctrl.SetLogger(logr.Discard())
+	os.Exit(testenv.Main(m, &env, testenv.Options{Scheme: controller.NewScheme(), CRDPaths: []string{"exp/config/crd"}}))
+}
+
+var bindManagerRole = sync.OnceValue(func() error {
+	root, err := toolchain.Root()
+	if err != nil {
+		return err
+	}
+	text, err := os.ReadFile(filepath.Join(root, "exp/config/rbac/role.yaml"))
+	if err != nil {
+		return err
+	}
+	role := &rbacv1.ClusterRole{}
+	if err := yaml.Unmarshal(text, role); err != nil {
+		return err
+	}
+	if err := env.Client.Create(context.Background(), role); err != nil {
+		return err
+	}
+	return env.Client.Create(context.Background(), &rbacv1.ClusterRoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: role.Name},
+		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role.Name},
+		Subjects:   []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: managerUser}},
+	})
+})
+
+// world is one test's namespace, with a manager of its own.
+type world struct {
+	*testing.T
+	namespace string
+	// wire stands between the manager and Headscale.
+	wire *wire
+	// ahead is how far the manager's clock is ahead of the real one, which Headscale keeps.
+	ahead atomic.Int64
+	// writes counts the manager's writes to the management cluster, events aside.
+	writes      atomic.Int64
+	stopManager func()
+}
+
+func newWorld(t *testing.T) *world {
+	t.Helper()
+	t.Parallel()
+	require.NoError(t, bindManagerRole())
+	w := &world{T: t, namespace: env.Namespace(t), wire: newWire(t)}
+	w.startManager()
+	return w
+}
+
+func (w *world) Now() time.Time                  { return time.Now().Add(time.Duration(w.ahead.Load())) }
+func (w *world) Since(t time.Time) time.Duration { return w.Now().Sub(t) }
+func (w *world) skip(d time.Duration)            { w.ahead.Add(int64(d)) }
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
+func (w *world) startManager() {
+	config := rest.CopyConfig(env.Config)
+	config.Impersonate.UserName = managerUser
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(req *http.Request) (*http.Response, error) {
+			if req.Method != http.MethodGet && !strings.Contains(req.URL.Path, "/events") {
+				w.writes.Add(1)
+			}
+			return next.RoundTrip(req)
+		})
+	})
+	options := env.ManagerOptions()
+	options.Cache.DefaultNamespaces = map[string]cache.Config{w.namespace: {}}
+	options.Controller.MaxConcurrentReconciles = 4
+	controller.TrimCache(&options.Cache)
+	mgr, err := ctrl.NewManager(config, options)
+	require.NoError(w, err)
+	require.NoError(w, controller.Setup(w.Context(), mgr, manager.Options{}, controller.Settings{
+		AgentImage: agentImage, PollInterval: 3 * time.Second, Clock: w,
+		Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, w.wire.address())
+		},
+	}))
+	w.stopManager = testenv.RunManager(w.T, mgr)
+}
+
+func (w *world) meta(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: w.namespace, Name: name}
+}
+
+func (w *world) create(objects ...client.Object) {
+	w.Helper()
+	for _, obj := range objects {
+		require.NoError(w, env.Client.Create(w.Context(), obj))
+	}
+}
+
+func (w *world) delete(obj client.Object) {
+	w.Helper()
+	require.NoError(w, env.Client.Delete(w.Context(), obj))
+}
+
+// read fills obj, whose name is set, from the server.
+func read[T client.Object](w *world, obj T) T {
+	w.Helper()
+	require.NoError(w, reread(w.Context(), env.Client, obj))
+	return obj
+}
+
+// reread clears obj first, since decoding keeps the fields that the server no longer has.
+func reread(ctx context.Context, c client.Client, obj client.Object) error {
+	key := client.ObjectKeyFromObject(obj)
+	reflect.ValueOf(obj).Elem().SetZero()
+	obj.SetNamespace(key.Namespace)
+	obj.SetName(key.Name)
+	return c.Get(ctx, key, obj)
+}
+
+// edit reads obj, runs change and writes it.
+func (w *world) edit(obj client.Object, change func()) {
+	w.Helper()
+	require.NoError(w, retry.RetryOnConflict(wait.Backoff{Steps: 100, Duration: tick}, func() error {
+		read(w, obj)
+		change()
+		return env.Client.Update(w.Context(), obj)
+	}))
+}
+
+func (w *world) eventually(check func(c *assert.CollectT)) {
+	w.Helper()
+	require.EventuallyWithT(w, check, patience, tick)
+}
+
+// awaitReason waits until a condition has this reason for the current spec, and returns its message.
+func (w *world) awaitReason(obj frame.Object, conditionType, reason string) string {
+	w.Helper()
+	w.eventually(func(c *assert.CollectT) {
+		require.NoError(c, reread(w.Context(), env.Client, obj))
+		condition := conditions.Get(obj, conditionType)
+		require.NotNil(c, condition, "%s has no condition %s", obj.GetName(), conditionType)
+		assert.Equal(c, reason, condition.Reason, "%s: %s", obj.GetName(), condition.Message)
+		assert.Equal(c, obj.GetGeneration(), condition.ObservedGeneration)
+	})
+	return conditions.GetMessage(obj, conditionType)
+}
+
+func (w *world) awaitReady(objects ...frame.Object) {
+	w.Helper()
+	for _, obj := range objects {
+		w.awaitReason(obj, meshv1.ReadyCondition, meshv1.ReadyCondition)
+	}
+}
+
+func (w *world) awaitUnready(obj frame.Object, reason string) string {
+	w.Helper()
+	return w.awaitReason(obj, meshv1.ReadyCondition, reason)
+}
+
+func (w *world) awaitGone(obj client.Object) {
+	w.Helper()
+	w.eventually(func(c *assert.CollectT) {
+		err := reread(w.Context(), env.Client, obj)
+		assert.True(c, apierrors.IsNotFound(err), "%s is still there: %v", obj.GetName(), obj)
+	})
+}
+
+// awaitQuiet waits until the manager has polled Headscale several times in a row without a write anywhere.
+func (w *world) awaitQuiet() {
+	w.Helper()
+	writes, polls := int64(-1), int64(0)
+	w.eventually(func(c *assert.CollectT) {
+		if now := w.writes.Load() + w.wire.writes.Load(); now != writes {
+			writes, polls = now, w.wire.polls.Load()
+		}
+		assert.GreaterOrEqual(c, w.wire.polls.Load(), polls+3, "the manager keeps writing")
+	})
+}

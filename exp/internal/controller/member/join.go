@@ -1,0 +1,118 @@
+package member
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/cluster-api/util/conditions"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/exp/internal/access"
+	"github.com/werft-capi/werft/exp/internal/agentconfig"
+	"github.com/werft-capi/werft/exp/internal/apply"
+	"github.com/werft-capi/werft/exp/internal/controller/frame"
+	"github.com/werft-capi/werft/exp/internal/membership"
+	"github.com/werft-capi/werft/exp/internal/problem"
+)
+
+func (r *Reconciler) join(ctx context.Context, m *meshv1.ClusterMeshMember) error {
+	conn, err := r.Connector.Connect(ctx, m.Namespace, m.HeadscaleName())
+	if err != nil {
+		return err
+	}
+	// Nodes come first: a deleted one must leave the tailnet whatever else is wrong.
+	nodes, roll, nodesErr := r.syncNodes(ctx, conn, m)
+	// No key is handed out before the policy confines its holder.
+	if err := awaitPolicy(m); err != nil {
+		return err
+	}
+	key, keyErr := r.ensureKey(ctx, m)
+	if err := cmp.Or(nodesErr, keyErr); err != nil {
+		return err
+	}
+	config, err := r.agentConfig(ctx, conn, m, nodes)
+	if err != nil {
+		return err
+	}
+	config.AuthKey, config.Unregistered = key, roll.Unregistered
+	if err := r.install(ctx, m, config); err != nil {
+		return err
+	}
+
+	switch {
+	case len(nodes) == 0:
+		return problem.New(meshv1.NodesNotConnectedReason, "waiting for the cluster's first Node")
+	case len(roll.Troubles) > 0:
+		return problem.New(meshv1.NodesNotConnectedReason, "waiting for %s; if this lasts, see the pods in the cluster's namespace %s",
+			frame.Names(roll.Troubles), agentconfig.Namespace)
+	}
+	return nil
+}
+
+func awaitPolicy(m *meshv1.ClusterMeshMember) error {
+	applied := conditions.Get(m, meshv1.PolicyAppliedCondition)
+	switch {
+	case applied == nil || applied.ObservedGeneration != m.Generation:
+		return problem.New(meshv1.PolicyPendingReason, "waiting for Headscale %s to add the cluster to its policy", m.HeadscaleName())
+	case applied.Status != metav1.ConditionTrue:
+		return problem.New(applied.Reason, "%s", applied.Message)
+	}
+	return nil
+}
+
+func (r *Reconciler) agentConfig(ctx context.Context, conn *access.Connection, m *meshv1.ClusterMeshMember, nodes []corev1.Node) (agentconfig.Config, error) {
+	config := agentconfig.Config{
+		ServerURL:   strings.TrimSuffix(string(conn.Headscale.Spec.URL), "/"),
+		CA:          string(conn.CA),
+		Tag:         string(m.Spec.Tag),
+		LocalRanges: agentconfig.Prefixes(slices.Concat(m.Spec.PodCIDRs, m.Spec.ServiceCIDRs)),
+	}
+	members, err := frame.List[*meshv1.ClusterMeshMember](ctx, r.Client, &meshv1.ClusterMeshMemberList{}, m.Namespace)
+	for _, peer := range membership.Peers(m, members) {
+		config.PeerRanges = append(config.PeerRanges, agentconfig.Prefixes(peer.Spec.PodCIDRs)...)
+	}
+	// Cluster API does not know a cluster's node network, so admission cannot keep a peer's pods out of it.
+	for _, node := range nodes {
+		for _, address := range node.Status.Addresses {
+			addr, err := netip.ParseAddr(address.Address)
+			if err == nil && slices.ContainsFunc(config.PeerRanges, func(p netip.Prefix) bool { return p.Contains(addr) }) {
+				config.LocalRanges = append(config.LocalRanges, netip.PrefixFrom(addr, addr.BitLen()))
+			}
+		}
+	}
+	slices.SortFunc(config.LocalRanges, netip.Prefix.Compare)
+	slices.SortFunc(config.PeerRanges, netip.Prefix.Compare)
+	return config, err
+}
+
+func (r *Reconciler) install(ctx context.Context, m *meshv1.ClusterMeshMember, config agentconfig.Config) error {
+	mesh := &meshv1.ClusterMesh{}
+	if err := r.Client.Get(ctx, client.ObjectKey{Namespace: m.Namespace, Name: m.Spec.MeshRef.Name}, mesh); err != nil {
+		return fmt.Errorf("reading the mesh: %w", err)
+	}
+	objects, err := agentconfig.Objects(config, cmp.Or(mesh.Spec.Agent.Image, r.AgentImage), mesh.Spec.Agent.Port)
+	if err != nil {
+		return err
+	}
+	remote, err := r.Clusters.GetUncachedClient(ctx, client.ObjectKeyFromObject(m))
+	if err != nil {
+		return unreachable(m)
+	}
+	for _, obj := range objects {
+		if err := apply.Unowned(ctx, remote, obj); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func unreachable(m *meshv1.ClusterMeshMember) error {
+	return problem.New(meshv1.ClusterUnreachableReason, "waiting for the API server of Cluster %s", m.Name)
+}

@@ -1,0 +1,68 @@
+package member
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/cluster-api/util/conditions"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/exp/internal/apply"
+	"github.com/werft-capi/werft/exp/internal/controller/frame"
+	"github.com/werft-capi/werft/exp/internal/problem"
+)
+
+// A key that leaks is good for three days at most, and new nodes can join for two days without the manager.
+const (
+	keyLifetime    = 72 * time.Hour
+	keyRenewBefore = 48 * time.Hour
+)
+
+// keyOf returns a member's key. Its nodes are not ephemeral: one that was offline for long should find its place again.
+func keyOf(m *meshv1.ClusterMeshMember) *meshv1.HeadscalePreAuthKey {
+	return &meshv1.HeadscalePreAuthKey{
+		ObjectMeta: metav1.ObjectMeta{Namespace: m.Namespace, Name: m.Name + "-mesh-key", Labels: frame.InheritedLabels(m)},
+		Spec: meshv1.HeadscalePreAuthKeySpec{
+			HeadscaleRef: m.Spec.HeadscaleRef,
+			Tags:         []meshv1.Tag{m.Spec.Tag},
+			Reusable:     true,
+			Expiration:   &metav1.Duration{Duration: keyLifetime},
+			RenewBefore:  &metav1.Duration{Duration: keyRenewBefore},
+		},
+	}
+}
+
+// ensureKey returns the key with which a member's nodes register.
+func (r *Reconciler) ensureKey(ctx context.Context, m *meshv1.ClusterMeshMember) (string, error) {
+	key := keyOf(m)
+	if err := apply.Owned(ctx, r.Client, m, key); err != nil {
+		return "", err
+	}
+	secret := &corev1.Secret{}
+	if err := r.Client.Get(ctx, client.ObjectKey{Namespace: key.Namespace, Name: key.SecretName()}, secret); client.IgnoreNotFound(err) != nil {
+		return "", fmt.Errorf("reading the key: %w", err)
+	}
+	value := secret.Data[meshv1.PreAuthKeyField]
+	if !conditions.IsTrue(key, meshv1.ReadyCondition) || len(value) == 0 || !apply.ControlledBy(secret, "HeadscalePreAuthKey", key.Name) {
+		return "", problem.New(meshv1.KeyNotReadyReason, "waiting for HeadscalePreAuthKey %s", key.Name)
+	}
+	return string(value), nil
+}
+
+// deleteKey returns nil once the key is gone, which its finalizer allows only when it has expired.
+func (r *Reconciler) deleteKey(ctx context.Context, m *meshv1.ClusterMeshMember) error {
+	key := &meshv1.HeadscalePreAuthKey{}
+	if err := r.Client.Get(ctx, client.ObjectKeyFromObject(keyOf(m)), key); err != nil || !apply.ControlledBy(key, "ClusterMeshMember", m.Name) {
+		return client.IgnoreNotFound(err)
+	}
+	if key.DeletionTimestamp.IsZero() {
+		if err := r.Client.Delete(ctx, key); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("deleting the key: %w", err)
+		}
+	}
+	return problem.New(meshv1.LeavingReason, "waiting for HeadscalePreAuthKey %s to expire its key", key.Name)
+}

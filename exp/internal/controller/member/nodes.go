@@ -1,0 +1,104 @@
+package member
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/cluster-api/controllers/clustercache"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/exp/internal/access"
+	"github.com/werft-capi/werft/exp/internal/headscale"
+	"github.com/werft-capi/werft/exp/internal/membership"
+)
+
+// syncNodes makes Headscale's nodes follow the cluster's, and counts them. It removes none while it cannot see the cluster.
+func (r *Reconciler) syncNodes(ctx context.Context, conn *access.Connection, m *meshv1.ClusterMeshMember) ([]corev1.Node, membership.Roll, error) {
+	// Headscale is listed first. A Node exists before it registers, so a later list that lacks it proves it gone.
+	all, err := conn.Nodes(ctx)
+	if err != nil {
+		return nil, membership.Roll{}, err
+	}
+	registered := membership.Registered(m, all)
+	if err := withdrawForeignRoutes(ctx, conn, m, registered); err != nil {
+		return nil, membership.Roll{}, err
+	}
+
+	nodes, err := r.cachedNodes(ctx, m)
+	roll := membership.Compare(m, registered, nodes)
+	if err == nil && len(roll.Stale) > 0 {
+		nodes, err = listNodes(ctx, r.Clusters.GetUncachedClient, m)
+		roll = membership.Compare(m, registered, nodes)
+	}
+	if err != nil {
+		ctrl.LoggerFrom(ctx).V(2).Info("Cannot list Nodes", "cause", err.Error())
+		m.Status.NodesOnline, m.Status.RoutesApproved = membership.Count(m, registered)
+		return nil, membership.Roll{}, unreachable(m)
+	}
+	m.Status.Nodes = int32(len(nodes))
+	m.Status.NodesOnline, m.Status.RoutesApproved = membership.Count(m, roll.Present)
+	return nodes, roll, r.removeNodes(ctx, conn, m, roll.Stale)
+}
+
+// withdrawForeignRoutes is needed because a change of policy never takes an approval back.
+func withdrawForeignRoutes(ctx context.Context, conn *access.Connection, m *meshv1.ClusterMeshMember, registered []headscale.Node) error {
+	for _, node := range registered {
+		if permitted := membership.Permitted(m, node.ApprovedRoutes); len(permitted) < len(node.ApprovedRoutes) {
+			if err := conn.ApproveRoutes(ctx, node.ID, permitted); err != nil {
+				return fmt.Errorf("withdrawing routes of node %s: %w", node.Name, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (r *Reconciler) removeNodes(ctx context.Context, conn *access.Connection, m *meshv1.ClusterMeshMember, nodes []headscale.Node) error {
+	for _, node := range nodes {
+		if err := conn.DeleteNode(ctx, node.ID); err != nil {
+			return fmt.Errorf("removing node %s: %w", node.Name, err)
+		}
+		r.Recorder.Eventf(m, nil, corev1.EventTypeNormal, "NodeRemoved", "Reconcile", "Removed node %s from the tailnet", node.Name)
+	}
+	return nil
+}
+
+func (r *Reconciler) cachedNodes(ctx context.Context, m *meshv1.ClusterMeshMember) ([]corev1.Node, error) {
+	key := client.ObjectKeyFromObject(m)
+	err := r.Clusters.Watch(ctx, key, clustercache.NewWatcher(clustercache.WatcherOptions{
+		Name:    "mesh-nodes",
+		Watcher: r.controller,
+		Kind:    &corev1.Node{},
+		EventHandler: handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request {
+			return []ctrl.Request{{NamespacedName: key}}
+		}),
+		Predicates: []predicate.Predicate{predicate.Funcs{UpdateFunc: nodeChanged}},
+	}))
+	if err != nil {
+		return nil, err
+	}
+	return listNodes(ctx, r.Clusters.GetClient, m)
+}
+
+func nodeChanged(e event.UpdateEvent) bool {
+	before, _ := e.ObjectOld.(*corev1.Node)
+	after, _ := e.ObjectNew.(*corev1.Node)
+	return before.UID != after.UID || !slices.Equal(before.Spec.PodCIDRs, after.Spec.PodCIDRs) || !slices.Equal(before.Status.Addresses, after.Status.Addresses)
+}
+
+// listNodes returns the Nodes on which the agent runs.
+func listNodes(ctx context.Context, clientOf func(context.Context, client.ObjectKey) (client.Client, error), m *meshv1.ClusterMeshMember) ([]corev1.Node, error) {
+	remote, err := clientOf(ctx, client.ObjectKeyFromObject(m))
+	if err != nil {
+		return nil, err
+	}
+	var nodes corev1.NodeList
+	err = remote.List(ctx, &nodes, client.MatchingLabels{corev1.LabelOSStable: string(corev1.Linux)})
+	return nodes.Items, err
+}

@@ -1,0 +1,156 @@
+// Package preauthkey reconciles a HeadscalePreAuthKey.
+package preauthkey
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/exp/internal/access"
+	"github.com/werft-capi/werft/exp/internal/apply"
+	"github.com/werft-capi/werft/exp/internal/controller/frame"
+	"github.com/werft-capi/werft/exp/internal/headscale"
+	"github.com/werft-capi/werft/exp/internal/keyring"
+	"github.com/werft-capi/werft/exp/internal/problem"
+)
+
+// +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=headscalepreauthkeys,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=headscalepreauthkeys/status,verbs=update;patch
+// +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=headscalepreauthkeys/finalizers,verbs=update
+// +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch;create;update;patch
+
+// Reconciler reconciles HeadscalePreAuthKeys.
+type Reconciler struct{ frame.Env }
+
+// SetupWithManager starts the controller with mgr.
+func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
+	keys := &meshv1.HeadscalePreAuthKeyList{}
+	return ctrl.NewControllerManagedBy(mgr).
+		For(&meshv1.HeadscalePreAuthKey{}, frame.IgnoreStatus()).
+		Watches(&corev1.Secret{}, frame.Enqueue(r.Cache, keys, func(k *meshv1.HeadscalePreAuthKey, secret client.Object) bool {
+			return k.SecretName() == secret.GetName()
+		}), builder.OnlyMetadata).
+		Watches(&meshv1.HeadscaleUser{}, frame.Enqueue(r.Cache, keys, func(k *meshv1.HeadscalePreAuthKey, user client.Object) bool {
+			return k.Spec.UserRef != nil && k.Spec.UserRef.Name == user.GetName()
+		})).
+		Watches(&meshv1.Headscale{}, frame.EnqueueDependents(r.Cache, keys)).
+		Complete(r)
+}
+
+// Reconcile implements reconcile.Reconciler.
+func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	k := &meshv1.HeadscalePreAuthKey{}
+	if ok, err := r.Get(ctx, req, k); !ok {
+		return ctrl.Result{}, err
+	}
+	return r.Run(ctx, k, frame.Steps{
+		Normal: func(ctx context.Context) (time.Duration, error) { return r.ensure(ctx, k) },
+		Delete: func(ctx context.Context) error { return r.delete(ctx, k) },
+	})
+}
+
+func (r *Reconciler) ensure(ctx context.Context, k *meshv1.HeadscalePreAuthKey) (time.Duration, error) {
+	conn, err := r.Connector.Connect(ctx, k.Namespace, k.HeadscaleName())
+	if err != nil {
+		return 0, err
+	}
+	grant, err := r.grant(ctx, conn, k)
+	if err != nil {
+		return 0, err
+	}
+	ring := r.ring(k)
+	ring.Issuer = headscale.PreAuthKeys{Client: conn.Client, Grant: grant}
+	if err := apply.Owned(ctx, r.Client, k, ring.Secret); err != nil {
+		return 0, err
+	}
+	terms := keyring.Terms{
+		Grant:    fmt.Sprintf("user=%s tags=%s reusable=%t ephemeral=%t", grant.UserID, grant.Tags, grant.Reusable, grant.Ephemeral),
+		Lifetime: k.Spec.Expiration.Duration,
+	}
+	if k.Spec.RenewBefore != nil {
+		terms.RenewBefore = k.Spec.RenewBefore.Duration
+	}
+	held, err := ring.Ensure(ctx, terms)
+	if err != nil {
+		return 0, err
+	}
+
+	k.Status.KeyID, k.Status.ExpiresAt = held.ID, new(metav1.NewTime(held.Expiration).Rfc3339Copy())
+	const fix = "for a new one, delete Secret %s or set spec.renewBefore"
+	switch {
+	case held.UsedUp:
+		return 0, problem.New(meshv1.KeyUsedReason, "the key is not reusable, and a node has used it: "+fix, k.SecretName())
+	case held.Expired:
+		return 0, problem.New(meshv1.KeyExpiredReason, "the key has expired: "+fix, k.SecretName())
+	}
+	return held.Next, nil
+}
+
+// grant asks the server for the user's ID, because one in a status may be from a database that is gone.
+func (r *Reconciler) grant(ctx context.Context, conn *access.Connection, k *meshv1.HeadscalePreAuthKey) (headscale.Grant, error) {
+	grant := headscale.Grant{Reusable: k.Spec.Reusable, Ephemeral: k.Spec.Ephemeral}
+	for _, tag := range k.Spec.Tags {
+		grant.Tags = append(grant.Tags, string(tag))
+	}
+	slices.Sort(grant.Tags)
+	if k.Spec.UserRef == nil {
+		return grant, nil
+	}
+
+	name, u := k.Spec.UserRef.Name, &meshv1.HeadscaleUser{}
+	switch err := r.Client.Get(ctx, client.ObjectKey{Namespace: k.Namespace, Name: name}, u); {
+	case apierrors.IsNotFound(err):
+		return grant, problem.New(meshv1.UserNotFoundReason, "there is no HeadscaleUser %s in this namespace: create it, or correct spec.userRef", name)
+	case err != nil:
+		return grant, err
+	case u.HeadscaleName() != k.HeadscaleName():
+		return grant, problem.New(meshv1.UserNotFoundReason,
+			"HeadscaleUser %s belongs to Headscale %s, not %s: correct spec.userRef", name, u.HeadscaleName(), k.HeadscaleName())
+	}
+	found, err := conn.FindUser(ctx, u.Spec.Username)
+	if err != nil {
+		return grant, err
+	}
+	if found == nil {
+		return grant, problem.New(meshv1.UserNotReadyReason, "waiting for HeadscaleUser %s", name)
+	}
+	grant.UserID = found.ID
+	return grant, nil
+}
+
+// delete leaves the Secret to the garbage collector.
+func (r *Reconciler) delete(ctx context.Context, k *meshv1.HeadscalePreAuthKey) error {
+	ring := r.ring(k)
+	if err := r.Client.Get(ctx, client.ObjectKeyFromObject(ring.Secret), ring.Secret); client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	if !apply.ControlledBy(ring.Secret, "HeadscalePreAuthKey", k.Name) {
+		ring.Secret = &corev1.Secret{}
+	}
+	if !ring.Outstanding() {
+		return nil
+	}
+	conn, err := r.Connector.ConnectToClean(ctx, k.Namespace, k.HeadscaleName())
+	if conn == nil || err != nil {
+		return err
+	}
+	ring.Issuer = headscale.PreAuthKeys{Client: conn.Client}
+	return ring.Revoke(ctx)
+}
+
+// ring returns a key's ring, without an Issuer and with its Secret not yet read.
+func (r *Reconciler) ring(k *meshv1.HeadscalePreAuthKey) keyring.Ring {
+	return keyring.Ring{
+		Client: r.Client, Owner: k, Field: meshv1.PreAuthKeyField, Now: r.Clock.Now(),
+		Secret: &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: k.Namespace, Name: k.SecretName()}},
+	}
+}

@@ -1,0 +1,110 @@
+package controller_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/exp/internal/headscale"
+)
+
+func (w *world) newKey(name string) *meshv1.HeadscalePreAuthKey {
+	return &meshv1.HeadscalePreAuthKey{ObjectMeta: w.meta(name), Spec: meshv1.HeadscalePreAuthKeySpec{HeadscaleRef: hs, Tags: []meshv1.Tag{"tag:router"}}}
+}
+
+// awaitOnlyKey waits until k's Secret holds a key other than old, which is the only one that the server accepts.
+func (w *world) awaitOnlyKey(a admin, k *meshv1.HeadscalePreAuthKey, old string) string {
+	w.Helper()
+	return w.awaitKeys(a, k, 1, old)
+}
+
+func (w *world) awaitKeys(a admin, k *meshv1.HeadscalePreAuthKey, count int, old string) (current string) {
+	w.Helper()
+	w.eventually(func(c *assert.CollectT) {
+		current = w.secretValue(c, k.SecretName(), meshv1.PreAuthKeyField)
+		require.NotEqual(c, old, current)
+		keys := valid(c, w, headscale.PreAuthKeys{Client: a.Client})
+		require.Len(c, keys, count)
+		require.True(c, keys[count-1].Matches(current))
+		require.NoError(c, reread(w.Context(), env.Client, k))
+		assert.Equal(c, keys[count-1].ID, k.Status.KeyID)
+	})
+	return current
+}
+
+func TestNoValidKeyIsEverUnaccountedFor(t *testing.T) {
+	w := newWorld(t)
+	h, a := w.runExternal()
+	k := w.newKey("key")
+	k.Spec.SecretRef.Name = "elsewhere"
+	w.wire.loseReplies("POST /api/v1/preauthkey", "POST /api/v1/preauthkey", "POST /api/v1/preauthkey/expire")
+	w.create(h, k)
+	key := w.awaitOnlyKey(a, k, "")
+
+	t.Log("the Secret is lost while the manager is down")
+	secret := &corev1.Secret{ObjectMeta: w.meta("elsewhere")}
+	w.stopManager()
+	w.delete(secret)
+	w.startManager()
+	key = w.awaitOnlyKey(a, k, key)
+
+	t.Log("the key's end is edited, which the server's list cannot show")
+	w.edit(secret, func() { secret.Data[meshv1.PreAuthKeyField] = []byte(key + "x") })
+	key = w.awaitOnlyKey(a, k, key+"x")
+
+	t.Log("a re-apply strips the annotations and changes the tags")
+	w.edit(k, func() { k.Annotations, k.Spec.Tags = nil, []meshv1.Tag{"tag:other"} })
+	w.awaitOnlyKey(a, k, key)
+
+	t.Log("deletion expires it and no other, even without the Secret")
+	foreign := headscale.PreAuthKeys{Client: a.Client, Grant: headscale.Grant{Tags: []string{"tag:other"}}}
+	theirs, err := foreign.Create(t.Context(), time.Now().Add(time.Hour))
+	require.NoError(t, err)
+	w.stopManager()
+	w.delete(secret)
+	w.delete(k)
+	w.startManager()
+	w.awaitGone(k)
+	left := valid(t, w, foreign)
+	require.Len(t, left, 1)
+	assert.True(t, left[0].Matches(theirs))
+}
+
+func TestKeyIsReadyOnlyWhileItIsUsable(t *testing.T) {
+	w := newWorld(t)
+	h, a := w.runExternal()
+	keys := headscale.PreAuthKeys{Client: a.Client}
+	k, secret := w.newKey("key"), &corev1.Secret{ObjectMeta: w.meta("key"), StringData: map[string]string{"key": "mine"}}
+	k.Spec.UserRef = &meshv1.LocalReference{Name: "alice"}
+	w.create(h, secret, k)
+	w.awaitUnready(k, meshv1.UserNotFoundReason)
+	w.create(w.newUser("alice"))
+	w.awaitUnready(k, meshv1.NameTakenReason)
+	assert.Equal(t, "mine", w.secretValue(t, "key", "key"))
+	w.delete(secret)
+	key := w.awaitOnlyKey(a, k, "")
+	w.awaitReady(k)
+
+	t.Log("a key that is expired by hand stays so")
+	require.NoError(t, keys.Expire(t.Context(), k.Status.KeyID))
+	w.awaitUnready(k, meshv1.KeyExpiredReason)
+	assert.Empty(t, valid(t, w, keys))
+
+	t.Log("with renewBefore it is replaced, and later again ahead of its end")
+	w.edit(k, func() { k.Spec.RenewBefore = &metav1.Duration{Duration: 20 * time.Minute} })
+	key = w.awaitOnlyKey(a, k, key)
+	w.skip(45 * time.Minute)
+	w.awaitKeys(a, k, 2, key)
+	w.awaitReady(k)
+
+	t.Log("without, it runs out")
+	w.edit(k, func() { k.Spec.RenewBefore = nil })
+	w.awaitReady(k)
+	w.skip(time.Hour)
+	w.awaitUnready(k, meshv1.KeyExpiredReason)
+}

@@ -1,0 +1,114 @@
+// Package controller wires werft-mesh's reconcilers into a manager.
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/utils/clock"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/controllers/clustercache"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/exp/internal/access"
+	"github.com/werft-capi/werft/exp/internal/controller/frame"
+	"github.com/werft-capi/werft/exp/internal/controller/headscale"
+	"github.com/werft-capi/werft/exp/internal/controller/member"
+	"github.com/werft-capi/werft/exp/internal/controller/mesh"
+	"github.com/werft-capi/werft/exp/internal/controller/preauthkey"
+	"github.com/werft-capi/werft/exp/internal/controller/user"
+	"github.com/werft-capi/werft/internal/manager"
+)
+
+// ProviderName is the provider's name in clusterctl.
+const ProviderName = "werft-mesh"
+
+// Settings are the provider's own options.
+type Settings struct {
+	// AgentImage holds the agent, tailscaled and Headscale's sidecar.
+	AgentImage string
+	// PollInterval is how often a settled object is compared with Headscale.
+	PollInterval time.Duration
+	Clock        clock.PassiveClock
+	// Dial, if set, replaces the network between the manager and Headscale.
+	Dial access.DialFunc
+}
+
+// NewScheme returns every kind that the provider uses.
+func NewScheme() *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	builder := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, clusterv1.AddToScheme, meshv1.AddToScheme)
+	utilruntime.Must(builder.AddToScheme(scheme))
+	return scheme
+}
+
+// TrimCache keeps out of memory what no reconciler reads. Secrets are watched as metadata, but the annotation
+// that kubectl apply leaves on one holds its data.
+func TrimCache(options *cache.Options) {
+	stripManagedFields := cache.TransformStripManagedFields()
+	options.DefaultTransform = func(in any) (any, error) {
+		if obj, ok := in.(client.Object); ok {
+			delete(obj.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+		}
+		return stripManagedFields(in)
+	}
+}
+
+// Setup adds the controllers to mgr.
+func Setup(ctx context.Context, mgr ctrl.Manager, common manager.Options, settings Settings) error {
+	if settings.AgentImage == "" {
+		return errors.New("--agent-image is not set")
+	}
+	if settings.PollInterval < time.Second {
+		return fmt.Errorf("--poll-interval is %s: give at least 1s", settings.PollInterval)
+	}
+	live, err := client.New(mgr.GetConfig(), client.Options{HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper()})
+	if err != nil {
+		return err
+	}
+	clusters, err := clustercache.SetupWithManager(ctx, mgr, clustercache.Options{
+		SecretClient:     live,
+		WatchFilterValue: common.WatchFilter,
+		Cache:            clustercache.CacheOptions{DefaultTransform: trimRemote},
+		Client:           clustercache.ClientOptions{QPS: common.ClusterCache.QPS, Burst: common.ClusterCache.Burst, UserAgent: ProviderName},
+	}, controller.Options{MaxConcurrentReconciles: common.ClusterCache.Concurrency})
+	if err != nil {
+		return fmt.Errorf("setting up the connections to clusters: %w", err)
+	}
+
+	env := frame.Env{
+		Client:       live,
+		Cache:        mgr.GetCache(),
+		Connector:    access.Connector{Client: live, Dial: settings.Dial},
+		Recorder:     mgr.GetEventRecorder(ProviderName),
+		Clock:        settings.Clock,
+		WatchFilter:  common.WatchFilter,
+		PollInterval: settings.PollInterval,
+	}
+	return errors.Join(
+		(&headscale.Reconciler{Env: env, AgentImage: settings.AgentImage}).SetupWithManager(mgr),
+		(&user.Reconciler{Env: env}).SetupWithManager(mgr),
+		(&preauthkey.Reconciler{Env: env}).SetupWithManager(mgr),
+		(&mesh.Reconciler{Env: env}).SetupWithManager(mgr),
+		(&member.Reconciler{Env: env, Clusters: clusters, AgentImage: settings.AgentImage}).SetupWithManager(mgr),
+	)
+}
+
+// trimRemote drops the bulk of a member's Nodes.
+func trimRemote(in any) (any, error) {
+	if node, ok := in.(*corev1.Node); ok {
+		node.ManagedFields, node.Annotations = nil, nil
+		node.Status = corev1.NodeStatus{Addresses: node.Status.Addresses}
+	}
+	return in, nil
+}

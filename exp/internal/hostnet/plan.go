@@ -1,0 +1,66 @@
+// Package hostnet steers a node's traffic into the tunnel, and keeps it intact there.
+package hostnet
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/werft-capi/werft/exp/internal/agentconfig"
+)
+
+// Plan is what a node's network has to know.
+type Plan struct {
+	// Pods are this node's pod CIDRs.
+	Pods []netip.Prefix
+	// Local ranges never enter the tunnel. Peers leave through it or not at all.
+	Local, Peers []netip.Prefix
+}
+
+// step is the priority of a routing rule, and so also says what the rule does.
+//
+// tailscaled puts every route that it is offered into table 52, and has all traffic look there at priority 5270,
+// ahead of the main table. Our rules send only the right destinations to that table, and the rest past that rule.
+type step int
+
+const (
+	skipLocal    step = 5260
+	lookUpTunnel step = 5262
+	// refusePeers keeps traffic for a peer from leaving unencrypted while the tunnel has no route for it.
+	refusePeers step = 5264
+	skipRest    step = 5266
+	// landing does nothing. A jump needs a rule to land on.
+	landing step = 5271
+
+	tunnelTable = 52
+)
+
+var steps = []step{skipLocal, lookUpTunnel, refusePeers, skipRest, landing}
+
+// rule applies to one destination, or to all if that is zero.
+type rule struct {
+	step step
+	to   netip.Prefix
+}
+
+// rules returns the rules of one address family, in an order in which they are safe to add.
+func (p Plan) rules(v6 bool) []rule {
+	tailnet := agentconfig.TailnetV4
+	if v6 {
+		tailnet = agentconfig.TailnetV6
+	}
+	// A peer's host, unlike its pods, sends from its address in the tailnet.
+	rules := []rule{{step: landing}, {step: skipRest}, {lookUpTunnel, tailnet}}
+	for _, to := range ofFamily(p.Local, v6) {
+		rules = append(rules, rule{skipLocal, to})
+	}
+	for _, to := range ofFamily(p.Peers, v6) {
+		rules = append(rules, rule{lookUpTunnel, to}, rule{refusePeers, to})
+	}
+	return rules
+}
+
+// ofFamily returns those of one family, each once.
+func ofFamily(prefixes []netip.Prefix, v6 bool) []netip.Prefix {
+	sorted := slices.Compact(slices.SortedFunc(slices.Values(prefixes), netip.Prefix.Compare))
+	return slices.DeleteFunc(sorted, func(p netip.Prefix) bool { return p.Addr().Is6() != v6 })
+}

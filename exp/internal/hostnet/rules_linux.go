@@ -1,0 +1,98 @@
+package hostnet
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// Kernel is the network of the namespace that the process is in.
+type Kernel struct {
+	// filtered are the pod CIDRs that our nftables tables were last written for.
+	filtered []netip.Prefix
+}
+
+// Ensure makes the kernel follow plan. It changes nothing that is right already, so it can be called to repair.
+func (k *Kernel) Ensure(plan Plan) error {
+	err := syncRules(unix.AF_INET, plan.rules(false))
+	if v6Err := syncRules(unix.AF_INET6, plan.rules(true)); !lacksIPv6(v6Err) || len(ofFamily(plan.Pods, true)) > 0 {
+		err = errors.Join(err, v6Err)
+	}
+	return errors.Join(err, k.ensureTables(plan.Pods))
+}
+
+// Clear removes all that Ensure added.
+func (k *Kernel) Clear() error {
+	k.filtered = nil
+	return errors.Join(syncRules(unix.AF_INET, nil), syncRules(unix.AF_INET6, nil), writeTables(nil))
+}
+
+func lacksIPv6(err error) bool {
+	return errors.Is(err, unix.EAFNOSUPPORT) || errors.Is(err, unix.EOPNOTSUPP)
+}
+
+func syncRules(family int, want []rule) error {
+	listed, err := netlink.RuleList(family)
+	if err != nil && !lacksIPv6(err) {
+		return fmt.Errorf("listing routing rules: %w", err)
+	}
+	var have []rule
+	for _, r := range listed {
+		if r.Family == family && slices.Contains(steps, step(r.Priority)) {
+			have = append(have, rule{step(r.Priority), prefixOf(r.Dst)})
+		}
+	}
+	for _, r := range want {
+		if !slices.Contains(have, r) {
+			if err := netlink.RuleAdd(r.netlink(family)); err != nil {
+				return fmt.Errorf("adding routing rule %d: %w", r.step, err)
+			}
+		}
+	}
+	for _, r := range have {
+		if !slices.Contains(want, r) {
+			// A rule of someone else's at one of our priorities does not match, and stays.
+			if err := netlink.RuleDel(r.netlink(family)); err != nil && !errors.Is(err, unix.ENOENT) {
+				return fmt.Errorf("removing routing rule %d: %w", r.step, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (r rule) netlink(family int) *netlink.Rule {
+	out := netlink.NewRule()
+	out.Family, out.Priority = family, int(r.step)
+	if r.to.IsValid() {
+		out.Dst = &net.IPNet{IP: r.to.Addr().AsSlice(), Mask: mask(r.to)}
+	}
+	switch r.step {
+	case skipLocal, skipRest:
+		out.Goto = int(landing)
+	case lookUpTunnel:
+		out.Table = tunnelTable
+	case refusePeers:
+		out.Type = unix.FR_ACT_UNREACHABLE
+	case landing:
+		out.Type = unix.FR_ACT_NOP
+	}
+	return out
+}
+
+func mask(p netip.Prefix) net.IPMask {
+	return net.CIDRMask(p.Bits(), p.Addr().BitLen())
+}
+
+func prefixOf(n *net.IPNet) netip.Prefix {
+	if n == nil {
+		return netip.Prefix{}
+	}
+	addr, _ := netip.AddrFromSlice(n.IP)
+	bits, _ := n.Mask.Size()
+	return netip.PrefixFrom(addr.Unmap(), bits)
+}

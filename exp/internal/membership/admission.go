@@ -1,0 +1,102 @@
+// Package membership decides which Clusters may join a mesh, and which nodes belong to a member.
+package membership
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/exp/internal/agentconfig"
+	"github.com/werft-capi/werft/exp/internal/problem"
+)
+
+// Admit returns the terms on which a Cluster may be in a mesh, or the Problem that keeps it out.
+// members are all those of the namespace. They always win, which is what protects them from a newcomer.
+func Admit(mesh *meshv1.ClusterMesh, cluster *clusterv1.Cluster, members []*meshv1.ClusterMeshMember) (meshv1.ClusterMeshMemberSpec, error) {
+	spec := meshv1.ClusterMeshMemberSpec{
+		MeshRef:      meshv1.LocalReference{Name: mesh.Name},
+		HeadscaleRef: mesh.Spec.HeadscaleRef,
+		// Not random, so that a management cluster that is rebuilt from Git finds its nodes again.
+		Tag: meshv1.Tag(meshv1.MemberTagPrefix + agentconfig.Label(cluster.Name, 40, cluster.Namespace+"/"+cluster.Name)),
+	}
+	for _, member := range members {
+		if member.Name == cluster.Name && member.Spec.MeshRef.Name != mesh.Name {
+			return spec, problem.New(meshv1.InAnotherMeshReason,
+				"it is a member of ClusterMesh %s: change its labels so that only one mesh selects it", member.Spec.MeshRef.Name)
+		}
+	}
+
+	var err error
+	network := cluster.Spec.ClusterNetwork
+	if len(network.Pods.CIDRBlocks) == 0 {
+		return spec, problem.New(meshv1.InvalidCIDRReason, "it has no pod CIDR: set spec.clusterNetwork.pods.cidrBlocks to the range that its pods use")
+	}
+	if spec.PodCIDRs, err = usable("pods", network.Pods.CIDRBlocks); err != nil {
+		return spec, err
+	}
+	if spec.ServiceCIDRs, err = usable("services", network.Services.CIDRBlocks); err != nil {
+		return spec, err
+	}
+	for _, member := range members {
+		if member.Name != cluster.Name && !conditions.IsTrue(member, meshv1.AccessRevokedCondition) {
+			if err := clash(spec, member); err != nil {
+				return spec, err
+			}
+		}
+	}
+	return spec, nil
+}
+
+func usable(field string, blocks []string) ([]meshv1.CIDR, error) {
+	var cidrs []meshv1.CIDR
+	for _, block := range blocks {
+		prefix, err := netip.ParsePrefix(strings.TrimSpace(block))
+		if err != nil || prefix.Addr().Is4In6() {
+			return nil, problem.New(meshv1.InvalidCIDRReason, "%q in spec.clusterNetwork.%s.cidrBlocks is not a range such as 10.1.0.0/16", block, field)
+		}
+		for _, reserved := range []netip.Prefix{agentconfig.TailnetV4, agentconfig.TailnetV6} {
+			if prefix.Overlaps(reserved) {
+				return nil, problem.New(meshv1.ReservedRangeReason,
+					"%s in spec.clusterNetwork.%s.cidrBlocks overlaps %s, which the tailnet uses: create the cluster with another range", block, field, reserved)
+			}
+		}
+		cidrs = append(cidrs, meshv1.CIDR(prefix.Masked().String()))
+	}
+	return cidrs, nil
+}
+
+// clash checks pod CIDRs across all meshes of a Headscale, which takes two nodes with one route for a failover pair.
+// Service CIDRs may overlap each other, but would hide a peer's pods.
+func clash(spec meshv1.ClusterMeshMemberSpec, member *meshv1.ClusterMeshMember) error {
+	other := member.Spec
+	for _, pair := range []struct {
+		applies      bool
+		mine, theirs []meshv1.CIDR
+		myKind, kind string
+	}{
+		{spec.HeadscaleRef == other.HeadscaleRef, spec.PodCIDRs, other.PodCIDRs, "pod", "pod"},
+		{spec.MeshRef == other.MeshRef, spec.PodCIDRs, other.ServiceCIDRs, "pod", "service"},
+		{spec.MeshRef == other.MeshRef, spec.ServiceCIDRs, other.PodCIDRs, "service", "pod"},
+	} {
+		theirs := agentconfig.Prefixes(pair.theirs)
+		for _, mine := range agentconfig.Prefixes(pair.mine) {
+			if i := slices.IndexFunc(theirs, mine.Overlaps); i >= 0 && pair.applies {
+				return problem.New(meshv1.OverlappingCIDRReason,
+					"its %s CIDR %s overlaps the %s CIDR %s of Cluster %s: create the cluster with a range of its own",
+					pair.myKind, mine, pair.kind, theirs[i], member.Name)
+			}
+		}
+	}
+	return nil
+}
+
+// Peers returns the other members of member's mesh that are not leaving.
+func Peers(member *meshv1.ClusterMeshMember, all []*meshv1.ClusterMeshMember) []*meshv1.ClusterMeshMember {
+	return slices.DeleteFunc(slices.Clone(all), func(other *meshv1.ClusterMeshMember) bool {
+		return other.Name == member.Name || other.Spec.MeshRef != member.Spec.MeshRef || !other.DeletionTimestamp.IsZero()
+	})
+}

@@ -1,0 +1,163 @@
+package policy
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/tailscale/hujson"
+
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+)
+
+const owner = "ns/hs"
+
+// rejecting objects to any policy that holds one of these texts.
+func rejecting(texts ...string) Check {
+	return func(policy string) (string, error) {
+		if i := slices.IndexFunc(texts, func(text string) bool { return strings.Contains(policy, text) }); i >= 0 {
+			return "no " + texts[i], nil
+		}
+		return "", nil
+	}
+}
+
+func standard(t *testing.T, text string) string {
+	t.Helper()
+	plain, err := hujson.Standardize([]byte(text))
+	require.NoError(t, err)
+	return string(plain)
+}
+
+func route(source, cidr, tag string) Contribution {
+	return Contribution{Source: source, Routes: map[string][]string{cidr: {tag}}}
+}
+
+func member(name string, cidr meshv1.CIDR) *meshv1.ClusterMeshMember {
+	m := &meshv1.ClusterMeshMember{Spec: meshv1.ClusterMeshMemberSpec{Tag: meshv1.Tag("tag:werft-" + name), PodCIDRs: []meshv1.CIDR{cidr}}}
+	m.Name = name
+	return m
+}
+
+func TestMergeAddsToTheUsersSections(t *testing.T) {
+	east, west := member("east", "10.1.0.0/16"), member("west", "10.2.0.0/16")
+	result, err := Merge(Input{
+		Owner: owner,
+		Base: meshv1.Policy{
+			Inline: "\ufeff{\r\n" + `"Tag_Owners": {"tag:a": ["bob@"]}, "hosts": {"db": "10.0.0.1"}, // comment
+				"Grants": [{"src": ["bob@"], "dst": ["tag:werft-gone"], "ip": ["22"]}],
+				"AutoApprovers": {"Routes": {"10.9.0.0/16": ["tag:a"]}},} // the end`,
+			TagOwners: []meshv1.TagOwner{{Tag: "tag:a", Owners: []string{"alice@"}}, {Tag: "tag:b"}},
+		},
+		Contributions: []Contribution{route("r", "10.9.0.0/16", "tag:b"), ForMember(east, []*meshv1.ClusterMeshMember{west})},
+	}, rejecting())
+	require.NoError(t, err)
+	assert.JSONEq(t, `{
+		"hosts": {"db": "10.0.0.1"},
+		"tagOwners": {"tag:a": ["alice@", "bob@"], "tag:b": [], "tag:werft-east": [], "tag:werft-gone": []},
+		"autoApprovers": {"routes": {"10.1.0.0/16": ["tag:werft-east"], "10.9.0.0/16": ["tag:a", "tag:b"]}},
+		"grants": [
+			{"src": ["bob@"], "dst": ["tag:werft-gone"], "ip": ["22"]},
+			{"src": ["tag:werft-east", "10.1.0.0/16"], "dst": ["10.2.0.0/16"], "ip": ["*"]}
+		]}`, standard(t, result.Text))
+	assert.True(t, WrittenBy(owner, result.Text))
+	assert.False(t, WrittenBy("ns/h", result.Text))
+}
+
+func TestAPolicyWithoutRulesDeniesEverything(t *testing.T) {
+	for _, inline := range []string{"", "{}", `{"acls": []}`, `{"acls": null}`, `{"grants": null}`, `{"GRANTS": []}`, "{", "null"} {
+		result, err := Merge(Input{Base: meshv1.Policy{Inline: inline}}, rejecting())
+		require.NoError(t, err)
+		var sections map[string]json.RawMessage
+		require.NoError(t, json.Unmarshal([]byte(standard(t, result.Text)), &sections))
+		assert.Equal(t, "[]", string(sections["grants"]), inline)
+	}
+}
+
+func TestInlinePolicyThatCannotBeMergedIsRejected(t *testing.T) {
+	for inline, want := range map[string]string{
+		`[]`:                           "must be an object",
+		`{"acls": [}`:                  "line 1",
+		`{"grants": [], "Grants": []}`: `"Grants" appears twice`,
+		`{"tagOwners": {"tag:a": [], "tag:a": []}}`: `"tag:a" appears twice`,
+		`{"autoApprovers": {"rutes": {}}}`:          `unknown field "rutes"`,
+		`{"grants": {}}`:                            `section "grants"`,
+	} {
+		result, err := Merge(Input{Base: meshv1.Policy{Inline: inline}, LastBase: meshv1.Policy{Inline: `{"hosts": {"last": "10.0.0.1"}}`}}, rejecting())
+		require.NoError(t, err)
+		assert.Contains(t, result.BaseObjection, want)
+		assert.Contains(t, result.Text, `"last"`)
+	}
+}
+
+func TestTheUsersTestsDecideBetweenBaseAndContribution(t *testing.T) {
+	base := meshv1.Policy{Inline: `{"hosts": {"kept": "10.0.0.1"}, "tests": []}`}
+	in := Input{Base: base, LastBase: base, Contributions: []Contribution{route("a", "10.1.0.0/16", "tag:a"), route("b", "10.2.0.0/16", "tag:b")}}
+	failingWhen := func(fails func(string) bool) Result {
+		result, err := Merge(in, func(text string) (string, error) {
+			if strings.Contains(text, `"tests"`) && fails(text) {
+				return "test failed", nil
+			}
+			return "", nil
+		})
+		require.NoError(t, err)
+		assert.Contains(t, result.Text, "kept")
+		assert.Contains(t, result.Text, "tag:b")
+		return result
+	}
+
+	forbidden := failingWhen(func(text string) bool { return strings.Contains(text, "tag:a") })
+	assert.Equal(t, map[string]string{"a": "test failed"}, forbidden.Objections)
+	assert.Empty(t, forbidden.BaseObjection)
+
+	broken := failingWhen(func(string) bool { return true })
+	assert.Empty(t, broken.Objections)
+	assert.Equal(t, "test failed", broken.BaseObjection)
+}
+
+func TestAFailedCheckIsNoRejection(t *testing.T) {
+	down := errors.New("down")
+	in := Input{Contributions: []Contribution{route("a", "10.1.0.0/16", "tag:a"), route("b", "10.2.0.0/16", "tag:bad")}}
+	for failAt := 0; ; failAt++ {
+		calls := 0
+		_, err := Merge(in, func(text string) (string, error) {
+			if calls++; calls > failAt {
+				return "", down
+			}
+			return rejecting("tag:bad")(text)
+		})
+		if calls <= failAt {
+			require.NoError(t, err)
+			return
+		}
+		require.ErrorIs(t, err, down)
+	}
+}
+
+func TestOrderAndBadContributionsChangeNothing(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 200 {
+		var good, all []Contribution
+		for i := range random.IntN(8) {
+			tag := []string{"tag:a", "tag:b", "tag:c", "tag:bad"}[random.IntN(4)]
+			c := route(fmt.Sprint(i), fmt.Sprintf("10.%d.0.0/16", random.IntN(3)), tag)
+			c.ExitNodeTags, c.Grants = []string{tag}, []Grant{{Src: []string{tag}, Dst: []string{fmt.Sprint(i)}}}
+			if all = append(all, c); tag != "tag:bad" {
+				good = append(good, c)
+			}
+		}
+		random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
+		want, err := Merge(Input{Contributions: good}, rejecting())
+		require.NoError(t, err)
+		got, err := Merge(Input{Contributions: all}, rejecting("tag:bad"))
+		require.NoError(t, err)
+		assert.Equal(t, want.Text, got.Text)
+		assert.Len(t, got.Objections, len(all)-len(good))
+	}
+}
