@@ -36,6 +36,7 @@ var requiredVariables = map[string]string{
 	"CLUSTER_NAME":        "demo",
 	"SSH_KEY_NAME":        "admin",
 	"HCLOUD_NETWORK_NAME": "backbone",
+	"POD_CIDR":            "10.0.128.0/17",
 }
 
 // eachFile runs test on every generated file.
@@ -185,6 +186,18 @@ func TestOnlyTheCloudControllerManagerGetsTheToken(t *testing.T) {
 		assert.Equal(t, !token, spec.SkipCreatingHetznerSecretInWorkloadCluster, file)
 		assert.Equal(t, !token, spec.InitializeNodes, file)
 	}
+}
+
+func TestTheMeshFlavorNeedsItsOwnPodsAndLetsTheOthersIn(t *testing.T) {
+	const file = "cluster-template-mesh.yaml"
+	assert.Contains(t, string(readFile(t, file)), "${POD_CIDR}")
+	objects := generate(t, file, nil)
+	assert.Equal(t, map[string]string{"werft-capi.github.io/mesh": "mesh"}, objects[0].GetLabels())
+	spec := ofKind[infrav1.HetznerCluster](t, objects, "HetznerCluster")[0].Spec
+	assert.EqualValues(t, "10.0.0.0/8", spec.HCloudNetwork.CIDRBlock, "traffic inside the network is not masqueraded")
+	wireGuard := spec.HCloudFirewalls[0].Rules[1]
+	assert.EqualValues(t, "udp", wireGuard.Protocol)
+	assert.Equal(t, "41641", wireGuard.Port)
 }
 
 func TestTheClassTakesNothingFromClusterctl(t *testing.T) {

@@ -3,6 +3,10 @@ apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
 metadata:
   name: "${CLUSTER_NAME}"
+  [[- if .Mesh ]]
+  labels:
+    werft-capi.github.io/mesh: "[[ var "MESH_NAME" ]]"
+  [[- end ]]
 spec:
   [[- include "clusterNetwork" . | nindent 2 ]]
   infrastructureRef:

@@ -71,6 +71,13 @@ hcloudFirewalls:
         direction: in
         protocol: icmp
         sourceIPs: ["0.0.0.0/0", "::/0"]
+      [[- if .Mesh ]]
+      - description: WireGuard, for the nodes of the other members
+        direction: in
+        protocol: udp
+        port: "41641"
+        sourceIPs: ["0.0.0.0/0", "::/0"]
+      [[- end ]]
 [[- end ]]
 [[- end ]]
 hcloudPlacementGroups:

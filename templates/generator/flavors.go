@@ -6,6 +6,8 @@ type flavor struct {
 	source  string // in base/
 	summary string
 	aliases []string // further file names, written as symbolic links
+	// overrides replace entries of defaults in this file.
+	overrides map[string]string
 
 	// OwnCNI leaves pod networking to an add-on that the user installs.
 	OwnCNI bool
@@ -18,6 +20,8 @@ type flavor struct {
 	BareMetal bool
 	// BareMetalControlPlane puts the control plane on dedicated servers too.
 	BareMetalControlPlane bool
+	// Mesh joins a ClusterMesh of werft-mesh.
+	Mesh bool
 	// Class marks the ClusterClass, which takes its values from each Cluster and none from clusterctl.
 	Class bool
 }
@@ -65,6 +69,14 @@ var flavors = []flavor{
 		BareMetalControlPlane: true,
 	},
 	{
+		file:    "cluster-template-mesh.yaml",
+		source:  "cluster-template.yaml",
+		summary: "The default cluster, with a pod CIDR of its own, as a member of a ClusterMesh.",
+		// The network holds every member's pods. So it can route this cluster's, and none of them is masqueraded.
+		overrides: map[string]string{"HCLOUD_NETWORK_CIDR": "10.0.0.0/8", "POD_CIDR": required},
+		Mesh:      true,
+	},
+	{
 		file:    "cluster-template-topology.yaml",
 		source:  "cluster-template-topology.yaml",
 		summary: "The default cluster, made from the ClusterClass werft.",
@@ -103,6 +115,7 @@ var defaults = map[string]string{
 	"HETZNER_SECRET_NAME":               "hcloud",
 	"KUBERNETES_DOWNLOAD_URL":           "https://dl.k8s.io",
 	"KUBERNETES_VERSION":                "v1.34.3",
+	"MESH_NAME":                         "mesh",
 	"POD_CIDR":                          "10.0.128.0/17", // a /24 for each of 128 nodes; a network takes 100 servers
 	"SERVICE_CIDR":                      "10.96.0.0/12",
 	"SSH_KEY_NAME":                      required,

@@ -36,6 +36,9 @@ func render(sources fs.FS, f flavor) (string, error) {
 // variable returns what stands for a clusterctl variable in this flavor.
 func (f flavor) variable(name string) (string, error) {
 	value, known := defaults[name]
+	if override, ok := f.overrides[name]; ok {
+		value = override
+	}
 	switch {
 	case !known:
 		return "", fmt.Errorf("variable %s is not listed in generator/flavors.go", name)

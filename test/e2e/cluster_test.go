@@ -43,6 +43,8 @@ type cluster struct {
 	// natAddress is what the internet sees of nodes that have no public address.
 	natAddress string
 	access     *lab.Workload
+	// neighbours share the namespace, and are deleted with this cluster.
+	neighbours []*cluster
 }
 
 // generateCluster renders a manifest with clusterctl. When the test ends, a failure is diagnosed and then whatever
@@ -52,18 +54,33 @@ func generateCluster(t *testing.T, spec clusterSpec) *cluster {
 	c := &cluster{ObjectKey: client.ObjectKey{Namespace: spec.name + "-" + rand.String(5), Name: spec.name}}
 	require.NoError(t, env.PrepareNamespace(t.Context(), c.Namespace))
 	t.Cleanup(func() {
-		c.delete(t)
+		for _, each := range append(c.neighbours, c) {
+			each.delete(t)
+		}
 		assert.NoError(t, env.Client.Delete(context.Background(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: c.Namespace}}))
 	})
 	env.DiagnoseOnFailure(t)
+	c.generate(t, spec)
+	return c
+}
 
+// generateNeighbour is generateCluster for a second cluster in c's namespace.
+func (c *cluster) generateNeighbour(t *testing.T, spec clusterSpec) *cluster {
+	t.Helper()
+	neighbour := &cluster{ObjectKey: client.ObjectKey{Namespace: c.Namespace, Name: spec.name}}
+	c.neighbours = append(c.neighbours, neighbour)
+	neighbour.generate(t, spec)
+	return neighbour
+}
+
+func (c *cluster) generate(t *testing.T, spec clusterSpec) {
+	t.Helper()
 	manifest, err := env.Clusterctl(t.Context(), spec.variables, "generate", "cluster", c.Name,
 		"--infrastructure=werft-hetzner", "--flavor="+spec.flavor, "--target-namespace="+c.Namespace,
 		"--control-plane-machine-count="+strconv.Itoa(spec.controlPlanes), "--worker-machine-count="+strconv.Itoa(spec.workers))
 	require.NoError(t, err)
 	c.objects, err = utilyaml.ToUnstructured(manifest)
 	require.NoError(t, err)
-	return c
 }
 
 // edit changes each object of type T in the manifest.

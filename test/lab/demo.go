@@ -23,9 +23,14 @@ var demo = client.ObjectKey{Namespace: "default", Name: "demo"}
 // all its nodes are Ready.
 func (l *Lab) EnsureDemo(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, handOver(l.dir)) }()
-	err = l.Client.Get(ctx, demo, &clusterv1.Cluster{})
+	return l.ensureCluster(ctx, demo, nil, "--worker-machine-count=2")
+}
+
+// ensureCluster passes vars and flags to `clusterctl generate cluster`.
+func (l *Lab) ensureCluster(ctx context.Context, key client.ObjectKey, vars map[string]string, flags ...string) error {
+	err := l.Client.Get(ctx, key, &clusterv1.Cluster{})
 	if apierrors.IsNotFound(err) {
-		err = l.createDemo(ctx)
+		err = l.createCluster(ctx, key, vars, flags)
 	}
 	if err != nil {
 		return err
@@ -35,8 +40,8 @@ func (l *Lab) EnsureDemo(ctx context.Context) (err error) {
 	err = wait.PollUntilContextTimeout(ctx, time.Second, demoTimeout, true, func(ctx context.Context) (bool, error) {
 		var machines clusterv1.MachineList
 		if err := errors.Join(
-			l.Client.Get(ctx, demo, &cluster),
-			l.Client.List(ctx, &machines, client.InNamespace(demo.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: demo.Name}),
+			l.Client.Get(ctx, key, &cluster),
+			l.Client.List(ctx, &machines, client.InNamespace(key.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: key.Name}),
 		); err != nil {
 			return false, err
 		}
@@ -51,15 +56,15 @@ func (l *Lab) EnsureDemo(ctx context.Context) (err error) {
 	if err == nil || ctx.Err() != nil {
 		return err
 	}
-	dir := filepath.Join(l.dir, diagnosticsDir, demo.Name)
-	tree, _ := l.Clusterctl(ctx, nil, "describe", "cluster", demo.Name)
-	return errors.Join(fmt.Errorf("waiting for cluster %s: %w\n%s\nDiagnostics are in %s", demo.Name, err, tree, dir), l.Diagnose(ctx, dir))
+	dir := filepath.Join(l.dir, diagnosticsDir, key.Name)
+	tree, _ := l.Clusterctl(ctx, nil, "describe", "cluster", key.Name)
+	return errors.Join(fmt.Errorf("waiting for cluster %s: %w\n%s\nDiagnostics are in %s", key.Name, err, tree, dir), l.Diagnose(ctx, dir))
 }
 
-func (l *Lab) createDemo(ctx context.Context) error {
-	l.step("Creating cluster %s", demo.Name)
-	manifest, err := l.Clusterctl(ctx, nil, "generate", "cluster", demo.Name, "--infrastructure=werft-hetzner",
-		"--target-namespace="+demo.Namespace, "--control-plane-machine-count=1", "--worker-machine-count=2")
+func (l *Lab) createCluster(ctx context.Context, key client.ObjectKey, vars map[string]string, flags []string) error {
+	l.step("Creating cluster %s", key.Name)
+	manifest, err := l.Clusterctl(ctx, vars, append([]string{"generate", "cluster", key.Name, "--infrastructure=werft-hetzner",
+		"--target-namespace=" + key.Namespace, "--control-plane-machine-count=1"}, flags...)...)
 	if err != nil {
 		return err
 	}

@@ -58,6 +58,8 @@ const keepVariable = "WERFT_LAB_KEEP"
 type Options struct {
 	// Progress, if set, gets a line for each step.
 	Progress io.Writer
+	// Mesh also builds and installs werft-mesh.
+	Mesh bool
 }
 
 // Lab is a running lab.
@@ -80,7 +82,7 @@ type Lab struct {
 // providers that have changed are redeployed. A lab that fails to start is left to be looked at.
 func Start(ctx context.Context, opts Options) (_ *Lab, err error) {
 	root, err := toolchain.Root()
-	if err != nil {
+	if err := errors.Join(err, shareCache()); err != nil {
 		return nil, err
 	}
 	l := &Lab{dir: filepath.Join(root, ".lab"), progress: opts.Progress, since: time.Now()}
@@ -97,7 +99,11 @@ func Start(ctx context.Context, opts Options) (_ *Lab, err error) {
 		}
 	}
 	l.step("Building the providers")
-	release, err := dist.Build(ctx, dist.Options{Skip: []string{"werft-mesh"}})
+	skip := []string{meshProvider}
+	if opts.Mesh {
+		skip = nil
+	}
+	release, err := dist.Build(ctx, dist.Options{Skip: skip})
 	if err != nil {
 		return nil, err
 	}

@@ -22,6 +22,7 @@ import (
 
 var errUsage = errors.New(`usage:
   lab up                       start the lab and create the cluster demo, or redeploy changed providers
+  lab up --mesh                the same with werft-mesh, and the connected clusters east and west
   lab down                     remove all that the lab started
   lab status                   list the nodes
   lab exec NODE [COMMAND...]   run a command, or a shell, as root in a node
@@ -51,6 +52,8 @@ func run(ctx context.Context, args []string) error {
 	switch command, args := args[0], args[1:]; {
 	case command == "up" && len(args) == 0:
 		return up(ctx)
+	case command == "up" && len(args) == 1 && args[0] == "--mesh":
+		return upMesh(ctx)
 	case command == "down" && len(args) == 0:
 		return down(ctx)
 	case command == "status" && len(args) == 0:
