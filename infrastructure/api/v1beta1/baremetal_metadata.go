@@ -27,7 +27,7 @@ const (
 	PermanentErrorAnnotation = "capi.syself.com/permanent-error"
 )
 
-// ReleaseAnnotation, set to "true", frees a host whose machine no longer exists.
+// ReleaseAnnotation frees a host whose machine no longer exists, if it is set to "true".
 const ReleaseAnnotation = Prefix + "release"
 
 // Bare-metal finalizers. They are named as CAPH's are.

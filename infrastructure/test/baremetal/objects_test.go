@@ -85,7 +85,7 @@ func (s *server) inRobot() hetznersim.RobotServer {
 // reach runs passes until the host is in a state. A failure that was not asked for ends the test.
 func (s *server) reach(state infrav1.HostState) {
 	s.r.t.Helper()
-	s.r.until("state "+string(state), func() bool {
+	s.r.drive(s.r.passHostsFirst, "state "+string(state), func() bool {
 		now := s.record().State
 		if now == infrav1.HostFailed && state != now {
 			require.FailNow(s.r.t, "the host failed", "%+v", s.get().Status.LastFailure)
@@ -97,7 +97,7 @@ func (s *server) reach(state infrav1.HostState) {
 // await runs passes until Ready has a reason, and returns its message.
 func (s *server) await(reason string) string {
 	s.r.t.Helper()
-	s.r.until("reason "+reason, func() bool {
+	s.r.drive(s.r.passHostsFirst, "reason "+reason, func() bool {
 		if failure := s.get().Status.LastFailure; failure != nil && s.record().State == infrav1.HostFailed {
 			require.Equal(s.r.t, reason, failure.Reason, "%+v", failure)
 		}

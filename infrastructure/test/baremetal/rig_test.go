@@ -108,23 +108,41 @@ func (r *rig) restart() {
 }
 
 // pass reconciles each machine and host once. Errors are returned, since a manager would retry them.
-func (r *rig) pass() (errs []error) {
-	ctx := r.t.Context()
-	var machines infrav1.HetznerBareMetalMachineList
-	require.NoError(r.t, api.List(ctx, &machines, client.InNamespace(r.ns)))
-	for _, m := range machines.Items {
-		if _, err := r.machines.Reconcile(ctx, requestFor(r.ns, m.Name)); err != nil {
-			errs = append(errs, err)
-		}
+func (r *rig) pass() []error { return append(r.passMachines(), r.passHosts()...) }
+
+// passHostsFirst leaves the machines until the hosts stand still, which spares most writes to their status.
+func (r *rig) passHostsFirst() []error {
+	before := r.versions()
+	if errs := r.passHosts(); r.versions() != before {
+		return errs
 	}
-	var hosts infrav1.HetznerBareMetalHostList
-	require.NoError(r.t, api.List(ctx, &hosts, client.InNamespace(r.ns)))
-	for _, h := range hosts.Items {
-		if _, err := r.hosts.Reconcile(ctx, requestFor(r.ns, h.Name)); err != nil {
+	return r.passMachines()
+}
+
+func (r *rig) passMachines() (errs []error) {
+	machines := r.pool().Machines
+	slices.SortFunc(machines, func(a, b machineObject) int { return strings.Compare(a.Name, b.Name) })
+	for _, m := range machines {
+		if _, err := r.machines.Reconcile(r.t.Context(), requestFor(r.ns, m.Name)); err != nil {
 			errs = append(errs, err)
 		}
 	}
 	return errs
+}
+
+func (r *rig) passHosts() (errs []error) {
+	for _, h := range r.pool().Hosts {
+		if _, err := r.hosts.Reconcile(r.t.Context(), requestFor(r.ns, h.Name)); err != nil {
+			errs = append(errs, err)
+		}
+	}
+	return errs
+}
+
+func (r *rig) pool() pool.Pool {
+	found, err := pool.Read(r.t.Context(), api, client.InNamespace(r.ns))
+	require.NoError(r.t, err)
+	return found
 }
 
 func (r *rig) passes(n int) {
@@ -137,6 +155,11 @@ func (r *rig) passes(n int) {
 // until runs passes until done.
 func (r *rig) until(what string, done func() bool) {
 	r.t.Helper()
+	r.drive(r.pass, what, done)
+}
+
+func (r *rig) drive(step func() []error, what string, done func() bool) {
+	r.t.Helper()
 	var errs []error
 	for deadline := time.Now().Add(patience); !done(); {
 		if time.Now().After(deadline) {
@@ -144,7 +167,7 @@ func (r *rig) until(what string, done func() bool) {
 		}
 		before := r.versions()
 		if !r.managed {
-			errs = r.pass()
+			errs = step()
 		}
 		if r.versions() == before {
 			time.Sleep(tick) // As in a manager, a write brings the next pass at once.
@@ -154,8 +177,7 @@ func (r *rig) until(what string, done func() bool) {
 
 // versions changes with any of the rig's hosts and machines.
 func (r *rig) versions() string {
-	found, err := pool.Read(r.t.Context(), api, client.InNamespace(r.ns))
-	require.NoError(r.t, err)
+	found := r.pool()
 	var versions []string
 	for _, h := range found.Hosts {
 		versions = append(versions, h.ResourceVersion)

@@ -3,6 +3,8 @@ package baremetal
 import (
 	"crypto/sha256"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -172,6 +174,30 @@ func TestInstalls(t *testing.T) {
 			r.provision(s, r.addMachine("worker", byURL(fmt.Sprintf("SHA256:%X", sha256.Sum256(sshhost.Image())))))
 			assert.NotContains(t, strings.Join(append(s.Commands(), s.Calls()...), "\n"), "hunter2")
 			s.assertUntouched(0, 2)
+		},
+		"from a private registry": func(t *testing.T, r *rig) {
+			const authorization = "Basic bWU6b3Blbi1zZXNhbWU="
+			digest := fmt.Sprintf("sha256:%x", sha256.Sum256(sshhost.Image()))
+			registry := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+				if request.Header.Get("Authorization") != authorization {
+					w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
+					w.WriteHeader(http.StatusUnauthorized)
+					return
+				}
+				w.Header().Set("Content-Type", "application/vnd.oci.image.manifest.v1+json")
+				fmt.Fprintf(w, `{"schemaVersion": 2, "config": {"digest": %[1]q}, "layers": [{"digest": %[1]q}]}`, digest)
+			}))
+			defer registry.Close()
+			r.fleet.Serve(registry.URL+"/v2/images/node/blobs/"+digest, sshhost.Download{Body: sshhost.Image(), Header: "Authorization: " + authorization})
+			r.options.RegistryToken = "me:open-sesame"
+			r.restart()
+			s := r.addServer(sshhost.Hardware{})
+			r.addMachine("worker", byURL(""), func(m *machineObject) {
+				m.Spec.InstallImage.Image.URL = "oci://" + registry.Listener.Addr().String() + "/images/node:v1"
+			})
+			s.reach(infrav1.HostBooting)
+			assert.True(t, s.DiskHasSystem(0))
+			assert.NotContains(t, strings.Join(append(s.Commands(), s.Calls()...), "\n"), authorization)
 		},
 		"with RAID and LVM, and SSH on another port": func(t *testing.T, r *rig) {
 			s := r.addServer(sshhost.Hardware{Disks: make([]sshhost.Disk, 3)}, func(s *server) {
