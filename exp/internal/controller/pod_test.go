@@ -38,7 +38,7 @@ type pod struct {
 
 // shortTempDir leaves room for a socket's name, which t.TempDir may not.
 func (w *world) shortTempDir() string {
-	dir, err := os.MkdirTemp("", "hs") //nolint:usetesting // See above.
+	dir, err := os.MkdirTemp("", "hs")
 	require.NoError(w, err)
 	w.Cleanup(func() { assert.NoError(w, os.RemoveAll(dir)) })
 	return dir
