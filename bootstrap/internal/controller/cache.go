@@ -3,10 +3,8 @@ package controller
 import (
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -24,7 +22,8 @@ func TrimCache(options *cache.Options) {
 	}
 }
 
-// trim may change its argument: the informer hands it a fresh object.
+// trim may change its argument: the informer hands it a fresh object. Configs
+// stay whole, because patches are computed from them.
 func trim(in any) (any, error) {
 	object, ok := in.(client.Object)
 	if !ok {
@@ -34,8 +33,6 @@ func trim(in any) (any, error) {
 	switch typed := in.(type) {
 	case *clusterv1.Machine:
 		trimMachine(typed)
-	case *bootstrapv1.KubeadmConfig:
-		delete(typed.Annotations, corev1.LastAppliedConfigAnnotation)
 	case *metav1.PartialObjectMetadata:
 		// Only Secrets have a namespace and are many. kubectl's last-applied
 		// annotation would bring their data into memory.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
@@ -19,6 +20,12 @@ import (
 // controller is to generate, because the cluster has no control plane provider,
 // come back without a key pair.
 func (r *Reconciler) loadCertificates(ctx context.Context, p *pass, role userdata.Role) (secret.Certificates, error) {
+	return readCertificates(ctx, p, role, r.Secrets.Data)
+}
+
+type secretReader func(context.Context, client.ObjectKey) (map[string][]byte, error)
+
+func readCertificates(ctx context.Context, p *pass, role userdata.Role, read secretReader) (secret.Certificates, error) {
 	certificates := secret.NewCertificatesForWorker(p.config.Spec.JoinConfiguration.CACertPath)
 	if role != userdata.JoinWorker {
 		certificates = secret.NewCertificatesForInitialControlPlane(&p.config.Spec.ClusterConfiguration)
@@ -26,7 +33,7 @@ func (r *Reconciler) loadCertificates(ctx context.Context, p *pass, role userdat
 	mayGenerate := role == userdata.Init && !p.cluster.Spec.ControlPlaneRef.IsDefined()
 	for _, certificate := range certificates {
 		name := secret.Name(p.cluster.Name, certificate.Purpose)
-		data, err := r.Secrets.Data(ctx, client.ObjectKey{Namespace: p.config.Namespace, Name: name})
+		data, err := read(ctx, client.ObjectKey{Namespace: p.config.Namespace, Name: name})
 		switch {
 		case apierrors.IsNotFound(err) && mayGenerate && !certificate.External:
 			continue
@@ -58,17 +65,48 @@ func requiredKeys(certificate *secret.Certificate, role userdata.Role) []string 
 	return []string{secret.TLSCrtDataName}
 }
 
-// generateCertificates needs the init lock: the Secrets go when their owner does.
-func (r *Reconciler) generateCertificates(ctx context.Context, p *pass, certificates secret.Certificates) error {
+// generateCertificates makes those that are missing. It needs the init lock,
+// because the Secrets go when the config that made them does.
+func (r *Reconciler) generateCertificates(ctx context.Context, p *pass) (secret.Certificates, error) {
+	certificates, err := readCertificates(ctx, p, userdata.Init, r.readLastingSecret)
+	if err != nil {
+		return nil, err
+	}
 	if err := certificates.Generate(); err != nil {
-		return fmt.Errorf("generating certificates: %w", err)
+		return nil, fmt.Errorf("generating certificates: %w", err)
 	}
 	owner := *metav1.NewControllerRef(p.config, bootstrapv1.GroupVersion.WithKind(configKind))
 	if err := certificates.SaveGenerated(ctx, r.Client, client.ObjectKeyFromObject(p.cluster), owner); err != nil {
-		return fmt.Errorf("saving certificates: %w", err)
+		return nil, fmt.Errorf("saving certificates: %w", err)
 	}
 	markTrue(p.config, certificatesCondition)
-	return nil
+	return certificates, nil
+}
+
+// readLastingSecret refuses a Secret of an earlier holder of the lock, which the
+// garbage collector is about to delete. The cluster would run with a key that is
+// stored nowhere.
+func (r *Reconciler) readLastingSecret(ctx context.Context, key client.ObjectKey) (map[string][]byte, error) {
+	var found corev1.Secret
+	if err := r.APIReader.Get(ctx, key, &found); err != nil {
+		return nil, err
+	}
+	ref := metav1.GetControllerOfNoCopy(&found)
+	if ref == nil || ref.Kind != configKind {
+		return found.Data, nil
+	}
+	var maker bootstrapv1.KubeadmConfig
+	if err := r.APIReader.Get(ctx, client.ObjectKey{Namespace: key.Namespace, Name: ref.Name}, &maker); client.IgnoreNotFound(err) != nil {
+		return nil, err
+	}
+	machine, alive, err := ownerOf(ctx, r.APIReader, &maker)
+	if err != nil {
+		return nil, err
+	}
+	if !alive || machine.deleting || maker.UID != ref.UID {
+		return nil, certificateFault("Secret %s belongs to KubeadmConfig %s, whose Machine is gone: delete the Secret if it stays", key.Name, ref.Name)
+	}
+	return found.Data, nil
 }
 
 // certificateFiles returns nothing for a worker, which gets the CA by discovery.

@@ -58,10 +58,40 @@ func (r *Reconciler) ensureData(ctx context.Context, p *pass) error {
 	if err := r.adoptData(ctx, p, secret); err != nil || !p.owner.isPool() || p.owner.deleting {
 		return err
 	}
-	if secret.Annotations[inputsAnnotation] != inputsHash(p) {
-		return r.publish(ctx, p, keepToken)
+	switch secret.Annotations[inputsAnnotation] {
+	case inputsHash(p):
+		return nil
+	case "":
+		return r.inheritPoolData(ctx, p, secret)
 	}
-	return nil
+	return r.publish(ctx, p, keepToken)
+}
+
+// inheritPoolData takes data that upstream's provider made as current, unless
+// its token has expired during the switch. The hash is written last, so a crash
+// leads here again.
+func (r *Reconciler) inheritPoolData(ctx context.Context, p *pass, secret *metav1.PartialObjectMetadata) error {
+	inSpec, isOurs := ownToken(p.config)
+	if isOurs {
+		return r.publish(ctx, p, keepToken) // it may be newer than the data
+	}
+	if inSpec.ID != "" {
+		keeper, err := r.keeper(ctx, p)
+		if err != nil {
+			return err
+		}
+		stored, err := keeper.Find(ctx, inSpec.ID)
+		if err != nil {
+			return err
+		}
+		if stored == nil {
+			return r.publish(ctx, p, replaceToken)
+		}
+		if err := r.claimToken(ctx, p, inSpec.ID, stored); err != nil {
+			return err
+		}
+	}
+	return r.patchData(ctx, secret, func() { metav1.SetMetaDataAnnotation(&secret.ObjectMeta, inputsAnnotation, inputsHash(p)) })
 }
 
 // findData returns the metadata of the config's data Secret, or nil.
@@ -91,24 +121,23 @@ func (r *Reconciler) findData(ctx context.Context, p *pass) (*metav1.PartialObje
 	return nil, client.IgnoreNotFound(err)
 }
 
-// adoptData restores the owner reference, and takes the data that upstream's
-// provider made for a pool as current.
+// adoptData puts back the owner reference that a restore has dropped.
 func (r *Reconciler) adoptData(ctx context.Context, p *pass, secret *metav1.PartialObjectMetadata) error {
 	ref := controllerRef(p.config)
-	needsHash := p.owner.isPool() && secret.Annotations[inputsAnnotation] == ""
-	if util.HasExactOwnerRef(secret.OwnerReferences, ref) && !needsHash {
+	if util.HasExactOwnerRef(secret.OwnerReferences, ref) {
 		return nil
 	}
 	if controller := metav1.GetControllerOfNoCopy(secret); controller != nil && !isConfig(controller, p.config.Name) {
 		return nameTaken(p)
 	}
+	return r.patchData(ctx, secret, func() { secret.OwnerReferences = util.EnsureOwnerRef(secret.OwnerReferences, ref) })
+}
+
+func (r *Reconciler) patchData(ctx context.Context, secret *metav1.PartialObjectMetadata, change func()) error {
 	before := secret.DeepCopy()
-	secret.OwnerReferences = util.EnsureOwnerRef(secret.OwnerReferences, ref)
-	if needsHash {
-		metav1.SetMetaDataAnnotation(&secret.ObjectMeta, inputsAnnotation, inputsHash(p))
-	}
+	change()
 	if err := r.Client.Patch(ctx, secret, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
-		return fmt.Errorf("adopting Secret %s: %w", p.config.Name, err)
+		return fmt.Errorf("adopting Secret %s: %w", before.Name, err)
 	}
 	return nil
 }

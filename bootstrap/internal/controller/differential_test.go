@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -59,6 +60,14 @@ func TestWeMeanTheSameAsUpstream(t *testing.T) {
 	}
 	theirs := cloudinit.Read(t, documents...)
 
+	validated := map[string]bool{}
+	validateOnce := func(t *testing.T, config string) {
+		if !validated[config] {
+			validated[config] = true
+			validateWithKubeadm(t, config)
+		}
+	}
+
 	for i, r := range cloudConfigs {
 		t.Run(r.Name, func(t *testing.T) {
 			require.Empty(t, ours[i].Error+theirs[i].Error)
@@ -67,7 +76,7 @@ func TestWeMeanTheSameAsUpstream(t *testing.T) {
 			}
 			got := meaningOfCloudConfig(t, ours[i].Config)
 			assert.Equal(t, improved(meaningOfCloudConfig(t, theirs[i].Config)), got)
-			validateWithKubeadm(t, got.kubeadmConfig())
+			validateOnce(t, got.kubeadmConfig())
 		})
 	}
 	for _, r := range ignitions {
@@ -75,7 +84,7 @@ func TestWeMeanTheSameAsUpstream(t *testing.T) {
 			got, kubeadmConfig := meaningOfIgnition(t, r.ours)
 			want, _ := meaningOfIgnition(t, r.theirs)
 			assert.Equal(t, want, got)
-			validateWithKubeadm(t, kubeadmConfig)
+			validateOnce(t, kubeadmConfig)
 		})
 	}
 }
@@ -241,4 +250,37 @@ func TestAJoinSurvivesASwitchInEitherDirection(t *testing.T) {
 	f.join("theirs")
 	d.pass("theirs")
 	assert.Nil(t, f.tokenSecret(f.token("theirs")))
+}
+
+func TestAPoolSurvivesASwitchThereAndBack(t *testing.T) {
+	f, d := joining(t)
+	f.addControlPlaneObject("v1.34.3")
+	f.addPool("pool")
+	d.pass("pool")
+	f.delete(f.tokenSecret(f.token("pool")))
+	f.passUpstream("pool") // rotates, and leaves our annotation behind
+	theirs := f.token("pool")
+
+	d.restart()
+	d.pass("pool")
+	d.clock.SetTime(time.Now().Add(ttl / 2).Truncate(time.Second)) // upstream used the real clock
+	d.pass("pool")
+	assert.Equal(t, theirs, f.token("pool"))
+	assert.Equal(t, ttl, d.timeLeft(theirs))
+	assert.Zero(t, f.condition("pool", tokenCondition))
+}
+
+func TestAPoolWhoseTokenExpiredDuringTheSwitchGetsANewOne(t *testing.T) {
+	f, d := joining(t)
+	f.addControlPlaneObject("v1.34.3")
+	d.forEachCrash(func(name string) {
+		f.addPool(name)
+		f.passUpstream(name)
+		f.delete(f.tokenSecret(f.token(name)))
+	}, func(name string, recovered bool) {
+		if recovered {
+			require.Contains(t, f.data(name), f.token(name).Reveal(), name)
+			require.Positive(t, d.timeLeft(f.token(name)), name)
+		}
+	})
 }

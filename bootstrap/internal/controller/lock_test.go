@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
+	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 )
 
@@ -62,4 +63,42 @@ func TestADamagedLockIsNamedAndKept(t *testing.T) {
 	f.drive().pass("first")
 	assert.Contains(t, f.condition("first", dataCondition).Message, "ConfigMap demo-lock names no holder")
 	assert.Equal(t, "{", get[corev1.ConfigMap](f, "demo-lock").Data["lock-information"])
+}
+
+func TestTheCertificatesOfAGoneHolderAreNotUsed(t *testing.T) {
+	t.Parallel()
+	f := &fixture{T: t, api: env.Client, namespace: env.Namespace(t)}
+	f.addCluster()
+	edit(f, clusterName, func(c *clusterv1.Cluster) { c.Spec.ControlPlaneRef = clusterv1.ContractVersionedObjectReference{} })
+	d := f.drive()
+	for _, name := range []string{"first", "second"} {
+		f.addControlPlane(name, func(c *bootstrapv1.KubeadmConfig) {
+			c.Spec.ClusterConfiguration.EncryptionAlgorithm = bootstrapv1.EncryptionAlgorithmECDSAP256
+		})
+	}
+	d.pass("first")
+	f.delete(get[clusterv1.Machine](f, "first"))
+	f.delete(f.config("first"))
+
+	// The garbage collector takes its time.
+	for _, name := range []string{"first", "demo-ca", "demo-proxy", "demo-etcd"} {
+		f.delete(get[corev1.Secret](f, name))
+	}
+	d.pass("second")
+	assert.Contains(t, f.condition("second", dataCondition).Message, "Secret demo-sa belongs to KubeadmConfig first")
+	assert.False(t, exists[corev1.Secret](f, "second"))
+
+	f.delete(get[corev1.Secret](f, "demo-sa"))
+	d.pass("second")
+	assert.Contains(t, f.data("second"), "kubeadm init")
+}
+
+func TestUpstreamsLockIsKeptWhileItsHoldersDataExists(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.create(&corev1.ConfigMap{ObjectMeta: f.meta("demo-lock"), Data: map[string]string{"lock-information": `{"machineName":"gone"}`}})
+	f.addSecret("gone", valueKey, "kubeadm init")
+	f.addControlPlane("next")
+	f.drive().pass("next")
+	assert.Contains(t, f.condition("next", dataCondition).Message, "delete Secret gone")
 }

@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -121,11 +122,13 @@ func (f *fixture) connect() {
 func TestWatchesCarryAClusterFromNothingToJoined(t *testing.T) {
 	t.Parallel()
 	const private = "the-value-of-a-secret"
+	applied := map[string]string{corev1.LastAppliedConfigAnnotation: "{}"}
 	f := &fixture{T: t, api: env.Client, namespace: env.Namespace(t)}
 	r := f.run("", withoutMigration())
 	f.addControlPlane("first")
 	f.addWorker("worker", withFileFrom("extra", "conf"), func(c *bootstrapv1.KubeadmConfig) {
 		c.Spec.Files[0].ContentFormat = bootstrapv1.FileContentFormatTemplate
+		c.Annotations = maps.Clone(applied)
 	})
 	f.addPool("pool")
 	f.awaitReason("first", reasonWaitingForCluster)
@@ -149,7 +152,9 @@ func TestWatchesCarryAClusterFromNothingToJoined(t *testing.T) {
 	assert.Contains(t, f.data("worker"), private)
 
 	f.join("worker")
-	f.await("the token to be revoked", func() bool { return f.tokenSecret(f.token("worker")) == nil })
+	f.await("the token to be revoked", func() bool { return f.config("worker").Annotations[TokenIDAnnotation] == "" })
+	assert.Nil(t, f.tokenSecret(f.token("worker")))
+	assert.Equal(t, applied, f.config("worker").Annotations)
 	edit(f, "pool", func(p *clusterv1.MachinePool) { p.Spec.Template.Spec.Version = "v1.30.0" })
 	f.await("new data for the pool", func() bool { return strings.Contains(f.data("pool"), "v1beta3") })
 
@@ -180,7 +185,7 @@ func TestAJoinCostsFourRequestsToTheManagementCluster(t *testing.T) {
 		f.await("the revocation", func() bool { return len(r.requests.with("kubeadmconfigs/"+name+" ")) >= 2 })
 	}
 	// The token, the status and the revocation are three patches. The fourth request creates the data.
-	assert.Len(t, r.requests.with("/node-"), 3*workers)
+	assert.Len(t, r.requests.with("kubeadmconfigs/node-"), 3*workers)
 	assert.Len(t, r.requests.with("POST /api/v1/namespaces/"+f.namespace+"/secrets"), workers+1)
 	assert.Len(t, r.requests.with("secrets/demo-ca"), caReads)
 }

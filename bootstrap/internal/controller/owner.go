@@ -80,11 +80,14 @@ func describeOwner(object client.Object) owner {
 	o.name, o.deleting = object.GetName(), !object.GetDeletionTimestamp().IsZero()
 	o.configName, o.version = configName(spec.Bootstrap), spec.Version
 	o.dataSecretName = ptr.Deref(spec.Bootstrap.DataSecretName, "")
+	if o.isPool() && o.dataSecretName != o.configName {
+		o.dataSecretName = "" // the data of the config that the pool used before
+	}
 	return o
 }
 
 // ownerOf finds the owner that Cluster API has put on config.
-func (r *Reconciler) ownerOf(ctx context.Context, config *bootstrapv1.KubeadmConfig) (owner, bool, error) {
+func ownerOf(ctx context.Context, reader client.Reader, config *bootstrapv1.KubeadmConfig) (owner, bool, error) {
 	for _, ref := range config.OwnerReferences {
 		var object client.Object
 		switch {
@@ -97,7 +100,7 @@ func (r *Reconciler) ownerOf(ctx context.Context, config *bootstrapv1.KubeadmCon
 		default:
 			continue
 		}
-		err := r.Client.Get(ctx, client.ObjectKey{Namespace: config.Namespace, Name: ref.Name}, object, client.UnsafeDisableDeepCopy)
+		err := reader.Get(ctx, client.ObjectKey{Namespace: config.Namespace, Name: ref.Name}, object, client.UnsafeDisableDeepCopy)
 		if client.IgnoreNotFound(err) != nil {
 			return owner{}, false, err
 		}

@@ -94,8 +94,10 @@ func (r *Reconciler) prepareInit(ctx context.Context, p *pass, in userdata.Input
 	if err != nil {
 		return nil, err
 	}
-	if err := r.generateCertificates(ctx, p, certificates); err != nil {
-		return nil, err
+	if !p.cluster.Spec.ControlPlaneRef.IsDefined() {
+		if certificates, err = r.generateCertificates(ctx, p); err != nil {
+			return nil, err
+		}
 	}
 	if err := r.saveIfChanged(ctx, p, changed); err != nil {
 		return nil, err

@@ -35,7 +35,7 @@ import (
 // so that a seed repeats exactly and 200 rounds take seconds.
 func TestOneMachineGetsInitDataWhateverTheRace(t *testing.T) {
 	t.Parallel()
-	var takeovers, initialised int
+	var rounds, takeovers, initialised int
 	for seed := range uint64(200) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			r := newRace(t, seed)
@@ -43,6 +43,7 @@ func TestOneMachineGetsInitDataWhateverTheRace(t *testing.T) {
 				r.step()
 			}
 			r.settle()
+			rounds++
 			takeovers += r.takeovers
 			if r.initialised {
 				initialised++
@@ -50,6 +51,10 @@ func TestOneMachineGetsInitDataWhateverTheRace(t *testing.T) {
 		})
 	}
 	t.Logf("%d takeovers of the lock; %d clusters were initialised during the race", takeovers, initialised)
+	if rounds == 200 { // and not a single seed
+		require.Greater(t, takeovers, 100, "the schedule no longer reaches the hard cases")
+		require.Greater(t, initialised, 20)
+	}
 }
 
 type race struct {

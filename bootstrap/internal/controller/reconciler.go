@@ -137,7 +137,7 @@ func (r *Reconciler) observe(ctx context.Context, key client.ObjectKey) (*pass, 
 	}
 	var found bool
 	var err error
-	if p.owner, found, err = r.ownerOf(ctx, config); !found {
+	if p.owner, found, err = ownerOf(ctx, r.Client, config); !found {
 		return nil, err
 	}
 	cluster := &clusterv1.Cluster{}
@@ -161,7 +161,7 @@ func (r *Reconciler) converge(ctx context.Context, p *pass) error {
 		return report(p, dataCondition, waiting(reasonWaitingForCluster, "Waiting for Cluster %s to be created", p.owner.clusterName))
 	}
 	dataErr := report(p, dataCondition, r.ensureData(ctx, p))
-	if p.config.Status.DataSecretName == "" || apierrors.IsConflict(dataErr) {
+	if p.config.Status.DataSecretName == "" && !p.owner.deleting || apierrors.IsConflict(dataErr) {
 		return dataErr
 	}
 	r.warnIfLate(p)

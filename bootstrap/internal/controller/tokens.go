@@ -68,13 +68,7 @@ func (r *Reconciler) checkToken(ctx context.Context, p *pass, id string) error {
 		return err
 	}
 	if p.config.Annotations[TokenIDAnnotation] == "" && stored != nil {
-		if !stored.Generated {
-			return nil // the user's
-		}
-		// Upstream's provider made it before a switch.
-		changed := p.config.DeepCopy()
-		metav1.SetMetaDataAnnotation(&changed.ObjectMeta, TokenIDAnnotation, id)
-		if err := r.save(ctx, p, changed); err != nil {
+		if err := r.claimToken(ctx, p, id, stored); err != nil || !stored.Generated {
 			return err
 		}
 	}
@@ -90,6 +84,17 @@ func (r *Reconciler) checkToken(ctx context.Context, p *pass, id string) error {
 		return nil // a full pool's token runs down until it is rotated
 	}
 	return keeper.Extend(ctx, stored)
+}
+
+// claimToken records whose token it is: ours if upstream's provider made it
+// before a switch, and otherwise the user's.
+func (r *Reconciler) claimToken(ctx context.Context, p *pass, id string, stored *token.Stored) error {
+	changed := p.config.DeepCopy()
+	delete(changed.Annotations, TokenIDAnnotation)
+	if stored.Generated {
+		metav1.SetMetaDataAnnotation(&changed.ObjectMeta, TokenIDAnnotation, id)
+	}
+	return r.saveIfChanged(ctx, p, changed)
 }
 
 // rotateToken gives a pool new data with a new token. The old token is left to

@@ -352,3 +352,34 @@ func TestAPoolsDataFollowsItsSpec(t *testing.T) {
 	assert.Contains(t, f.data("pool"), "at last")
 	assert.True(t, conditions.IsTrue(f.config("pool"), "Ready"))
 }
+
+func TestAPoolThatChangesItsConfigGetsNewData(t *testing.T) {
+	f, d := joining(t)
+	f.addPool("pool")
+	d.pass("pool")
+	edit(f, "pool", func(p *clusterv1.MachinePool) {
+		bootstrap := &p.Spec.Template.Spec.Bootstrap
+		bootstrap.DataSecretName, bootstrap.ConfigRef.Name = new("pool"), "next"
+	})
+	next := &bootstrapv1.KubeadmConfig{ObjectMeta: f.meta("next")}
+	next.OwnerReferences = f.config("pool").OwnerReferences
+	f.create(next)
+	d.pass("next")
+	assert.Equal(t, "next", f.config("next").Status.DataSecretName)
+	assert.Contains(t, f.data("next"), f.token("next").Reveal())
+}
+
+func TestATokenThatWasNeverPublishedIsRevokedWithItsMachine(t *testing.T) {
+	f, d := joining(t)
+	f.addWorker("node")
+	d.crashAt(3, false) // after reading the CA, saving the token and creating it
+	_, _ = d.try("node")
+	require.Len(t, f.tokensMadeFor("node"), 1)
+	require.False(t, exists[corev1.Secret](f, "node"))
+
+	d.hook = nil
+	edit(f, "node", func(m *clusterv1.Machine) { m.Finalizers = []string{clusterv1.MachineFinalizer} })
+	f.delete(get[clusterv1.Machine](f, "node"))
+	d.pass("node")
+	assert.Empty(t, f.tokensMadeFor("node"))
+}

@@ -6,6 +6,7 @@
 package initlock
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -141,7 +142,9 @@ func (l *Locker) proveGone(ctx context.Context, namespace string, current, me ho
 			return fmt.Errorf("looking for the holder of the init lock: %w", err)
 		}
 	}
-	if current.DataSecretName == "" || current.DataSecretName == me.DataSecretName {
+	// Upstream's lock names no Secret. KubeadmControlPlane names it after the Machine.
+	current.DataSecretName = cmp.Or(current.DataSecretName, current.MachineName)
+	if current.DataSecretName == me.DataSecretName {
 		return nil
 	}
 	err := l.Reader.Get(ctx, client.ObjectKey{Namespace: namespace, Name: current.DataSecretName}, &corev1.Secret{})

@@ -63,8 +63,9 @@ type splitter struct {
 
 	parts  []Part
 	text   strings.Builder
-	open   []string // the last keyword of each unclosed block
-	broken bool     // a statement was out of place
+	open   []string          // the last keyword of each unclosed block
+	outer  []map[string]bool // the names from before each unclosed loop
+	broken bool              // a statement was out of place
 }
 
 func (p *splitter) split(s string) {
@@ -160,8 +161,9 @@ func (p *splitter) statement(keyword string, args []string) bool {
 	case "endif":
 		return len(args) == 0 && p.pop("if", "if else")
 	case "endfor":
-		return len(args) == 0 && p.pop("for", "for else")
+		return len(args) == 0 && p.pop("for", "for else") && p.leaveLoop()
 	case "for":
+		p.outer = append(p.outer, maps.Clone(p.names))
 		return p.assignment(args, "in") && p.push(keyword)
 	case "set":
 		return p.assignment(args, "=")
@@ -198,6 +200,13 @@ func (p *splitter) assignment(tokens []string, separator string) bool {
 	}
 	p.broken = true
 	return false
+}
+
+// leaveLoop forgets the names that were bound in the loop, as jinja does.
+func (p *splitter) leaveLoop() bool {
+	last := len(p.outer) - 1
+	p.names, p.outer = p.outer[last], p.outer[:last]
+	return true
 }
 
 func (p *splitter) push(block string) bool {

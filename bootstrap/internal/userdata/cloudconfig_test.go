@@ -99,6 +99,8 @@ func TestPlaceholdersWorkAndOtherTextStaysText(t *testing.T) {
 		{`{% if local_hostname == "node-2" %}a{% elif v1 %}b{% else %}c{% endif %}`, "b"},
 		{"{% set short = local_hostname[-1] %}{{ short }}", "1"},
 		{"{% raw %}{{ local_hostname }}{% endraw %}", "{{ local_hostname }}"},
+		{`{{ ds.meta_data.public_keys | join('\n') }}`, "one\ntwo"},
+		{"{% for item in [1] %}{% set x = 2 %}{% endfor %}{{ item.name }} {{ loop.index }} {{ x }}", "{{ item.name }} {{ loop.index }} {{ x }}"},
 		{"{{ '{{' }}.Id}}", "{{.Id}}"},
 
 		{"echo ${#list[@]}", same},
@@ -135,10 +137,10 @@ func TestPlaceholdersAcrossStrings(t *testing.T) {
 	t.Parallel()
 	config := decode(t, cloudinit.Read(t, render(t, worker(spec{
 		JoinConfiguration:  bootstrapv1.JoinConfiguration{NodeRegistration: bootstrapv1.NodeRegistrationOptions{Name: "{{ ds.meta_data['local-hostname'] }}"}},
-		PreKubeadmCommands: []string{"{% set name = local_hostname %}true", "echo {{ name }}"},
+		PreKubeadmCommands: []string{"{% set name = local_hostname %}true", "echo {{ name }}", "{% for item in [1] %}true{% endfor %}", "{{ item.name }}"},
 	})))[0])
 	assert.Contains(t, config.Files[0].Content, "name: 'node-1'")
-	assert.Equal(t, []string{"true", "echo node-1"}, config.Run[:2])
+	assert.Equal(t, []string{"true", "echo node-1", "true", "{{ item.name }}"}, config.Run[:4])
 }
 
 func TestBytesThatAreNotTextAreEncoded(t *testing.T) {

@@ -172,6 +172,11 @@ func asBlock(parts []jinja.Part) (string, bool) {
 		case jinja.Statement:
 			return "", false // jinja would eat the line break after it
 		case jinja.Expression:
+			// A block cannot escape a line break that a filter or a call prints,
+			// unless the user indents it, to the six columns of upstream's files.
+			if strings.ContainsAny(part.Source, `|(\`) && !strings.Contains(part.Source, "indent(") {
+				return "", false
+			}
 			worthIt = true
 			s.WriteString("{{" + part.Source + "}}")
 		case jinja.Text:
