@@ -102,7 +102,7 @@ type Record struct {
 
 // Addition is one thing that the provider added to a resource.
 type Addition struct {
-	// kind is Label, Subnet, Route, Service, Target, Attachment, Switch or Firewall.
+	// kind is Label, Subnet, Route, Service, Target, Attachment, Setting, Switch or Firewall.
 	Kind AdditionKind `json:"kind"`
 
 	// value identifies the thing among its kind.
@@ -126,6 +126,8 @@ const (
 	AddedTarget AdditionKind = "Target"
 	// AddedAttachment is the ID of a network that an existing load balancer was attached to.
 	AddedAttachment AdditionKind = "Attachment"
+	// AddedSetting is a setting that an existing load balancer had before, and gets back.
+	AddedSetting AdditionKind = "Setting"
 	// AddedSwitch is a setting of the API servers' service that the control plane has come to rely on.
 	AddedSwitch AdditionKind = "Switch"
 	// AddedFirewall is the ID of an existing firewall that was applied to the cluster's servers.

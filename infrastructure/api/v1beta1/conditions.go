@@ -68,6 +68,7 @@ const (
 	NetworkNotFoundReason           = "NetworkNotFound"
 	NetworkMismatchReason           = "NetworkMismatch"
 	PodCIDRInvalidReason            = "PodCIDRInvalid"
+	PortTakenReason                 = "PortTaken"
 	RouteConflictReason             = "RouteConflict"
 	LoadBalancerNotFoundReason      = "LoadBalancerNotFound"
 	FirewallNotFoundReason          = "FirewallNotFound"

@@ -371,7 +371,7 @@ spec:
                       properties:
                         kind:
                           description: kind is Label, Subnet, Route, Service, Target,
-                            Attachment, Switch or Firewall.
+                            Attachment, Setting, Switch or Firewall.
                           type: string
                         value:
                           description: value identifies the thing among its kind.

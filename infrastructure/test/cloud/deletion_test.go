@@ -122,3 +122,36 @@ func TestProtectionAndStrangersAreRespected(t *testing.T) {
 	assert.Empty(t, p.Networks)
 	assert.Empty(t, one(t, p.LoadBalancers).Labels, "the protected load balancer stays, without the cluster's labels")
 }
+
+func TestTokenRotatedDuringADeletionLetsItEnd(t *testing.T) {
+	t.Parallel()
+	for name, external := range map[string]bool{"cluster with only servers": false, "externally managed cluster": true} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, eventDriven)
+			empty := w.project()
+			f := w.newFleet(bare, func(f *fleet) {
+				if external {
+					f.hetzner.Annotations = map[string]string{clusterv1.ManagedByAnnotation: "terraform"}
+				}
+			})
+			editStatus(w, f.hetzner, func(c *infrav1.HetznerCluster) { c.Status.Initialization.Provisioned = new(true) })
+			m := f.add("worker")
+			w.ready(m.hcloud)
+			if !external {
+				w.eventually(func(c *assert.CollectT) { assert.NotEmpty(c, read(w, c, f.hetzner).Status.Record.TokenDigest) })
+				w.delete(f.hetzner)
+			}
+
+			readOnly, rotated := strings.Repeat("r", 64), strings.Repeat("n", 64)
+			require.NoError(t, w.sim.AddToken(hetznersim.DefaultProject, hetznersim.Token{Value: readOnly, ReadOnly: true}))
+			require.NoError(t, w.sim.AddToken(hetznersim.DefaultProject, hetznersim.Token{Value: rotated}))
+			w.sim.RevokeToken(hetznersim.DefaultToken)
+			f.setToken(readOnly)
+			w.delete(m.hcloud)
+			w.condition(m.hcloud, clusterv1.DeletingCondition, infrav1.ForbiddenReason, infrav1.AbandonAnnotation)
+			f.setToken(rotated)
+			f.down()
+			assert.Empty(t, empty.Diff(w.project()))
+		})
+	}
+}

@@ -61,7 +61,7 @@ func TestChangesByHandAreRepaired(t *testing.T) {
 			return api.Network.DeleteRoute(ctx, network, hcloud.NetworkDeleteRouteOpts{Route: route})
 		},
 		"rules emptied": func() (*hcloud.Action, *hcloud.Response, error) {
-			return firstAction(api.Firewall.SetRules(ctx, firewall, hcloud.FirewallSetRulesOpts{}))
+			return firstAction(api.Firewall.SetRules(ctx, firewall, hcloud.FirewallSetRulesOpts{Rules: []hcloud.FirewallRule{}}))
 		},
 		"firewall lifted": func() (*hcloud.Action, *hcloud.Response, error) {
 			resources := []hcloud.FirewallResource{{Type: "server", Server: &hcloud.FirewallResourceServer{ID: server.ID}}}

@@ -49,6 +49,15 @@ func TestExistingResourcesAreUsedAndLeftAsFound(t *testing.T) {
 	f.editSpec(func(s *infrav1.HetznerClusterSpec) { s.HCloudNetwork.Routes[0].Destination = "10.0.64.0/25" })
 	w.blocked(f.hetzner, infrav1.RouteConflictReason, "10.0.64.0/24")
 
+	f.editSpec(func(s *infrav1.HetznerClusterSpec) {
+		s.ControlPlaneLoadBalancer.Algorithm = "least_connections"
+		s.ControlPlaneLoadBalancer.ExtraServices = []infrav1.ServiceSpec{{ListenPort: 25, DestinationPort: 2525}}
+	})
+	w.condition(f.hetzner, infrav1.LoadBalancerReadyCondition, infrav1.PortTakenReason, "port 25")
+	w.atHetzner(func(c *assert.CollectT, p hetznersim.ProjectState) {
+		assert.Equal(c, "least_connections", p.LoadBalancers[0].Algorithm)
+	})
+
 	second := w.draft(w.namespaces[0], "second").apply(spec(func(s *infrav1.HetznerClusterSpec) { s.ControlPlaneLoadBalancer.Name = "FRONT" }))
 	w.blocked(second.hetzner, infrav1.OwnershipConflictReason, f.ownerID())
 	second.down()
@@ -131,6 +140,9 @@ func TestFirewallsFollowRolesAndEdits(t *testing.T) {
 		s.HCloudFirewalls = []infrav1.FirewallSpec{sshFirewall("all", infrav1.RoleAll)}
 	})
 	guarded(map[string][]string{"demo-all": {"cp", "worker"}, "corporate": nil})
+
+	f.editSpec(func(s *infrav1.HetznerClusterSpec) { s.HCloudFirewalls[0].Rules = nil })
+	w.atHetzner(func(c *assert.CollectT, p hetznersim.ProjectState) { assert.Empty(c, p.Firewalls[1].Rules) })
 }
 
 func TestLoadBalancerFollowsItsSpec(t *testing.T) {

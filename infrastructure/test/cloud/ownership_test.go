@@ -1,6 +1,7 @@
 package cloud_test
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -150,4 +151,15 @@ func TestExternallyManagedClusterIsUntouchedAndItsMachinesWork(t *testing.T) {
 	w.gone(m.hcloud)
 	assert.Equal(t, version, read(w, t, f.hetzner).ResourceVersion)
 	assert.Empty(t, before.Diff(w.project()))
+}
+
+func TestFailedCreateFollowedByALostReplyMakesNoDuplicate(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, eventDriven)
+	w.inject("POST /firewalls", 1, hetznersim.Effect{Error: "unavailable"})
+	w.inject("POST /firewalls", 2, hetznersim.Effect{LoseReply: true})
+	w.newFleet(bare, spec(func(s *infrav1.HetznerClusterSpec) {
+		s.HCloudFirewalls = []infrav1.FirewallSpec{sshFirewall("a", infrav1.RoleAll), sshFirewall("b", infrav1.RoleAll)}
+	})).up()
+	assert.Equal(t, 2, w.sim.Counts(hetznersim.Filter{Route: "POST /firewalls"}).WithStatus(http.StatusCreated))
 }

@@ -29,8 +29,11 @@ func (f *fleet) remediate(m *machine, retries int32, timeout time.Duration) *inf
 		assert.True(c, conditions.IsFalse(&cached, clusterv1.MachineHealthCheckSucceededCondition))
 	})
 	request := &infrav1.HCloudRemediation{
-		ObjectMeta: metav1.ObjectMeta{Namespace: m.owner.Namespace, Name: m.owner.Name, Labels: f.cluster.Labels, OwnerReferences: ownedBy(m.owner)},
-		Spec:       infrav1.HCloudRemediationSpec{Strategy: &infrav1.RemediationStrategy{RetryLimit: retries, Timeout: metav1.Duration{Duration: timeout}}},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: m.owner.Namespace, Name: m.owner.Name, OwnerReferences: ownedBy(m.owner),
+			Labels: map[string]string{clusterv1.ClusterNameLabel: f.cluster.Name},
+		},
+		Spec: infrav1.HCloudRemediationSpec{Strategy: &infrav1.RemediationStrategy{RetryLimit: retries, Timeout: metav1.Duration{Duration: timeout}}},
 	}
 	f.create(request)
 	return request
@@ -91,4 +94,25 @@ func TestMachineIsReplacedWhenRebootsDoNotOrCannotHelp(t *testing.T) {
 	w.blocked(off.hcloud, infrav1.ServerNotRunningReason)
 	f.remediate(off, 1, time.Hour)
 	w.ready(off.hcloud)
+}
+
+func TestRefusedRebootIsNotCountedAndNotHammered(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, watchful, func(w *world) { w.watchFilter = "mine" })
+	f := w.newFleet(bare, func(f *fleet) {
+		f.hetzner.Labels[clusterv1.WatchLabel], f.cluster.Labels[clusterv1.WatchLabel] = "mine", "mine"
+	})
+	m := f.add("worker")
+	f.up()
+	w.inject(rebootRoute, hetznersim.Always, hetznersim.Effect{Error: "forbidden"})
+	request := f.remediate(m, 1, time.Hour)
+	w.condition(request, infrav1.RemediatedCondition, infrav1.ForbiddenReason)
+	assert.NotContains(t, read(w, t, m.hcloud).Annotations, infrav1.LastRemediatedAnnotation)
+	w.eventually(func(c *assert.CollectT) {
+		assert.Contains(c, read(w, c, request).Annotations[infrav1.RebootsAnnotation], `"until"`)
+	})
+
+	w.sim.ClearFaults()
+	w.eventually(func(c *assert.CollectT) { assert.Equal(c, 2, w.serverOf(c, m).Boots) })
+	assert.False(t, conditions.Has(read(w, t, m.owner), clusterv1.MachineOwnerRemediatedCondition))
 }

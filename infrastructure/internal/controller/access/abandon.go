@@ -1,7 +1,8 @@
 package access
 
 import (
-	"fmt"
+	"errors"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -15,13 +16,12 @@ func Abandoned(obj client.Object) bool {
 	return strings.EqualFold(strings.TrimSpace(obj.GetAnnotations()[infrav1.AbandonAnnotation]), "true")
 }
 
-// OfferAbandon adds the way out to a hold that keeps a deletion from reaching Hetzner.
-func OfferAbandon(err error) error {
-	holds, failure := hold.Split(err)
-	if failure != nil || len(holds) != 1 || holds[0].Brief {
-		return err
+// OfferAbandon adds the way out to the outcome of a deletion that is blocked for more than moments.
+func OfferAbandon(outcome error) error {
+	holds, _ := hold.Split(outcome)
+	i := slices.IndexFunc(holds, func(h *hold.Hold) bool { return !h.Brief })
+	if i < 0 {
+		return outcome
 	}
-	why := *holds[0]
-	why.Message += fmt.Sprintf("; or annotate this object with %s=true to leave its resources at Hetzner", infrav1.AbandonAnnotation)
-	return &why
+	return errors.Join(outcome, hold.New(holds[i].Reason, "or annotate this object with %s=true to leave its resources at Hetzner", infrav1.AbandonAnnotation))
 }

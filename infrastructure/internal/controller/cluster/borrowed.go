@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/cloud"
@@ -51,6 +52,29 @@ func (v *visit) keepOnBorrowed(ctx context.Context, kind infrav1.AdditionKind, e
 	return v.book.Keep(ctx, kind, entries)
 }
 
+// The settings of the user's load balancer that the spec can override.
+const (
+	algorithmSetting = "algorithm="
+	publicSetting    = "public="
+)
+
+// rememberSetting records what a setting of the user's load balancer was before we first changed it.
+func (v *visit) rememberSetting(ctx context.Context, setting, value string) error {
+	if !v.broughtLoadBalancer() || v.formerSetting(setting) != "" {
+		return nil
+	}
+	return v.book.Add(ctx, infrav1.AddedSetting, setting+value)
+}
+
+func (v *visit) formerSetting(setting string) string {
+	for _, entry := range v.book.Added(infrav1.AddedSetting) {
+		if value, ok := strings.CutPrefix(entry, setting); ok {
+			return value
+		}
+	}
+	return ""
+}
+
 // returnLoadBalancer takes our additions off the user's load balancer, and our labels last, since they
 // are how it is found.
 func (v *visit) returnLoadBalancer(ctx context.Context, lb *cloud.LoadBalancer) error {
@@ -59,6 +83,12 @@ func (v *visit) returnLoadBalancer(ctx context.Context, lb *cloud.LoadBalancer) 
 	}
 	if err := errors.Join(v.syncServices(ctx, lb, nil), v.syncIPTargets(ctx, lb, nil)); err != nil {
 		return err
+	}
+	if former := v.formerSetting(algorithmSetting); former != "" && former != lb.Algorithm {
+		return v.note(changedEvent, v.project.SetAlgorithm(ctx, lb, former))
+	}
+	if v.formerSetting(publicSetting) != "" && !lb.Public {
+		return v.note(changedEvent, v.project.SetPublic(ctx, lb, true))
 	}
 	for _, attachment := range lb.Private {
 		if v.book.Has(infrav1.AddedAttachment, strconv.FormatInt(attachment.NetworkID, 10)) {

@@ -14,8 +14,8 @@ import (
 func (v *visit) remove(ctx context.Context) error {
 	// The machines need this object for their credentials.
 	if len(v.members) > 0 {
-		return hold.New(infrav1.WaitingForMachinesReason, "waiting for the cluster's machines, such as %s, to be deleted; deleting the Cluster deletes them",
-			v.members[0].Object.GetName())
+		return errors.Join(hold.New(infrav1.WaitingForMachinesReason, "waiting for the cluster's machines, such as %s, to be deleted; deleting the Cluster deletes them",
+			v.members[0].Object.GetName()), v.followToken(ctx))
 	}
 	status := v.hetzner.Status
 	if v.book.OwnerID == "" && status.Network.ID == 0 && v.loadBalancerID() == 0 && len(status.HCloudPlacementGroups) == 0 {
@@ -25,10 +25,22 @@ func (v *visit) remove(ctx context.Context) error {
 		abandonedEvent.Emit(v.Recorder, v.hetzner, "Leaving the resources labelled %s=%s at Hetzner", infrav1.OwnerLabel, v.book.OwnerID)
 		return v.book.Release(ctx)
 	}
-	if err := v.open(ctx); err != nil {
-		return access.OfferAbandon(err)
-	}
+	return access.OfferAbandon(v.removeAtHetzner(ctx))
+}
 
+// followToken keeps the record up to date while the machines go, so that a token that is rotated
+// meanwhile is not taken for another project's once they are gone.
+func (v *visit) followToken(ctx context.Context) error {
+	if v.book.OwnerID == "" || access.Abandoned(v.hetzner) {
+		return nil
+	}
+	return v.open(ctx)
+}
+
+func (v *visit) removeAtHetzner(ctx context.Context) error {
+	if err := v.open(ctx); err != nil {
+		return err
+	}
 	if err := v.removeResources(ctx); err != nil {
 		return err
 	}

@@ -43,5 +43,9 @@ func (v *visit) serving(lb *cloud.LoadBalancer) bool {
 	if !spec.ControlPlaneLoadBalancer.Enabled {
 		return spec.ControlPlaneEndpoint.Complete() || v.endpointOptional()
 	}
-	return lb != nil && spec.ControlPlaneEndpoint.Complete() && serviceOn(lb, int(v.hetzner.Spec.APIPort())) != nil
+	if lb == nil || !spec.ControlPlaneEndpoint.Complete() {
+		return false
+	}
+	service := serviceOn(lb, int(spec.APIPort()))
+	return service != nil && sameRoute(*service, cloud.Service{Protocol: infrav1.ProtocolTCP, DestinationPort: int(spec.ControlPlaneLoadBalancer.Port)})
 }

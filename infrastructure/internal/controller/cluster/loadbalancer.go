@@ -129,6 +129,9 @@ func (v *visit) ensurePublicInterface(ctx context.Context, lb *cloud.LoadBalance
 	if lb.Public == public || (public && v.broughtLoadBalancer()) {
 		return nil
 	}
+	if err := v.rememberSetting(ctx, publicSetting, "true"); err != nil {
+		return err
+	}
 	return v.note(changedEvent, v.project.SetPublic(ctx, lb, public))
 }
 
@@ -136,6 +139,9 @@ func (v *visit) ensureSettings(ctx context.Context, lb *cloud.LoadBalancer) erro
 	spec := v.hetzner.Spec.ControlPlaneLoadBalancer
 	var errs []error
 	if lb.Algorithm != spec.Algorithm {
+		if err := v.rememberSetting(ctx, algorithmSetting, lb.Algorithm); err != nil {
+			return err
+		}
 		errs = append(errs, v.note(changedEvent, v.project.SetAlgorithm(ctx, lb, spec.Algorithm)))
 	}
 	if !v.broughtLoadBalancer() {

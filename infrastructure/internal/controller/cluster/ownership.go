@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/cloud"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/roster"
 	"github.com/werft-capi/werft/infrastructure/internal/hold"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
 )
@@ -124,9 +126,9 @@ func (v *visit) called(base string) func(string) bool {
 	return func(name string) bool { return name == base || name == base+v.suffix() }
 }
 
-// newMeta returns the name and labels for a new resource. The name is base, unless that is taken.
+// newMeta returns the name and labels for a new resource. The name is base, unless someone else has that.
 func newMeta[T cloud.Resource](v *visit, table *cloud.Table[T], base string) cloud.Meta {
-	if len(table.Where(func(item T) bool { return item.Info().Name == base })) > 0 {
+	if len(table.Where(func(item T) bool { return item.Info().Name == base && item.Info().Owner() != v.book.OwnerID })) > 0 {
 		base += v.suffix()
 	}
 	return cloud.Meta{Name: base, Labels: labelling.ForCluster(v.hetzner, v.book.OwnerID)}
@@ -153,9 +155,19 @@ func (v *visit) serversByMachine() map[string]*cloud.Server {
 		servers[server.Machine()] = server
 	}
 	for _, member := range v.members {
-		if server := v.project.Servers.Get(member.ServerID); server != nil && server.Owner() == v.book.OwnerID {
+		if server := v.serverOf(member); server != nil {
 			servers[member.Object.GetName()] = server
 		}
 	}
 	return servers
+}
+
+// serverOf returns the server that a machine's providerID names, unless it is another cluster's. One
+// that has lost its labels still counts, so that it is not cut off before it gets them back.
+func (v *visit) serverOf(member roster.Member) *cloud.Server {
+	server := v.project.Servers.Get(member.ServerID)
+	if server == nil || cmp.Or(server.Owner(), v.book.OwnerID) != v.book.OwnerID {
+		return nil
+	}
+	return server
 }

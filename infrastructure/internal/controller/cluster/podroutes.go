@@ -30,7 +30,7 @@ func (v *visit) podRoutes(ctx context.Context, network *cloud.Network) ([]cloud.
 		return nil, nil
 	}
 	gateways := map[string]netip.Addr{} // by providerID
-	for _, server := range v.project.Servers.Owned(v.book.OwnerID) {
+	for _, server := range v.serversByMachine() {
 		if ip := server.Private.In(network.ID); ip.IsValid() {
 			gateways[infrav1.CloudProviderID(server.ID)] = ip
 		}

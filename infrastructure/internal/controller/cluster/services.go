@@ -44,6 +44,9 @@ func (v *visit) syncServices(ctx context.Context, lb *cloud.LoadBalancer, want [
 	for _, service := range want {
 		if have := serviceOn(lb, service.ListenPort); have == nil {
 			errs = append(errs, v.note(changedEvent, v.project.AddService(ctx, lb, service)))
+		} else if !slices.Contains(plan.ours, strconv.Itoa(have.ListenPort)) && !sameRoute(*have, service) {
+			errs = append(errs, v.project.LoadBalancers.Await(lb, hold.New(infrav1.PortTakenReason,
+				"load balancer %q already uses port %d for something else: remove that service, or choose another port", lb.Name, have.ListenPort)))
 		} else if !satisfies(*have, service) {
 			errs = append(errs, v.note(changedEvent, v.project.UpdateService(ctx, lb, *have, service)))
 		}
@@ -69,6 +72,11 @@ func serviceOn(lb *cloud.LoadBalancer, listenPort int) *cloud.Service {
 		return &lb.Services[i]
 	}
 	return nil
+}
+
+// sameRoute reports whether two services send the same kind of traffic to the same port.
+func sameRoute(a, b cloud.Service) bool {
+	return a.Protocol == b.Protocol && a.DestinationPort == b.DestinationPort
 }
 
 func satisfies(have, want cloud.Service) bool {

@@ -101,7 +101,7 @@ func (v *visit) candidates(ctx context.Context, network *cloud.Network) (candida
 }
 
 func (v *visit) targetsOf(member roster.Member, network *cloud.Network) []cloud.Target {
-	if server := v.project.Servers.Get(member.ServerID); server != nil && (server.Owner() == "" || server.Owner() == v.book.OwnerID) {
+	if server := v.serverOf(member); server != nil {
 		return []cloud.Target{{ServerID: server.ID, Private: network != nil}}
 	}
 	var targets []cloud.Target

@@ -4,11 +4,13 @@ import (
 	"context"
 	"time"
 
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/cloud"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/hold"
 )
 
@@ -21,8 +23,12 @@ func (v *visit) remove(ctx context.Context) error {
 		abandonedEvent.Emit(v.Recorder, v.hcloud, "Leaving server %q at Hetzner", v.hcloud.Name)
 		return v.book.Release(ctx)
 	}
+	return access.OfferAbandon(v.removeAtHetzner(ctx))
+}
+
+func (v *visit) removeAtHetzner(ctx context.Context) error {
 	if err := v.open(ctx); err != nil {
-		return access.OfferAbandon(err)
+		return err
 	}
 	server, err := v.find(ctx)
 	if hold.Is(err, infrav1.OwnershipConflictReason) {
@@ -34,9 +40,16 @@ func (v *visit) remove(ctx context.Context) error {
 	}
 	switch {
 	case err != nil:
-		return access.OfferAbandon(err)
+		return err
 	case server == nil:
 		return v.book.Release(ctx)
+	}
+	// The token may be new. It has to be on record before the server, which vouches for it, is gone.
+	if err := v.claim(ctx); err != nil {
+		return err
+	}
+	if digest := pass.RecordOf(v.hetzner).TokenDigest; !v.external() && digest != "" && digest != v.project.Digest() {
+		return v.awaitInfrastructure()
 	}
 	return v.deleteServer(ctx, server)
 }
@@ -60,10 +73,9 @@ func (v *visit) deleteServer(ctx context.Context, server *cloud.Server) error {
 	}
 	switch {
 	case server.Protected:
-		return servers.Await(server, hold.New(infrav1.ProtectedReason,
-			"server %q is protected from deletion: lift the protection, or annotate this object with %s=true to keep the server", server.Name, infrav1.AbandonAnnotation))
-	case server.InFlux():
-		return hold.New(infrav1.WaitingForHetznerReason, "Hetzner is working on server %q", server.Name).Retry(v.project.Timing().Slow)
+		return servers.Await(server, hold.New(infrav1.ProtectedReason, "server %q is protected from deletion: lift the protection", server.Name))
+	case server.Locked || server.Status == hcloud.ServerStatusDeleting:
+		return &hold.Hold{Reason: infrav1.WaitingForHetznerReason, Message: "Hetzner is working on the server", After: v.project.Timing().Slow, Brief: true}
 	case server.HasVolumes && server.Running():
 		if err := v.awaitShutdown(ctx, server); err != nil {
 			return err
@@ -92,5 +104,5 @@ func (v *visit) awaitShutdown(ctx context.Context, server *cloud.Server) error {
 	if left <= 0 {
 		return nil
 	}
-	return hold.New(infrav1.ShuttingDownReason, "the server is shutting down, since it has a volume").Retry(left)
+	return &hold.Hold{Reason: infrav1.ShuttingDownReason, Message: "the server is shutting down, since it has a volume", After: left, Brief: true}
 }

@@ -41,6 +41,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 	return r.Gate.Run(ctx, cluster, template, []string{infrav1.CapacityKnownCondition}, func() error {
 		err := pass.Report(template, infrav1.CapacityKnownCondition, r.describe(ctx, cluster, template))
+		if hold.Is(err, infrav1.ServerTypeNotFoundReason) {
+			return nil // The template cannot be corrected, and each look would list the types again.
+		}
 		if err != nil {
 			// Asking again costs no request, and spares watching all that the credentials depend on.
 			return errors.Join(err, pass.Again(5*r.Projects.Pool.Timing().Fast))

@@ -53,6 +53,13 @@ func (g Gate) Selects(ctx context.Context, obj client.Object) (bool, error) {
 	return namespace.Annotations[infrav1.SkipNamespaceAnnotation] != "true", nil
 }
 
+// Through returns the gate for an object that is in whichever shard its owner is in, and whether that
+// is this one. A MachineHealthCheck puts no watch-filter label on the remediations that it creates.
+func (g Gate) Through(ctx context.Context, owner client.Object) (Gate, bool, error) {
+	selected, err := g.Selects(ctx, owner)
+	return Gate{Client: g.Client}, selected, err
+}
+
 // Active reports whether the object is selected and not paused. cluster may be nil.
 func (g Gate) Active(ctx context.Context, cluster *clusterv1.Cluster, obj client.Object) (bool, error) {
 	if annotations.HasPaused(obj) || (cluster != nil && annotations.IsPaused(cluster, obj)) {

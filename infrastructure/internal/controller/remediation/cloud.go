@@ -38,6 +38,10 @@ func (r *CloudReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl
 	if machine == nil {
 		return ctrl.Result{}, err
 	}
+	gate, selected, err := r.Gate.Through(ctx, machine)
+	if !selected {
+		return ctrl.Result{}, err
+	}
 	cluster, err := pass.Cluster(ctx, r.Gate.Client, machine)
 	if err != nil {
 		return ctrl.Result{}, err
@@ -54,7 +58,7 @@ func (r *CloudReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl
 			course.InfraMachine = patient.machine
 		}
 	}
-	return r.Gate.Run(ctx, cluster, request, []string{infrav1.RemediatedCondition}, func() error {
+	return gate.Run(ctx, cluster, request, []string{infrav1.RemediatedCondition}, func() error {
 		err := pass.Report(request, infrav1.RemediatedCondition, course.Run(cloud.Urgent(ctx)))
 		if err != nil && request.Status.Phase != infrav1.RemediationDeleting {
 			// Looking again costs no request, and spares watching the server and the credentials.

@@ -4,6 +4,7 @@ package remediation
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -52,7 +53,19 @@ type Course struct {
 type reboots struct {
 	Count int32     `json:"count"`
 	Last  time.Time `json:"last,omitzero"`
+	// Setback is why the last reboot could not be asked for, or nil.
+	Setback *setback `json:"setback,omitempty"`
 }
+
+// setback paces attempts that fail. Each writes the annotation twice, and so would start the next at once.
+type setback struct {
+	Reason  string    `json:"reason"`
+	Message string    `json:"message"`
+	Until   time.Time `json:"until"`
+}
+
+// shortestSetback is for a failure that names no time of its own.
+const shortestSetback = time.Second
 
 var (
 	rebootEvent   = pass.Event{Reason: "Rebooting", Action: "Remediate"}
@@ -82,7 +95,7 @@ func (c Course) Run(ctx context.Context) error {
 		return c.handOver(ctx, why)
 	}
 	if left := time.Until(done.Last.Add(c.Strategy.Timeout.Duration)); done.Count > 0 && left > 0 {
-		return c.await(ctx, done, left)
+		return c.await(done, left)
 	}
 	if done.Count >= c.Strategy.RetryLimit {
 		return c.handOver(ctx, fmt.Sprintf("it is still unhealthy after %d reboots", done.Count))
@@ -118,6 +131,9 @@ func (c Course) hopeless(ctx context.Context, done reboots) (string, error) {
 
 // reboot counts a reboot before it asks for it, so that no crash can make it one too many.
 func (c Course) reboot(ctx context.Context, before reboots) error {
+	if s := before.Setback; s != nil && time.Until(s.Until) > 0 {
+		return &hold.Hold{Reason: s.Reason, Message: s.Message, After: max(time.Until(s.Until), time.Millisecond)}
+	}
 	if err := c.Patient.Rebootable(ctx); err != nil {
 		return err
 	}
@@ -127,14 +143,23 @@ func (c Course) reboot(ctx context.Context, before reboots) error {
 		return err
 	}
 	if sent, err := c.Patient.Reboot(ctx); !sent {
-		if saveErr := c.save(ctx, saved, before); saveErr != nil {
-			return saveErr
+		why, known := errors.AsType[*hold.Hold](err)
+		if !known {
+			why = hold.New(clusterv1.InternalErrorReason, "see the manager's log")
 		}
-		return err
+		before.Setback = &setback{Reason: why.Reason, Message: why.Message, Until: time.Now().Add(max(why.After, shortestSetback))}
+		return errors.Join(err, c.save(ctx, saved, before))
 	}
 	c.show(done)
 	rebootEvent.Emit(c.Recorder, c.Request, "Reboot %d of %d", done.Count, c.Strategy.RetryLimit)
-	return c.await(ctx, done, c.Strategy.Timeout.Duration)
+	return errors.Join(c.await(done, c.Strategy.Timeout.Duration), c.startCooldown(ctx, done.Last))
+}
+
+// startCooldown patches without a lock: the time is right whatever else has changed, and there is no second chance.
+func (c Course) startCooldown(ctx context.Context, at time.Time) error {
+	before := pass.Copy(c.InfraMachine)
+	annotations.AddAnnotations(c.InfraMachine, map[string]string{infrav1.LastRemediatedAnnotation: at.UTC().Format(time.RFC3339)})
+	return client.IgnoreNotFound(c.Client.Patch(ctx, c.InfraMachine, client.MergeFrom(before)))
 }
 
 func (c Course) save(ctx context.Context, request pass.Object, done reboots) error {
@@ -142,19 +167,14 @@ func (c Course) save(ctx context.Context, request pass.Object, done reboots) err
 	if err != nil {
 		return err
 	}
-	return annotate(ctx, c.Client, request, infrav1.RebootsAnnotation, string(encoded))
+	return pass.Amend(ctx, c.Client, request, func(request pass.Object) {
+		annotations.AddAnnotations(request, map[string]string{infrav1.RebootsAnnotation: string(encoded)})
+	})
 }
 
-func (c Course) await(ctx context.Context, done reboots, left time.Duration) error {
-	if err := annotate(ctx, c.Client, c.InfraMachine, infrav1.LastRemediatedAnnotation, done.Last.UTC().Format(time.RFC3339)); err != nil {
-		return err
-	}
+func (c Course) await(done reboots, left time.Duration) error {
 	return hold.New(infrav1.RebootedReason, "reboot %d of %d has %s to make the machine healthy", done.Count, c.Strategy.RetryLimit, c.Strategy.Timeout.Duration).
 		Retry(max(left, time.Millisecond))
-}
-
-func annotate(ctx context.Context, c client.Client, obj client.Object, key, value string) error {
-	return pass.Amend(ctx, c, obj, func(obj client.Object) { annotations.AddAnnotations(obj, map[string]string{key: value}) })
 }
 
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machines/status,verbs=patch
