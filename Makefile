@@ -11,6 +11,7 @@ export GOFLAGS := $(sort $(GOFLAGS) -buildvcs=false -trimpath)
 PKGS ?= ./...
 RUN ?= Lifecycle
 
+SWEEP := infrastructure/test/cloud
 TOOLPATH := go run ./hack/cmd/toolpath
 DIST_FLAGS = $(if $(REGISTRY),-registry '$(REGISTRY)') $(if $(ARCH),-arch '$(ARCH)')
 
@@ -39,7 +40,9 @@ bin/lab:
 .PHONY: test lint generate verify
 test: ## Run the unit and integration tests with the race detector. Needs no root.
 	@$(TOOLPATH) kubernetes etcd kustomize clusterctl headscale >/dev/null
-	CGO_ENABLED=1 go test -race -timeout 20m $(PKGS)
+	CGO_ENABLED=1 go test -race -timeout 20m -skip '^TestSweep$$' $(PKGS)
+	@# Run in its own folder, go test shows the sweep's count of cases even though it passes.
+	$(if $(filter %/$(SWEEP),$(shell go list $(PKGS))),cd $(SWEEP) && CGO_ENABLED=1 go test -race -timeout 20m -parallel 4 -run '^TestSweep$$')
 
 lint: ## Run golangci-lint.
 	@lint=$$($(TOOLPATH) golangci-lint); "$$lint" run $(PKGS)
