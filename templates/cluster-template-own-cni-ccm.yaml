@@ -200,9 +200,11 @@ spec:
               command -v "$program" >/dev/null || set -- "$@" "$package"
             done
             [ $# -gt 0 ] || return 0
+            # Ubuntu's needrestart must not restart cloud-init, which runs this script.
+            export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
             # On a first boot apt's own timers may hold its locks.
             for _ in $(seq 10); do
-              apt-get -q update && DEBIAN_FRONTEND=noninteractive apt-get -qy --no-install-recommends install "$@" && return
+              apt-get -q update && apt-get -qy --no-install-recommends install "$@" && return
               sleep 10
             done
             fail "cannot install the packages $*"
@@ -468,9 +470,11 @@ spec:
                 command -v "$program" >/dev/null || set -- "$@" "$package"
               done
               [ $# -gt 0 ] || return 0
+              # Ubuntu's needrestart must not restart cloud-init, which runs this script.
+              export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
               # On a first boot apt's own timers may hold its locks.
               for _ in $(seq 10); do
-                apt-get -q update && DEBIAN_FRONTEND=noninteractive apt-get -qy --no-install-recommends install "$@" && return
+                apt-get -q update && apt-get -qy --no-install-recommends install "$@" && return
                 sleep 10
               done
               fail "cannot install the packages $*"

@@ -116,7 +116,12 @@ func (n *node) want(kubeadm, kubelet string) {
 // stub puts a program on the PATH that records its call and then runs body.
 func (n *node) stub(name, body string) {
 	script := fmt.Sprintf("#!/bin/sh\necho %s \"$@\" >>\"$ROOT/calls\"\n%s\n", name, body)
+	n.uninstall(name) // it may be a link to the real program, which a write would follow
 	require.NoError(n.t, os.WriteFile(filepath.Join(n.bin, name), []byte(script), 0o755))
+}
+
+func (n *node) uninstall(name string) {
+	require.NoError(n.t, os.RemoveAll(filepath.Join(n.bin, name)))
 }
 
 func (n *node) write(file, content string) {

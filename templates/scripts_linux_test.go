@@ -2,8 +2,6 @@ package templates_test
 
 import (
 	"encoding/json"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"text/template"
@@ -22,8 +20,8 @@ func TestInstallOnAStockImage(t *testing.T) {
 		t.Run(machine, func(t *testing.T) {
 			n := newNode(t)
 			n.stub("uname", "echo "+machine)
-			require.NoError(t, os.Remove(filepath.Join(n.bin, "containerd")))
-			require.NoError(t, os.Remove(filepath.Join(n.bin, "nft")))
+			n.uninstall("containerd")
+			n.uninstall("nft")
 			n.release("v1.34.3", arch)
 
 			n.mustRun("install.sh")
@@ -122,7 +120,7 @@ func TestInstallSaysWhatItCannotGet(t *testing.T) {
 	})
 	t.Run("package", func(t *testing.T) {
 		n := newNode(t)
-		require.NoError(t, os.Remove(filepath.Join(n.bin, "runc")))
+		n.uninstall("runc")
 		n.stub("apt-get", "exit 100")
 		n.mustFail("install.sh", "cannot install the packages runc")
 	})
@@ -145,7 +143,6 @@ func TestNodeAddressWaitsForThePrivateInterface(t *testing.T) {
 
 func TestNodeAddressGivesUp(t *testing.T) {
 	n := newNode(t)
-	require.NoError(t, os.Remove(filepath.Join(n.bin, "seq")))
 	n.stub("seq", "echo 1 2")
 	n.mustFail("node-address.sh", "no interface got an address in 10.0.0.0/16")
 }
