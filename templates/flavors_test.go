@@ -196,7 +196,7 @@ func TestTheMeshFlavorNeedsItsOwnPodsAndLetsTheOthersIn(t *testing.T) {
 	spec := ofKind[infrav1.HetznerCluster](t, objects, "HetznerCluster")[0].Spec
 	assert.EqualValues(t, "10.0.0.0/8", spec.HCloudNetwork.CIDRBlock, "traffic inside the network is not masqueraded")
 	wireGuard := spec.HCloudFirewalls[0].Rules[1]
-	assert.EqualValues(t, "udp", wireGuard.Protocol)
+	assert.Equal(t, "udp", wireGuard.Protocol)
 	assert.Equal(t, "41641", wireGuard.Port)
 }
 
