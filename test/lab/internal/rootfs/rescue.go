@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/werft-capi/werft/test/hetznersim/installimage"
@@ -57,14 +56,16 @@ func writeHostKey(path string) (string, error) {
 
 // Pack writes layers, given topmost first, as one .tar.zst that installimage can install.
 func Pack(ctx context.Context, path string, layers []string) error {
-	// zstd is Debian's, so that the host need not have it.
-	const script = `set -o pipefail; out=$1 debian=$2; shift 2
-tar --create --numeric-owner --exclude './dev/*' "$@" | chroot "$debian" /usr/bin/zstd -1 -T0 >"$out"`
-	args := []string{"-c", script, "pack", path, Debian()}
-	for _, layer := range slices.Backward(layers) {
-		args = append(args, "--directory", layer, ".")
-	}
-	if out, err := exec.CommandContext(ctx, "bash", args...).CombinedOutput(); err != nil {
+	// The layers are merged first: given a path twice, tar may keep the lower layer's link. zstd is
+	// Debian's, so that the host need not have it.
+	const script = `set -eo pipefail
+mkdir "$1.merged"
+mount -t overlay -o "ro,lowerdir=$2" overlay "$1.merged"
+tar --create --numeric-owner --exclude './dev/*' --directory "$1.merged" . | chroot "$1.merged" /usr/bin/zstd -1 -T0 >"$1"
+umount "$1.merged"
+rmdir "$1.merged"`
+	pack := exec.CommandContext(ctx, "unshare", "--mount", "bash", "-c", script, "pack", path, strings.Join(layers, ":"))
+	if out, err := pack.CombinedOutput(); err != nil {
 		return fmt.Errorf("packing %s: %w: %s", path, err, out)
 	}
 	return nil
