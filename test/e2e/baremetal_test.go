@@ -30,13 +30,9 @@ import (
 func TestBareMetalWorkers(t *testing.T) {
 	before := project(t)
 	c, hosts := generateBareMetal(t, "hybrid", 2, 2)
-	edit(t, c, func(check *clusterv1.MachineHealthCheck) {
-		if check.Spec.Remediation.TemplateRef.Kind == "HetznerBareMetalRemediationTemplate" {
-			check.Spec.Checks.UnhealthyNodeConditions[0].TimeoutSeconds = new(int32(10))
-		}
-	})
 	edit(t, c, func(template *infrav1.HetznerBareMetalRemediationTemplate) {
-		template.Spec.Template.Spec.Strategy.Timeout.Duration = 90 * time.Second
+		strategy := template.Spec.Template.Spec.Strategy
+		strategy.Timeout.Duration, strategy.RetryLimit = 90*time.Second, 5
 	})
 
 	var first fleet
@@ -53,6 +49,7 @@ func TestBareMetalWorkers(t *testing.T) {
 		frozen := first.workers[0]
 		host := hostOf(t, hosts, frozen)
 		resets := len(inRobot(t, host).Resets)
+		c.setHostHealthTimeout(t, 10)
 		require.NoError(t, env.Freeze(t.Context(), host.Name))
 		await(t, "hardware reset", patience, func(context.Context) error {
 			if sent := inRobot(t, host).Resets[resets:]; !slices.Equal(sent, []string{"sw", "hw"}) {
@@ -61,6 +58,7 @@ func TestBareMetalWorkers(t *testing.T) {
 			return nil
 		})
 		assert.ElementsMatch(t, names(first.workers), names(c.awaitBareMetal(t, 1, 2).workers))
+		c.setHostHealthTimeout(t, 600)
 	})
 
 	var released lab.Host
@@ -114,6 +112,9 @@ func TestBareMetalControlPlane(t *testing.T) {
 var localCNI = bootstrapv1.File{Path: "/etc/cni/net.d/10-local.conflist", Content: `{"cniVersion": "1.0.0", "name": "local", "plugins": [{"type": "ptp",
   "ipam": {"type": "host-local", "dataDir": "/run/cni/networks", "subnet": "10.0.128.0/24", "routes": [{"dst": "0.0.0.0/0"}]}}]}`}
 
+// noModules stands in for modprobe, since a host in the lab shares this machine's kernel.
+var noModules = bootstrapv1.File{Path: "/usr/local/sbin/modprobe", Permissions: "0755", Content: "#!/bin/sh\n"}
+
 // generateBareMetal renders a flavor, and orders servers for it.
 func generateBareMetal(t *testing.T, flavor string, servers, workers int) (*cluster, []lab.Host) {
 	t.Helper()
@@ -132,12 +133,22 @@ func generateBareMetal(t *testing.T, flavor string, servers, workers int) (*clus
 		}))
 	}
 	edit(t, c, func(kcp *controlplanev1.KubeadmControlPlane) {
-		kcp.Spec.KubeadmConfigSpec.Files = append(kcp.Spec.KubeadmConfigSpec.Files, localCNI)
+		kcp.Spec.KubeadmConfigSpec.Files = append(kcp.Spec.KubeadmConfigSpec.Files, localCNI, noModules)
 	})
 	edit(t, c, func(template *bootstrapv1.KubeadmConfigTemplate) {
-		template.Spec.Template.Spec.Files = append(template.Spec.Template.Spec.Files, localCNI)
+		template.Spec.Template.Spec.Files = append(template.Spec.Template.Spec.Files, localCNI, noModules)
 	})
 	return c, hosts
+}
+
+func (c *cluster) setHostHealthTimeout(t *testing.T, seconds int32) {
+	t.Helper()
+	edit(t, c, func(check *clusterv1.MachineHealthCheck) {
+		if check.Spec.Remediation.TemplateRef.Kind == "HetznerBareMetalRemediationTemplate" {
+			check.Spec.Checks.UnhealthyNodeConditions[0].TimeoutSeconds = &seconds
+		}
+	})
+	c.apply(t)
 }
 
 func (c *cluster) scaleBareMetal(t *testing.T, workers int32) {

@@ -14,15 +14,17 @@ type Identity struct {
 	Hostname string
 	BootID   string
 	Rescue   bool
+	// Used says that a job has been started in this boot.
+	Used bool
 	// Claim is the ID of the claim for which installimage installed the system.
 	Claim     string
 	Addresses []string
 }
 
-// IsFreshRescue reports whether this is a rescue system in which installimage has not run, and which has the
+// IsFreshRescue reports whether this is a rescue system in which no job has run, and which has the
 // address itself. That rules out a host to which the address is merely forwarded.
 func (i Identity) IsFreshRescue(address string) bool {
-	return i.Rescue && i.Hostname == "rescue" && slices.Contains(i.Addresses, address)
+	return i.Rescue && !i.Used && i.Hostname == "rescue" && slices.Contains(i.Addresses, address)
 }
 
 // IsSystem reports whether this is an installed system of that name, with or without a domain.
@@ -47,6 +49,7 @@ func (s *Session) Identify(ctx context.Context) (Identity, error) {
 		Hostname:  reply.first("hostname"),
 		BootID:    reply.first("boot"),
 		Rescue:    reply.has("rescue"),
+		Used:      reply.has("used"),
 		Claim:     reply.first("claim"),
 		Addresses: reply["address"],
 	}, nil

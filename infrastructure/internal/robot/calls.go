@@ -3,9 +3,11 @@ package robot
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -85,6 +87,9 @@ func (c *Client) Reset(ctx context.Context, number int, hard bool) (bool, error)
 	_, err = call(ctx, c, resetWriteEndpoint, func(api hrobot.RobotClient) (*models.ResetPost, error) {
 		return api.ResetSet(number, &models.ResetSetInput{Type: kind})
 	})
+	if _, unanswered := errors.AsType[*url.Error](err); unanswered && ctx.Err() == nil {
+		return true, nil // It may well have acted, and each repeat would reset the server again.
+	}
 	if hasCode(err, "RESET_FAILED") {
 		return false, nil // Trying again would only use up the resets that other servers need.
 	}

@@ -40,6 +40,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if owner == nil {
 		return ctrl.Result{}, err
 	}
+	gate, selected, err := r.Through(ctx, owner)
+	if !selected {
+		return ctrl.Result{}, err
+	}
 	cluster, err := pass.Cluster(ctx, r.Client, owner)
 	if err != nil {
 		return ctrl.Result{}, err
@@ -55,7 +59,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if p.machine != nil {
 		course.InfraMachine = p.machine
 	}
-	return r.Run(ctx, cluster, request, []string{infrav1.RemediatedCondition}, func() error {
+	return gate.Run(ctx, cluster, request, []string{infrav1.RemediatedCondition}, func() error {
 		return pass.Report(request, infrav1.RemediatedCondition, course.Run(ctx))
 	})
 }

@@ -34,18 +34,24 @@ func (v *visit) boot(ctx context.Context) (outcome, error) {
 			// The system is up, or may be. A reset would only interrupt it.
 			return troubled(goal, err)
 		}
-		seen = err.Error()
+		if seen = err.Error(); errors.Is(err, rescue.ErrHostKey) {
+			seen += ", as the rescue system does until it is down"
+		}
 	}
 	unsent := claim.Reboot.Method == infrav1.RebootBySSH && claim.Reboot.SentAt == nil
-	if (unsent || v.sshOff()) && !v.rescueAnswers(ctx) {
-		switch {
+	if unsent || v.sshOff() {
+		switch gone, err := v.rescueGone(ctx); {
+		case err != nil:
+			return troubled(goal, err)
+		case !gone:
 		case unsent && !v.elapsed(v.record.Since, silenceMeansRebooted):
 			return working("%s: %v", goal, rescue.ErrUnreachable)
 		case v.sshOff():
 			claim.Rescue = nil
 			return enter(infrav1.HostProvisioned)
+		default:
+			claim.Reboot.SentAt = v.now()
 		}
-		claim.Reboot.SentAt = v.now()
 	}
 	return v.climb(ctx, ladder{goal: goal, dial: v.dialRescue}, seen)
 }
@@ -64,12 +70,20 @@ func (v *visit) planBoot(ctx context.Context, goal string) (outcome, error) {
 	return outcome{started: true, progress: goal}, nil
 }
 
-func (v *visit) rescueAnswers(ctx context.Context) bool {
+// rescueGone reports whether the boot on record has stopped answering. One that refuses the key is still there.
+func (v *visit) rescueGone(ctx context.Context) (bool, error) {
 	session, err := v.dialRescue(ctx)
-	if err == nil {
+	switch {
+	case err == nil:
 		session.Close()
+		return false, nil
+	case errors.Is(err, rescue.ErrLogin):
+		return false, nil
+	case errors.Is(err, errRescueLost) || errors.Is(err, rescue.ErrUnreachable):
+		return true, nil
+	default:
+		return false, err
 	}
-	return err == nil
 }
 
 func (v *visit) awaitCloudInit(ctx context.Context) (outcome, error) {

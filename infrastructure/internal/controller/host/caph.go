@@ -11,7 +11,7 @@ import (
 // A release removes spec.status, so it is read once.
 func (v *visit) leftByCAPH() bool {
 	_, err := v.host.Record()
-	return err == nil && v.record.Claim == nil && v.host.Spec.ConsumerRef != nil && v.host.CAPHState().ProvisioningState != ""
+	return err == nil && v.record.Claim == nil && v.host.Consumer() != "" && v.host.CAPHState().ProvisioningState != ""
 }
 
 // adoptFromCAPH turns spec.status into a record, by which the host is never installed before a release.

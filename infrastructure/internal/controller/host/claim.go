@@ -23,7 +23,7 @@ import (
 // awaitClaim starts work once a machine and the host name each other.
 func (v *visit) awaitClaim(ctx context.Context) (outcome, error) {
 	switch {
-	case v.host.Spec.ConsumerRef == nil:
+	case v.host.Consumer() == "":
 		if withheld := pool.Withheld(v.host); withheld != nil {
 			return outcome{}, withheld
 		}
@@ -91,6 +91,8 @@ func (v *visit) interrupt(ctx context.Context) (outcome, error) {
 		return outcome{}, hold.New(clusterv1.PausedReason, "HetznerBareMetalMachine %s is paused", consumer).Retry(v.slowPoll())
 	case claim == nil:
 		return outcome{}, nil
+	case !v.machine.DeletionTimestamp.IsZero() && v.machine.Annotations[infrav1.AbandonAnnotation] == "true":
+		return outcome{}, hold.New(infrav1.MachineNotFoundReason, "HetznerBareMetalMachine %s is being abandoned", consumer).Retry(v.Poll)
 	case !v.machine.DeletionTimestamp.IsZero():
 		return enter(infrav1.HostReleasing)
 	case claim.System == nil && v.machine.Spec.ProviderID != "":
@@ -121,6 +123,7 @@ func (v *visit) awaitMachine(name string) (outcome, error) {
 
 // evict asks for the Machine to be replaced, which drains its Node first, and returns the hold meanwhile.
 func (v *visit) evict(ctx context.Context, reason, cause string) error {
+	v.haltInstall(ctx)
 	if v.owner == nil {
 		return hold.New(reason, "%s. Delete HetznerBareMetalMachine %s to release the host", cause, v.machine.Name).Retry(v.slowPoll())
 	}

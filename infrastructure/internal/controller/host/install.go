@@ -30,6 +30,9 @@ func (v *visit) install(ctx context.Context) (outcome, error) {
 		case rescue.NotStarted:
 			return v.startInstall(ctx, session)
 		case rescue.Running:
+			if !job.Writing && v.permitWithdrawn(ctx, session) {
+				return v.restartInstall(ctx, session)
+			}
 			message, err := v.redact(ctx, job.Message)
 			return outcome{progress: cmp.Or(rescue.Cause(message), job.Stage, "installing")}, err
 		case rescue.Succeeded:
@@ -43,6 +46,39 @@ func (v *visit) install(ctx context.Context) (outcome, error) {
 			return jobFailure(infrav1.InstallFailedReason, log), nil
 		}
 	})
+}
+
+// permitWithdrawn reports whether the hints or the wipe annotation have changed since the job started. A
+// download takes minutes, in which a person may well notice a mistake in them.
+func (v *visit) permitWithdrawn(ctx context.Context, session login) bool {
+	claim := v.record.Claim
+	_, targets, err := v.selectDisks(ctx, session)
+	return v.host.Annotations[infrav1.WipeDiskAnnotation] != claim.WipeRequest || hold.Is(err, infrav1.RootDeviceHintsReason) ||
+		(err == nil && !slices.Equal(disks.IDs(targets), claim.Disks))
+}
+
+// restartInstall goes back to a new boot, since a job runs only once in each.
+func (v *visit) restartInstall(ctx context.Context, session login) (outcome, error) {
+	if err := session.Cancel(ctx, rescue.InstallJob); err != nil {
+		return troubled("calling off the install", err)
+	}
+	v.record.Claim.Rescue = nil
+	return enter(infrav1.HostRescuing)
+}
+
+// haltInstall keeps an install that is no longer wanted from beginning to write, if the host can be reached.
+func (v *visit) haltInstall(ctx context.Context) {
+	if v.record.State != infrav1.HostInstalling {
+		return
+	}
+	session, err := v.dialRescue(ctx)
+	if err != nil {
+		return
+	}
+	defer session.Close()
+	if job, err := session.Status(ctx, rescue.InstallJob); err == nil && job.State == rescue.Running && !job.Writing {
+		_ = session.Cancel(ctx, rescue.InstallJob) // The release tries again.
+	}
 }
 
 // startInstall is the only way to an install, by installimage or by a command. It looks at the disks

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
@@ -32,9 +32,16 @@ func (v *visit) keepKey(ctx context.Context, key credentials.KeyPair) error {
 		Type:       corev1.SecretTypeSSHAuth,
 		Data:       map[string][]byte{corev1.SSHAuthPrivateKey: []byte(key.PEM + "\n")},
 	}
-	err := v.Client.Create(ctx, secret)
-	if apierrors.IsAlreadyExists(err) {
+	existing, err := pass.Find(ctx, v.Live, secret.Namespace, secret.Name, &corev1.Secret{})
+	switch {
+	case err != nil:
+	case existing == nil:
+		err = v.Client.Create(ctx, secret)
+	case slices.ContainsFunc(existing.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.Kind == owner.Kind && ref.Name == owner.Name }):
+		secret.ResourceVersion = existing.ResourceVersion
 		err = v.Client.Update(ctx, secret)
+	default:
+		return hold.New(infrav1.OwnershipConflictReason, "Secret %s is not the machine's, which needs that name: rename it", secret.Name).Retry(v.slowPoll())
 	}
 	if err != nil {
 		return fmt.Errorf("saving Secret %s: %w", secret.Name, err)

@@ -27,7 +27,7 @@ func (v *visit) clean(ctx context.Context) (outcome, error) {
 		return v.released(ctx, false, infrav1.CleanupIncompleteReason, "the credentials for the host are not known")
 	}
 	if claim.System == nil && claim.Rescue == nil {
-		return v.released(ctx, true, infrav1.NothingInstalledReason, "")
+		return v.releaseUnwritten(ctx)
 	}
 	var trouble error
 	if claim.System != nil && !v.sshOff() {
@@ -80,8 +80,11 @@ func (v *visit) abortInstall(ctx context.Context, session login) (outcome, error
 	switch {
 	case err != nil:
 		return outcome{}, err
-	case install.State != rescue.Succeeded && (!install.Killed || !install.Writing):
-		return v.released(ctx, true, infrav1.NothingInstalledReason, "")
+	case !install.Writing:
+		return v.releaseUnwritten(ctx)
+	case install.State == rescue.Failed && !install.Killed:
+		// It may also have failed before its first write, so the disks may still be the user's.
+		return v.released(ctx, false, infrav1.CleanupIncompleteReason, "an install failed, and what it had written is not known")
 	case v.host.InMaintenance():
 		return v.released(ctx, false, infrav1.MaintenanceReason, "an unfinished install was left as it is, because of maintenance mode")
 	}
@@ -97,7 +100,19 @@ func (v *visit) abortInstall(ctx context.Context, session login) (outcome, error
 	}
 }
 
+// releaseUnwritten is for a host on which no install has written in the boot on record.
+func (v *visit) releaseUnwritten(ctx context.Context) (outcome, error) {
+	if v.record.Claim.Attempts > 0 {
+		return v.released(ctx, false, infrav1.CleanupIncompleteReason, "the rescue system went away during an install")
+	}
+	return v.released(ctx, true, infrav1.NothingInstalledReason, "")
+}
+
+// releaseUncleaned waits longer for a system in its first boot, which would otherwise go on to join the cluster.
 func (v *visit) releaseUncleaned(ctx context.Context) (outcome, error) {
+	if claim := v.record.Claim; claim.System != nil && claim.Rescue != nil && !v.sshOff() && !v.elapsed(v.record.Since, v.RebootTimeout) {
+		return working("%s: waiting for the host's first boot", cleaning)
+	}
 	return v.released(ctx, false, infrav1.HostUnreachableReason, "the host could not be logged in to, or did not finish in time")
 }
 

@@ -135,6 +135,7 @@ func (v *visit) dispatch(ctx context.Context, current state) (outcome, error) {
 	if current.overdue != nil {
 		return current.overdue(v, ctx)
 	}
+	v.haltInstall(ctx)
 	return failure(infrav1.DeadlineExceededReason, "state %s did not end within %s: %s", v.record.State, current.deadline, result.progress), nil
 }
 

@@ -46,7 +46,8 @@ erase() {
     case $(column TYPE "$volume") in
     raid* | linear | md) mdadm --stop "$device" || true ;;
     lvm | crypt) dmsetup remove "$device" || true ;;
-    part) wipefs -a -f "$device" || true ;;
+    # A partition of a RAID lies on other disks too.
+    part) if [[ $device == "/dev/$1"* ]]; then wipefs -a -f "$device" || true; fi ;;
     esac
   done < <(volumes "$1" | tac)
   wipefs -a -f "/dev/$1"
