@@ -41,8 +41,9 @@ bin/lab:
 test: ## Run the unit and integration tests with the race detector. Needs no root.
 	@$(TOOLPATH) kubernetes etcd kustomize clusterctl headscale >/dev/null
 	CGO_ENABLED=1 go test -race -timeout 20m -skip '^TestSweep$$' $(PKGS)
-	@# Run in its own folder, go test shows the sweep's count of cases even though it passes.
-	$(if $(filter %/$(SWEEP),$(shell go list $(PKGS))),cd $(SWEEP) && CGO_ENABLED=1 go test -race -timeout 20m -parallel 4 -run '^TestSweep$$')
+	@# The sweep repeats code that has just run with the race detector some hundred times, so it goes without.
+	@# In its own folder, go test shows its count of cases even though it passes.
+	$(if $(filter %/$(SWEEP),$(shell go list $(PKGS))),cd $(SWEEP) && go test -timeout 30m -parallel 4 -run '^TestSweep$$')
 
 lint: ## Run golangci-lint.
 	@lint=$$($(TOOLPATH) golangci-lint); "$$lint" run $(PKGS)

@@ -94,7 +94,7 @@ func (t *Table[T]) accept(ctx context.Context, item T, r request, deletes bool, 
 	} else {
 		p.follow(actions, func(last *hcloud.Action) {
 			if last != nil && last.Status == hcloud.ActionStatusError {
-				p.refuse(r, actionFailure(r, last, p.timing))
+				_ = p.refuse(r, actionFailure(r, last, p.timing)) // The next attempt is told.
 			}
 			t.end(id, r, deletes && last != nil && last.Status == hcloud.ActionStatusSuccess)
 		})

@@ -9,7 +9,7 @@ import (
 )
 
 // Hold is a known reason why work cannot go on now.
-type Hold struct {
+type Hold struct { //nolint:errname // It travels as an error, but a wait is no failure.
 	// Reason is the condition's reason.
 	Reason string
 	// Message names the cause and the fix. It must not change from pass to pass.

@@ -164,7 +164,7 @@ func (v voyage) run(t *testing.T, s *saboteur) map[string]int {
 		w.delete(obj)
 		w.survive(func(c *assert.CollectT) {
 			fresh := w.latest(c, obj)
-			assert.True(c, fresh == nil, "%T is stuck: %s", obj, conditionsOf(fresh))
+			assert.Nil(c, fresh, "%T is stuck: %s", obj, conditionsOf(fresh))
 		})
 	}
 	w.process.Load().stop()

@@ -203,7 +203,7 @@ func (w *world) gone(objects ...client.Object) {
 	for _, obj := range objects {
 		w.eventually(func(c *assert.CollectT) {
 			fresh := w.latest(c, obj)
-			assert.True(c, fresh == nil, "%T %s is still there: %s", obj, obj.GetName(), conditionsOf(fresh))
+			assert.Nil(c, fresh, "%T %s is still there: %s", obj, obj.GetName(), conditionsOf(fresh))
 		})
 	}
 }
