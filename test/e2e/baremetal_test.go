@@ -112,9 +112,6 @@ func TestBareMetalControlPlane(t *testing.T) {
 var localCNI = bootstrapv1.File{Path: "/etc/cni/net.d/10-local.conflist", Content: `{"cniVersion": "1.0.0", "name": "local", "plugins": [{"type": "ptp",
   "ipam": {"type": "host-local", "dataDir": "/run/cni/networks", "subnet": "10.0.128.0/24", "routes": [{"dst": "0.0.0.0/0"}]}}]}`}
 
-// noModules stands in for modprobe, since a host in the lab shares this machine's kernel.
-var noModules = bootstrapv1.File{Path: "/usr/local/sbin/modprobe", Permissions: "0755", Content: "#!/bin/sh\n"}
-
 // generateBareMetal renders a flavor, and orders servers for it.
 func generateBareMetal(t *testing.T, flavor string, servers, workers int) (*cluster, []lab.Host) {
 	t.Helper()
@@ -133,10 +130,10 @@ func generateBareMetal(t *testing.T, flavor string, servers, workers int) (*clus
 		}))
 	}
 	edit(t, c, func(kcp *controlplanev1.KubeadmControlPlane) {
-		kcp.Spec.KubeadmConfigSpec.Files = append(kcp.Spec.KubeadmConfigSpec.Files, localCNI, noModules)
+		kcp.Spec.KubeadmConfigSpec.Files = append(kcp.Spec.KubeadmConfigSpec.Files, localCNI)
 	})
 	edit(t, c, func(template *bootstrapv1.KubeadmConfigTemplate) {
-		template.Spec.Template.Spec.Files = append(template.Spec.Template.Spec.Files, localCNI, noModules)
+		template.Spec.Template.Spec.Files = append(template.Spec.Template.Spec.Files, localCNI)
 	})
 	return c, hosts
 }

@@ -135,6 +135,16 @@ func TestResetNeverSummonsATechnician(t *testing.T) {
 	assert.Equal(t, []string{"hw", "power"}, servers[1].Resets, "a server that is off is switched on")
 }
 
+func TestUnansweredResetCountsAsSent(t *testing.T) {
+	r := newRig(t, hetznersim.RobotServer{Number: 1})
+	_, err := r.sim.Inject(hetznersim.Fault{Filter: hetznersim.Filter{Route: "POST /robot/reset/{id}"}, Effect: hetznersim.Effect{LoseReply: true}})
+	require.NoError(t, err)
+	sent, err := r.Client(valid).Reset(t.Context(), 1, true)
+	require.NoError(t, err)
+	assert.True(t, sent)
+	assert.Len(t, r.sim.State().RobotServers[0].Resets, 1)
+}
+
 func TestArmRescueReplacesAnEarlierActivation(t *testing.T) {
 	r := newRig(t, hetznersim.RobotServer{Number: 1})
 	old, rotated := newKey(t), newKey(t)

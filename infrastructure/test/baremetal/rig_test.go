@@ -170,7 +170,10 @@ func (r *rig) drive(step func() []error, what string, done func() bool) {
 			errs = step()
 		}
 		if r.versions() == before {
-			time.Sleep(tick) // As in a manager, a write brings the next pass at once.
+			time.Sleep(tick)
+		} else {
+			// As in a manager, a write brings the next pass at once. Only a standstill times out.
+			deadline = time.Now().Add(patience)
 		}
 	}
 }

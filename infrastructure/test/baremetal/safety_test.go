@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -139,6 +140,12 @@ func TestNothingIsWritten(t *testing.T) {
 			s.await(infrav1.RootDeviceHintsReason)
 			return s
 		},
+		"when the hints change during the download": func(t *testing.T, r *rig) *server {
+			return r.duringDownload(t, infrav1.RootDeviceHintsReason, func(h *hostObject) { h.Spec.RootDeviceHints = nil })
+		},
+		"when maintenance begins during the download": func(t *testing.T, r *rig) *server {
+			return r.duringDownload(t, infrav1.MaintenanceReason, func(h *hostObject) { h.Spec.MaintenanceMode = new(true) })
+		},
 		"on a server that two hosts name": func(t *testing.T, r *rig) *server {
 			s := r.addServer(sshhost.Hardware{})
 			machine := r.addMachine("worker")
@@ -161,6 +168,21 @@ func TestNothingIsWritten(t *testing.T) {
 		assert.Zero(t, s.Installs())
 		s.assertUntouched(0, 1)
 	})
+}
+
+// duringDownload changes a host while its install waits for the image, and shows that the install has ended.
+func (r *rig) duringDownload(t *testing.T, reason string, change func(*hostObject)) *server {
+	s := r.addServer(sshhost.Hardware{})
+	r.fleet.Serve(imageURL, sshhost.Download{Body: sshhost.Image()})
+	release := s.Hold("curl")
+	r.addMachine("worker", byURL(""))
+	r.drive(r.passHostsFirst, "the download", func() bool { return s.condition(clusterv1.ReadyCondition).Message == "fetching the image" })
+	s.edit(change)
+	s.await(reason)
+	assert.True(t, slices.ContainsFunc(s.Commands(), func(command string) bool { return strings.Contains(command, "Ends the job") }))
+	release()
+	r.passes(2)
+	return s
 }
 
 func TestInstalls(t *testing.T) {

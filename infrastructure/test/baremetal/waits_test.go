@@ -53,13 +53,16 @@ func TestWaitsNameTheirCauseAndEndWithIt(t *testing.T) {
 	s.reach(infrav1.HostProvisioned)
 }
 
-func TestHostWhoseMachineIsMissingIsKept(t *testing.T) {
+func TestHostOfAnAbandonedMachineIsKept(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	s, machine := r.provisioned()
-	edit(t, machine, func(m *machineObject) { m.Finalizers = nil })
+	edit(t, machine, func(m *machineObject) { m.Annotations[infrav1.AbandonAnnotation] = "true" })
 	r.delete(machine)
+	require.Empty(t, r.passHosts())
+	r.until("the machine's deletion", func() bool { return fresh(t, machine) == nil })
 	r.addMachine("eager")
+	r.passes(1)
 	assert.Contains(t, s.await(infrav1.MachineNotFoundReason), infrav1.ReleaseAnnotation)
 	r.clock.skip(24 * time.Hour)
 	r.passes(3)
