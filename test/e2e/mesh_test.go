@@ -275,6 +275,29 @@ func checkRestart(t *testing.T, from, to endpoint) {
 	require.NoError(t, err)
 }
 
+// attempt returns a request for awaitBlocked.
+func (e endpoint) attempt(to endpoint) func(context.Context) (string, error) {
+	return func(ctx context.Context) (string, error) {
+		return e.run(ctx, 25, "timeout 5 wget -qO- "+to.url("/cgi-bin/caller")+" 2>/dev/null || echo blocked")
+	}
+}
+
+// awaitBlocked waits until try runs and prints "blocked" three times in a row. One slow request or failed exec proves nothing.
+func awaitBlocked(t *testing.T, try func(context.Context) (string, error)) {
+	t.Helper()
+	streak := 0
+	await(t, "no traffic", soon, func(ctx context.Context) error {
+		out, err := try(ctx)
+		if streak++; err != nil || strings.TrimSpace(out) != "blocked" {
+			streak = 0
+		}
+		if streak < 3 {
+			return errors.Join(fmt.Errorf("blocked %d times in a row", streak), err)
+		}
+		return nil
+	})
+}
+
 // checkRemoval unlabels a cluster whose agents stay as they are, since its API server is out of reach.
 func checkRemoval(t *testing.T, staying, leaving []endpoint) {
 	t.Helper()
@@ -291,12 +314,10 @@ func checkRemoval(t *testing.T, staying, leaving []endpoint) {
 	_, err := env.Kubectl(t.Context(), nil, "label", "--namespace", west.Namespace, "cluster", west.Name, "werft-capi.github.io/mesh-")
 	require.NoError(t, err)
 	awaitRegistered(t, west.Namespace, len(staying))
-	await(t, "no traffic", soon, func(ctx context.Context) error {
-		if fromHost(ctx) == nil || staying[0].reach(ctx, leaving[1]) == nil {
-			return errors.New("it still flows")
-		}
-		return nil
+	awaitBlocked(t, func(ctx context.Context) (string, error) {
+		return env.Exec(ctx, node.Spec.InfrastructureRef.Name, "sh", "-c", "curl --silent --max-time 5 "+staying[0].url("/cgi-bin/caller")+" || echo blocked")
 	})
+	awaitBlocked(t, staying[0].attempt(leaving[1]))
 	assert.Contains(t, onNode(t, node, "ip", "link"), "tailscale0", "the agent still runs")
 
 	onNode(t, leaving[0].machine, append([]string{"iptables", "-D"}, block...)...)
@@ -310,6 +331,6 @@ func checkRemoval(t *testing.T, staying, leaving []endpoint) {
 		}
 		return err
 	})
-	assert.Error(t, leaving[1].reach(t.Context(), staying[0]))
+	awaitBlocked(t, leaving[1].attempt(staying[0]))
 	west.checkPodNetwork(t, leaving[0].machine, node)
 }

@@ -60,16 +60,23 @@ func (c Connector) Connect(ctx context.Context, namespace, name string) (*Connec
 }
 
 // ConnectToClean is Connect for a deletion. It returns nil if there is no server left to clean: the Headscale is
-// gone, or is being deleted without a key, as when its namespace is.
+// gone, or runs here and is being deleted without a key, as when its namespace is.
 func (c Connector) ConnectToClean(ctx context.Context, namespace, name string) (*Connection, error) {
 	conn, err := c.Connect(ctx, namespace, name)
-	if problem.Is(err, meshv1.NoAPIKeyReason) || problem.Is(err, meshv1.HeadscaleNotFoundReason) {
-		h := &meshv1.Headscale{}
-		if getErr := c.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, h); getErr != nil || !h.DeletionTimestamp.IsZero() {
-			return nil, client.IgnoreNotFound(getErr)
-		}
+	if !problem.Is(err, meshv1.NoAPIKeyReason) && !problem.Is(err, meshv1.HeadscaleNotFoundReason) {
+		return conn, err
 	}
-	return conn, err
+	h := &meshv1.Headscale{}
+	switch getErr := c.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, h); {
+	case getErr != nil:
+		return nil, client.IgnoreNotFound(getErr)
+	case h.Spec.External != nil:
+		return nil, problem.New(meshv1.NoAPIKeyReason,
+			"cannot clean up in the external server without Secret %s: restore it, or clean up by hand and remove this object's finalizer", h.APIKeySecretName())
+	case !h.DeletionTimestamp.IsZero():
+		return nil, nil
+	}
+	return nil, err
 }
 
 // HeadscaleNotFound is the problem of an object whose Headscale does not exist.

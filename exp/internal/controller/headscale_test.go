@@ -117,6 +117,9 @@ func TestEverythingReturnsAfterTheDatabaseIsLost(t *testing.T) {
 	w.delete(u)
 	w.awaitGone(h)
 	assert.Empty(t, valid(t, w, headscale.PreAuthKeys{Client: a.Client}))
+	assert.False(t, slices.ContainsFunc(valid(t, w, headscale.APIKeys{Client: a.Client}), func(key headscale.Key) bool {
+		return time.Until(key.Expiration) > 24*time.Hour
+	}), "our API key is expired")
 	assert.Zero(t, read(w, &corev1.PersistentVolumeClaim{ObjectMeta: w.meta("hs-data")}).DeletionTimestamp, "the data is kept")
 }
 

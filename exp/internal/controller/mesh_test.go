@@ -67,7 +67,7 @@ func (w *world) addNode(workload *testenv.Env, name, cidr string) *corev1.Node {
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelOSStable: "linux"}},
 		Spec:       corev1.NodeSpec{PodCIDRs: []string{cidr}},
-		Status:     corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "10.2.0.7"}}},
+		Status:     corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "10.0.0.7"}}},
 	}
 	require.NoError(w, workload.Client.Create(w.Context(), node))
 	return node
@@ -108,7 +108,7 @@ func TestMemberJoinsFollowsItsNodesAndLeaves(t *testing.T) {
 	t.Log("the agent is installed, though the other member does not answer")
 	config := w.awaitAgentConfig(workload, func(c *assert.CollectT, config agentconfig.Config) {
 		assert.Equal(c, prefixes("10.2.0.0/16"), config.PeerRanges)
-		assert.Equal(c, prefixes("10.1.0.0/16", "10.2.0.7/32", "10.96.0.0/12"), config.LocalRanges)
+		assert.Equal(c, prefixes("10.1.0.0/16", "10.96.0.0/12"), config.LocalRanges)
 		assert.Equal(c, []string{agentconfig.Hostname(node)}, config.Unregistered)
 	})
 	assert.Equal(t, "https://headscale.invalid", config.ServerURL)
@@ -131,6 +131,13 @@ func TestMemberJoinsFollowsItsNodesAndLeaves(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, prefixes("10.1.1.0/24"), nodes[0].ApprovedRoutes)
 	w.awaitQuiet()
+
+	t.Log("a newcomer whose pods shadow the member's servers is not routed")
+	shadow := w.createCluster("shadow", "10.0.0.0/16", "mesh")
+	assert.Contains(t, w.awaitUnready(east, meshv1.OverlappingCIDRReason), "10.0.0.0/16 of Cluster shadow")
+	assert.Equal(t, config.PeerRanges, w.awaitAgentConfig(workload, func(*assert.CollectT, agentconfig.Config) {}).PeerRanges)
+	w.delete(shadow)
+	w.awaitGone(w.member("shadow"))
 
 	t.Log("the key rotates without restarting a pod")
 	w.skip(25 * time.Hour)
@@ -195,6 +202,14 @@ func TestNewcomersAreKeptOutAndMeshesApart(t *testing.T) {
 	assert.Contains(t, w.awaitReason(blue, meshv1.MembersAdmittedCondition, meshv1.ReservedRangeReason), "Cluster cgnat")
 	w.awaitRows(red, map[string]string{"one": waiting, "two": waiting})
 	assert.Equal(t, policy, a.policy(t))
+
+	t.Log("between a member and an approver of the same range, the first stays")
+	inside, office := w.newApprover("inside", "10.3.1.0/24", "tag:router"), w.newApprover("office", "192.168.0.0/16", "tag:router")
+	w.create(inside, office)
+	assert.Contains(t, w.awaitUnready(inside, meshv1.PolicyRejectedReason), "Cluster three")
+	calico := w.createCluster("calico", "192.168.0.0/16", "red")
+	w.awaitRows(red, map[string]string{"one": waiting, "two": waiting, "calico": meshv1.OverlappingCIDRReason})
+	w.delete(calico)
 
 	t.Log("a selector that cannot be read dismisses nobody")
 	w.edit(red, func() {

@@ -51,6 +51,31 @@ func Admit(mesh *meshv1.ClusterMesh, cluster *clusterv1.Cluster, members []*mesh
 	return spec, nil
 }
 
+// AdmitBeside keeps out a newcomer whose pods lie in a range that an approver gives to routers. Grants go by
+// address, so the mesh would be opened to the network behind those. current is nil for a newcomer.
+func AdmitBeside(spec meshv1.ClusterMeshMemberSpec, current *meshv1.ClusterMeshMember, approvers []*meshv1.HeadscaleAutoApprover) error {
+	if current != nil && slices.Equal(current.Spec.PodCIDRs, spec.PodCIDRs) {
+		return nil
+	}
+	for _, approver := range approvers {
+		if route := OverlappingRoute(approver, spec.PodCIDRs); route != "" {
+			return problem.New(meshv1.OverlappingCIDRReason,
+				"its pod CIDR overlaps the route %s of HeadscaleAutoApprover %s: narrow that, or create the cluster with another range", route, approver.Name)
+		}
+	}
+	return nil
+}
+
+// OverlappingRoute returns a route of an approver that overlaps these pod CIDRs, or "".
+func OverlappingRoute(approver *meshv1.HeadscaleAutoApprover, pods []meshv1.CIDR) meshv1.CIDR {
+	for _, route := range approver.Spec.Routes {
+		if prefix, err := netip.ParsePrefix(string(route.CIDR)); err == nil && slices.ContainsFunc(agentconfig.Prefixes(pods), prefix.Overlaps) {
+			return route.CIDR
+		}
+	}
+	return ""
+}
+
 func usable(field string, blocks []string) ([]meshv1.CIDR, error) {
 	var cidrs []meshv1.CIDR
 	for _, block := range blocks {

@@ -45,8 +45,9 @@ func Merge(in Input, check Check) (Result, error) {
 
 	fallbacks := []*document{{}}
 	if last, err := parse(in.LastBase); err == nil {
-		// Its tests may be what fails now, since they depend on which nodes and users exist.
-		fallbacks = slices.Insert(fallbacks, 0, last.withoutTests())
+		// Its tests may be what fails now, since they depend on which nodes and users exist. Those that deny
+		// are given up last, because they keep contributions out.
+		fallbacks = slices.Insert(fallbacks, 0, last, last.withDenialsOnly(), last.withoutTests())
 	}
 	for _, fallback := range fallbacks {
 		result, err := fit(in, fallback, check)

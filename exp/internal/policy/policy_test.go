@@ -121,6 +121,23 @@ func TestTheUsersTestsDecideBetweenBaseAndContribution(t *testing.T) {
 	assert.Equal(t, "test failed", broken.BaseObjection)
 }
 
+func TestAFallbackLetsInNothingThatATestDenied(t *testing.T) {
+	last := meshv1.Policy{Inline: `{"tests": [{"src": "a@", "accept": ["gone:80"]}, {"src": "a@", "Accept": ["gone:22"], "deny": ["db:22"]}]}`}
+	for _, acceptFails := range []bool{false, true} {
+		result, err := Merge(Input{
+			Base: meshv1.Policy{Inline: "{"}, LastBase: last, Contributions: []Contribution{route("x", "10.1.0.0/16", "tag:x")},
+		}, func(text string) (string, error) {
+			if (acceptFails && strings.Contains(text, "gone")) || (strings.Contains(text, "db:22") && strings.Contains(text, "tag:x")) {
+				return "test failed", nil
+			}
+			return "", nil
+		})
+		require.NoError(t, err)
+		assert.NotContains(t, result.Text, "tag:x")
+		assert.Contains(t, result.Text, "db:22")
+	}
+}
+
 func TestAFailedCheckIsNoRejection(t *testing.T) {
 	down := errors.New("down")
 	in := Input{Contributions: []Contribution{route("a", "10.1.0.0/16", "tag:a"), route("b", "10.2.0.0/16", "tag:bad")}}

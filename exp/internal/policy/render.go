@@ -110,6 +110,26 @@ func (d *document) withoutTests() *document {
 	return &stripped
 }
 
+// withDenialsOnly returns a copy of d that asserts only what must be denied.
+func (d *document) withDenialsOnly() *document {
+	stripped := d.withoutTests()
+	for name, section := range d.others {
+		var tests []map[string]json.RawMessage
+		if sectionOf(name) != testsSection || json.Unmarshal(section, &tests) != nil {
+			continue
+		}
+		denials := []map[string]json.RawMessage{}
+		for _, test := range tests {
+			maps.DeleteFunc(test, func(key string, _ json.RawMessage) bool { return sectionOf(key) == "accept" })
+			if slices.ContainsFunc(slices.Collect(maps.Keys(test)), func(key string) bool { return sectionOf(key) == "deny" }) {
+				denials = append(denials, test)
+			}
+		}
+		stripped.others[name], _ = json.Marshal(denials) // It was decoded a moment ago.
+	}
+	return stripped
+}
+
 func sorted(contributions []Contribution) []Contribution {
 	return slices.SortedFunc(slices.Values(contributions), func(a, b Contribution) int { return strings.Compare(a.Source, b.Source) })
 }

@@ -53,6 +53,22 @@ func (r *Reconciler) connect(ctx context.Context, h *meshv1.Headscale) (*access.
 	return conn, renewIn, nil
 }
 
+// revokeAPIKeys keeps our keys from living on in data that outlives its Headscale. The server lists keys
+// oldest first, so the one that makes the calls goes last.
+func (r *Reconciler) revokeAPIKeys(ctx context.Context, h *meshv1.Headscale) error {
+	secret, err := r.Connector.APIKeySecret(ctx, h)
+	ring := keyring.Ring{Client: r.Client, Owner: h, Secret: secret, Field: meshv1.APIKeyField, Now: r.Clock.Now()}
+	if err != nil || h.Spec.Server == nil || !ring.Outstanding() {
+		return err
+	}
+	conn, err := r.Connector.With(ctx, h, secret)
+	if err != nil {
+		return err
+	}
+	ring.Issuer = headscale.APIKeys{Client: conn.Client}
+	return ring.Revoke(ctx)
+}
+
 func (r *Reconciler) rotate(ctx context.Context, conn *access.Connection, secret *corev1.Secret) (time.Duration, error) {
 	h := conn.Headscale
 	rotation := h.Spec.Server.APIKey

@@ -1,8 +1,10 @@
 package headscale
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -18,6 +20,8 @@ type contributor struct {
 	policy.Contribution
 	object    frame.Object
 	condition string
+	// objection, if set, is our own reason to leave it out.
+	objection string
 }
 
 func (r *Reconciler) contributors(ctx context.Context, h client.ObjectKey) ([]contributor, error) {
@@ -32,15 +36,25 @@ func (r *Reconciler) contributors(ctx context.Context, h client.ObjectKey) ([]co
 	var all []contributor
 	for _, approver := range approvers {
 		if approver.DeletionTimestamp.IsZero() {
-			all = append(all, contributor{policy.ForApprover(approver), approver, meshv1.ReadyCondition})
+			all = append(all, contributor{policy.ForApprover(approver), approver, meshv1.ReadyCondition, intrusion(approver, members)})
 		}
 	}
 	for _, member := range members {
 		if member.DeletionTimestamp.IsZero() {
-			all = append(all, contributor{policy.ForMember(member, membership.Peers(member, members)), member, meshv1.PolicyAppliedCondition})
+			all = append(all, contributor{policy.ForMember(member, membership.Peers(member, members)), member, meshv1.PolicyAppliedCondition, ""})
 		}
 	}
 	return all, nil
+}
+
+// intrusion objects to an approver that would let other nodes draw a member's traffic.
+func intrusion(approver *meshv1.HeadscaleAutoApprover, members []*meshv1.ClusterMeshMember) string {
+	for _, member := range members {
+		if route := membership.OverlappingRoute(approver, member.Spec.PodCIDRs); route != "" {
+			return fmt.Sprintf("route %s overlaps the pod CIDR of Cluster %s", route, member.Name)
+		}
+	}
+	return ""
 }
 
 // report gives every contributor the common failure, or else the server's objection to its own part.
@@ -51,7 +65,7 @@ func (r *Reconciler) report(ctx context.Context, contributors []contributor, com
 			continue
 		}
 		outcome := common
-		if objection := objections[c.Source]; objection != "" {
+		if objection := cmp.Or(c.objection, objections[c.Source]); objection != "" {
 			outcome = problem.New(meshv1.PolicyRejectedReason,
 				"left out of the policy until you correct it or spec.policy of its Headscale, which declares the tags: %s", objection)
 		}

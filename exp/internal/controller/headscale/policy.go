@@ -49,7 +49,9 @@ func (r *Reconciler) pushPolicy(ctx context.Context, conn *access.Connection, co
 	h := conn.Headscale
 	in := policy.Input{Owner: client.ObjectKeyFromObject(h).String(), Base: h.Spec.Policy}
 	for _, c := range contributors {
-		in.Contributions = append(in.Contributions, c.Contribution)
+		if c.objection == "" {
+			in.Contributions = append(in.Contributions, c.Contribution)
+		}
 	}
 	declaresNothing := len(contributors) == 0 && in.Base.Inline == "" && len(in.Base.TagOwners) == 0
 	uninvited := h.Spec.External != nil && !h.Spec.Policy.Overwrite

@@ -37,7 +37,7 @@ func (r *Reconciler) join(ctx context.Context, m *meshv1.ClusterMeshMember) erro
 	if err := cmp.Or(nodesErr, keyErr); err != nil {
 		return err
 	}
-	config, err := r.agentConfig(ctx, conn, m, nodes)
+	config, shadowing, err := r.agentConfig(ctx, conn, m, nodes)
 	if err != nil {
 		return err
 	}
@@ -47,6 +47,9 @@ func (r *Reconciler) join(ctx context.Context, m *meshv1.ClusterMeshMember) erro
 	}
 
 	switch {
+	case len(shadowing) > 0:
+		return problem.New(meshv1.OverlappingCIDRReason,
+			"its Nodes have addresses in the pod CIDR %s, which it therefore cannot reach: create that cluster with another range", frame.Names(shadowing))
 	case len(nodes) == 0:
 		return problem.New(meshv1.NodesNotConnectedReason, "waiting for the cluster's first Node")
 	case len(roll.Troubles) > 0:
@@ -67,7 +70,8 @@ func awaitPolicy(m *meshv1.ClusterMeshMember) error {
 	return nil
 }
 
-func (r *Reconciler) agentConfig(ctx context.Context, conn *access.Connection, m *meshv1.ClusterMeshMember, nodes []corev1.Node) (agentconfig.Config, error) {
+// agentConfig also returns the peers' ranges that it had to leave out.
+func (r *Reconciler) agentConfig(ctx context.Context, conn *access.Connection, m *meshv1.ClusterMeshMember, nodes []corev1.Node) (agentconfig.Config, []string, error) {
 	config := agentconfig.Config{
 		ServerURL:   strings.TrimSuffix(string(conn.Headscale.Spec.URL), "/"),
 		CA:          string(conn.CA),
@@ -75,21 +79,31 @@ func (r *Reconciler) agentConfig(ctx context.Context, conn *access.Connection, m
 		LocalRanges: agentconfig.Prefixes(slices.Concat(m.Spec.PodCIDRs, m.Spec.ServiceCIDRs)),
 	}
 	members, err := frame.List[*meshv1.ClusterMeshMember](ctx, r.Client, &meshv1.ClusterMeshMemberList{}, m.Namespace)
+	var shadowing []string
 	for _, peer := range membership.Peers(m, members) {
-		config.PeerRanges = append(config.PeerRanges, agentconfig.Prefixes(peer.Spec.PodCIDRs)...)
-	}
-	// Cluster API does not know a cluster's node network, so admission cannot keep a peer's pods out of it.
-	for _, node := range nodes {
-		for _, address := range node.Status.Addresses {
-			addr, err := netip.ParseAddr(address.Address)
-			if err == nil && slices.ContainsFunc(config.PeerRanges, func(p netip.Prefix) bool { return p.Contains(addr) }) {
-				config.LocalRanges = append(config.LocalRanges, netip.PrefixFrom(addr, addr.BitLen()))
+		for _, cidr := range agentconfig.Prefixes(peer.Spec.PodCIDRs) {
+			// Cluster API does not know a cluster's node network, so admission cannot keep a peer's pods out of it.
+			// Routing such a range would cut the nodes off from their load balancer, and so from any correction.
+			if holdsNode(cidr, nodes) {
+				shadowing = append(shadowing, fmt.Sprintf("%s of Cluster %s", cidr, peer.Name))
+			} else {
+				config.PeerRanges = append(config.PeerRanges, cidr)
 			}
 		}
 	}
-	slices.SortFunc(config.LocalRanges, netip.Prefix.Compare)
 	slices.SortFunc(config.PeerRanges, netip.Prefix.Compare)
-	return config, err
+	return config, shadowing, err
+}
+
+func holdsNode(cidr netip.Prefix, nodes []corev1.Node) bool {
+	for _, node := range nodes {
+		for _, address := range node.Status.Addresses {
+			if addr, err := netip.ParseAddr(address.Address); err == nil && cidr.Contains(addr) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (r *Reconciler) install(ctx context.Context, m *meshv1.ClusterMeshMember, config agentconfig.Config) error {

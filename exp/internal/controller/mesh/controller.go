@@ -44,6 +44,7 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(mgr).
 		For(&meshv1.ClusterMesh{}, frame.IgnoreStatus()).
 		Watches(&meshv1.ClusterMeshMember{}, all).
+		Watches(&meshv1.HeadscaleAutoApprover{}, all, frame.IgnoreStatus()).
 		Watches(&clusterv1.Cluster{}, all, frame.IgnoreStatus()).
 		Watches(&meshv1.Headscale{}, frame.EnqueueDependents(r.Cache, meshes), frame.IgnoreStatus()).
 		// With two workers, two meshes could admit overlapping ranges at the same moment.
@@ -114,11 +115,16 @@ func (r *Reconciler) seat(ctx context.Context, m *meshv1.ClusterMesh, clusters [
 		}
 	}
 
+	server := client.ObjectKey{Namespace: m.Namespace, Name: m.HeadscaleName()}
+	approvers, err := frame.Dependents[*meshv1.HeadscaleAutoApprover](ctx, r.Client, &meshv1.HeadscaleAutoApproverList{}, server)
+	if err != nil {
+		return nil, nil, err
+	}
 	refusals := map[string]error{}
 	for _, cluster := range clusters {
 		// A member whose ranges were edited into a clash keeps those it was admitted with.
 		spec, err := membership.Admit(m, cluster, byName(members))
-		if err != nil {
+		if err := cmp.Or(err, membership.AdmitBeside(spec, members[cluster.Name], approvers)); err != nil {
 			refusals[cluster.Name] = err
 			continue
 		}
