@@ -220,7 +220,7 @@ func (c *cluster) checkReleased(t *testing.T, host lab.Host) {
 	})
 	assert.Equal(t, infrav1.CredentialsRemovedReason, conditions.GetReason(&object, infrav1.CleanedCondition), conditions.GetMessage(&object, infrav1.CleanedCondition))
 	left, err := env.Exec(t.Context(), host.Name, "sh", "-c",
-		"find /etc/kubernetes /var/lib/etcd /var/lib/kubelet/pki /var/lib/cloud/seed /var/lib/cloud/instances -type f 2>/dev/null; pgrep -l 'kubelet|etcd|kube-api'; true")
+		"find /etc/kubernetes /var/lib/etcd /var/lib/kubelet/pki /var/lib/cloud/seed /var/lib/cloud/instances -type f 2>/dev/null; ps -eo comm= | grep -E 'kubelet|etcd|kube-api'; true")
 	require.NoError(t, err)
 	assert.Empty(t, left)
 }
