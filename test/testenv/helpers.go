@@ -48,9 +48,15 @@ func (e *Env) WriteKubeconfig(tb testing.TB, cluster *clusterv1.Cluster, workloa
 // within the process, and a webhook server where the API server expects it.
 func (e *Env) ManagerOptions() manager.Options {
 	return manager.Options{
-		Scheme:     e.Scheme,
-		Metrics:    metricsserver.Options{BindAddress: "0"},
-		Controller: config.Controller{SkipNameValidation: new(true), CacheSyncTimeout: patience},
+		Scheme:  e.Scheme,
+		Metrics: metricsserver.Options{BindAddress: "0"},
+		Controller: config.Controller{
+			SkipNameValidation: new(true),
+			CacheSyncTimeout:   patience,
+			// controller-runtime v0.24's priority queue can deadlock when it is shut down while busy.
+			// That costs a real manager its grace period, and would fail a test that restarts one.
+			UsePriorityQueue: new(false),
+		},
 		WebhookServer: webhook.NewServer(webhook.Options{
 			Host:    e.WebhookInstallOptions.LocalServingHost,
 			Port:    e.WebhookInstallOptions.LocalServingPort,

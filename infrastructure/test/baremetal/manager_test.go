@@ -31,8 +31,6 @@ func (r *rig) startManager() {
 	r.t.Helper()
 	options := env.ManagerOptions()
 	provider.Configure(&options)
-	// controller-runtime v0.24's priority queue can deadlock if it is shut down while busy, as it is here.
-	options.Controller.UsePriorityQueue = new(false)
 	options.Cache.DefaultNamespaces = map[string]cache.Config{r.ns: {}}
 	mgr, err := ctrl.NewManager(env.Config, options)
 	require.NoError(r.t, err)
