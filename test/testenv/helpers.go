@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"context"
+	"runtime/pprof"
 	"sync"
 	"testing"
 
@@ -77,7 +78,10 @@ func RunManager(tb testing.TB, mgr manager.Manager) (stop func()) {
 	}()
 	stop = sync.OnceFunc(func() {
 		cancel()
-		assert.NoError(tb, <-result, "running the manager")
+		if err := <-result; !assert.NoError(tb, err, "running the manager") {
+			// A manager that does not stop in time says nothing about who kept it.
+			_ = pprof.Lookup("goroutine").WriteTo(tb.Output(), 1)
+		}
 	})
 	tb.Cleanup(stop)
 
