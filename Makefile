@@ -45,6 +45,9 @@ test: ## Run the unit and integration tests with the race detector. Needs no roo
 	@# In its own folder, go test shows its count of cases even though it passes.
 	$(if $(filter %/$(SWEEP),$(shell go list $(PKGS))),cd $(SWEEP) && go test -timeout 30m -parallel 4 -run '^TestSweep$$')
 
+# golangci-lint finds cached results by content but keeps absolute paths in them. A result from another
+# checkout then escapes its nolint comment, so each place has a cache of its own.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache/$(firstword $(shell pwd | cksum))
 lint: ## Run golangci-lint.
 	@lint=$$($(TOOLPATH) golangci-lint); "$$lint" run $(PKGS)
 
