@@ -16,7 +16,7 @@ import (
 
 var packages = []string{
 	"systemd", "systemd-sysv", "dbus", "cloud-init", "containerd", "runc", "containernetworking-plugins",
-	"iproute2", "iptables", "nftables", "conntrack", "busybox-static", "openssh-server", "ca-certificates",
+	"iproute2", "ipset", "iptables", "nftables", "conntrack", "busybox-static", "openssh-server", "ca-certificates",
 	"curl", "procps", "iputils-ping", "fdisk", "e2fsprogs", "kmod", "zstd", "xz-utils", "wget",
 }
 
