@@ -16,6 +16,15 @@ type ClusterMeshSpec struct {
 	// +optional
 	// +kubebuilder:default={}
 	Agent Agent `json:"agent,omitzero"`
+
+	// gracePeriod is how long a member's API server may be unreachable before the other members stop using the
+	// addresses of its pods. Only time during which another member answers counts.
+	// +optional
+	// +kubebuilder:default="2m"
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+(s|m|h))+$') && duration(self) >= duration('10s')",message="give at least 10s, as in 90s or 5m"
+	GracePeriod metav1.Duration `json:"gracePeriod,omitzero"`
 }
 
 // Agent shapes the DaemonSet that runs tailscaled on every node. A change restarts its pods, one node at a time.

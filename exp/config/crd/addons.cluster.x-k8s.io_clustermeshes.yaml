@@ -127,6 +127,16 @@ spec:
                     or matchExpressions'
                   rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions)
                     && size(self.matchExpressions) > 0)
+              gracePeriod:
+                default: 2m
+                description: |-
+                  gracePeriod is how long a member's API server may be unreachable before the other members stop using the
+                  addresses of its pods. Only time during which another member answers counts.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: give at least 10s, as in 90s or 5m
+                  rule: self.matches('^([0-9]+(s|m|h))+$') && duration(self) >= duration('10s')
               headscaleRef:
                 description: headscaleRef names the Headscale. It is immutable.
                 properties:

@@ -25,12 +25,19 @@ import (
 // passTimeout frees a worker from a cluster that has stopped answering.
 const passTimeout = 2 * time.Minute
 
+// Feature keeps something in the members' clusters besides the agents.
+type Feature interface {
+	// Leave removes it from the cluster of a member that is being deleted.
+	Leave(ctx context.Context, m *meshv1.ClusterMeshMember, remote client.Client) error
+}
+
 // Reconciler reconciles ClusterMeshMembers.
 type Reconciler struct {
 	frame.Env
 	Clusters clustercache.ClusterCache
 	// AgentImage runs on every node, unless a mesh names another.
 	AgentImage string
+	Features   []Feature
 
 	controller controller.Controller
 }

@@ -2,8 +2,10 @@ package member
 
 import (
 	"context"
+	"errors"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -28,12 +30,16 @@ func (r *Reconciler) leave(ctx context.Context, m *meshv1.ClusterMeshMember, clu
 	if cluster == nil || !cluster.DeletionTimestamp.IsZero() {
 		return nil
 	}
-	if err := r.uninstall(ctx, m); err != nil && ptr.Deref(cluster.Status.Initialization.ControlPlaneInitialized, false) {
-		ctrl.LoggerFrom(ctx).V(2).Info("Cannot remove the agents", "cause", err.Error())
-		return problem.New(meshv1.ClusterUnreachableReason,
-			"its access is revoked; its agents are removed once the API server of Cluster %s answers. To give up on that, remove the finalizer of ClusterMeshMember %[1]s", m.Name)
+	err = r.uninstall(ctx, m)
+	if err == nil || !ptr.Deref(cluster.Status.Initialization.ControlPlaneInitialized, false) {
+		return nil
 	}
-	return nil
+	if _, answered := errors.AsType[*apierrors.StatusError](err); answered || problem.Is(err, meshv1.LeavingReason) {
+		return err
+	}
+	ctrl.LoggerFrom(ctx).V(2).Info("Cannot clean the cluster", "cause", err.Error())
+	return problem.New(meshv1.ClusterUnreachableReason,
+		"its access is revoked; its agents are removed once the API server of Cluster %s answers. To give up on that, remove the finalizer of ClusterMeshMember %[1]s", m.Name)
 }
 
 // revoke expires the key before it removes the nodes, or their agents would register again.
@@ -70,5 +76,10 @@ func (r *Reconciler) uninstall(ctx context.Context, m *meshv1.ClusterMeshMember)
 			return err
 		}
 	}
-	return nil
+	// One feature that has to wait holds up no other.
+	var errs []error
+	for _, feature := range r.Features {
+		errs = append(errs, feature.Leave(ctx, m, remote))
+	}
+	return errors.Join(errs...)
 }

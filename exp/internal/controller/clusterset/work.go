@@ -1,0 +1,63 @@
+package clusterset
+
+import (
+	"context"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/workqueue"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// workers is the number of requests that a feature has in flight to one member.
+const workers = 4
+
+// task is a key to reconcile, or the order to queue them all.
+type task[K comparable] struct {
+	key K
+	all bool
+}
+
+func newQueue[K comparable](name string) workqueue.TypedRateLimitingInterface[task[K]] {
+	return workqueue.NewTypedRateLimitingQueueWithConfig(
+		workqueue.NewTypedItemExponentialFailureRateLimiter[task[K]](20*time.Millisecond, 30*time.Second),
+		workqueue.TypedRateLimitingQueueConfig[task[K]]{Name: name},
+	)
+}
+
+func (t *Tracker[K]) work(ctx context.Context, s *seat[K], queue workqueue.TypedRateLimitingInterface[task[K]], remote client.Client) {
+	for {
+		next, closed := queue.Get()
+		if closed {
+			return
+		}
+		if err := t.do(ctx, s, next, remote); err == nil || ctx.Err() != nil {
+			queue.Forget(next)
+		} else {
+			// These two only say that the cache is behind.
+			if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
+				ctrl.LoggerFrom(ctx).Error(err, "Cannot bring the member up to date", "key", next.key)
+			}
+			queue.AddRateLimited(next)
+		}
+		queue.Done(next)
+	}
+}
+
+// do drops the task of a paused member. Unpausing changes the View, which queues everything.
+func (t *Tracker[K]) do(ctx context.Context, s *seat[K], next task[K], remote client.Client) error {
+	target, view, ok := t.look(s)
+	if !ok || target.Paused || ctx.Err() != nil {
+		return nil
+	}
+	pass := Pass{View: view, Target: target, Client: remote}
+	if !next.all {
+		return t.feature.Reconcile(ctx, pass, next.key)
+	}
+	keys, err := t.feature.Keys(ctx, pass)
+	for _, key := range keys {
+		t.Enqueue(s.key, key)
+	}
+	return err
+}
