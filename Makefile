@@ -9,7 +9,6 @@ export CGO_ENABLED := 0
 export GOFLAGS := $(sort $(GOFLAGS) -buildvcs=false -trimpath)
 
 PKGS ?= ./...
-RUN ?= Lifecycle
 
 SWEEP := infrastructure/test/cloud
 TOOLPATH := go run ./hack/cmd/toolpath
@@ -28,7 +27,7 @@ up: bin/lab ## Start the lab and create the cluster demo, or with MESH=1 two con
 down: bin/lab ## Remove all that the lab started. Keeps the caches.
 	@bin/lab down
 
-e2e: export E2E_PATTERN := $(value RUN)
+e2e: export E2E_PATTERN := $(or $(value RUN),Lifecycle)
 e2e: ## Run the core scenarios in the lab, or those that match RUN=pattern.
 	@hack/e2e.sh "$$E2E_PATTERN"
 
@@ -56,8 +55,20 @@ generate: ## Regenerate deep copies, CRDs, RBAC, templates and the API reference
 	go run ./hack/cmd/apidoc -o docs/api.md infrastructure/config/crd exp/config/crd
 
 verify: lint ## Lint, vet, and check that generated files and every go.mod are current.
-	go vet -tags e2e $(PKGS)
+	go vet -tags e2e,bench $(PKGS)
 	hack/verify-current.sh
+
+##@ Benchmarks (Linux; no root)
+
+.PHONY: bench bench-doc
+bench: export BENCH_PATTERN := $(value RUN)
+bench: ## Run the benchmarks, or those that match RUN=pattern. Fails if a request target is missed.
+	@$(TOOLPATH) kubernetes etcd capi-core capi-bootstrap >/dev/null
+	@go build -o bin/bench/bench ./test/bench/cmd/bench
+	@bin/bench/bench -run "$$BENCH_PATTERN"
+
+bench-doc: ## Write the benchmarks' latest figures and plot into docs/performance.md.
+	@go run ./test/bench/cmd/bench -publish
 
 ##@ Release
 

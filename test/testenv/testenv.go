@@ -44,6 +44,8 @@ type Options struct {
 	SkipClusterAPICRDs bool
 	// KubernetesVersion defaults to toolchain.KubernetesVersion.
 	KubernetesVersion string
+	// APIServerFlags are set on kube-apiserver. The names have no dashes in front.
+	APIServerFlags map[string]string
 }
 
 // Env is a running API server. Its Config and KubeConfig are an administrator's.
@@ -88,7 +90,7 @@ func Start(ctx context.Context, opts Options) (*Env, error) {
 		return nil, err
 	}
 	env := &Env{Environment: environment, lifeline: line}
-	if err := env.start(ctx, cmp.Or(opts.KubernetesVersion, toolchain.KubernetesVersion)); err != nil {
+	if err := env.start(ctx, opts); err != nil {
 		return nil, errors.Join(err, env.Stop())
 	}
 	return env, nil
@@ -139,8 +141,8 @@ func configure(ctx context.Context, opts Options) (*envtest.Environment, error) 
 	}, nil
 }
 
-func (e *Env) start(ctx context.Context, kubernetesVersion string) error {
-	kubernetes, err := toolchain.Kubernetes(ctx, kubernetesVersion)
+func (e *Env) start(ctx context.Context, opts Options) error {
+	kubernetes, err := toolchain.Kubernetes(ctx, cmp.Or(opts.KubernetesVersion, toolchain.KubernetesVersion))
 	if err != nil {
 		return err
 	}
@@ -160,6 +162,9 @@ func (e *Env) start(ctx context.Context, kubernetesVersion string) error {
 	}
 	// Left alone, the API server looks for a default route to advertise, and fails without one.
 	apiServer.Configure().Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none")
+	for name, value := range opts.APIServerFlags {
+		apiServer.Configure().Set(name, value)
+	}
 	e.ControlPlane = envtest.ControlPlane{Etcd: etcd, APIServer: apiServer, KubectlPath: filepath.Join(kubernetes, "kubectl")}
 
 	if _, err := e.Start(); err != nil {

@@ -1,0 +1,87 @@
+package frame
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// APIRequests counts the manager's requests to all Kubernetes API servers. A watch counts once.
+func (m *Manager) APIRequests(tb testing.TB) int {
+	tb.Helper()
+	return int(m.Metric(tb, "rest_client_requests_total"))
+}
+
+// Metric sums the series of a counter or gauge. One that the manager has not yet touched is 0.
+func (m *Manager) Metric(tb testing.TB, name string) float64 {
+	tb.Helper()
+	page, err := fetch(tb.Context(), m.diagnostics, "/metrics")
+	require.NoError(tb, err)
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(bytes.NewReader(page))
+	require.NoError(tb, err)
+	var sum float64
+	for _, series := range families[name].GetMetric() {
+		sum += series.GetCounter().GetValue() + series.GetGauge().GetValue()
+	}
+	return sum
+}
+
+// Profile records the manager's CPU profile if WERFT_BENCH_PROFILE is set. The returned function
+// ends it and adds the heap profile and the metrics. The files lie beside the log.
+func (m *Manager) Profile(tb testing.TB, phase string) (stop func()) {
+	tb.Helper()
+	if os.Getenv("WERFT_BENCH_PROFILE") == "" {
+		return func() {}
+	}
+	base := filepath.Join(logFolder(tb), m.Name+"."+phase)
+	save := func(suffix, address, path string) error {
+		content, err := fetch(tb.Context(), address, path)
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(base+suffix, content, 0o644)
+	}
+	// A profile's length is fixed when it starts, so the phase is recorded in parts, which pprof merges.
+	running, cancel := context.WithCancel(tb.Context())
+	result := make(chan error, 1)
+	go func() {
+		var err error
+		for part := 0; err == nil && running.Err() == nil; part++ {
+			err = save(fmt.Sprintf(".cpu%d.pprof", part), m.profiler, "/debug/pprof/profile?seconds=15")
+		}
+		result <- err
+	}()
+	return func() {
+		cancel()
+		assert.NoError(tb, <-result)
+		assert.NoError(tb, save(".heap.pprof", m.profiler, "/debug/pprof/heap?gc=1"))
+		assert.NoError(tb, save(".metrics", m.diagnostics, "/metrics"))
+	}
+}
+
+func fetch(ctx context.Context, address, path string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("%s: %s", request.URL, response.Status)
+	}
+	return io.ReadAll(response.Body)
+}
