@@ -20,8 +20,11 @@ func Cluster(ctx context.Context, c client.Reader, obj client.Object) (*clusterv
 	return Find(ctx, c, obj.GetNamespace(), name, &clusterv1.Cluster{})
 }
 
-// ClusterName returns the name of the Cluster that an object belongs to, or nothing.
+// ClusterName returns the name of the Cluster that an object is or belongs to, or nothing.
 func ClusterName(obj metav1.Object) string {
+	if _, isCluster := obj.(*clusterv1.Cluster); isCluster {
+		return obj.GetName()
+	}
 	if name := obj.GetLabels()[clusterv1.ClusterNameLabel]; name != "" {
 		return name
 	}

@@ -38,11 +38,7 @@ func (g Gate) Controller(mgr ctrl.Manager, obj client.Object, list client.Object
 // belongs to.
 func (g Gate) OfSameCluster(list client.ObjectList) handler.EventHandler {
 	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, obj client.Object) []ctrl.Request {
-		name := ClusterName(obj)
-		if _, isCluster := obj.(*clusterv1.Cluster); isCluster {
-			name = obj.GetName()
-		}
-		return g.Requests(ctx, list, client.InNamespace(obj.GetNamespace()), client.MatchingFields{ClusterIndex: name})
+		return g.Requests(ctx, list, client.InNamespace(obj.GetNamespace()), client.MatchingFields{ClusterIndex: ClusterName(obj)})
 	})
 }
 

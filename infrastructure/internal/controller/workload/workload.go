@@ -73,9 +73,6 @@ func request(cluster client.ObjectKey, node string) []ctrl.Request {
 }
 
 func clusterOf(obj client.Object) client.ObjectKey {
-	if _, isCluster := obj.(*clusterv1.Cluster); isCluster {
-		return client.ObjectKeyFromObject(obj)
-	}
 	return client.ObjectKey{Namespace: obj.GetNamespace(), Name: pass.ClusterName(obj)}
 }
 
