@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/werft-capi/werft/bootstrap/internal/userdata"
+	"github.com/werft-capi/werft/internal/usertext"
 )
 
 // gather resolves what the config refers to, in a copy of its spec.
@@ -64,7 +65,7 @@ func (r *Reconciler) resolveSecrets(ctx context.Context, namespace string, spec 
 				return failed(reasonInvalidConfig, "%s: key %s of Secret %s is not text: store a password hash in UTF-8", field, from.Key, from.Name)
 			}
 			// A hash saved from a file brings along what the editor added.
-			user.Passwd = strings.TrimSpace(strings.TrimPrefix(hash, "\uFEFF"))
+			user.Passwd = usertext.Value(hash)
 		}
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 
 	"github.com/werft-capi/werft/bootstrap/internal/jinja"
+	"github.com/werft-capi/werft/internal/usertext"
 )
 
 const (
@@ -71,7 +72,7 @@ func cloudFile(file bootstrapv1.File) node {
 	case file.Encoding == bootstrapv1.Gzip:
 		file.Encoding, file.Content = bootstrapv1.GzipBase64, base64.StdEncoding.EncodeToString([]byte(file.Content))
 	case file.Encoding != "":
-		file.Content = strings.TrimPrefix(file.Content, byteOrderMark)
+		file.Content = usertext.TrimBOM(file.Content)
 	case !utf8.ValidString(file.Content):
 		file.Encoding, file.Content = bootstrapv1.Base64, base64.StdEncoding.EncodeToString([]byte(file.Content))
 	}

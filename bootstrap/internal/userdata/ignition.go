@@ -16,6 +16,8 @@ import (
 	"github.com/vincent-petithory/dataurl"
 	"k8s.io/utils/ptr"
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
+
+	"github.com/werft-capi/werft/internal/usertext"
 )
 
 const (
@@ -154,7 +156,7 @@ func ignitionFile(file bootstrapv1.File) (ign.File, error) {
 	switch file.Encoding {
 	case bootstrapv1.Base64:
 		var err error
-		compact := strings.Join(strings.Fields(strings.TrimPrefix(file.Content, byteOrderMark)), "")
+		compact := strings.Join(strings.Fields(usertext.TrimBOM(file.Content)), "")
 		if content, err = base64.StdEncoding.DecodeString(compact); err != nil {
 			return converted, fmt.Errorf("the content does not match its encoding: %w", err)
 		}

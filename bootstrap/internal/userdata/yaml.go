@@ -15,8 +15,6 @@ import (
 // inside a placeholder, and leaves the "{#" of a shell script for jinja to
 // choke on. Hence this small encoder.
 
-const byteOrderMark = "\uFEFF"
-
 // node is a value in the document.
 type node interface {
 	// encode continues the line after a key's colon or an item's dash, and

@@ -23,6 +23,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/headscale"
 	"github.com/werft-capi/werft/exp/internal/problem"
 	"github.com/werft-capi/werft/exp/internal/server"
+	"github.com/werft-capi/werft/internal/usertext"
 )
 
 // DialFunc opens a connection, like net.Dialer.DialContext.
@@ -158,7 +159,7 @@ func (c Connector) TLSSecret(ctx context.Context, h *meshv1.Headscale) (*corev1.
 }
 
 func apiKey(h *meshv1.Headscale, secret *corev1.Secret) (string, error) {
-	key := string(clean(secret.Data[meshv1.APIKeyField]))
+	key := string(usertext.Value(secret.Data[meshv1.APIKeyField]))
 	switch {
 	case key == "" && h.Spec.External != nil:
 		return "", problem.New(meshv1.NoAPIKeyReason,
@@ -173,7 +174,7 @@ func apiKey(h *meshv1.Headscale, secret *corev1.Secret) (string, error) {
 
 // trust adds a Secret's private authority to roots, and returns it: ca.crt, or else a self-signed tls.crt.
 func trust(roots *x509.CertPool, secret *corev1.Secret) ([]byte, error) {
-	source := clean(secret.Data[meshv1.CAField])
+	source := usertext.Value(secret.Data[meshv1.CAField])
 	given := len(source) > 0
 	if !given {
 		source = secret.Data[corev1.TLSCertKey]
@@ -190,11 +191,6 @@ func trust(roots *x509.CertPool, secret *corev1.Secret) ([]byte, error) {
 		return nil, problem.New(meshv1.InvalidSecretReason, "%s in Secret %s holds no PEM certificate", meshv1.CAField, secret.Name)
 	}
 	return bundle, nil
-}
-
-// clean strips what an editor or a shell adds to a value.
-func clean(value []byte) []byte {
-	return bytes.TrimSpace(bytes.TrimPrefix(value, []byte("\ufeff")))
 }
 
 // Explain turns an error of the Headscale client into a Problem. It returns any other error as it is.

@@ -12,6 +12,7 @@ import (
 	"github.com/tailscale/hujson"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/internal/usertext"
 )
 
 // The sections that a merge reads or changes. Headscale ignores case, dashes and underscores in their names.
@@ -44,8 +45,7 @@ type document struct {
 
 // parse reads a Headscale's own part of the policy.
 func parse(base meshv1.Policy) (*document, error) {
-	// An editor on Windows may have put a byte order mark first.
-	text := cmp.Or(strings.TrimSpace(strings.TrimPrefix(base.Inline, "\ufeff")), "{}")
+	text := cmp.Or(usertext.Value(base.Inline), "{}")
 	tree, err := hujson.Parse([]byte(text + "\n")) // A last line comment needs its newline.
 	if err != nil {
 		return nil, err

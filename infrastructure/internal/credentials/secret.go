@@ -14,6 +14,7 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/hold"
+	"github.com/werft-capi/werft/internal/usertext"
 )
 
 // Secret is the content of one Secret.
@@ -26,8 +27,7 @@ type Secret struct {
 // Optional returns an entry without the byte order mark, carriage returns and surrounding white space
 // that editors and shells add. A missing entry is empty.
 func (s Secret) Optional(key string) string {
-	value := strings.TrimPrefix(string(s.data[key]), "\uFEFF")
-	return strings.TrimSpace(strings.ReplaceAll(value, "\r\n", "\n"))
+	return usertext.Value(string(s.data[key]))
 }
 
 // Required is Optional for an entry that must be there. field is where the spec names the entry.

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/internal/usertext"
 )
 
 // Permit says which disks a job may write to. The job checks all of it again just before its first write.
@@ -97,7 +98,7 @@ func renderPostInstall(system System) string {
 		fmt.Fprintf(&text, "%s=%s\n", name, base64.StdEncoding.EncodeToString([]byte(value)))
 	}
 	set("claim", system.Claim)
-	set("user_script", strings.ReplaceAll(strings.TrimPrefix(system.PostInstallScript, "\ufeff"), "\r\n", "\n"))
+	set("user_script", usertext.Lines(system.PostInstallScript))
 	set("user_data", string(system.BootstrapData))
 	set("meta_data", "instance-id: "+strconv.Quote(system.Claim)+"\nlocal-hostname: "+strconv.Quote(system.Hostname)+"\n")
 	key := ""

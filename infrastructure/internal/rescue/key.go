@@ -6,13 +6,14 @@ import (
 	"strings"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/werft-capi/werft/internal/usertext"
 )
 
 // ParsePrivateKey reads a key in OpenSSH, PKCS#1, PKCS#8 or SEC 1 form, as an editor may have saved it.
 // Its errors complete the sentence "the entry ...", and hold nothing of the key.
 func ParsePrivateKey(text []byte) (ssh.Signer, error) {
-	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff")))
-	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	text = usertext.Value(text)
 	signer, err := ssh.ParsePrivateKey(text)
 	if err == nil {
 		return signer, nil
