@@ -192,7 +192,7 @@ func TestTheMeshFlavorNeedsItsOwnPodsAndLetsTheOthersIn(t *testing.T) {
 	const file = "cluster-template-mesh.yaml"
 	assert.Contains(t, string(readFile(t, file)), "${POD_CIDR}")
 	objects := generate(t, file, nil)
-	assert.Equal(t, map[string]string{"werft-capi.github.io/mesh": "mesh"}, objects[0].GetLabels())
+	assert.Equal(t, "mesh", objects[0].GetLabels()["werft-capi.github.io/mesh"])
 	spec := ofKind[infrav1.HetznerCluster](t, objects, "HetznerCluster")[0].Spec
 	assert.EqualValues(t, "10.0.0.0/8", spec.HCloudNetwork.CIDRBlock, "traffic inside the network is not masqueraded")
 	wireGuard := spec.HCloudFirewalls[0].Rules[1]

@@ -28,6 +28,7 @@ const (
 	CoreDNS          Tool = "coredns"
 	Headscale        Tool = "headscale"
 	Tailscaled       Tool = "tailscaled"
+	KubeRouter       Tool = "kube-router"
 )
 
 // ClusterAPIModule ships Cluster API's managers, clusterctl, and their manifests.
@@ -50,6 +51,7 @@ var recipes = map[Tool]recipe{
 	CoreDNS:       {folder: "coredns", module: "github.com/coredns/coredns", main: "."},
 	Headscale:     {folder: "headscale", module: "github.com/juanfont/headscale", main: "github.com/juanfont/headscale/cmd/headscale"},
 	Tailscaled:    tailscaled(),
+	KubeRouter:    {folder: "kube-router", module: "github.com/cloudnativelabs/kube-router/v2", main: "."},
 	GolangciLint: {
 		folder: "golangci-lint",
 		module: "github.com/golangci/golangci-lint/v2",

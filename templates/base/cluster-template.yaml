@@ -6,6 +6,7 @@ metadata:
   [[- if .Mesh ]]
   labels:
     werft-capi.github.io/mesh: "[[ var "MESH_NAME" ]]"
+    werft-capi.github.io/policy-enforcer: "${CLUSTER_NAME}"
   [[- end ]]
 spec:
   [[- include "clusterNetwork" . | nindent 2 ]]
@@ -127,6 +128,10 @@ spec:
   [[- include "healthCheck" "${CLUSTER_NAME}-reboot" | nindent 2 ]]
 ---
 [[ include "remediationTemplate" "${CLUSTER_NAME}-reboot" ]]
+[[- if .Mesh ]]
+---
+[[ include "policyEnforcer" . ]]
+[[- end ]]
 [[- if .BareMetal ]]
 ---
 [[ include "bareMetalWorkers" . ]]

@@ -14,6 +14,11 @@ kubeadmConfigSpec:
         # Keeps serving, with /readyz failing, until the load balancer has noticed.
         - name: shutdown-delay-duration
           value: 15s
+    [[- if .Mesh ]]
+    # clusterset.local needs CoreDNS 1.12.2 or later, and kubeadm 1.34 ships 1.12.1.
+    dns:
+      imageTag: "[[ var "COREDNS_IMAGE_TAG" ]]"
+    [[- end ]]
   initConfiguration:
     localAPIEndpoint:
       advertiseAddress: WERFT_NODE_ADDRESS

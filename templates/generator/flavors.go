@@ -20,7 +20,7 @@ type flavor struct {
 	BareMetal bool
 	// BareMetalControlPlane puts the control plane on dedicated servers too.
 	BareMetalControlPlane bool
-	// Mesh joins a ClusterMesh of werft-mesh.
+	// Mesh joins a ClusterMesh of werft-mesh, with a CoreDNS that knows its Services and an enforcer of NetworkPolicy.
 	Mesh bool
 	// Class marks the ClusterClass, which takes its values from each Cluster and none from clusterctl.
 	Class bool
@@ -101,6 +101,7 @@ var defaults = map[string]string{
 	"CNI_PLUGINS_DOWNLOAD_URL":          "https://github.com/containernetworking/plugins/releases/download",
 	"CNI_PLUGINS_VERSION":               "v1.8.0",
 	"CONTROL_PLANE_MACHINE_COUNT":       "1",
+	"COREDNS_IMAGE_TAG":                 "v1.13.1", // kubeadm 1.35's
 	"DNS_SERVERS":                       "185.12.64.1 185.12.64.2",
 	"HCLOUD_CONTROL_PLANE_IMAGE_NAME":   "ubuntu-24.04",
 	"HCLOUD_CONTROL_PLANE_MACHINE_TYPE": "cpx22",
@@ -117,6 +118,7 @@ var defaults = map[string]string{
 	"KUBERNETES_VERSION":                "v1.34.3",
 	"MESH_NAME":                         "mesh",
 	"POD_CIDR":                          "10.0.128.0/17", // a /24 for each of 128 nodes; a network takes 100 servers
+	"POLICY_ENFORCER_IMAGE":             "docker.io/cloudnativelabs/kube-router:v2.1.0",
 	"SERVICE_CIDR":                      "10.96.0.0/12",
 	"SSH_KEY_NAME":                      required,
 	"WORKER_MACHINE_COUNT":              "0", // clusterctl's own default, which wins over any other

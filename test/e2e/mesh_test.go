@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -26,11 +25,7 @@ import (
 	"github.com/werft-capi/werft/test/lab"
 )
 
-const (
-	// meshPort differs from the one of `make up MESH=1`, whose lab this may run in.
-	meshPort       = 31443
-	agentNamespace = "--namespace=werft-mesh"
-)
+const agentNamespace = "--namespace=werft-mesh"
 
 // endpoint is the probe on one Machine.
 type endpoint struct {
@@ -41,27 +36,11 @@ type endpoint struct {
 
 // TestMesh joins two clusters whose private networks are separate, and even have the same range.
 func TestMesh(t *testing.T) {
-	_, err := lab.Start(t.Context(), lab.Options{Progress: os.Stderr, Mesh: true})
-	require.NoError(t, err)
-	require.NoError(t, meshv1.AddToScheme(env.Client.Scheme()))
-	spec := func(name, pods string) clusterSpec {
-		return clusterSpec{name: name, flavor: "mesh", controlPlanes: 1, workers: 1, variables: map[string]string{"POD_CIDR": pods}}
-	}
-	east := generateCluster(t, spec("east", "10.1.0.0/16"))
-	west := east.generateNeighbour(t, spec("west", "10.2.0.0/16"))
-	var inEast, inWest []endpoint
+	east, west := joinPair(t, 1)
+	east.startProbes(t)
+	west.startProbes(t)
+	inEast, inWest := east.endpoints(t), west.endpoints(t)
 
-	stage(t, "two clusters join", func(t *testing.T) {
-		require.NoError(t, env.CreateMesh(t.Context(), east.Namespace, meshPort))
-		east.apply(t)
-		west.apply(t)
-		for _, c := range []*cluster{east, west} {
-			c.awaitMachines(t, 1, 1)
-			c.startProbes(t)
-		}
-		awaitMesh(t, east.Namespace, map[string]int32{"east": 2, "west": 2})
-		inEast, inWest = east.endpoints(t), west.endpoints(t)
-	})
 	stage(t, "every pair of nodes carries traffic", func(t *testing.T) {
 		checkPairs(t, inEast, inWest)
 		checkTransfer(t, inEast[1], inWest[1])
@@ -133,26 +112,6 @@ func (e endpoint) reach(ctx context.Context, to endpoint) error {
 		return fmt.Errorf("%w: %s is seen as %q", errHopeless, e.pod.Status.PodIP, seen)
 	}
 	return err
-}
-
-// awaitMesh waits until the mesh has exactly these members, each with so many nodes connected.
-func awaitMesh(t *testing.T, namespace string, nodes map[string]int32) {
-	t.Helper()
-	await(t, "mesh", patience, func(ctx context.Context) error {
-		var mesh meshv1.ClusterMesh
-		if err := env.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: "mesh"}, &mesh); err != nil {
-			return err
-		}
-		settled := len(mesh.Status.Members) == len(nodes) && conditions.IsTrue(&mesh, meshv1.ReadyCondition)
-		for _, member := range mesh.Status.Members {
-			n := nodes[member.Name]
-			settled = settled && member.NodeCounts == meshv1.NodeCounts{Nodes: n, NodesOnline: n, RoutesApproved: n}
-		}
-		if !settled {
-			return fmt.Errorf("%+v", mesh.Status.Members)
-		}
-		return nil
-	})
 }
 
 func headscaleCommand(namespace string, args ...string) []string {

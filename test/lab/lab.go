@@ -115,6 +115,11 @@ func Start(ctx context.Context, opts Options) (_ *Lab, err error) {
 	if err := l.connect(ctx, status, release); err != nil {
 		return nil, err
 	}
+	if opts.Mesh {
+		if err := offerMeshImages(ctx, root); err != nil {
+			return nil, err
+		}
+	}
 	if err := l.deploy(ctx, release); err != nil {
 		return nil, err
 	}

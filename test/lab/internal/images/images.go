@@ -71,26 +71,30 @@ func (b Builder) recipeFor(ctx context.Context, name, programs string) (recipe, 
 		coreDNS, err := toolchain.Path(ctx, toolchain.CoreDNS)
 		return recipe{Programs: map[string]string{"/coredns": coreDNS}, Entrypoint: []string{"/coredns"}}, err
 	case "kube-proxy":
-		r := recipe{
+		return b.withIPTables(recipe{
 			Programs: map[string]string{
 				"/usr/local/libexec/kube-proxy": filepath.Join(programs, name),
 				"/bin/busybox":                  busybox,
 				"/usr/sbin/nft":                 filepath.Join(b.Debian, "usr/sbin/nft"),
-				"/usr/sbin/xtables-nft-multi":   filepath.Join(b.Debian, "usr/sbin/xtables-nft-multi"),
 			},
 			Scripts: map[string]string{"/usr/local/bin/kube-proxy": kubeProxy},
-			Plugins: path.Join(libraryDir, "xtables"),
-			Links:   map[string]string{},
-		}
-		for _, command := range []string{"iptables", "ip6tables"} {
-			for _, suffix := range []string{"", "-save", "-restore"} {
-				r.Links["/usr/sbin/"+command+suffix] = "xtables-nft-multi"
-			}
-		}
-		return r, nil
+		}), nil
 	default:
 		return recipe{Programs: map[string]string{"/usr/local/bin/" + name: filepath.Join(programs, name)}}, nil
 	}
+}
+
+// withIPTables adds iptables and ip6tables, with the nftables backend.
+func (b Builder) withIPTables(r recipe) recipe {
+	r.Programs["/usr/sbin/xtables-nft-multi"] = filepath.Join(b.Debian, "usr/sbin/xtables-nft-multi")
+	r.Plugins = path.Join(libraryDir, "xtables")
+	r.Links = map[string]string{}
+	for _, command := range []string{"iptables", "ip6tables"} {
+		for _, suffix := range []string{"", "-save", "-restore"} {
+			r.Links["/usr/sbin/"+command+suffix] = "xtables-nft-multi"
+		}
+	}
+	return r
 }
 
 // Busybox builds an image with every busybox applet.
