@@ -108,8 +108,8 @@ func TestBareMetalControlPlane(t *testing.T) {
 	})
 }
 
-// localCNI stands in for the CNI that a user would install. Its pods reach only their own node.
-var localCNI = bootstrapv1.File{Path: "/etc/cni/net.d/10-local.conflist", Content: `{"cniVersion": "1.0.0", "name": "local", "plugins": [{"type": "ptp",
+// localCNI stands in for the CNI that a user would install. Its pods reach no pod of another node.
+var localCNI = bootstrapv1.File{Path: "/etc/cni/net.d/10-local.conflist", Content: `{"cniVersion": "1.0.0", "name": "local", "plugins": [{"type": "ptp", "ipMasq": true,
   "ipam": {"type": "host-local", "dataDir": "/run/cni/networks", "subnet": "10.0.128.0/24", "routes": [{"dst": "0.0.0.0/0"}]}}]}`}
 
 // generateBareMetal renders a flavor, and orders servers for it.
