@@ -18,6 +18,7 @@ var packages = []string{
 	"systemd", "systemd-sysv", "dbus", "cloud-init", "containerd", "runc", "containernetworking-plugins",
 	"iproute2", "ipset", "iptables", "nftables", "conntrack", "busybox-static", "openssh-server", "ca-certificates",
 	"curl", "procps", "iputils-ping", "fdisk", "e2fsprogs", "kmod", "zstd", "xz-utils", "wget",
+	"socat", "netcat-openbsd", "bind9-dnsutils", // For the images of the conformance suite.
 }
 
 var options = []string{
