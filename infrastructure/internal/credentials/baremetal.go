@@ -29,7 +29,7 @@ func (s *Store) Robot(ctx context.Context, namespace string, ref infrav1.Hetzner
 		return robot.Credentials{}, err
 	}
 	password, err := secret.Required(ref.Key.HetznerRobotPassword, field+".key.hetznerRobotPassword")
-	return robot.Credentials{User: user, Password: password}, err
+	return robot.Credentials{User: user, Password: password, Source: namespace + "/" + ref.Name}, err
 }
 
 // KeyPair is an SSH key.

@@ -7,12 +7,14 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/utils/clock"
 )
 
@@ -29,23 +31,38 @@ const (
 	// rejectedPause is how long rejected credentials rest. They are tried again because the password
 	// may have been changed in Robot to match the Secret.
 	rejectedPause = time.Hour
+
+	// forgetAfter is how long an unused account is remembered. By then its budget is whole and its pause over.
+	forgetAfter = 2 * time.Hour
 )
 
 // Credentials are those of a webservice user.
-type Credentials struct{ User, Password string }
+type Credentials struct {
+	User, Password string
+	// Source says where they are kept, and is no secret.
+	Source string
+}
 
-// Accounts hands out one Client for each set of credentials.
+// Accounts hands out one Client for each user name and password.
 type Accounts struct {
 	endpoint string
 	clock    clock.PassiveClock
+	requests *prometheus.CounterVec
 
 	// untriedTurn lets only one set of credentials be tried for the first time at once.
 	untriedTurn turn
 
 	mu       sync.Mutex
-	clients  map[Credentials]*Client
-	budgets  map[string]*budget
+	byUser   map[string]*account
 	failures []time.Time
+}
+
+// account is what is known of one user name.
+type account struct {
+	source  string
+	budget  *budget
+	clients map[string]*Client // by password
+	usedAt  time.Time
 }
 
 // NewAccounts returns the accounts at endpoint, or at DefaultEndpoint if that is empty.
@@ -53,23 +70,47 @@ func NewAccounts(endpoint string, clock clock.PassiveClock) *Accounts {
 	return &Accounts{
 		endpoint:    strings.TrimRight(cmp.Or(strings.TrimSpace(endpoint), DefaultEndpoint), "/"),
 		clock:       clock,
+		requests:    newRequestCounter(),
 		untriedTurn: make(turn, 1),
-		clients:     map[Credentials]*Client{},
-		budgets:     map[string]*budget{},
+		byUser:      map[string]*account{},
 	}
 }
 
-// Client returns the client for the credentials. A changed password keeps the user's budget.
+// Client returns the client for the credentials, for the work at hand. A changed password keeps the
+// user's budget.
 func (a *Accounts) Client(credentials Credentials) *Client {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.budgets[credentials.User] == nil {
-		a.budgets[credentials.User] = newBudget()
+	now := a.clock.Now()
+	a.forgetIdle(now)
+	known := a.byUser[credentials.User]
+	if known == nil {
+		known = &account{source: credentials.Source, budget: newBudget(), clients: map[string]*Client{}}
+		a.byUser[credentials.User] = known
 	}
-	if a.clients[credentials] == nil {
-		a.clients[credentials] = &Client{accounts: a, credentials: credentials, budget: a.budgets[credentials.User], turn: make(turn, 1)}
+	known.usedAt = now
+	if known.clients[credentials.Password] == nil {
+		known.clients[credentials.Password] = &Client{
+			accounts: a, credentials: credentials, budget: known.budget, turn: make(turn, 1), keyTurn: make(turn, 1),
+		}
 	}
-	return a.clients[credentials]
+	return known.clients[credentials.Password]
+}
+
+func (a *Accounts) forgetIdle(now time.Time) {
+	maps.DeleteFunc(a.byUser, func(_ string, known *account) bool { return now.Sub(known.usedAt) > forgetAfter })
+}
+
+// budgetsByName names each budget by its source. Of the users that one source has held, the latest counts.
+func (a *Accounts) budgetsByName(now time.Time) map[string]*budget {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.forgetIdle(now)
+	budgets := map[string]*budget{}
+	for _, known := range slices.SortedFunc(maps.Values(a.byUser), func(x, y *account) int { return x.usedAt.Compare(y.usedAt) }) {
+		budgets[known.source] = known.budget
+	}
+	return budgets
 }
 
 func (a *Accounts) noteFailedLogin(now time.Time) {
@@ -113,6 +154,10 @@ type Client struct {
 	turn          turn
 	accepted      bool
 	rejectedUntil time.Time
+
+	// keyTurn lets one caller look for a key and store it while the others wait. It guards lastKey.
+	keyTurn turn
+	lastKey storedKey
 }
 
 // send runs request, which must make exactly one HTTP call with the client that it is given.
@@ -138,7 +183,7 @@ func (c *Client) send(ctx context.Context, e endpoint, request func(*http.Client
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return c.classify(e, request(&http.Client{Transport: transport{ctx}}))
+	return c.classify(e, request(&http.Client{Transport: transport{ctx, c.accounts.requests}}))
 }
 
 func (c *Client) classify(e endpoint, err error) error {
@@ -159,11 +204,16 @@ func (c *Client) classify(e endpoint, err error) error {
 	}
 }
 
-// transport gives hrobot-go's requests a context, and decodes refusals before hrobot-go drops their details.
-type transport struct{ ctx context.Context }
+// transport gives hrobot-go's requests a context, counts them, and decodes refusals before hrobot-go drops
+// their details.
+type transport struct {
+	ctx      context.Context
+	requests *prometheus.CounterVec
+}
 
 func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := http.DefaultTransport.RoundTrip(request.WithContext(t.ctx))
+	count(t.requests, request, response)
 	if err != nil || response.StatusCode < http.StatusBadRequest {
 		return response, err
 	}

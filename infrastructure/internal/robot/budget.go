@@ -1,6 +1,7 @@
 package robot
 
 import (
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -20,7 +21,12 @@ var (
 	bootEndpoint       = endpoint{"/boot", 500}
 	keyReadEndpoint    = endpoint{"GET /key", 500}
 	keyWriteEndpoint   = endpoint{"POST /key", 200}
+
+	endpoints = []endpoint{serverEndpoint, resetReadEndpoint, resetWriteEndpoint, bootEndpoint, keyReadEndpoint, keyWriteEndpoint}
 )
+
+// reservation is how long a reset stays set aside: enough for fifty hosts to arm their rescue systems in single file.
+const reservation = 5 * time.Minute
 
 // budget counts one user's requests of the last hour. Robot sends no rate limit headers, so what others
 // spend, or an earlier process did, shows only as a refusal.
@@ -28,15 +34,59 @@ type budget struct {
 	mu      sync.Mutex
 	sent    map[endpoint][]time.Time
 	refused map[endpoint]time.Time
+	// reserved says by server number until when a reset is set aside.
+	reserved map[int]time.Time
 }
 
 func newBudget() *budget {
-	return &budget{sent: map[endpoint][]time.Time{}, refused: map[endpoint]time.Time{}}
+	return &budget{sent: map[endpoint][]time.Time{}, refused: map[endpoint]time.Time{}, reserved: map[int]time.Time{}}
 }
 
+// spend books a request, or returns a *BudgetError.
 func (b *budget) spend(e endpoint, now time.Time) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	err := b.admit(e, now)
+	if err == nil {
+		b.sent[e] = append(b.sent[e], now)
+	}
+	return err
+}
+
+// reserveReset sets one of the hour's resets aside for a server, or returns a *BudgetError.
+func (b *budget) reserveReset(server int, now time.Time) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err := b.admit(resetWriteEndpoint, now); err != nil {
+		return err
+	}
+	maps.DeleteFunc(b.reserved, func(_ int, until time.Time) bool { return !now.Before(until) })
+	if _, has := b.reserved[server]; has {
+		return nil
+	}
+	if len(b.sent[resetWriteEndpoint])+len(b.reserved) >= resetWriteEndpoint.perHour {
+		return &BudgetError{Endpoint: resetWriteEndpoint.name, Until: slices.MinFunc(slices.Collect(maps.Values(b.reserved)), time.Time.Compare)}
+	}
+	b.reserved[server] = now.Add(reservation)
+	return nil
+}
+
+func (b *budget) releaseReset(server int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.reserved, server)
+}
+
+func (b *budget) remaining(e endpoint, now time.Time) int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.admit(e, now) != nil {
+		return 0
+	}
+	return e.perHour - len(b.sent[e])
+}
+
+func (b *budget) admit(e endpoint, now time.Time) error {
 	if until := b.refused[e]; now.Before(until) {
 		return &BudgetError{Endpoint: e.name, Until: until}
 	}
@@ -45,7 +95,6 @@ func (b *budget) spend(e endpoint, now time.Time) error {
 	if len(sent) >= e.perHour {
 		return &BudgetError{Endpoint: e.name, Until: sent[0].Add(time.Hour)}
 	}
-	b.sent[e] = append(sent, now)
 	return nil
 }
 

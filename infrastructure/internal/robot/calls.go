@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	hrobot "github.com/syself/hrobot-go"
 	"github.com/syself/hrobot-go/models"
@@ -63,10 +64,21 @@ func (c *Client) Rename(ctx context.Context, number int, name string) error {
 	return nil
 }
 
+// ReserveReset sets a reset aside for the server's next Reset, or returns a *BudgetError. Resets run out
+// first. Without a reservation, each one that comes free would have all waiting hosts arm their rescue
+// systems, and so use up that limit too.
+func (c *Client) ReserveReset(number int) error {
+	return c.budget.reserveReset(number, c.accounts.clock.Now())
+}
+
 // Reset restarts a server, by Ctrl-Alt-Del or, if hard, by its reset button. A server that is switched off
 // is switched on instead. It returns false if the server offers no such reset, or that failed. Type man,
 // which summons a technician, cannot be sent.
 func (c *Client) Reset(ctx context.Context, number int, hard bool) (bool, error) {
+	if err := c.ReserveReset(number); err != nil {
+		return false, fmt.Errorf("resetting server %d: %w", number, err)
+	}
+	defer c.budget.releaseReset(number)
 	offer, err := call(ctx, c, resetReadEndpoint, func(api hrobot.RobotClient) (*models.Reset, error) { return api.ResetGet(number) })
 	if hasCode(err, "RESET_NOT_AVAILABLE") {
 		return false, nil
@@ -150,8 +162,34 @@ func (c *Client) disarm(ctx context.Context, number int) error {
 	return nil
 }
 
-// ensureKey goes by fingerprint, not by name, so that a rotated key may keep its name.
+// storedKey is a key that Robot was seen to have.
+type storedKey struct {
+	fingerprint string
+	seenAt      time.Time
+}
+
+// keyTrusted is long enough for hosts that start together, and soon notices a key that was deleted in Robot.
+const keyTrusted = time.Minute
+
+// ensureKey spares hosts that start together a listing and an upload each.
 func (c *Client) ensureKey(ctx context.Context, name string, key ssh.PublicKey) error {
+	if err := c.keyTurn.take(ctx); err != nil {
+		return err
+	}
+	defer c.keyTurn.release()
+	fingerprint := ssh.FingerprintLegacyMD5(key)
+	if c.lastKey.fingerprint == fingerprint && c.accounts.clock.Since(c.lastKey.seenAt) < keyTrusted {
+		return nil
+	}
+	if err := c.storeKey(ctx, name, key); err != nil {
+		return err
+	}
+	c.lastKey = storedKey{fingerprint, c.accounts.clock.Now()}
+	return nil
+}
+
+// storeKey goes by fingerprint, not by name, so that a rotated key may keep its name.
+func (c *Client) storeKey(ctx context.Context, name string, key ssh.PublicKey) error {
 	stored, err := call(ctx, c, keyReadEndpoint, hrobot.RobotClient.KeyGetList)
 	if err != nil && !IsNotFound(err) {
 		return fmt.Errorf("listing the SSH keys in Robot: %w", err)

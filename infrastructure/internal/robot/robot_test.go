@@ -164,3 +164,49 @@ func TestUnknownServerIsNotFound(t *testing.T) {
 	assert.True(t, robot.IsNotFound(err))
 	assert.ErrorContains(t, err, "SERVER_NOT_FOUND")
 }
+
+func TestLastResetIsReservedForOneServer(t *testing.T) {
+	r := newRig(t, hetznersim.RobotServer{Number: 1}, hetznersim.RobotServer{Number: 2, ResetTypes: []string{"hw"}})
+	client := r.Client(valid)
+	for range 49 {
+		_, err := client.Reset(t.Context(), 1, true)
+		require.NoError(t, err)
+		r.skip(time.Second)
+	}
+	before := r.requests()
+	require.NoError(t, client.ReserveReset(2))
+	require.NoError(t, client.ReserveReset(2))
+	_, err := client.Reset(t.Context(), 1, true)
+	assert.ErrorAs(t, err, new(*robot.BudgetError))
+	assert.Equal(t, before, r.requests(), "waiting costs no requests")
+
+	sent, err := client.Reset(t.Context(), 2, false)
+	require.NoError(t, err)
+	require.False(t, sent)
+	require.NoError(t, client.ReserveReset(1), "a reset that was not sent is free again")
+
+	taken, ok := errors.AsType[*robot.BudgetError](client.ReserveReset(2))
+	require.True(t, ok)
+	r.skip(taken.Until.Sub(r.clock.Now()))
+	sent, err = client.Reset(t.Context(), 2, true)
+	require.NoError(t, err, "a reservation that is not used lapses")
+	assert.True(t, sent)
+}
+
+func TestHostsThatStartTogetherStoreTheirKeyOnce(t *testing.T) {
+	r, key := newRig(t), newKey(t)
+	var hosts sync.WaitGroup
+	for number := 1; number <= 10; number++ {
+		_, err := r.sim.AddRobotServer(hetznersim.RobotServer{Number: int64(number)})
+		require.NoError(t, err)
+		hosts.Go(func() { assert.NoError(t, r.Client(valid).ArmRescue(t.Context(), number, "shared", key)) })
+	}
+	hosts.Wait()
+	listings := func() int { return r.sim.Counts(hetznersim.Filter{Route: "GET /robot/key"}).Total() }
+	assert.Equal(t, 1, listings())
+	assert.Equal(t, 1, r.sim.Counts(hetznersim.Filter{Route: "POST /robot/key"}).Total())
+
+	r.skip(time.Minute)
+	require.NoError(t, r.Client(valid).ArmRescue(t.Context(), 1, "shared", key))
+	assert.Equal(t, 2, listings(), "the key may have been deleted since")
+}
