@@ -8,9 +8,7 @@ import (
 	"strings"
 
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/provider"
 	"github.com/werft-capi/werft/internal/manager"
 )
@@ -31,8 +29,7 @@ func main() {
 		AddFlags:  options.AddFlags,
 		Configure: provider.Configure,
 		Setup: func(ctx context.Context, mgr ctrl.Manager, shared manager.Options) error {
-			costs := provider.CostCollector{Gate: pass.Gate{Client: mgr.GetClient(), WatchFilter: shared.WatchFilter}}
-			return errors.Join(options.Setup(ctx, mgr, shared), provider.SetupWebhooks(mgr), metrics.Registry.Register(costs))
+			return errors.Join(options.Setup(ctx, mgr, shared), provider.SetupWebhooks(mgr))
 		},
 	})
 }

@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/werft-capi/werft/internal/version"
@@ -98,6 +99,10 @@ func run(ctx context.Context, p Provider, o Options) error {
 	if err := mgr.AddHealthzCheck(check, serving); err != nil {
 		return fmt.Errorf("adding the health check: %w", err)
 	}
+	o.Metrics = metrics.Registry
+	if err := o.introduce(mgr, p.Name); err != nil {
+		return fmt.Errorf("registering metrics: %w", err)
+	}
 	if err := p.Setup(ctx, mgr, o); err != nil {
 		return fmt.Errorf("setting up controllers: %w", err)
 	}
@@ -107,7 +112,7 @@ func run(ctx context.Context, p Provider, o Options) error {
 }
 
 func (o Options) managerOptions(p Provider) (ctrl.Options, error) {
-	tlsOptions, metrics, err := flags.GetManagerOptions(o.serving)
+	tlsOptions, diagnostics, err := flags.GetManagerOptions(o.serving)
 	if err != nil {
 		return ctrl.Options{}, fmt.Errorf("reading the TLS and diagnostics flags: %w", err)
 	}
@@ -127,7 +132,7 @@ func (o Options) managerOptions(p Provider) (ctrl.Options, error) {
 		LeaderElectionReleaseOnCancel: true,
 		HealthProbeBindAddress:        o.healthAddr,
 		PprofBindAddress:              o.profilerAddr,
-		Metrics:                       *metrics,
+		Metrics:                       *diagnostics,
 		WebhookServer:                 webhook.NewServer(o.webhook),
 	}
 	if o.Namespace != "" {

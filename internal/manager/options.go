@@ -3,6 +3,7 @@ package manager
 import (
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/pflag"
 	"k8s.io/component-base/logs"
 	logsv1 "k8s.io/component-base/logs/api/v1"
@@ -19,6 +20,8 @@ type Options struct {
 	WatchFilter string
 	// ClusterCache tunes the connections to workload clusters.
 	ClusterCache ClusterCacheOptions
+	// Metrics is where Export registers. Nil means nowhere.
+	Metrics prometheus.Registerer
 
 	election            election
 	syncPeriod          time.Duration

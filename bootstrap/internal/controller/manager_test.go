@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/go-logr/logr/funcr"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
@@ -25,9 +26,11 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/werft-capi/werft/internal/manager"
+	"github.com/werft-capi/werft/test/metricstest"
 	"github.com/werft-capi/werft/test/testenv"
 )
 
@@ -59,10 +62,13 @@ type idleWebhooks struct{ webhook.Server }
 func (idleWebhooks) Start(ctx context.Context) error { <-ctx.Done(); return nil }
 
 // running is the provider as main sets it up, under the shipped ClusterRole.
-type running struct{ requests, log lines }
+type running struct {
+	requests, log lines
+	metrics       *prometheus.Registry
+}
 
 func (f *fixture) run(watchFilter string, settings Settings) *running {
-	r := &running{}
+	r := &running{metrics: prometheus.NewPedanticRegistry()}
 	config := rest.CopyConfig(asManager)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return roundTripper(func(request *http.Request) (*http.Response, error) {
@@ -80,7 +86,7 @@ func (f *fixture) run(watchFilter string, settings Settings) *running {
 	TrimCache(&options.Cache)
 	mgr, err := ctrl.NewManager(config, options)
 	require.NoError(f, err)
-	common := manager.Options{WatchFilter: watchFilter, ClusterCache: manager.ClusterCacheOptions{Concurrency: 1, QPS: 100, Burst: 100}}
+	common := manager.Options{WatchFilter: watchFilter, Metrics: r.metrics, ClusterCache: manager.ClusterCacheOptions{Concurrency: 1, QPS: 100, Burst: 100}}
 	require.NoError(f, Setup(f.Context(), mgr, common, settings))
 	f.Cleanup(func() {
 		assert.Empty(f, r.requests.with("403 Forbidden"), "the ClusterRole lacks a right")
@@ -140,6 +146,13 @@ func TestWatchesCarryAClusterFromNothingToJoined(t *testing.T) {
 	f.addCertificates()
 	f.awaitReady("first")
 	f.awaitReason("worker", reasonWaitingForControlPlane)
+	catalogue := metricstest.Documented(t)
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		scrape := metricstest.Gather(c, prometheus.Gatherers{r.metrics, metrics.Registry})
+		catalogue.AssertServes(c, scrape, metricstest.Objects, metricstest.ControllerRuntime)
+		assert.Equal(c, []float64{1}, scrape.Values("werft_objects", "kind=KubeadmConfig", "ready=True"))
+		assert.Len(c, scrape.Values("werft_condition_unmet_timestamp_seconds", "reason="+reasonWaitingForControlPlane), 2)
+	}, patience, tick)
 
 	f.initialise()
 	f.awaitReady("pool")
@@ -217,9 +230,10 @@ func TestShardsLeaveOtherConfigsAlone(t *testing.T) {
 	elsewhere.addControlPlane("first", shard("a"))
 	f.addControlPlane("unlabelled")
 	f.addControlPlane("other-shard", shard("b"))
-	f.run("a", withoutMigration())
+	r := f.run("a", withoutMigration())
 	f.addControlPlane("mine", shard("a"))
 	f.awaitReady("mine")
+	f.await("the shard to count only its own", func() bool { return metricstest.Gather(f, r.metrics).Sum("werft_objects") == 1 })
 
 	d := f.drive()
 	d.WatchFilter = "a"

@@ -125,7 +125,7 @@ func (r *Reconciler) observe(ctx context.Context, key client.ObjectKey) (*pass, 
 		}
 		return nil, client.IgnoreNotFound(err)
 	}
-	if !config.DeletionTimestamp.IsZero() || r.WatchFilter != "" && !labels.HasWatchLabel(config, r.WatchFilter) {
+	if !config.DeletionTimestamp.IsZero() || !r.selects(config) {
 		return nil, nil
 	}
 	p := &pass{config: config, memo: r.memos.of(config)}
@@ -149,6 +149,11 @@ func (r *Reconciler) observe(ctx context.Context, key client.ObjectKey) (*pass, 
 		return nil, fmt.Errorf("reading Cluster %s: %w", p.owner.clusterName, err)
 	}
 	return p, nil
+}
+
+// selects reports whether a config is in this manager's shard.
+func (r *Reconciler) selects(config client.Object) bool {
+	return r.WatchFilter == "" || labels.HasWatchLabel(config, r.WatchFilter)
 }
 
 // converge returns only the errors that are worth a retry. Everything else

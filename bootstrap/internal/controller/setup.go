@@ -103,6 +103,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, common manager.Options, settin
 			// The default backs off for longer than a token lives.
 			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](20*time.Millisecond, min(time.Minute, settings.TokenTTL/6)),
 		}),
+		common.Export(mgr, reconciler.census()),
 		setupCRDMigration(ctx, mgr, settings.SkipCRDMigrationPhases),
 		setupWebhooks(mgr),
 	)

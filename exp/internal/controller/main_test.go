@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -86,6 +87,7 @@ type world struct {
 	// writes counts the manager's writes to the management cluster, events aside.
 	writes      atomic.Int64
 	stopManager func()
+	metrics     *prometheus.Registry
 }
 
 func newWorld(t *testing.T) *world {
@@ -122,7 +124,8 @@ func (w *world) startManager() {
 	controller.TrimCache(&options.Cache)
 	mgr, err := ctrl.NewManager(config, options)
 	require.NoError(w, err)
-	require.NoError(w, controller.Setup(w.Context(), mgr, manager.Options{}, controller.Settings{
+	w.metrics = prometheus.NewPedanticRegistry()
+	require.NoError(w, controller.Setup(w.Context(), mgr, manager.Options{Metrics: w.metrics}, controller.Settings{
 		AgentImage: agentImage, PollInterval: 3 * time.Second, Clock: w,
 		Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, network, w.wire.address())

@@ -19,6 +19,7 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
 	"github.com/werft-capi/werft/exp/internal/headscale"
+	"github.com/werft-capi/werft/test/metricstest"
 	"github.com/werft-capi/werft/test/testenv"
 )
 
@@ -127,6 +128,13 @@ func TestMemberJoinsFollowsItsNodesAndLeaves(t *testing.T) {
 	assert.Equal(t, meshv1.MemberSummary{
 		Name: "east", Admitted: true, Ready: true, NodeCounts: meshv1.NodeCounts{Nodes: 1, NodesOnline: 1, RoutesApproved: 1},
 	}, mesh.Status.Members[0])
+	w.eventually(func(c *assert.CollectT) {
+		scrape := metricstest.Gather(c, w.metrics)
+		for _, name := range []string{"ready", "nodes", "nodes_online", "routes_approved"} {
+			assert.Equal(c, []float64{1}, scrape.Values("werft_mesh_member_"+name, "cluster=east"), name)
+			assert.Equal(c, []float64{0}, scrape.Values("werft_mesh_member_"+name, "cluster=west"), name)
+		}
+	})
 	nodes, err := a.Nodes(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, prefixes("10.1.1.0/24"), nodes[0].ApprovedRoutes)

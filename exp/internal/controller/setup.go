@@ -96,6 +96,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, common manager.Options, settin
 		PollInterval: settings.PollInterval,
 	}
 	return errors.Join(
+		common.Export(mgr, newCensus(env)),
 		(&headscale.Reconciler{Env: env, AgentImage: settings.AgentImage}).SetupWithManager(mgr),
 		(&user.Reconciler{Env: env}).SetupWithManager(mgr),
 		(&preauthkey.Reconciler{Env: env}).SetupWithManager(mgr),

@@ -82,15 +82,15 @@ func (b *budget) queue(level priority, now time.Time, short float64) time.Durati
 	return wait
 }
 
-// settle ends a booked request. header is nil if there was no reply. It returns the requests left.
-func (b *budget) settle(header http.Header, now time.Time) (left float64, known bool) {
+// settle ends a booked request. header is nil if there was no reply.
+func (b *budget) settle(header http.Header, now time.Time) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.inFlight--
 	limit, limitErr := strconv.ParseFloat(header.Get("RateLimit-Limit"), 64)
 	left, leftErr := strconv.ParseFloat(header.Get("RateLimit-Remaining"), 64)
 	if limitErr != nil || leftErr != nil || limit <= 0 {
-		return 0, false
+		return
 	}
 	b.limit, b.left, b.asOf = limit, left-float64(b.inFlight), now
 	b.refill = limit / time.Hour.Seconds()
@@ -101,7 +101,6 @@ func (b *budget) settle(header http.Header, now time.Time) (left float64, known 
 			b.refill = shown
 		}
 	}
-	return left, true
 }
 
 func outOfBudget(wait time.Duration) *hold.Hold {

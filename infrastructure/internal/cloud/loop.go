@@ -31,7 +31,6 @@ type schedule struct {
 
 // run keeps the inventory up to date until ctx ends.
 func (p *Project) run(ctx context.Context) {
-	defer requestsLeft.DeleteLabelValues(p.digest)
 	ctx = log.IntoContext(context.WithValue(ctx, priorityKey{}, background), log.Log.WithValues("project", p.digest))
 	for p.await(ctx) {
 		cost, err := p.round(ctx)

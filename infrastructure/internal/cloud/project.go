@@ -29,6 +29,7 @@ type Project struct {
 	PlacementGroups *Table[*PlacementGroup]
 
 	digest   string
+	meters   *meters
 	api      *hcloud.Client
 	timing   Timing
 	announce func(Change)
@@ -62,10 +63,11 @@ func newProject(token string, options Options, announce func(Change), stop conte
 		doubts:   map[string]time.Time{},
 		seats:    map[int64]int{},
 	}
+	p.meters = newMeters(p.digest)
 	clientOptions := []hcloud.ClientOption{
 		hcloud.WithToken(token),
 		hcloud.WithApplication("werft-hetzner", version.Get()),
-		hcloud.WithHTTPClient(&http.Client{Transport: &transport{next: options.Transport, project: p.digest}}),
+		hcloud.WithHTTPClient(&http.Client{Transport: &transport{next: options.Transport, meters: p.meters}}),
 		// hcloud-go would repeat a create whose reply was lost, and spend the budget on a rate limit.
 		hcloud.WithRetryOpts(hcloud.RetryOpts{MaxRetries: 0}),
 	}

@@ -4,35 +4,16 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"regexp"
-	"strconv"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
 )
-
-var (
-	requestsTotal = prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "werft_hcloud_requests_total",
-		Help: "Requests to the Hetzner Cloud API, by route and HTTP status. Status 0 means no reply.",
-	}, []string{"route", "status"})
-	requestsLeft = prometheus.NewGaugeVec(prometheus.GaugeOpts{
-		Name: "werft_hcloud_requests_remaining",
-		Help: "Requests that a project had left at its last reply. The project is named by its token's digest.",
-	}, []string{"project"})
-)
-
-func init() { metrics.Registry.MustRegister(requestsTotal, requestsLeft) }
-
-var idInPath = regexp.MustCompile(`/\d+`)
 
 // transport sends a project's requests within its budget, and counts them.
 type transport struct {
-	next    http.RoundTripper
-	project string
-	budget  budget
+	next   http.RoundTripper
+	meters *meters
+	budget budget
 }
 
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -44,6 +25,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	// The timeout starts here, so that waiting for the budget does not count.
 	ctx, cancel := context.WithTimeout(request.Context(), requestTimeout)
+	sent := time.Now()
 	response, err := t.next.RoundTrip(request.WithContext(ctx))
 	var status int
 	var header http.Header
@@ -53,10 +35,8 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	} else {
 		cancel()
 	}
-	if left, known := t.budget.settle(header, time.Now()); known {
-		requestsLeft.WithLabelValues(t.project).Set(left)
-	}
-	requestsTotal.WithLabelValues(request.Method+" "+idInPath.ReplaceAllString(request.URL.Path, "/{id}"), strconv.Itoa(status)).Inc()
+	t.budget.settle(header, time.Now())
+	t.meters.observe(request, status, header, time.Since(sent))
 	log.FromContext(ctx).V(4).Info("Hetzner Cloud request", "method", request.Method, "path", request.URL.Path, "status", status)
 	return response, err
 }
@@ -68,6 +48,7 @@ func (t *transport) admit(ctx context.Context) error {
 		if wait == 0 {
 			return nil
 		}
+		t.meters.deferred.Inc()
 		if level != background {
 			return outOfBudget(wait)
 		}

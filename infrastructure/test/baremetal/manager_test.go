@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -23,11 +24,12 @@ import (
 	"github.com/werft-capi/werft/internal/manager"
 	"github.com/werft-capi/werft/test/hetznersim"
 	"github.com/werft-capi/werft/test/hetznersim/sshhost"
+	"github.com/werft-capi/werft/test/metricstest"
 	"github.com/werft-capi/werft/test/testenv"
 )
 
-// startManager runs the whole provider on the rig's namespace, instead of passes by hand.
-func (r *rig) startManager() {
+// startManager runs the whole provider on the rig's namespace, instead of passes by hand. It returns its metrics.
+func (r *rig) startManager(adjust ...func(*provider.Options)) prometheus.Gatherer {
 	r.t.Helper()
 	options := env.ManagerOptions()
 	provider.Configure(&options)
@@ -38,9 +40,14 @@ func (r *rig) startManager() {
 		Cloud:     cloud.Options{Endpoint: r.sim.CloudEndpoint(), Timing: cloud.Timing{Fast: tick, Settle: time.Second}},
 		BareMetal: provider.BareMetalOptions{Hosts: r.options, RobotEndpoint: r.sim.RobotEndpoint(), HostConcurrency: 8, MachineConcurrency: 8},
 	}
-	require.NoError(r.t, settings.Setup(r.t.Context(), mgr, manager.Options{}))
+	for _, change := range adjust {
+		change(&settings)
+	}
+	metrics := prometheus.NewPedanticRegistry()
+	require.NoError(r.t, settings.Setup(r.t.Context(), mgr, manager.Options{Metrics: metrics}))
 	testenv.RunManager(r.t, mgr)
 	r.managed = true
+	return metrics
 }
 
 func TestRacingMachinesClaimEachHostOnce(t *testing.T) {
@@ -96,8 +103,15 @@ func TestRacingMachinesClaimEachHostOnce(t *testing.T) {
 func TestSilentHostHoldsUpNoOtherAndIsRemediated(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.startManager()
+	metrics, catalogue := r.startManager(), metricstest.Documented(t)
 	s, machine := r.provisioned()
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		scrape := metricstest.Gather(c, metrics)
+		catalogue.AssertServes(c, scrape, metricstest.BareMetal)
+		assert.Equal(c, []float64{1}, scrape.Values("werft_baremetalhost_state", "name="+s.object.Name, "cluster=demo", "state=Provisioned"))
+		assert.Equal(c, []float64{1}, scrape.Values("werft_machine_provisioning_duration_seconds", "kind=HetznerBareMetalMachine"))
+		assert.Equal(c, []float64{49}, scrape.Values("werft_robot_requests_remaining", "account="+r.ns+"/hetzner", "endpoint=POST /reset"))
+	}, patience, tick)
 	resets := len(s.inRobot().Resets)
 
 	// The host's worker stays in its first login for as long as the test wants.

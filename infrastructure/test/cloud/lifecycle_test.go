@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -16,7 +15,6 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/provider"
 	"github.com/werft-capi/werft/test/hetznersim"
 )
 
@@ -107,22 +105,15 @@ func TestCostIsInStatusAndMetrics(t *testing.T) {
 	require.Positive(t, server*address*lb)
 	text := func(value float64) string { return strconv.FormatFloat(value, 'f', 2, 64) }
 
-	collector := provider.CostCollector{Gate: pass.Gate{Client: w.process.Load().GetClient()}}
-	labels := `{cluster="demo",currency="EUR",name="%s",namespace="` + w.namespaces[0] + `"} `
-	series := func(name string, value float64) string {
-		return strings.Replace(labels, "%s", name, 1) + text(value) + "\n"
-	}
 	w.eventually(func(c *assert.CollectT) {
 		cost := read(w, c, f.hetzner).Status.MonthlyCost
 		require.NotNil(c, cost)
 		assert.Equal(c, text(2*server+address+lb), cost.Net)
 		assert.Greater(c, number(cost.Gross), number(cost.Net))
-		assert.NoError(c, testutil.CollectAndCompare(collector, strings.NewReader(
-			"# HELP werft_hcloudmachine_monthly_cost Monthly price of a cloud server and its addresses, without VAT.\n"+
-				"# TYPE werft_hcloudmachine_monthly_cost gauge\n"+
-				"werft_hcloudmachine_monthly_cost"+series(private.hcloud.Name, server)+
-				"werft_hcloudmachine_monthly_cost"+series(public.hcloud.Name, server+address)), "werft_hcloudmachine_monthly_cost"))
-		assert.Equal(c, 1, testutil.CollectAndCount(collector, "werft_hetznercluster_monthly_cost"))
+		s := w.scrape(c)
+		assert.Equal(c, text(server), text(s.Sum("werft_hcloudmachine_monthly_cost", "name="+private.hcloud.Name, "cluster=demo", "currency=EUR")))
+		assert.Equal(c, text(server+address), text(s.Sum("werft_hcloudmachine_monthly_cost", "name="+public.hcloud.Name)))
+		assert.Equal(c, cost.Net, text(s.Sum("werft_hetznercluster_monthly_cost", "namespace="+w.namespaces[0])))
 	})
 }
 

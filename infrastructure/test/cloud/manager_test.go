@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -34,8 +35,9 @@ var (
 // process is a running manager.
 type process struct {
 	ctrl.Manager
-	stop   func()
-	events *eventLog
+	stop    func()
+	events  *eventLog
+	metrics *prometheus.Registry
 	// dead cuts it off from both APIs at once, as a kill would.
 	dead atomic.Bool
 	// writes counts its writes to the management cluster.
@@ -70,7 +72,7 @@ func (p *process) counting(next http.RoundTripper) http.RoundTripper {
 // start runs a manager for the world's namespaces.
 func (w *world) start() {
 	w.t.Helper()
-	p := &process{events: &w.events}
+	p := &process{events: &w.events, metrics: prometheus.NewPedanticRegistry()}
 	config := rest.CopyConfig(managerConfig)
 	config.Wrap(p.mortal)
 	config.Wrap(p.counting)
@@ -91,7 +93,7 @@ func (w *world) start() {
 		Cloud:              cloud.Options{Endpoint: w.sim.CloudEndpoint(), Timing: w.timing, Transport: p.mortal(&http.Transport{DisableKeepAlives: true})},
 		ClusterConcurrency: 2, MachineConcurrency: 10, DisableCSRApproval: w.disableCSRApproval,
 	}
-	shared := manager.Options{WatchFilter: w.watchFilter, ClusterCache: manager.ClusterCacheOptions{Concurrency: 1, QPS: 100, Burst: 100}}
+	shared := manager.Options{WatchFilter: w.watchFilter, Metrics: p.metrics, ClusterCache: manager.ClusterCacheOptions{Concurrency: 1, QPS: 100, Burst: 100}}
 	require.NoError(w.t, settings.Setup(w.t.Context(), p, shared))
 	p.stop = testenv.RunManager(w.t, p.Manager)
 	w.process.Store(p)

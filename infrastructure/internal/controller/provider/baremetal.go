@@ -47,7 +47,7 @@ func (o *BareMetalOptions) imageURL() machine.ImageURLOptions {
 	return machine.ImageURLOptions{Dial: hosts.Dial, CommandDir: hosts.CommandDir, RegistryToken: hosts.RegistryToken, Poll: hosts.Poll}
 }
 
-func (o *BareMetalOptions) setup(ctx context.Context, mgr ctrl.Manager, gate pass.Gate, secrets *credentials.Store) error {
+func (o *BareMetalOptions) setup(ctx context.Context, mgr ctrl.Manager, gate pass.Gate, secrets *credentials.Store, accounts *robot.Accounts) error {
 	if path := o.Hosts.PreProvisionCommand; path != "" {
 		if _, err := os.Stat(path); err != nil {
 			return fmt.Errorf("--pre-provision-command: %w", err)
@@ -58,7 +58,7 @@ func (o *BareMetalOptions) setup(ctx context.Context, mgr ctrl.Manager, gate pas
 	}
 	recorder := mgr.GetEventRecorder(Name)
 	hosts := &host.Reconciler{
-		Gate: gate, Live: mgr.GetAPIReader(), Secrets: secrets, Robot: robot.NewAccounts(o.RobotEndpoint, clock.RealClock{}),
+		Gate: gate, Live: mgr.GetAPIReader(), Secrets: secrets, Robot: accounts,
 		Recorder: recorder, Clock: clock.RealClock{}, Options: o.Hosts.WithDefaults(),
 	}
 	return errors.Join(

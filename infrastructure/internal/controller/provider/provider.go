@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/utils/clock"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -30,6 +31,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/controller/secret"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/workload"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+	"github.com/werft-capi/werft/infrastructure/internal/robot"
 	"github.com/werft-capi/werft/internal/manager"
 )
 
@@ -79,8 +81,12 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 	perCluster := controller.Options{MaxConcurrentReconciles: o.ClusterConcurrency}
 	perMachine := controller.Options{MaxConcurrentReconciles: o.MachineConcurrency}
 	inWorkloads := workload.Runner{Gate: gate, Workloads: workloads}
+	accounts := robot.NewAccounts(o.BareMetal.RobotEndpoint, clock.RealClock{})
+	provisioning := newStopwatch(mgr.GetCache(), gate)
 
 	errs := []error{
+		shared.Export(mgr, projects.Pool, accounts, provisioning, newCensus(gate)),
+		mgr.Add(provisioning),
 		mgr.Add(projects.Pool),
 		(&cluster.Reconciler{Gate: gate, Projects: projects, Workloads: workloads, Recorder: recorder}).SetupWithManager(mgr, perCluster),
 		(&machine.Reconciler{Gate: gate, Projects: projects, Recorder: recorder, ImageURL: o.BareMetal.imageURL()}).SetupWithManager(ctx, mgr, perMachine),
@@ -89,7 +95,7 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 		(&secret.Reconciler{Gate: gate, Projects: projects}).SetupWithManager(mgr),
 		(&mirror.Reconciler{Gate: gate, Projects: projects, Workloads: workloads}).SetupWithManager(mgr, perCluster),
 		inWorkloads.Start(mgr, node.Task(), perMachine),
-		o.BareMetal.setup(ctx, mgr, gate, projects.Secrets),
+		o.BareMetal.setup(ctx, mgr, gate, projects.Secrets, accounts),
 	}
 	if !o.DisableCSRApproval {
 		errs = append(errs, inWorkloads.Start(mgr, csr.Task(), perMachine))
