@@ -204,7 +204,7 @@ type HetznerBareMetalHostStatus struct {
 	// +kubebuilder:validation:MaxItems=32
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
-	// observedGeneration is the generation that this status describes.
+	// observedGeneration is the generation that this status describes. It is -1 until there is a Ready condition.
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
@@ -244,11 +244,17 @@ type HetznerBareMetalHost struct {
 
 	// status is the observed state.
 	// +optional
+	// +kubebuilder:default={observedGeneration:-1}
 	Status HetznerBareMetalHostStatus `json:"status,omitempty,omitzero"`
 }
 
 // GetConditions returns the conditions.
 func (h *HetznerBareMetalHost) GetConditions() []metav1.Condition { return h.Status.Conditions }
+
+// SetObservedGeneration says which generation status describes.
+func (h *HetznerBareMetalHost) SetObservedGeneration(generation int64) {
+	h.Status.ObservedGeneration = generation
+}
 
 // SetConditions replaces the conditions.
 func (h *HetznerBareMetalHost) SetConditions(conditions []metav1.Condition) {

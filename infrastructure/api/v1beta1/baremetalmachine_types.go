@@ -91,7 +91,7 @@ type HetznerBareMetalMachineStatus struct {
 	// +kubebuilder:validation:MaxItems=32
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
-	// observedGeneration is the generation that this status describes.
+	// observedGeneration is the generation that this status describes. It is -1 until there is a Ready condition.
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
@@ -147,11 +147,17 @@ type HetznerBareMetalMachine struct {
 
 	// status is the observed state.
 	// +optional
+	// +kubebuilder:default={observedGeneration:-1}
 	Status HetznerBareMetalMachineStatus `json:"status,omitempty,omitzero"`
 }
 
 // GetConditions returns the conditions.
 func (m *HetznerBareMetalMachine) GetConditions() []metav1.Condition { return m.Status.Conditions }
+
+// SetObservedGeneration says which generation status describes.
+func (m *HetznerBareMetalMachine) SetObservedGeneration(generation int64) {
+	m.Status.ObservedGeneration = generation
+}
 
 // SetConditions replaces the conditions.
 func (m *HetznerBareMetalMachine) SetConditions(conditions []metav1.Condition) {

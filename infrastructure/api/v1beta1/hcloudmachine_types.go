@@ -98,7 +98,7 @@ type HCloudMachineStatus struct {
 	// +kubebuilder:validation:MaxItems=32
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
-	// observedGeneration is the generation that this status describes.
+	// observedGeneration is the generation that this status describes. It is -1 until there is a Ready condition.
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
@@ -176,11 +176,17 @@ type HCloudMachine struct {
 
 	// status is the observed state.
 	// +optional
+	// +kubebuilder:default={observedGeneration:-1}
 	Status HCloudMachineStatus `json:"status,omitempty,omitzero"`
 }
 
 // GetConditions returns the conditions.
 func (m *HCloudMachine) GetConditions() []metav1.Condition { return m.Status.Conditions }
+
+// SetObservedGeneration says which generation status describes.
+func (m *HCloudMachine) SetObservedGeneration(generation int64) {
+	m.Status.ObservedGeneration = generation
+}
 
 // SetConditions replaces the conditions.
 func (m *HCloudMachine) SetConditions(conditions []metav1.Condition) {

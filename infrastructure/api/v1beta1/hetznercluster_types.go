@@ -180,7 +180,7 @@ type HetznerClusterStatus struct {
 	// +kubebuilder:validation:MaxItems=32
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
-	// observedGeneration is the generation that this status describes.
+	// observedGeneration is the generation that this status describes. It is -1 until there is a Ready condition.
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
@@ -254,11 +254,17 @@ type HetznerCluster struct {
 
 	// status is the observed state.
 	// +optional
+	// +kubebuilder:default={observedGeneration:-1}
 	Status HetznerClusterStatus `json:"status,omitempty,omitzero"`
 }
 
 // GetConditions returns the conditions.
 func (c *HetznerCluster) GetConditions() []metav1.Condition { return c.Status.Conditions }
+
+// SetObservedGeneration says which generation status describes.
+func (c *HetznerCluster) SetObservedGeneration(generation int64) {
+	c.Status.ObservedGeneration = generation
+}
 
 // SetConditions replaces the conditions.
 func (c *HetznerCluster) SetConditions(conditions []metav1.Condition) {

@@ -222,6 +222,8 @@ spec:
               rule: has(self.imageURL) == (has(self.imageURLCommand) && self.imageURLCommand.size()
                 > 0)
           status:
+            default:
+              observedGeneration: -1
             description: status is the observed state.
             properties:
               addresses:
@@ -355,7 +357,7 @@ spec:
                 type: object
               observedGeneration:
                 description: observedGeneration is the generation that this status
-                  describes.
+                  describes. It is -1 until there is a Ready condition.
                 format: int64
                 type: integer
               record:

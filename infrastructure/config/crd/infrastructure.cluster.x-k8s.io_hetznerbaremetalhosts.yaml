@@ -224,6 +224,8 @@ spec:
             - serverID
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: status is the observed state.
             properties:
               conditions:
@@ -392,7 +394,7 @@ spec:
                 type: object
               observedGeneration:
                 description: observedGeneration is the generation that this status
-                  describes.
+                  describes. It is -1 until there is a Ready condition.
                 format: int64
                 type: integer
               record:

@@ -402,6 +402,8 @@ spec:
               rule: '!has(self.hostSelector) || !has(oldSelf.hostSelector) || self.hostSelector
                 == oldSelf.hostSelector'
           status:
+            default:
+              observedGeneration: -1
             description: status is the observed state.
             properties:
               addresses:
@@ -510,7 +512,7 @@ spec:
                 type: string
               observedGeneration:
                 description: observedGeneration is the generation that this status
-                  describes.
+                  describes. It is -1 until there is a Ready condition.
                 format: int64
                 type: integer
               phase:

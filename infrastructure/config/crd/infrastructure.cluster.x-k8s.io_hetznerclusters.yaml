@@ -726,6 +726,8 @@ spec:
                 != (self.?controlPlaneEndpoint.?port.orValue(0) != 0 ? self.controlPlaneEndpoint.port
                 : self.controlPlaneLoadBalancer.port))'
           status:
+            default:
+              observedGeneration: -1
             description: status is the observed state.
             properties:
               conditions:
@@ -946,7 +948,7 @@ spec:
                 type: object
               observedGeneration:
                 description: observedGeneration is the generation that this status
-                  describes.
+                  describes. It is -1 until there is a Ready condition.
                 format: int64
                 type: integer
               record:

@@ -99,3 +99,10 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - infrastructure.cluster.x-k8s.io
+  resources:
+  - hetznerbaremetalmachinetemplates
+  verbs:
+  - list
+  - watch

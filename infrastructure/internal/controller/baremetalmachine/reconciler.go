@@ -46,7 +46,6 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 		return ctrl.Result{}, err
 	}
 	return r.Run(ctx, cluster, machine, ownedConditions, func() error {
-		machine.Status.ObservedGeneration = machine.Generation
 		if !machine.DeletionTimestamp.IsZero() {
 			return pass.ReportDeleting(machine, r.awaitRelease(ctx, machine))
 		}

@@ -76,7 +76,6 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	return r.Gate.Run(ctx, cluster, hetzner, ownedConditions, func() error {
 		v := &visit{Reconciler: r, hetzner: hetzner, cluster: cluster, members: members}
 		v.book = pass.OpenBook(r.Gate.Client, hetzner, infrav1.HetznerClusterFinalizer)
-		hetzner.Status.ObservedGeneration = hetzner.Generation
 		if !hetzner.DeletionTimestamp.IsZero() {
 			return pass.ReportDeleting(hetzner, v.remove(ctx))
 		}

@@ -18,7 +18,6 @@ import (
 
 // report sets the conditions from the result of a step, and hands it on.
 func (v *visit) report(result error) error {
-	v.host.Status.ObservedGeneration = v.host.Generation
 	if v.record.Claim == nil || v.wiping() {
 		conditions.Delete(v.host, infrav1.SSHKeyCurrentCondition)
 	}

@@ -59,7 +59,6 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 	return r.Gate.Run(ctx, v.cluster, hcloud, ownedConditions, func() error {
 		v.book = pass.OpenBook(r.Gate.Client, hcloud, infrav1.HCloudMachineFinalizer)
-		hcloud.Status.ObservedGeneration = hcloud.Generation
 		if deleting {
 			return pass.ReportDeleting(hcloud, v.remove(ctx))
 		}

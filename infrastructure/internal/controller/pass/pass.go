@@ -80,7 +80,21 @@ func (g Gate) Run(ctx context.Context, cluster *clusterv1.Cluster, obj Object, o
 	if isPaused, changed, err := paused.EnsurePausedCondition(ctx, g.Client, cluster, obj); err != nil || isPaused || changed {
 		return ctrl.Result{}, ignoreGone(err)
 	}
-	return Save(ctx, g.Client, obj, append([]string{clusterv1.PausedCondition}, owned...), work)
+	return Save(ctx, g.Client, obj, append([]string{clusterv1.PausedCondition}, owned...), func() error {
+		outcome := work()
+		// kstatus, and so Flux, takes an object for ready if its generation is observed and it has no Ready.
+		// A pass that was cut short may have left out that condition, or a part of it.
+		if obj, ok := obj.(observed); ok && conditions.Has(obj, clusterv1.ReadyCondition) && !errors.Is(outcome, errOutdated) {
+			obj.SetObservedGeneration(obj.GetGeneration())
+		}
+		return outcome
+	})
+}
+
+// observed is an object whose status names the generation that it describes.
+type observed interface {
+	Object
+	SetObservedGeneration(int64)
 }
 
 // Save calls work and then saves what it changed in obj, whether or not it succeeded.

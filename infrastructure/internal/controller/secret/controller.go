@@ -1,12 +1,15 @@
 // Package secret keeps a credentials Secret in place for as long as a cluster needs it. Without it, a
 // `kubectl delete -f` or the deletion of a namespace would take the token away before the servers.
+// It also has `clusterctl move` carry every Secret that the provider's objects name.
 package secret
 
 import (
 	"context"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -24,8 +27,10 @@ import (
 const moveLabel = "clusterctl.cluster.x-k8s.io/move"
 
 // +kubebuilder:rbac:groups="",resources=secrets,verbs=patch
+// +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hetznerbaremetalmachinetemplates,verbs=list;watch
 
-// Reconciler keeps a finalizer on each Secret that a HetznerCluster names.
+// Reconciler keeps a finalizer on each Secret that a HetznerCluster names, and moveLabel on those and on
+// the SSH keys of bare-metal machines.
 type Reconciler struct {
 	Gate     pass.Gate
 	Projects access.Projects
@@ -38,36 +43,74 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, err
 	}
 	// Clusters of every shard count, since each of them needs it.
-	users, err := r.Projects.UsersOf(ctx, secret)
+	clusters, err := r.Projects.UsersOf(ctx, secret)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	if len(users) == 0 {
-		if !slices.Contains(secret.Finalizers, infrav1.SecretFinalizer) {
-			return ctrl.Result{}, nil
-		}
-		return pass.Result(pass.Amend(ctx, r.Gate.Client, secret, func(secret *metav1.PartialObjectMetadata) {
-			controllerutil.RemoveFinalizer(secret, infrav1.SecretFinalizer)
-		}))
+	users, err := r.machinesUsing(ctx, secret)
+	if err != nil {
+		return ctrl.Result{}, err
 	}
-	if active, err := r.anyActive(ctx, users); !active || !secret.DeletionTimestamp.IsZero() {
+	for i := range clusters {
+		users = append(users, &clusters[i])
+	}
+	active, err := r.anyActive(ctx, users)
+	if err != nil {
 		return ctrl.Result{}, err
 	}
 	return pass.Result(pass.Amend(ctx, r.Gate.Client, secret, func(secret *metav1.PartialObjectMetadata) {
-		controllerutil.AddFinalizer(secret, infrav1.SecretFinalizer)
+		if len(clusters) == 0 {
+			controllerutil.RemoveFinalizer(secret, infrav1.SecretFinalizer)
+		}
+		if !active || !secret.DeletionTimestamp.IsZero() {
+			return
+		}
+		if len(clusters) > 0 {
+			controllerutil.AddFinalizer(secret, infrav1.SecretFinalizer)
+		}
 		if _, set := secret.Labels[moveLabel]; !set {
 			metav1.SetMetaDataLabel(&secret.ObjectMeta, moveLabel, "")
 		}
 	}))
 }
 
-func (r *Reconciler) anyActive(ctx context.Context, users []infrav1.HetznerCluster) (bool, error) {
-	for i := range users {
-		cluster, err := pass.Cluster(ctx, r.Gate.Client, &users[i])
+// machinesUsing returns the bare-metal machines and templates that name a Secret. They must not be changed.
+func (r *Reconciler) machinesUsing(ctx context.Context, secret client.Object) ([]client.Object, error) {
+	var users []client.Object
+	for _, list := range []client.ObjectList{&infrav1.HetznerBareMetalMachineTemplateList{}, &infrav1.HetznerBareMetalMachineList{}} {
+		if err := r.Gate.Client.List(ctx, list, client.InNamespace(secret.GetNamespace()), client.UnsafeDisableDeepCopy); err != nil {
+			return nil, err
+		}
+		_ = meta.EachListItem(list, func(item runtime.Object) error { // Fails only if the function does.
+			if obj, ok := item.(client.Object); ok && slices.Contains(namedBy(obj), secret.GetName()) {
+				users = append(users, obj)
+			}
+			return nil
+		})
+	}
+	return users, nil
+}
+
+func namedBy(obj client.Object) []string {
+	switch obj := obj.(type) {
+	case *infrav1.HetznerCluster:
+		return access.SecretsOf(obj)
+	case *infrav1.HetznerBareMetalMachine:
+		return []string{obj.Spec.SSHSpec.SecretRef.Name}
+	case *infrav1.HetznerBareMetalMachineTemplate:
+		return []string{obj.Spec.Template.Spec.SSHSpec.SecretRef.Name}
+	default:
+		return nil
+	}
+}
+
+func (r *Reconciler) anyActive(ctx context.Context, users []client.Object) (bool, error) {
+	for _, user := range users {
+		cluster, err := pass.Cluster(ctx, r.Gate.Client, user)
 		if err != nil {
 			return false, err
 		}
-		if active, err := r.Gate.Active(ctx, cluster, &users[i]); active || err != nil {
+		if active, err := r.Gate.Active(ctx, cluster, user); active || err != nil {
 			return active, err
 		}
 	}
@@ -76,19 +119,17 @@ func (r *Reconciler) anyActive(ctx context.Context, users []infrav1.HetznerClust
 
 // SetupWithManager starts the controller.
 func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
-	named := func(_ context.Context, obj client.Object) []ctrl.Request {
-		cluster, ok := obj.(*infrav1.HetznerCluster)
-		if !ok {
-			return nil
-		}
+	named := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []ctrl.Request {
 		var requests []ctrl.Request
-		for _, name := range access.SecretsOf(cluster) {
-			requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKey{Namespace: cluster.Namespace, Name: name}})
+		for _, name := range namedBy(obj) {
+			requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKey{Namespace: obj.GetNamespace(), Name: name}})
 		}
 		return requests
-	}
+	})
 	return ctrl.NewControllerManagedBy(mgr).Named("credentials").
 		For(credentials.Metadata(), builder.OnlyMetadata).
-		Watches(&infrav1.HetznerCluster{}, handler.EnqueueRequestsFromMapFunc(named)).
+		Watches(&infrav1.HetznerCluster{}, named).
+		Watches(&infrav1.HetznerBareMetalMachine{}, named).
+		Watches(&infrav1.HetznerBareMetalMachineTemplate{}, named).
 		Complete(r)
 }
