@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -13,13 +12,7 @@ import (
 // TrimCache makes the manager's cache hold only what the Reconciler reads.
 func TrimCache(options *cache.Options) {
 	options.DefaultTransform = trim
-	options.ByObject = map[client.Object]cache.ByObject{
-		deploymentMetadata(): {
-			Label: labels.SelectorFromSet(upstreamLabels),
-			// Upstream runs in its own namespace, whichever one we watch.
-			Namespaces: map[string]cache.Config{cache.AllNamespaces: {}},
-		},
-	}
+	upstreamProvider.Cache(options)
 }
 
 // trim may change its argument: the informer hands it a fresh object. Configs

@@ -246,6 +246,7 @@ func TestShardsLeaveOtherConfigsAlone(t *testing.T) {
 // Not parallel: the Deployment stops every Reconciler of this API server.
 func TestNothingIsReconciledWhileUpstreamIsInstalled(t *testing.T) {
 	f := newFixture(t)
+	upstreamLabels := map[string]string{clusterv1.ProviderNameLabel: "bootstrap-kubeadm"}
 	upstream := &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Namespace: env.Namespace(t), Name: "capi-kubeadm-bootstrap-controller-manager", Labels: upstreamLabels},
 		Spec: appsv1.DeploymentSpec{

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/werft-capi/werft/bootstrap/internal/secretcache"
+	"github.com/werft-capi/werft/internal/rival"
 )
 
 const (
@@ -41,8 +42,8 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, opt
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.configsOfCluster), whenChanged(describeCluster)).
 		WatchesMetadata(secretcache.Metadata(), handler.EnqueueRequestsFromMapFunc(r.configsOfSecret),
 			builder.WithPredicates(predicate.ResourceVersionChangedPredicate{}, predicate.Funcs{CreateFunc: isNews})).
-		WatchesMetadata(deploymentMetadata(), handler.EnqueueRequestsFromMapFunc(r.allConfigs),
-			builder.WithPredicates(announceUpstream(mgr))).
+		WatchesMetadata(rival.Deployment(), handler.EnqueueRequestsFromMapFunc(r.allConfigs),
+			builder.WithPredicates(upstreamProvider.ComesOrGoes(mgr.GetLogger().WithValues("controller", controllerName)))).
 		WatchesRawSource(r.Workloads.GetClusterSource(controllerName, r.configsOfCluster))
 
 	owners := []client.Object{&clusterv1.Machine{}}
@@ -89,21 +90,6 @@ func describeCluster(object client.Object) clusterFacts {
 
 // isNews drops the first listing, after which every config is reconciled anyway.
 func isNews(e event.CreateEvent) bool { return !e.IsInInitialList }
-
-func announceUpstream(mgr ctrl.Manager) predicate.Funcs {
-	log := mgr.GetLogger().WithValues("controller", controllerName)
-	return predicate.Funcs{
-		CreateFunc: func(e event.CreateEvent) bool {
-			log.Error(nil, upstreamMessage(e.Object))
-			return true
-		},
-		DeleteFunc: func(e event.DeleteEvent) bool {
-			log.Info("Cluster API's kubeadm bootstrap provider has been removed", "Deployment", client.ObjectKeyFromObject(e.Object))
-			return true
-		},
-		UpdateFunc: func(event.UpdateEvent) bool { return false },
-	}
-}
 
 func referencedSecrets(object client.Object) []string {
 	config, ok := object.(*bootstrapv1.KubeadmConfig)
