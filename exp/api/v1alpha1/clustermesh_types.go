@@ -106,6 +106,7 @@ type ClusterMesh struct {
 
 	Spec ClusterMeshSpec `json:"spec"`
 	// +optional
+	// +kubebuilder:default={observedGeneration:-1}
 	Status ClusterMeshStatus `json:"status,omitzero"`
 }
 

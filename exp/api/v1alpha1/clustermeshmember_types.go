@@ -3,17 +3,13 @@ package v1alpha1
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // ClusterMeshMemberSpec records the terms on which a Cluster was admitted.
-// +kubebuilder:validation:XValidation:rule="self.meshRef == oldSelf.meshRef && self.headscaleRef == oldSelf.headscaleRef && self.tag == oldSelf.tag",message="meshRef, headscaleRef and tag are immutable"
+// +kubebuilder:validation:XValidation:rule="self.meshRef == oldSelf.meshRef && self.headscaleRef == oldSelf.headscaleRef",message="meshRef and headscaleRef are immutable"
 type ClusterMeshMemberSpec struct {
 	// meshRef names the ClusterMesh.
 	MeshRef LocalReference `json:"meshRef"`
 
 	// headscaleRef names the mesh's Headscale.
 	HeadscaleRef LocalReference `json:"headscaleRef"`
-
-	// tag of the cluster's nodes in Headscale.
-	// +kubebuilder:validation:XValidation:rule="self.startsWith('tag:werft-')",message="a member's tag starts with tag:werft-"
-	Tag Tag `json:"tag"`
 
 	// podCIDRs are the ranges that the cluster may advertise.
 	// +listType=atomic
@@ -32,6 +28,10 @@ type ClusterMeshMemberSpec struct {
 type ClusterMeshMemberStatus struct {
 	CommonStatus `json:",inline"`
 	NodeCounts   `json:",inline"`
+
+	// tag of the cluster's nodes in Headscale.
+	// +optional
+	Tag Tag `json:"tag,omitempty"`
 }
 
 // ClusterMeshMember is a Cluster's place in a ClusterMesh, which creates and deletes it.
@@ -54,6 +54,7 @@ type ClusterMeshMember struct {
 
 	Spec ClusterMeshMemberSpec `json:"spec"`
 	// +optional
+	// +kubebuilder:default={observedGeneration:-1}
 	Status ClusterMeshMemberStatus `json:"status,omitzero"`
 }
 

@@ -1,12 +1,12 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 // Finalizer holds an object until what it made in Headscale or in a cluster is gone.
 const Finalizer = "werft-capi.github.io/mesh"
 
 // Annotations that the controllers write. They are not in status because a move or a restore drops that.
 const (
+	// OwnerIDAnnotation, on a Headscale with an external server, holds the random ID that marks its policy and tags there.
+	OwnerIDAnnotation = "werft-capi.github.io/owner-id"
 	// IssuedKeysAnnotation lists the keys that were requested for an object and may still be valid.
 	IssuedKeysAnnotation = "werft-capi.github.io/issued-keys"
 	// CreatedUserAnnotation marks a HeadscaleUser that made its user, and so may delete it.
@@ -49,13 +49,3 @@ type Tag string
 // +kubebuilder:validation:MaxLength=43
 // +kubebuilder:validation:XValidation:rule="isCIDR(self) && cidr(self) == cidr(self).masked()",message="write a range with no host bits set, as in 10.1.0.0/16"
 type CIDR string
-
-// CommonStatus is the part of status that all kinds share.
-type CommonStatus struct {
-	// conditions say what works, what is being waited for, and what to fix. Ready sums up the others.
-	// +optional
-	// +listType=map
-	// +listMapKey=type
-	// +kubebuilder:validation:MaxItems=32
-	Conditions []metav1.Condition `json:"conditions,omitempty"`
-}

@@ -10,6 +10,8 @@ const (
 	ConnectedCondition = "Connected"
 	// PolicyAppliedCondition says that the server enforces what a Headscale or a ClusterMeshMember adds to its policy.
 	PolicyAppliedCondition = "PolicyApplied"
+	// PeersGrantedCondition says that the server enforces the grants between a ClusterMeshMember and those that joined before it.
+	PeersGrantedCondition = "PeersGranted"
 	// MembersAdmittedCondition says that a ClusterMesh has kept out none of the Clusters it selects.
 	MembersAdmittedCondition = "MembersAdmitted"
 	// MembersReadyCondition says that all members of a ClusterMesh are ready.
@@ -22,6 +24,7 @@ const (
 const (
 	InternalErrorReason     = "InternalError"
 	DeletionBlockedReason   = "DeletionBlocked"
+	MovingReason            = "Moving"
 	NameTakenReason         = "NameTaken"
 	HeadscaleNotFoundReason = "HeadscaleNotFound"
 	NoAPIKeyReason          = "NoAPIKey"

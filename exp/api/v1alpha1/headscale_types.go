@@ -224,7 +224,8 @@ type Policy struct {
 	// +kubebuilder:validation:MaxItems=256
 	TagOwners []TagOwner `json:"tagOwners,omitempty"`
 
-	// overwrite replaces a policy on an external server that this object did not write.
+	// overwrite replaces a policy on an external server that this object did not write,
+	// unless it carries another owner ID.
 	// +optional
 	Overwrite bool `json:"overwrite,omitempty"`
 }
@@ -245,6 +246,11 @@ type TagOwner struct {
 // HeadscaleStatus is what was last seen of the server.
 type HeadscaleStatus struct {
 	CommonStatus `json:",inline"`
+
+	// ownerID is the ID in an external server's policy, while that policy is this object's.
+	// It replaces an annotation werft-capi.github.io/owner-id that is removed or changed.
+	// +optional
+	OwnerID string `json:"ownerID,omitempty"`
 
 	// version that the server reports.
 	// +optional
@@ -273,6 +279,7 @@ type Headscale struct {
 
 	Spec HeadscaleSpec `json:"spec"`
 	// +optional
+	// +kubebuilder:default={observedGeneration:-1}
 	Status HeadscaleStatus `json:"status,omitzero"`
 }
 

@@ -53,6 +53,7 @@ type HeadscaleAutoApprover struct {
 
 	Spec HeadscaleAutoApproverSpec `json:"spec"`
 	// +optional
+	// +kubebuilder:default={observedGeneration:-1}
 	Status CommonStatus `json:"status,omitzero"`
 }
 

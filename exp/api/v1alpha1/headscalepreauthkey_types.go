@@ -83,6 +83,7 @@ type HeadscalePreAuthKey struct {
 
 	Spec HeadscalePreAuthKeySpec `json:"spec"`
 	// +optional
+	// +kubebuilder:default={observedGeneration:-1}
 	Status HeadscalePreAuthKeyStatus `json:"status,omitzero"`
 }
 

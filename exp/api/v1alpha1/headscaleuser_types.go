@@ -36,6 +36,11 @@ type HeadscaleUserStatus struct {
 	// userID in Headscale.
 	// +optional
 	UserID string `json:"userID,omitempty"`
+
+	// created identifies the user that this object made, and will delete.
+	// It replaces an annotation werft-capi.github.io/created-user that is removed.
+	// +optional
+	Created string `json:"created,omitempty"`
 }
 
 // HeadscaleUser keeps a user in Headscale.
@@ -55,6 +60,7 @@ type HeadscaleUser struct {
 
 	Spec HeadscaleUserSpec `json:"spec"`
 	// +optional
+	// +kubebuilder:default={observedGeneration:-1}
 	Status HeadscaleUserStatus `json:"status,omitzero"`
 }
 

@@ -157,6 +157,8 @@ spec:
             - headscaleRef
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: ClusterMeshStatus lists the members.
             properties:
               conditions:
@@ -268,6 +270,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              observedGeneration:
+                description: observedGeneration is the generation that Ready describes,
+                  and -1 until there is a Ready.
+                format: int64
+                type: integer
             type: object
         required:
         - spec

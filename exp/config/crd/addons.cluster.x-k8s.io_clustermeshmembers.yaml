@@ -118,27 +118,17 @@ spec:
                 maxItems: 100
                 type: array
                 x-kubernetes-list-type: atomic
-              tag:
-                description: tag of the cluster's nodes in Headscale.
-                maxLength: 100
-                type: string
-                x-kubernetes-validations:
-                - message: a member's tag starts with tag:werft-
-                  rule: self.startsWith('tag:werft-')
-                - message: 'write tag: and then lower-case letters, digits and dashes,
-                    a letter first, as in tag:router'
-                  rule: self.matches('^tag:[a-z][a-z0-9-]*$')
             required:
             - headscaleRef
             - meshRef
             - podCIDRs
-            - tag
             type: object
             x-kubernetes-validations:
-            - message: meshRef, headscaleRef and tag are immutable
+            - message: meshRef and headscaleRef are immutable
               rule: self.meshRef == oldSelf.meshRef && self.headscaleRef == oldSelf.headscaleRef
-                && self.tag == oldSelf.tag
           status:
+            default:
+              observedGeneration: -1
             description: ClusterMeshMemberStatus is what was last seen of the cluster's
               nodes.
             properties:
@@ -214,11 +204,24 @@ spec:
                   are connected to Headscale.
                 format: int32
                 type: integer
+              observedGeneration:
+                description: observedGeneration is the generation that Ready describes,
+                  and -1 until there is a Ready.
+                format: int64
+                type: integer
               routesApproved:
                 description: routesApproved is the number of pod CIDRs that its nodes
                   advertise and Headscale has approved.
                 format: int32
                 type: integer
+              tag:
+                description: tag of the cluster's nodes in Headscale.
+                maxLength: 100
+                type: string
+                x-kubernetes-validations:
+                - message: 'write tag: and then lower-case letters, digits and dashes,
+                    a letter first, as in tag:router'
+                  rule: self.matches('^tag:[a-z][a-z0-9-]*$')
             type: object
         required:
         - spec

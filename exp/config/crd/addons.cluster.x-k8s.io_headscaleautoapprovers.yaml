@@ -137,6 +137,8 @@ spec:
             - message: set routes, exitNodeTags or both
               rule: has(self.routes) || has(self.exitNodeTags)
           status:
+            default:
+              observedGeneration: -1
             description: CommonStatus is the part of status that all kinds share.
             properties:
               conditions:
@@ -201,6 +203,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              observedGeneration:
+                description: observedGeneration is the generation that Ready describes,
+                  and -1 until there is a Ready.
+                format: int64
+                type: integer
             type: object
         required:
         - spec

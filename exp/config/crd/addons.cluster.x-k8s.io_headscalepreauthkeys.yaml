@@ -151,6 +151,8 @@ spec:
               rule: has(self.secretRef) == has(oldSelf.secretRef) && (!has(self.secretRef)
                 || self.secretRef == oldSelf.secretRef)
           status:
+            default:
+              observedGeneration: -1
             description: HeadscalePreAuthKeyStatus is what was last seen of the key.
             properties:
               conditions:
@@ -222,6 +224,11 @@ spec:
               keyID:
                 description: keyID in Headscale.
                 type: string
+              observedGeneration:
+                description: observedGeneration is the generation that Ready describes,
+                  and -1 until there is a Ready.
+                format: int64
+                type: integer
             type: object
         required:
         - spec

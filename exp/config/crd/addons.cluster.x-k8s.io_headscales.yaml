@@ -103,8 +103,9 @@ spec:
                     maxLength: 262144
                     type: string
                   overwrite:
-                    description: overwrite replaces a policy on an external server
-                      that this object did not write.
+                    description: |-
+                      overwrite replaces a policy on an external server that this object did not write,
+                      unless it carries another owner ID.
                     type: boolean
                   tagOwners:
                     description: tagOwners declares tags, and the users, groups or
@@ -471,6 +472,8 @@ spec:
               rule: has(self.external) || !has(self.policy) || !has(self.policy.overwrite)
                 || !self.policy.overwrite
           status:
+            default:
+              observedGeneration: -1
             description: HeadscaleStatus is what was last seen of the server.
             properties:
               apiKeyExpiresAt:
@@ -540,6 +543,16 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              observedGeneration:
+                description: observedGeneration is the generation that Ready describes,
+                  and -1 until there is a Ready.
+                format: int64
+                type: integer
+              ownerID:
+                description: |-
+                  ownerID is the ID in an external server's policy, while that policy is this object's.
+                  It replaces an annotation werft-capi.github.io/owner-id that is removed or changed.
+                type: string
               version:
                 description: version that the server reports.
                 type: string

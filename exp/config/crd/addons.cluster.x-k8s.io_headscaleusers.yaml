@@ -102,6 +102,8 @@ spec:
                 it anew'
               rule: self == oldSelf
           status:
+            default:
+              observedGeneration: -1
             description: HeadscaleUserStatus is what was last seen of the user.
             properties:
               conditions:
@@ -166,6 +168,16 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              created:
+                description: |-
+                  created identifies the user that this object made, and will delete.
+                  It replaces an annotation werft-capi.github.io/created-user that is removed.
+                type: string
+              observedGeneration:
+                description: observedGeneration is the generation that Ready describes,
+                  and -1 until there is a Ready.
+                format: int64
+                type: integer
               userID:
                 description: userID in Headscale.
                 type: string

@@ -14,7 +14,6 @@ rules:
   - create
   - get
   - patch
-  - update
 - apiGroups:
   - ""
   resources:
@@ -51,6 +50,7 @@ rules:
   resources:
   - clustermeshes/finalizers
   - clustermeshmembers/finalizers
+  - headscaleautoapprovers/status
   - headscalepreauthkeys/finalizers
   - headscales/finalizers
   verbs:
@@ -60,7 +60,6 @@ rules:
   resources:
   - clustermeshes/status
   - clustermeshmembers/status
-  - headscaleautoapprovers/status
   - headscalepreauthkeys/status
   - headscales/status
   - headscaleusers/status
@@ -78,7 +77,6 @@ rules:
   - get
   - list
   - patch
-  - update
   - watch
 - apiGroups:
   - addons.cluster.x-k8s.io
@@ -97,7 +95,6 @@ rules:
   - get
   - list
   - patch
-  - update
   - watch
 - apiGroups:
   - authentication.k8s.io
@@ -135,4 +132,3 @@ rules:
   - create
   - get
   - patch
-  - update

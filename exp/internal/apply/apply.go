@@ -98,9 +98,10 @@ func dropStaleController(ctx context.Context, c client.Client, live *unstructure
 	if want == nil || have.UID == want.UID {
 		return nil
 	}
+	before := live.DeepCopy()
 	others := slices.DeleteFunc(live.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == have.UID })
 	live.SetOwnerReferences(append(others, *want))
-	return c.Update(ctx, live, fieldOwner)
+	return c.Patch(ctx, live, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}), fieldOwner)
 }
 
 func render(c client.Client, obj client.Object) (*unstructured.Unstructured, error) {

@@ -106,6 +106,7 @@ func TestEverythingReturnsAfterTheDatabaseIsLost(t *testing.T) {
 		require.NoError(t, env.Client.Status().Update(t.Context(), obj))
 	}
 	writes := w.wire.writes.Load()
+	w.skip(time.Minute)
 	w.startManager()
 	w.awaitReady(h, u, k)
 	assert.Equal(t, writes, w.wire.writes.Load())
@@ -214,7 +215,7 @@ func TestWhatTheUserBroughtIsLeftAlone(t *testing.T) {
 
 	t.Log("a server that never came up holds up no deletion")
 	k := w.newKey("key")
-	k.Annotations = map[string]string{meshv1.IssuedKeysAnnotation: `[{"expires": "2999-01-01T00:00:00Z"}]`}
+	k.Annotations = map[string]string{meshv1.IssuedKeysAnnotation: `[{"expires": "2999-01-01T00:00:00Z", "by": "` + w.namespace + `/key"}]`}
 	w.create(k)
 	w.awaitUnready(k, meshv1.NoAPIKeyReason)
 	w.delete(h)

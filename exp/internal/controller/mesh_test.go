@@ -121,7 +121,7 @@ func TestMemberJoinsFollowsItsNodesAndLeaves(t *testing.T) {
 	assert.Equal(t, agentImage, agents.Spec.Template.Spec.Containers[0].Image)
 
 	t.Log("a route outside the cluster's range is withdrawn")
-	tag := string(east.Spec.Tag)
+	tag := string(east.Status.Tag)
 	first := a.register("seed", agentconfig.Hostname(node), tag)
 	require.NoError(t, a.ApproveRoutes(t.Context(), first, prefixes("10.1.1.0/24", "10.2.1.0/24")))
 	w.awaitRows(mesh, map[string]string{"east": "", "west": meshv1.ClusterUnreachableReason})
@@ -153,7 +153,7 @@ func TestMemberJoinsFollowsItsNodesAndLeaves(t *testing.T) {
 	assert.Equal(t, agents.Generation, read(w, agents.DeepCopy()).Generation)
 
 	t.Log("a second registration replaces the first, and goes with its Node; those of others stay")
-	laptop, inWest := a.register("seed", "laptop", ""), a.register("seed", "in-west", string(west.Spec.Tag))
+	laptop, inWest := a.register("seed", "laptop", ""), a.register("seed", "in-west", string(west.Status.Tag))
 	second := a.register("seed", agentconfig.Hostname(node), tag)
 	w.eventually(func(c *assert.CollectT) { assert.ElementsMatch(c, []uint64{laptop, inWest, second}, a.nodeIDs(c)) })
 	w.delete(node)

@@ -106,3 +106,36 @@ func TestServerWithAPolicyFileSaysSo(t *testing.T) {
 	w.edit(h, func() { h.Spec.Policy.Inline = officePolicy })
 	w.awaitUnready(h, meshv1.PolicyModeUnsupportedReason)
 }
+
+func TestATestThatANewcomerBreaksCostsOnlyThatPair(t *testing.T) {
+	w := newWorld(t)
+	h, a := w.runExternal()
+	mesh := w.newMesh("mesh")
+	w.create(h, mesh)
+	w.createCluster("east", "10.1.0.0/16", "mesh")
+	w.createCluster("south", "10.2.0.0/16", "mesh")
+	const waiting = meshv1.ClusterUnreachableReason
+	w.awaitRows(mesh, map[string]string{"east": waiting, "south": waiting})
+	w.edit(h, func() {
+		h.Spec.Policy.Inline = `{"tests": [{"src": "10.1.0.5", "accept": ["10.2.0.5:80"], "deny": ["10.3.0.5:80"]}]}`
+	})
+	w.awaitReady(h)
+
+	w.createCluster("west", "10.3.0.0/16", "mesh")
+	west := w.member("west")
+	assert.Contains(t, w.awaitReason(west, meshv1.PeersGrantedCondition, meshv1.PolicyRejectedReason), "from Cluster east to Cluster west")
+	w.awaitReady(h, w.newKey("west-mesh-key"))
+	for _, member := range []*meshv1.ClusterMeshMember{w.member("east"), w.member("south")} {
+		w.awaitReason(member, meshv1.PolicyAppliedCondition, meshv1.PolicyAppliedCondition)
+		w.awaitReason(member, meshv1.PeersGrantedCondition, meshv1.PeersGrantedCondition)
+	}
+	for _, from := range []string{"10.1.0.5", "10.2.0.5", "10.3.0.5"} {
+		for _, to := range []string{"10.1.0.5", "10.2.0.5", "10.3.0.5"} {
+			assert.Equal(t, from != to && (from != "10.1.0.5" || to != "10.3.0.5"), a.allows(t, from, to), "%s to %s", from, to)
+		}
+	}
+
+	w.edit(h, func() { h.Spec.Policy.Inline = "" })
+	w.awaitReason(west, meshv1.PeersGrantedCondition, meshv1.PeersGrantedCondition)
+	assert.True(t, a.allows(t, "10.1.0.5", "10.3.0.5"))
+}

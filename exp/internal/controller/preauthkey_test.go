@@ -113,3 +113,38 @@ func TestKeyIsReadyOnlyWhileItIsUsable(t *testing.T) {
 	w.skip(time.Hour)
 	w.awaitUnready(k, meshv1.KeyExpiredReason)
 }
+
+func TestASingleUseKeyIsUsedUp(t *testing.T) {
+	w := newWorld(t)
+	h, a := w.runExternal()
+	once, often := w.newKey("once"), w.newKey("often")
+	often.Spec.Reusable = true
+	w.create(h, once, often)
+	w.awaitReady(once, often)
+	key, shared := w.secretValue(t, once.Name, meshv1.PreAuthKeyField), w.secretValue(t, often.Name, meshv1.PreAuthKeyField)
+	a.join(shared, "one")
+	a.join(key, "two")
+	assert.Contains(t, w.awaitUnready(once, meshv1.KeyUsedReason), "delete Secret once")
+	assert.Contains(t, a.offer(key, "three"), "already used")
+
+	awaitNext := func() {
+		old := key
+		w.eventually(func(c *assert.CollectT) {
+			key = w.secretValue(c, once.Name, meshv1.PreAuthKeyField)
+			assert.NotContains(c, []string{"", old}, key)
+		})
+		w.awaitReady(once)
+	}
+	t.Log("the fix that the message names works")
+	w.delete(&corev1.Secret{ObjectMeta: w.meta(once.Name)})
+	awaitNext()
+
+	t.Log("with renewBefore each use brings a new key")
+	w.edit(once, func() { once.Spec.RenewBefore = &metav1.Duration{Duration: time.Minute} })
+	a.join(key, "three")
+	awaitNext()
+	a.join(key, "four")
+
+	w.awaitReady(often)
+	a.join(shared, "five")
+}

@@ -86,12 +86,18 @@ func Setup(ctx context.Context, mgr ctrl.Manager, common manager.Options, settin
 		return fmt.Errorf("setting up the connections to clusters: %w", err)
 	}
 
+	departures, err := frame.WatchDepartures(ctx, mgr.GetCache(), settings.Clock)
+	if err != nil {
+		return err
+	}
+
 	env := frame.Env{
 		Client:       live,
 		Cache:        mgr.GetCache(),
 		Connector:    access.Connector{Client: live, Dial: settings.Dial},
 		Recorder:     mgr.GetEventRecorder(ProviderName),
 		Clock:        settings.Clock,
+		Departures:   departures,
 		WatchFilter:  common.WatchFilter,
 		PollInterval: settings.PollInterval,
 	}

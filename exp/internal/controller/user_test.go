@@ -17,18 +17,13 @@ func (w *world) newUser(name string) *meshv1.HeadscaleUser {
 func TestUserIsKeptAndDeletedOnlyIfItIsOurs(t *testing.T) {
 	w := newWorld(t)
 	h, a := w.runExternal()
-	find := func(name string) *headscale.User {
-		found, err := a.FindUser(t.Context(), name)
-		require.NoError(t, err)
-		return found
-	}
 	theirs, err := a.CreateUser(t.Context(), headscale.NewUser{Name: "bob"})
 	require.NoError(t, err)
 	alice, bob := w.newUser("alice"), w.newUser("bob")
 	w.wire.loseReplies("POST /api/v1/user", "DELETE /api/v1/user/3")
 	w.create(h, alice, bob)
 	w.awaitReady(alice, bob)
-	assert.Equal(t, find("alice").ID, alice.Status.UserID)
+	assert.Equal(t, a.user("alice").ID, alice.Status.UserID)
 	assert.Equal(t, theirs.ID, bob.Status.UserID)
 
 	t.Log("a user who is deleted on the server returns")
@@ -47,6 +42,6 @@ func TestUserIsKeptAndDeletedOnlyIfItIsOurs(t *testing.T) {
 	require.NoError(t, a.DeleteNode(t.Context(), laptop))
 	w.awaitGone(alice)
 	w.awaitGone(bob)
-	assert.Nil(t, find("alice"))
-	assert.NotNil(t, find("bob"))
+	assert.Nil(t, a.user("alice"))
+	assert.NotNil(t, a.user("bob"))
 }

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/tailscale/hujson"
 
 	"github.com/werft-capi/werft/exp/internal/headscale"
 	"github.com/werft-capi/werft/exp/internal/keyring"
@@ -130,10 +131,8 @@ func (a admin) post(path, body string) {
 // register adds a node that never connects, and returns its ID. With a tag, it is the tag's and not the user's.
 func (a admin) register(user, hostname, tag string) uint64 {
 	a.w.Helper()
-	found, err := a.FindUser(a.w.Context(), user)
-	require.NoError(a.w, err)
-	if found == nil {
-		_, err = a.CreateUser(a.w.Context(), headscale.NewUser{Name: user})
+	if a.user(user) == nil {
+		_, err := a.CreateUser(a.w.Context(), headscale.NewUser{Name: user})
 		require.NoError(a.w, err)
 	}
 	key := "hskey-authreq-" + rand.Text()[:24]
@@ -146,6 +145,26 @@ func (a admin) register(user, hostname, tag string) uint64 {
 		a.post(fmt.Sprintf("node/%d/tags", id), fmt.Sprintf(`{"tags": [%q]}`, tag))
 	}
 	return id
+}
+
+// offer has a node register with a pre-auth key, and returns the server's refusal, if any.
+func (a admin) offer(key, hostname string, routes ...string) string {
+	a.w.Helper()
+	refusal, err := headscaletest.Register(a.w.Context(), a.w.wire.backend, key, hostname, routes...)
+	require.NoError(a.w, err)
+	return refusal
+}
+
+func (a admin) join(key, hostname string, routes ...string) {
+	a.w.Helper()
+	require.Empty(a.w, a.offer(key, hostname, routes...))
+}
+
+func (a admin) user(name string) *headscale.User {
+	a.w.Helper()
+	found, err := a.FindUser(a.w.Context(), name)
+	require.NoError(a.w, err)
+	return found
 }
 
 func (a admin) nodeIDs(t require.TestingT) []uint64 {
@@ -166,8 +185,14 @@ func (a admin) policy(t require.TestingT) string {
 
 // allows asks Headscale itself whether its policy lets an address reach port 80 of another.
 func (a admin) allows(t require.TestingT, from, to string) bool {
-	test := fmt.Sprintf(`{"tests": [{"src": %q, "accept": ["%s:80"]}],`, from, to)
-	objection, err := a.CheckPolicy(a.w.Context(), strings.Replace(a.policy(t), "{", test, 1))
+	plain, err := hujson.Standardize([]byte(a.policy(t)))
+	require.NoError(t, err)
+	var sections map[string]json.RawMessage
+	require.NoError(t, json.Unmarshal(plain, &sections))
+	sections["tests"] = fmt.Appendf(nil, `[{"src": %q, "accept": ["%s:80"]}]`, from, to)
+	tested, err := json.Marshal(sections)
+	require.NoError(t, err)
+	objection, err := a.CheckPolicy(a.w.Context(), string(tested))
 	require.NoError(t, err)
 	if objection != "" {
 		require.Contains(t, objection, "expected ALLOWED")

@@ -13,8 +13,9 @@ import (
 
 // User is a person, or a stand-in for one, who owns nodes.
 type User struct {
-	ID   string
-	Name string
+	ID        string
+	Name      string
+	CreatedAt time.Time
 	// ProviderID is set for a user who came through OpenID Connect. Their names need not be unique.
 	ProviderID string
 }

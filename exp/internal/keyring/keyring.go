@@ -76,7 +76,7 @@ func (r Ring) Ensure(ctx context.Context, terms Terms) (Held, error) {
 	if found {
 		spared = []string{held.ID, r.Secret.Annotations[replacesAnnotation]}
 		if !held.Expired && !book.lists(held.Key) {
-			book.entries = append(book.entries, entry{Expires: held.Expiration})
+			book.add(held.Expiration, time.Time{})
 		}
 	}
 	// Strays go first, so that they cannot pile up while the Secret refuses writes.
@@ -121,7 +121,7 @@ func (r Ring) Revoke(ctx context.Context) error {
 		return fmt.Errorf("listing keys: %w", err)
 	}
 	if held, found := r.held(keys, Terms{}); found {
-		book.entries = append(book.entries, entry{Expires: held.Expiration})
+		book.add(held.Expiration, time.Time{})
 	}
 	_, err = r.sweep(ctx, book, keys, nil)
 	return err
@@ -191,6 +191,6 @@ func (r Ring) enter(book *ledger, keys []headscale.Key, lifetime time.Duration) 
 	}
 	// PostgreSQL keeps microseconds and no more.
 	expiration := end.Truncate(time.Microsecond).Add(-time.Duration(rand.IntN(1e6)) * time.Microsecond)
-	book.entries = append(book.entries, entry{Expires: expiration, Asked: r.Now.UTC().Truncate(time.Second)})
+	book.add(expiration, r.Now.UTC().Truncate(time.Second))
 	return expiration
 }

@@ -22,6 +22,8 @@ const inFlight = 10 * time.Minute
 type entry struct {
 	Expires time.Time `json:"expires"`
 	Asked   time.Time `json:"asked"`
+	// By is the owner's namespace/name. A copy of its manifest must not take the original's keys for its own strays.
+	By string `json:"by"`
 }
 
 // ledger is the list of entries in an annotation of their owner.
@@ -39,7 +41,13 @@ func openLedger(c client.Client, owner client.Object) *ledger {
 	if json.Unmarshal([]byte(owner.GetAnnotations()[meshv1.IssuedKeysAnnotation]), &l.entries) != nil {
 		l.entries = nil
 	}
+	l.entries = slices.DeleteFunc(l.entries, func(e entry) bool { return e.By != client.ObjectKeyFromObject(owner).String() })
 	return l
+}
+
+// add enters a key. asked is zero for one that is known to exist.
+func (l *ledger) add(expires, asked time.Time) {
+	l.entries = append(l.entries, entry{Expires: expires, Asked: asked, By: client.ObjectKeyFromObject(l.owner).String()})
 }
 
 func (l *ledger) lists(key headscale.Key) bool {

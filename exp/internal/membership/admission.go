@@ -17,12 +17,7 @@ import (
 // Admit returns the terms on which a Cluster may be in a mesh, or the Problem that keeps it out.
 // members are all those of the namespace. They always win, which is what protects them from a newcomer.
 func Admit(mesh *meshv1.ClusterMesh, cluster *clusterv1.Cluster, members []*meshv1.ClusterMeshMember) (meshv1.ClusterMeshMemberSpec, error) {
-	spec := meshv1.ClusterMeshMemberSpec{
-		MeshRef:      meshv1.LocalReference{Name: mesh.Name},
-		HeadscaleRef: mesh.Spec.HeadscaleRef,
-		// Not random, so that a management cluster that is rebuilt from Git finds its nodes again.
-		Tag: meshv1.Tag(meshv1.MemberTagPrefix + agentconfig.Label(cluster.Name, 40, cluster.Namespace+"/"+cluster.Name)),
-	}
+	spec := meshv1.ClusterMeshMemberSpec{MeshRef: meshv1.LocalReference{Name: mesh.Name}, HeadscaleRef: mesh.Spec.HeadscaleRef}
 	for _, member := range members {
 		if member.Name == cluster.Name && member.Spec.MeshRef.Name != mesh.Name {
 			return spec, problem.New(meshv1.InAnotherMeshReason,

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
@@ -62,18 +63,14 @@ func TestAdmit(t *testing.T) {
 	}
 }
 
-func TestNamesAreValidAndDistinct(t *testing.T) {
+func TestHostnamesAreValidAndDistinct(t *testing.T) {
 	long := strings.Repeat("a", 39) + "." + strings.Repeat("b", 13) + "."
 	seen := map[string]bool{}
 	for _, name := range []string{"a.b", "a-b", long + "one", long + "two"} {
-		cluster := &clusterv1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: name}}
-		cluster.Spec.ClusterNetwork.Pods.CIDRBlocks = []string{"10.1.0.0/16"}
-		spec, err := Admit(&meshv1.ClusterMesh{}, cluster, nil)
-		require.NoError(t, err)
-		assert.Regexp(t, `^tag:werft-[a-z0-9-]+$`, spec.Tag)
-		assert.False(t, seen[string(spec.Tag)], name)
-		seen[string(spec.Tag)] = true
-		assert.Empty(t, validation.IsDNS1123Label(agentconfig.Hostname(&corev1.Node{ObjectMeta: cluster.ObjectMeta})))
+		hostname := agentconfig.Hostname(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name)}})
+		assert.Empty(t, validation.IsDNS1123Label(hostname))
+		assert.False(t, seen[hostname], name)
+		seen[hostname] = true
 	}
 }
 

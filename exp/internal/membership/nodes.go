@@ -13,9 +13,9 @@ import (
 )
 
 // Registered returns those of a tailnet's nodes that carry a member's tag.
-func Registered(member *meshv1.ClusterMeshMember, all []headscale.Node) []headscale.Node {
+func Registered(tag meshv1.Tag, all []headscale.Node) []headscale.Node {
 	return slices.DeleteFunc(slices.Clone(all), func(node headscale.Node) bool {
-		return !slices.Contains(node.Tags, string(member.Spec.Tag))
+		return !slices.Contains(node.Tags, string(tag))
 	})
 }
 

@@ -9,8 +9,7 @@ import (
 
 // Input is all that goes into a policy.
 type Input struct {
-	// Owner is the Headscale, as namespace/name.
-	Owner string
+	Owner Owner
 	// Base is the Headscale's own part, and LastBase the last one that the server accepted.
 	Base, LastBase meshv1.Policy
 	Contributions  []Contribution
@@ -61,52 +60,55 @@ func Merge(in Input, check Check) (Result, error) {
 
 // fit adds to base each contribution that check accepts.
 func fit(in Input, base *document, check Check) (Result, error) {
-	try := func(doc *document, contributions []Contribution) (text, objection string, err error) {
-		if text, err = doc.render(in.Owner, contributions); err == nil {
-			objection, err = check(text)
-		}
-		return text, objection, err
-	}
-	text, objection, err := try(base, in.Contributions)
+	t := trial{owner: in.Owner, check: check, objections: map[string]string{}}
+	text, objection, err := t.try(base, in.Contributions)
 	if err != nil || objection == "" {
 		return Result{Text: text}, err
 	}
 
-	// The tests are set aside at first, because one may need a contribution in order to pass.
-	untested := base.withoutTests()
-	if _, objection, err = try(untested, nil); err != nil || objection != "" {
+	// A test of what must be allowed may need a contribution in order to pass, so those come last.
+	// One of what must be denied passes without any, and keeps out those that grant it.
+	denying := base.withDenialsOnly()
+	if _, objection, err = t.try(denying, nil); err != nil || objection != "" {
 		return Result{BaseObjection: objection}, err
 	}
-	result := Result{Objections: map[string]string{}}
-	var accepted []Contribution
-	for _, c := range sorted(in.Contributions) {
-		if _, objection, err = try(untested, []Contribution{c}); err != nil {
-			return Result{}, err
-		}
-		if objection != "" {
-			result.Objections[c.Source] = objection
-			continue
-		}
-		accepted = append(accepted, c)
+	accepted, err := t.sift(denying, nil, sorted(in.Contributions))
+	if err != nil {
+		return Result{}, err
 	}
-	if result.Text, objection, err = try(base, accepted); err != nil || objection == "" {
-		return result, err
-	}
+	text, objection, err = t.try(base, accepted)
+	return Result{Text: text, BaseObjection: objection, Objections: t.objections}, err
+}
 
-	// A test fails. If it passes without the contributions, it forbids what some of them grant, and those stay out.
-	if result.Text, result.BaseObjection, err = try(base, nil); err != nil || result.BaseObjection != "" {
-		return result, err
+// trial puts policies to the server, and collects its objections to single contributions.
+type trial struct {
+	owner      Owner
+	check      Check
+	objections map[string]string
+}
+
+func (t trial) try(doc *document, contributions []Contribution) (text, objection string, err error) {
+	if text, err = doc.render(t.owner, contributions); err == nil {
+		objection, err = t.check(text)
 	}
-	var allowed []Contribution
-	for _, c := range accepted {
-		if text, objection, err = try(base, append(slices.Clip(allowed), c)); err != nil {
-			return Result{}, err
-		}
-		if objection != "" {
-			result.Objections[c.Source] = objection
-			continue
-		}
-		result.Text, allowed = text, append(allowed, c)
+	return text, objection, err
+}
+
+// sift returns accepted and those candidates that can join them. It halves the candidates, because a mesh has
+// thousands of pairs and Headscale spends a bcrypt on every request.
+func (t trial) sift(doc *document, accepted, candidates []Contribution) ([]Contribution, error) {
+	all := slices.Concat(accepted, candidates)
+	_, objection, err := t.try(doc, all)
+	switch {
+	case err != nil || objection == "" || len(candidates) == 0:
+		return all, err
+	case len(candidates) == 1:
+		t.objections[candidates[0].Source] = objection
+		return accepted, nil
 	}
-	return result, nil
+	half := len(candidates) / 2
+	if accepted, err = t.sift(doc, accepted, candidates[:half]); err != nil {
+		return nil, err
+	}
+	return t.sift(doc, accepted, candidates[half:])
 }

@@ -16,7 +16,7 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 )
 
-const owner = "ns/hs"
+var owner = Owner{Name: "ns/hs", ID: "abcd1234"}
 
 // rejecting objects to any policy that holds one of these texts.
 func rejecting(texts ...string) Check {
@@ -40,13 +40,13 @@ func route(source, cidr, tag string) Contribution {
 }
 
 func member(name string, cidr meshv1.CIDR) *meshv1.ClusterMeshMember {
-	m := &meshv1.ClusterMeshMember{Spec: meshv1.ClusterMeshMemberSpec{Tag: meshv1.Tag("tag:werft-" + name), PodCIDRs: []meshv1.CIDR{cidr}}}
+	m := &meshv1.ClusterMeshMember{Spec: meshv1.ClusterMeshMemberSpec{PodCIDRs: []meshv1.CIDR{cidr}}}
 	m.Name = name
 	return m
 }
 
 func TestMergeAddsToTheUsersSections(t *testing.T) {
-	east, west := member("east", "10.1.0.0/16"), member("west", "10.2.0.0/16")
+	east, west, north := member("east", "10.1.0.0/16"), member("west", "10.2.0.0/16"), member("north", "10.3.0.0/16")
 	result, err := Merge(Input{
 		Owner: owner,
 		Base: meshv1.Policy{
@@ -55,7 +55,7 @@ func TestMergeAddsToTheUsersSections(t *testing.T) {
 				"AutoApprovers": {"Routes": {"10.9.0.0/16": ["tag:a"]}},} // the end`,
 			TagOwners: []meshv1.TagOwner{{Tag: "tag:a", Owners: []string{"alice@"}}, {Tag: "tag:b"}},
 		},
-		Contributions: []Contribution{route("r", "10.9.0.0/16", "tag:b"), ForMember(east, []*meshv1.ClusterMeshMember{west})},
+		Contributions: []Contribution{route("r", "10.9.0.0/16", "tag:b"), ForPair(owner, east, west), ForMember(owner, east), ForPair(owner, east, north)},
 	}, rejecting())
 	require.NoError(t, err)
 	assert.JSONEq(t, `{
@@ -64,10 +64,55 @@ func TestMergeAddsToTheUsersSections(t *testing.T) {
 		"autoApprovers": {"routes": {"10.1.0.0/16": ["tag:werft-east"], "10.9.0.0/16": ["tag:a", "tag:b"]}},
 		"grants": [
 			{"src": ["bob@"], "dst": ["tag:werft-gone"], "ip": ["22"]},
-			{"src": ["tag:werft-east", "10.1.0.0/16"], "dst": ["10.2.0.0/16"], "ip": ["*"]}
-		]}`, standard(t, result.Text))
-	assert.True(t, WrittenBy(owner, result.Text))
-	assert.False(t, WrittenBy("ns/h", result.Text))
+			{"src": ["tag:werft-east", "10.1.0.0/16"], "dst": ["10.2.0.0/16", "10.3.0.0/16"], "ip": ["*"]}
+		]}`, strings.ReplaceAll(standard(t, result.Text), string(owner.Tag("east")), "tag:werft-east"))
+}
+
+func TestOwnersAndTheirTagsAreDistinct(t *testing.T) {
+	long := strings.Repeat("a", 39) + "." + strings.Repeat("b", 13) + "."
+	seen := map[meshv1.Tag]bool{}
+	for _, o := range []Owner{owner, {Name: owner.Name}, {Name: owner.Name, ID: "other123"}, {Name: "other/hs", ID: owner.ID}} {
+		result, err := Merge(Input{Owner: o}, rejecting())
+		require.NoError(t, err)
+		assert.Equal(t, o, WriterOf("// edited\n"+result.Text))
+		for _, name := range []string{"a.b", "a-b", long + "one", long + "two"} {
+			tag := o.Tag(name)
+			assert.Regexp(t, `^tag:werft-[a-z0-9-]+$`, tag)
+			assert.False(t, seen[tag], "%s of %s", name, o)
+			seen[tag] = true
+		}
+	}
+	assert.Zero(t, WriterOf("{}"))
+}
+
+// A running mesh would be cut off if its tags or the mark on its policy changed with a release.
+func TestTagsAndTheMarkStayTheSame(t *testing.T) {
+	assert.EqualValues(t, "tag:werft-east-f71cebad", owner.Tag("east"))
+	assert.Equal(t, owner, WriterOf("// Written by werft-mesh for the Headscale ns/hs, owner ID abcd1234. Changes made here are undone.\n{}"))
+}
+
+func TestOneBadPairAmongThousandsTakesFewChecks(t *testing.T) {
+	var members []*meshv1.ClusterMeshMember
+	for i := range 50 {
+		members = append(members, member(fmt.Sprint("c", i), meshv1.CIDR(fmt.Sprintf("10.%d.0.0/16", i))))
+	}
+	in := Input{Owner: owner}
+	for i, a := range members {
+		for _, b := range members[:i] {
+			in.Contributions = append(in.Contributions, ForPair(owner, a, b), ForPair(owner, b, a))
+		}
+	}
+	bad := ForPair(owner, members[7], member("bad", "192.168.0.0/16"))
+	in.Contributions = append(in.Contributions, bad)
+	checks := 0
+	result, err := Merge(in, func(text string) (string, error) {
+		checks++
+		return rejecting("192.168.")(text)
+	})
+	require.NoError(t, err)
+	assert.Equal(t, map[string]string{bad.Source: "no 192.168."}, result.Objections)
+	assert.Less(t, checks, 30)
+	assert.Equal(t, len(members), strings.Count(result.Text, `"src"`))
 }
 
 func TestAPolicyWithoutRulesDeniesEverything(t *testing.T) {

@@ -5,73 +5,15 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 )
 
-// Contribution is what one object adds to a policy. It can only add.
-type Contribution struct {
-	// Source identifies the object, such as HeadscaleAutoApprover/routers.
-	Source string
-	// Tags are declared, with no owner.
-	Tags []string
-	// Routes maps a range to the tags that may advertise it.
-	Routes       map[string][]string
-	ExitNodeTags []string
-	Grants       []Grant
-}
-
-// Grant lets sources reach destinations with the given protocols and ports.
-type Grant struct {
-	Src []string `json:"src"`
-	Dst []string `json:"dst"`
-	IP  []string `json:"ip"`
-}
-
-// ForApprover returns an approver's contribution.
-func ForApprover(approver *meshv1.HeadscaleAutoApprover) Contribution {
-	c := Contribution{Source: "HeadscaleAutoApprover/" + approver.Name, ExitNodeTags: plain(approver.Spec.ExitNodeTags)}
-	for _, route := range approver.Spec.Routes {
-		c.Routes = extend(c.Routes, string(route.CIDR), plain(route.Tags)...)
-	}
-	return c
-}
-
-// ForMember returns the contribution of a member: it may advertise its own pod CIDRs, and reach those of its peers.
-// It gets no grant to itself, so that its nodes do not learn of each other and cannot tunnel what should stay inside.
-func ForMember(member *meshv1.ClusterMeshMember, peers []*meshv1.ClusterMeshMember) Contribution {
-	tag, own := string(member.Spec.Tag), plain(member.Spec.PodCIDRs)
-	c := Contribution{Source: "ClusterMeshMember/" + member.Name, Tags: []string{tag}}
-	for _, cidr := range own {
-		c.Routes = extend(c.Routes, cidr, tag)
-	}
-	var reachable []string
-	for _, peer := range peers {
-		reachable = append(reachable, plain(peer.Spec.PodCIDRs)...)
-	}
-	if len(reachable) > 0 {
-		slices.Sort(reachable)
-		c.Grants = []Grant{{Src: append([]string{tag}, own...), Dst: reachable, IP: []string{"*"}}}
-	}
-	return c
-}
-
-// header is the first line of a policy that owner wrote. Headscale stores the text as it is given.
-func header(owner string) string {
-	return "// Written by werft-mesh for the Headscale " + owner + ". Changes made here are undone.\n"
-}
-
-// WrittenBy reports whether text came from Merge for this owner, even if it was edited since.
-func WrittenBy(owner, text string) bool {
-	return strings.Contains(text, strings.TrimSpace(header(owner)))
-}
-
 // render adds contributions to a copy of d. Their order does not matter.
-func (d *document) render(owner string, contributions []Contribution) (string, error) {
+func (d *document) render(owner Owner, contributions []Contribution) (string, error) {
 	// Without both acls and grants Headscale allows everything, so grants is written even when it is empty.
 	grants := append([]json.RawMessage{}, d.grants...)
 	tagOwners := maps.Clone(d.tagOwners)
 	approvers := autoApprovers{Routes: maps.Clone(d.approvers.Routes), ExitNode: d.approvers.ExitNode}
+	var added []Grant
 	for _, c := range sorted(contributions) {
 		for _, tag := range c.Tags {
 			tagOwners = extend(tagOwners, tag)
@@ -81,12 +23,15 @@ func (d *document) render(owner string, contributions []Contribution) (string, e
 		}
 		approvers.ExitNode = union(approvers.ExitNode, c.ExitNodeTags)
 		for _, grant := range c.Grants {
-			encoded, err := json.Marshal(grant)
-			if err != nil {
-				return "", err
-			}
-			grants = append(grants, encoded)
+			added = join(added, grant)
 		}
+	}
+	for _, grant := range added {
+		encoded, err := json.Marshal(grant)
+		if err != nil {
+			return "", err
+		}
+		grants = append(grants, encoded)
 	}
 
 	sections := map[string]any{"grants": grants, "autoApprovers": approvers}
@@ -97,7 +42,17 @@ func (d *document) render(owner string, contributions []Contribution) (string, e
 		sections[name] = value
 	}
 	body, err := json.MarshalIndent(sections, "", "  ")
-	return header(owner) + string(body) + "\n", err
+	return owner.header() + string(body) + "\n", err
+}
+
+// join appends a grant, or widens the last one if only its destinations differ. A mesh thus has a grant
+// for each member and not for each pair.
+func join(grants []Grant, grant Grant) []Grant {
+	if n := len(grants) - 1; n >= 0 && slices.Equal(grants[n].Src, grant.Src) && slices.Equal(grants[n].IP, grant.IP) {
+		grants[n].Dst = union(grants[n].Dst, grant.Dst)
+		return grants
+	}
+	return append(grants, grant)
 }
 
 // withoutTests returns a copy of d that asserts nothing.
@@ -148,12 +103,4 @@ func union(a, b []string) []string {
 	all := append(append([]string{}, a...), b...)
 	slices.Sort(all)
 	return slices.Compact(all)
-}
-
-func plain[S ~[]T, T ~string](values S) []string {
-	out := make([]string, len(values))
-	for i, value := range values {
-		out[i] = string(value)
-	}
-	return out
 }

@@ -2,6 +2,7 @@
 package frame
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -30,7 +31,7 @@ import (
 const rereadPause = 100 * time.Millisecond
 
 // passing are the reasons that end without any event in Kubernetes, and usually soon.
-var passing = []string{meshv1.UnreachableReason, meshv1.RequestFailedReason, meshv1.NodesNotConnectedReason, meshv1.APIKeyRefusedReason}
+var passing = []string{meshv1.UnreachableReason, meshv1.RequestFailedReason, meshv1.NodesNotConnectedReason, meshv1.APIKeyRefusedReason, meshv1.MovingReason}
 
 // Env is what every reconciler works with.
 type Env struct {
@@ -41,6 +42,8 @@ type Env struct {
 	Connector access.Connector
 	Recorder  events.EventRecorder
 	Clock     clock.PassiveClock
+	// Departures is shared by all reconcilers.
+	Departures *Departures
 	// WatchFilter limits the manager to objects with this value of the watch-filter label.
 	WatchFilter string
 	// PollInterval is how often a settled object is compared with Headscale, which has no watch.
@@ -51,6 +54,7 @@ type Env struct {
 type Object interface {
 	client.Object
 	conditions.Setter
+	Common() *meshv1.CommonStatus
 }
 
 // Steps are one kind's part of a pass. What they return becomes the Ready condition.
@@ -83,6 +87,9 @@ func (e Env) Run(ctx context.Context, obj Object, steps Steps) (ctrl.Result, err
 	deleting := !obj.GetDeletionTimestamp().IsZero()
 	if deleting && !controllerutil.ContainsFinalizer(obj, meshv1.Finalizer) {
 		return ctrl.Result{}, nil
+	}
+	if err := e.awaitMove(ctx, obj); err != nil {
+		return e.next(0, cmp.Or(e.ReportOn(ctx, obj, meshv1.ReadyCondition, err), err))
 	}
 	if _, err := finalizers.EnsureFinalizer(ctx, e.Client, obj, meshv1.Finalizer); err != nil {
 		return ctrl.Result{}, err

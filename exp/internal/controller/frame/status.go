@@ -25,7 +25,7 @@ import (
 const maxMessage = 1000
 
 // unobserved are the reasons that say nothing of the object itself.
-var unobserved = []string{meshv1.UnreachableReason, meshv1.ClusterUnreachableReason, meshv1.InternalErrorReason}
+var unobserved = []string{meshv1.UnreachableReason, meshv1.ClusterUnreachableReason, meshv1.InternalErrorReason, meshv1.MovingReason}
 
 // saveStatus writes obj's status, but of its conditions only those owned. Cluster API's patch helper would write
 // the conditions first, and so show Ready beside a status that lacks what was made.
@@ -33,9 +33,7 @@ func (e Env) saveStatus(ctx context.Context, obj Object, owned []string) error {
 	return e.updateStatus(ctx, obj, func(live Object) Object {
 		for _, condition := range live.GetConditions() {
 			if !slices.Contains(owned, condition.Type) {
-				all := obj.GetConditions()
-				meta.SetStatusCondition(&all, condition)
-				obj.SetConditions(all)
+				meta.SetStatusCondition(&obj.Common().Conditions, condition)
 			}
 		}
 		obj.SetResourceVersion(live.GetResourceVersion())
@@ -51,9 +49,11 @@ func (e Env) ReportOn(ctx context.Context, obj Object, conditionType string, out
 		return nil
 	}
 	return e.updateStatus(ctx, obj, func(live Object) Object {
-		all := live.GetConditions()
-		meta.SetStatusCondition(&all, *conditions.Get(obj, conditionType))
-		live.SetConditions(all)
+		status := live.Common()
+		meta.SetStatusCondition(&status.Conditions, *conditions.Get(obj, conditionType))
+		if conditionType == meshv1.ReadyCondition {
+			status.ObservedGeneration = obj.GetGeneration()
+		}
 		return live
 	})
 }
@@ -100,6 +100,10 @@ func Report(obj Object, conditionType string, err error) {
 		}
 	}
 	conditions.Set(obj, condition)
+	if conditionType == meshv1.ReadyCondition {
+		// kstatus ignores the generation in a condition.
+		obj.Common().ObservedGeneration = obj.GetGeneration()
+	}
 }
 
 // Names lists a few of many names, in order, for a message.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -17,14 +18,14 @@ import (
 
 // contributor is an object that adds to a policy, and the condition in which it learns the outcome.
 type contributor struct {
-	policy.Contribution
+	parts     []policy.Contribution
 	object    frame.Object
 	condition string
 	// objection, if set, is our own reason to leave it out.
 	objection string
 }
 
-func (r *Reconciler) contributors(ctx context.Context, h client.ObjectKey) ([]contributor, error) {
+func (r *Reconciler) contributors(ctx context.Context, h client.ObjectKey, owner policy.Owner) ([]contributor, error) {
 	approvers, err := frame.Dependents[*meshv1.HeadscaleAutoApprover](ctx, r.Client, &meshv1.HeadscaleAutoApproverList{}, h)
 	if err != nil {
 		return nil, err
@@ -36,13 +37,24 @@ func (r *Reconciler) contributors(ctx context.Context, h client.ObjectKey) ([]co
 	var all []contributor
 	for _, approver := range approvers {
 		if approver.DeletionTimestamp.IsZero() {
-			all = append(all, contributor{policy.ForApprover(approver), approver, meshv1.ReadyCondition, intrusion(approver, members)})
+			all = append(all, contributor{[]policy.Contribution{policy.ForApprover(approver)}, approver, meshv1.ReadyCondition, intrusion(approver, members)})
 		}
 	}
-	for _, member := range members {
-		if member.DeletionTimestamp.IsZero() {
-			all = append(all, contributor{policy.ForMember(member, membership.Peers(member, members)), member, meshv1.PolicyAppliedCondition, ""})
+	// A pair is the business of the member that came later, so that a newcomer leaves the others ready.
+	slices.SortFunc(members, func(a, b *meshv1.ClusterMeshMember) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	for i, member := range members {
+		if !member.DeletionTimestamp.IsZero() {
+			continue
 		}
+		var pairs []policy.Contribution
+		for _, peer := range membership.Peers(member, members[:i]) {
+			pairs = append(pairs, policy.ForPair(owner, member, peer), policy.ForPair(owner, peer, member))
+		}
+		all = append(all,
+			contributor{pairs, member, meshv1.PeersGrantedCondition, ""},
+			contributor{[]policy.Contribution{policy.ForMember(owner, member)}, member, meshv1.PolicyAppliedCondition, ""})
 	}
 	return all, nil
 }
@@ -64,12 +76,18 @@ func (r *Reconciler) report(ctx context.Context, contributors []contributor, com
 		if !r.Handles(c.object) {
 			continue
 		}
-		outcome := common
-		if objection := cmp.Or(c.objection, objections[c.Source]); objection != "" {
-			outcome = problem.New(meshv1.PolicyRejectedReason,
-				"left out of the policy until you correct it or spec.policy of its Headscale, which declares the tags: %s", objection)
-		}
-		errs = append(errs, r.ReportOn(ctx, c.object, c.condition, outcome))
+		errs = append(errs, r.ReportOn(ctx, c.object, c.condition, cmp.Or(c.rejection(objections), common)))
 	}
 	return errors.Join(errs...)
+}
+
+// rejection says why the first of c's parts that is left out is so.
+func (c contributor) rejection(objections map[string]string) error {
+	for _, part := range c.parts {
+		if objection := cmp.Or(c.objection, objections[part.Source]); objection != "" {
+			return problem.New(meshv1.PolicyRejectedReason,
+				"%s is left out of the policy until you correct it or spec.policy of the Headscale, which declares tags and tests: %s", part.Source, objection)
+		}
+	}
+	return nil
 }

@@ -22,18 +22,20 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/access"
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
+	"github.com/werft-capi/werft/exp/internal/policy"
 	"github.com/werft-capi/werft/exp/internal/problem"
 )
 
 // +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=headscales,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=headscaleautoapprovers,verbs=get;list;watch
-// +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=headscales/status;headscaleautoapprovers/status,verbs=update;patch
+// +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=headscales/status,verbs=update;patch
+// +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=headscaleautoapprovers/status,verbs=update
 // +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=headscales/finalizers,verbs=update
 // +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch;create;update;patch
-// +kubebuilder:rbac:groups="",resources=configmaps;services;serviceaccounts,verbs=get;create;update;patch
+// +kubebuilder:rbac:groups="",resources=configmaps;services;serviceaccounts,verbs=get;create;patch
 // +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=get;create;patch;delete
-// +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=get;list;watch;create;update;patch
-// +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=roles;rolebindings,verbs=get;create;update;patch
+// +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=get;list;watch;create;patch
+// +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=roles;rolebindings,verbs=get;create;patch
 
 // Reconciler reconciles Headscales, and reports on the objects that contribute to their policies.
 type Reconciler struct {
@@ -66,18 +68,11 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 	return b.Complete(r)
 }
 
-func usesSecret(h *meshv1.Headscale, secret client.Object) bool {
-	if server := h.Spec.Server; server != nil && server.TLSSecretRef != nil && server.TLSSecretRef.Name == secret.GetName() {
-		return true
-	}
-	return h.APIKeySecretName() == secret.GetName()
-}
-
 // Reconcile implements reconcile.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	h := &meshv1.Headscale{}
 	if err := r.Client.Get(ctx, req.NamespacedName, h); apierrors.IsNotFound(err) {
-		orphans, err := r.contributors(ctx, req.NamespacedName)
+		orphans, err := r.contributors(ctx, req.NamespacedName, policy.Owner{})
 		if err != nil {
 			return ctrl.Result{}, err
 		}
@@ -94,6 +89,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 
 // ensure runs every step even if one fails: a refused upgrade must not stop the rotation of keys.
 func (r *Reconciler) ensure(ctx context.Context, h *meshv1.Headscale) (time.Duration, error) {
+	if err := r.ensureOwnerID(ctx, h); err != nil {
+		return 0, err
+	}
 	var deployErr error
 	// In a foreground deletion the garbage collector removes what deploy would put back.
 	if h.Spec.Server != nil && !controllerutil.ContainsFinalizer(h, metav1.FinalizerDeleteDependents) {
@@ -107,7 +105,7 @@ func (r *Reconciler) ensure(ctx context.Context, h *meshv1.Headscale) (time.Dura
 	frame.Report(h, meshv1.ConnectedCondition, connectErr)
 	policyErr := r.ensurePolicy(ctx, h, conn, connectErr)
 	frame.Report(h, meshv1.PolicyAppliedCondition, policyErr)
-	return renewIn, cmp.Or(deployErr, policyErr)
+	return renewIn, cmp.Or(deployErr, policyErr, r.labelForMove(ctx, h))
 }
 
 // delete keeps the server up until the objects that have to clean up in it are gone.

@@ -24,13 +24,14 @@ const acceptedField = "accepted.json"
 
 // ensurePolicy keeps the server's policy and tells each contributor the outcome. conn is nil if connectErr is set.
 func (r *Reconciler) ensurePolicy(ctx context.Context, h *meshv1.Headscale, conn *access.Connection, connectErr error) error {
-	contributors, err := r.contributors(ctx, client.ObjectKeyFromObject(h))
+	owner, ownerErr := policy.OwnerOf(h)
+	contributors, err := r.contributors(ctx, client.ObjectKeyFromObject(h), owner)
 	if err != nil {
 		return err
 	}
 	var result policy.Result
-	if err = connectErr; err == nil {
-		result, err = r.pushPolicy(ctx, conn, contributors)
+	if err = cmp.Or(connectErr, ownerErr); err == nil {
+		result, err = r.pushPolicy(ctx, conn, owner, contributors)
 	}
 	if errors.Is(err, headscale.ErrPolicyInFile) {
 		err = problem.New(meshv1.PolicyModeUnsupportedReason, "the server reads its policy from a file: set policy.mode to database in its configuration")
@@ -45,24 +46,26 @@ func (r *Reconciler) ensurePolicy(ctx context.Context, h *meshv1.Headscale, conn
 	return nil
 }
 
-func (r *Reconciler) pushPolicy(ctx context.Context, conn *access.Connection, contributors []contributor) (policy.Result, error) {
+func (r *Reconciler) pushPolicy(ctx context.Context, conn *access.Connection, owner policy.Owner, contributors []contributor) (policy.Result, error) {
 	h := conn.Headscale
-	in := policy.Input{Owner: client.ObjectKeyFromObject(h).String(), Base: h.Spec.Policy}
+	in := policy.Input{Owner: owner, Base: h.Spec.Policy}
 	for _, c := range contributors {
 		if c.objection == "" {
-			in.Contributions = append(in.Contributions, c.Contribution)
+			in.Contributions = append(in.Contributions, c.parts...)
 		}
 	}
 	declaresNothing := len(contributors) == 0 && in.Base.Inline == "" && len(in.Base.TagOwners) == 0
-	uninvited := h.Spec.External != nil && !h.Spec.Policy.Overwrite
 
 	current, err := conn.Policy(ctx)
-	if ours := err == nil && policy.WrittenBy(in.Owner, current); uninvited && !ours {
-		if declaresNothing {
+	if h.Spec.External != nil && policy.WriterOf(current) != owner {
+		if err == nil {
+			h.Status.OwnerID = ""
+		}
+		if declaresNothing && !h.Spec.Policy.Overwrite {
 			return policy.Result{}, nil
 		}
 		if err == nil {
-			err = refuseForeign(ctx, conn, current)
+			err = refuseForeign(ctx, conn, owner, current)
 		}
 	}
 	if err != nil {
@@ -93,22 +96,8 @@ func (r *Reconciler) pushPolicy(ctx context.Context, conn *access.Connection, co
 		}
 		r.Recorder.Eventf(h, nil, corev1.EventTypeNormal, "PolicyPushed", "Reconcile", "Replaced the server's policy")
 	}
+	h.Status.OwnerID = owner.ID
 	return result, nil
-}
-
-// refuseForeign protects what is in force on a user's own server. Having no policy allows everything,
-// so that counts too once there are nodes to cut off.
-func refuseForeign(ctx context.Context, conn *access.Connection, current string) error {
-	const fix = "put what should stay into spec.policy.inline of Headscale %s, and set spec.policy.overwrite"
-	if current != "" {
-		return problem.New(meshv1.ForeignPolicyReason, "the server has a policy that was written by someone else: "+fix, conn.Headscale.Name)
-	}
-	nodes, err := conn.Nodes(ctx)
-	if err == nil && len(nodes) > 0 {
-		return problem.New(meshv1.ForeignPolicyReason,
-			"the server has nodes and no policy, so it allows all traffic, and a policy would end that: "+fix, conn.Headscale.Name)
-	}
-	return err
 }
 
 func acceptedConfigMap(h *meshv1.Headscale) *corev1.ConfigMap {

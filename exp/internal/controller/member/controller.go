@@ -20,7 +20,7 @@ import (
 // +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=clustermeshmembers,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=clustermeshmembers/status,verbs=update;patch
 // +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=clustermeshmembers/finalizers,verbs=update
-// +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=headscalepreauthkeys,verbs=get;list;watch;create;update;patch;delete
+// +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=headscalepreauthkeys,verbs=get;list;watch;create;patch;delete
 
 // passTimeout frees a worker from a cluster that has stopped answering.
 const passTimeout = 2 * time.Minute

@@ -19,6 +19,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/apply"
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/membership"
+	"github.com/werft-capi/werft/exp/internal/policy"
 	"github.com/werft-capi/werft/exp/internal/problem"
 )
 
@@ -27,6 +28,11 @@ func (r *Reconciler) join(ctx context.Context, m *meshv1.ClusterMeshMember) erro
 	if err != nil {
 		return err
 	}
+	owner, err := policy.OwnerOf(conn.Headscale)
+	if err != nil {
+		return err
+	}
+	m.Status.Tag = owner.Tag(m.Name)
 	// Nodes come first: a deleted one must leave the tailnet whatever else is wrong.
 	nodes, roll, nodesErr := r.syncNodes(ctx, conn, m)
 	// No key is handed out before the policy confines its holder.
@@ -50,6 +56,8 @@ func (r *Reconciler) join(ctx context.Context, m *meshv1.ClusterMeshMember) erro
 	case len(shadowing) > 0:
 		return problem.New(meshv1.OverlappingCIDRReason,
 			"its Nodes have addresses in the pod CIDR %s, which it therefore cannot reach: create that cluster with another range", frame.Names(shadowing))
+	case conditions.GetReason(m, meshv1.PeersGrantedCondition) == meshv1.PolicyRejectedReason:
+		return problem.New(meshv1.PolicyRejectedReason, "%s", conditions.GetMessage(m, meshv1.PeersGrantedCondition))
 	case len(nodes) == 0:
 		return problem.New(meshv1.NodesNotConnectedReason, "waiting for the cluster's first Node")
 	case len(roll.Troubles) > 0:
@@ -75,7 +83,7 @@ func (r *Reconciler) agentConfig(ctx context.Context, conn *access.Connection, m
 	config := agentconfig.Config{
 		ServerURL:   strings.TrimSuffix(string(conn.Headscale.Spec.URL), "/"),
 		CA:          string(conn.CA),
-		Tag:         string(m.Spec.Tag),
+		Tag:         string(m.Status.Tag),
 		LocalRanges: agentconfig.Prefixes(slices.Concat(m.Spec.PodCIDRs, m.Spec.ServiceCIDRs)),
 	}
 	members, err := frame.List[*meshv1.ClusterMeshMember](ctx, r.Client, &meshv1.ClusterMeshMemberList{}, m.Namespace)

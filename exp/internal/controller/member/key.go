@@ -28,7 +28,7 @@ func keyOf(m *meshv1.ClusterMeshMember) *meshv1.HeadscalePreAuthKey {
 		ObjectMeta: metav1.ObjectMeta{Namespace: m.Namespace, Name: m.Name + "-mesh-key", Labels: frame.InheritedLabels(m)},
 		Spec: meshv1.HeadscalePreAuthKeySpec{
 			HeadscaleRef: m.Spec.HeadscaleRef,
-			Tags:         []meshv1.Tag{m.Spec.Tag},
+			Tags:         []meshv1.Tag{m.Status.Tag},
 			Reusable:     true,
 			Expiration:   &metav1.Duration{Duration: keyLifetime},
 			RenewBefore:  &metav1.Duration{Duration: keyRenewBefore},

@@ -16,6 +16,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/apply"
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/membership"
+	"github.com/werft-capi/werft/exp/internal/policy"
 	"github.com/werft-capi/werft/exp/internal/problem"
 )
 
@@ -51,11 +52,15 @@ func (r *Reconciler) revoke(ctx context.Context, m *meshv1.ClusterMeshMember) er
 	if conn == nil || err != nil {
 		return err
 	}
+	owner, err := policy.OwnerOf(conn.Headscale)
+	if err != nil {
+		return err
+	}
 	all, err := conn.Nodes(ctx)
 	if err != nil {
 		return err
 	}
-	if err := r.removeNodes(ctx, conn, m, membership.Registered(m, all)); err != nil {
+	if err := r.removeNodes(ctx, conn, m, membership.Registered(owner.Tag(m.Name), all)); err != nil {
 		return err
 	}
 	m.Status.NodesOnline, m.Status.RoutesApproved = 0, 0

@@ -2,6 +2,7 @@ package member
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -17,6 +18,8 @@ import (
 	"github.com/werft-capi/werft/exp/internal/access"
 	"github.com/werft-capi/werft/exp/internal/headscale"
 	"github.com/werft-capi/werft/exp/internal/membership"
+	"github.com/werft-capi/werft/exp/internal/policy"
+	"github.com/werft-capi/werft/exp/internal/problem"
 )
 
 // syncNodes makes Headscale's nodes follow the cluster's, and counts them. It removes none while it cannot see the cluster.
@@ -26,7 +29,7 @@ func (r *Reconciler) syncNodes(ctx context.Context, conn *access.Connection, m *
 	if err != nil {
 		return nil, membership.Roll{}, err
 	}
-	registered := membership.Registered(m, all)
+	registered := membership.Registered(m.Status.Tag, all)
 	if err := withdrawForeignRoutes(ctx, conn, m, registered); err != nil {
 		return nil, membership.Roll{}, err
 	}
@@ -51,6 +54,9 @@ func (r *Reconciler) syncNodes(ctx context.Context, conn *access.Connection, m *
 func withdrawForeignRoutes(ctx context.Context, conn *access.Connection, m *meshv1.ClusterMeshMember, registered []headscale.Node) error {
 	for _, node := range registered {
 		if permitted := membership.Permitted(m, node.ApprovedRoutes); len(permitted) < len(node.ApprovedRoutes) {
+			if err := ownPolicy(ctx, conn); err != nil {
+				return err
+			}
 			if err := conn.ApproveRoutes(ctx, node.ID, permitted); err != nil {
 				return fmt.Errorf("withdrawing routes of node %s: %w", node.Name, err)
 			}
@@ -60,6 +66,12 @@ func withdrawForeignRoutes(ctx context.Context, conn *access.Connection, m *mesh
 }
 
 func (r *Reconciler) removeNodes(ctx context.Context, conn *access.Connection, m *meshv1.ClusterMeshMember, nodes []headscale.Node) error {
+	if len(nodes) == 0 {
+		return nil
+	}
+	if err := ownPolicy(ctx, conn); err != nil {
+		return err
+	}
 	for _, node := range nodes {
 		if err := conn.DeleteNode(ctx, node.ID); err != nil {
 			return fmt.Errorf("removing node %s: %w", node.Name, err)
@@ -67,6 +79,21 @@ func (r *Reconciler) removeNodes(ctx context.Context, conn *access.Connection, m
 		r.Recorder.Eventf(m, nil, corev1.EventTypeNormal, "NodeRemoved", "Reconcile", "Removed node %s from the tailnet", node.Name)
 	}
 	return nil
+}
+
+// ownPolicy comes before any change to a node. Whoever has replaced the policy may have given our tags another meaning.
+func ownPolicy(ctx context.Context, conn *access.Connection) error {
+	h := conn.Headscale
+	owner, err := policy.OwnerOf(h)
+	if err != nil || h.Spec.External == nil {
+		return err
+	}
+	current, err := conn.Policy(ctx)
+	if (err == nil && policy.WriterOf(current) != owner) || errors.Is(err, headscale.ErrPolicyInFile) {
+		return problem.New(meshv1.ForeignPolicyReason,
+			"its nodes are left as they are while the server's policy is someone else's: see Headscale %s, or remove them with `headscale nodes delete`", h.Name)
+	}
+	return err
 }
 
 func (r *Reconciler) cachedNodes(ctx context.Context, m *meshv1.ClusterMeshMember) ([]corev1.Node, error) {

@@ -30,7 +30,7 @@ import (
 // +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=clustermeshes,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=clustermeshes/status,verbs=update;patch
 // +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=clustermeshes/finalizers,verbs=update
-// +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=clustermeshmembers,verbs=get;list;watch;create;update;patch;delete
+// +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=clustermeshmembers,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters,verbs=get;list;watch
 
 // Reconciler reconciles ClusterMeshes.

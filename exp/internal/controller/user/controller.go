@@ -3,14 +3,14 @@ package user
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/exp/internal/access"
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/headscale"
 	"github.com/werft-capi/werft/exp/internal/problem"
@@ -53,41 +53,37 @@ func (r *Reconciler) ensure(ctx context.Context, u *meshv1.HeadscaleUser) error 
 	}
 	if found == nil {
 		u.Status.UserID = ""
-		if err := r.markCreator(ctx, u); err != nil {
+		if found, err = r.create(ctx, conn, u); err != nil {
 			return err
-		}
-		found, err = conn.CreateUser(ctx, headscale.NewUser{
-			Name: u.Spec.Username, DisplayName: u.Spec.DisplayName, Email: u.Spec.Email, PictureURL: u.Spec.PictureURL,
-		})
-		if err != nil {
-			return fmt.Errorf("creating user %s: %w", u.Spec.Username, err)
 		}
 	}
 	u.Status.UserID = found.ID
-	return nil
-}
-
-// markCreator is saved before the user is made, so that a lost reply does not make them look like someone else's.
-func (r *Reconciler) markCreator(ctx context.Context, u *meshv1.HeadscaleUser) error {
-	if isCreator(u) {
+	if !made(u, found) {
 		return nil
 	}
-	marked := u.DeepCopy()
-	metav1.SetMetaDataAnnotation(&marked.ObjectMeta, meshv1.CreatedUserAnnotation, creatorMark(u))
-	return r.Client.Patch(ctx, marked, client.MergeFrom(u))
+	return r.saveMark(ctx, u, proof(u, found))
 }
 
-// creatorMark names the user, so that a copy of the manifest under another username claims nobody.
-func creatorMark(u *meshv1.HeadscaleUser) string {
-	return u.HeadscaleName() + "/" + u.Spec.Username
-}
-
-func isCreator(u *meshv1.HeadscaleUser) bool {
-	return u.Annotations[meshv1.CreatedUserAnnotation] == creatorMark(u)
+func (r *Reconciler) create(ctx context.Context, conn *access.Connection, u *meshv1.HeadscaleUser) (*headscale.User, error) {
+	if err := r.saveMark(ctx, u, intent(u)); err != nil {
+		return nil, err
+	}
+	user, err := conn.CreateUser(ctx, headscale.NewUser{
+		Name: u.Spec.Username, DisplayName: u.Spec.DisplayName, Email: u.Spec.Email, PictureURL: u.Spec.PictureURL,
+	})
+	if _, refused := errors.AsType[*headscale.RefusedError](err); refused {
+		if theirs, _ := conn.FindUser(ctx, u.Spec.Username); theirs != nil {
+			return theirs, r.saveMark(ctx, u, "") // Someone else was quicker.
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("creating user %s: %w", u.Spec.Username, err)
+	}
+	return user, nil
 }
 
 func (r *Reconciler) delete(ctx context.Context, u *meshv1.HeadscaleUser) error {
-	if !isCreator(u) {
+	if markOf(u) == "" {
 		return nil
 	}
 	conn, err := r.Connector.ConnectToClean(ctx, u.Namespace, u.HeadscaleName())
@@ -95,7 +91,7 @@ func (r *Reconciler) delete(ctx context.Context, u *meshv1.HeadscaleUser) error 
 		return err
 	}
 	found, err := conn.FindUser(ctx, u.Spec.Username)
-	if found == nil || err != nil {
+	if found == nil || err != nil || !made(u, found) {
 		return err
 	}
 	nodes, err := conn.Nodes(ctx)

@@ -1,0 +1,35 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// CommonStatus is the part of status that all kinds share.
+type CommonStatus struct {
+	// observedGeneration is the generation that Ready describes, and -1 until there is a Ready.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// conditions say what works, what is being waited for, and what to fix. Ready sums up the others.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=32
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// Common returns the shared part of status.
+func (h *Headscale) Common() *CommonStatus { return &h.Status.CommonStatus }
+
+// Common returns the shared part of status.
+func (u *HeadscaleUser) Common() *CommonStatus { return &u.Status.CommonStatus }
+
+// Common returns the shared part of status.
+func (k *HeadscalePreAuthKey) Common() *CommonStatus { return &k.Status.CommonStatus }
+
+// Common returns the shared part of status.
+func (a *HeadscaleAutoApprover) Common() *CommonStatus { return &a.Status }
+
+// Common returns the shared part of status.
+func (m *ClusterMesh) Common() *CommonStatus { return &m.Status.CommonStatus }
+
+// Common returns the shared part of status.
+func (m *ClusterMeshMember) Common() *CommonStatus { return &m.Status.CommonStatus }

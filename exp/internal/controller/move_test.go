@@ -1,0 +1,211 @@
+package controller_test
+
+import (
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
+	"sigs.k8s.io/cluster-api/cmd/clusterctl/client/yamlprocessor"
+	capiyaml "sigs.k8s.io/cluster-api/util/yaml"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/exp/internal/controller/frame"
+	"github.com/werft-capi/werft/exp/internal/headscale"
+)
+
+// groups are objects in the order of a move: each group's owners are in those before it.
+type groups [][]unstructured.Unstructured
+
+func (g groups) names() (names []string) {
+	for _, obj := range slices.Concat(g...) {
+		names = append(names, obj.GetKind()+"/"+obj.GetName())
+	}
+	return names
+}
+
+func (w *world) list(kind schema.GroupVersionKind) []unstructured.Unstructured {
+	list := &unstructured.UnstructuredList{}
+	list.SetGroupVersionKind(kind)
+	require.NoError(w, env.Client.List(w.Context(), list, client.InNamespace(w.namespace)))
+	return list.Items
+}
+
+// movable returns what the labels of our CRDs, and owner references, make clusterctl move carry.
+func (w *world) movable() groups {
+	objects := slices.Concat(w.list(corev1.SchemeGroupVersion.WithKind("Secret")), w.list(corev1.SchemeGroupVersion.WithKind("ConfigMap")))
+	roots := map[string]bool{}
+	for _, crd := range w.list(schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}) {
+		kind, _, _ := unstructured.NestedString(crd.Object, "spec", "names", "kind")
+		if gvk := meshv1.GroupVersion.WithKind(kind); env.Client.Scheme().Recognizes(gvk) {
+			objects = append(objects, w.list(gvk)...)
+			_, roots[kind] = crd.GetLabels()[clusterctlv1.ClusterctlMoveHierarchyLabel]
+		}
+	}
+	var all groups
+	group := slices.DeleteFunc(slices.Clone(objects), func(obj unstructured.Unstructured) bool {
+		return !roots[obj.GetKind()] || metav1.GetControllerOf(&obj) != nil
+	})
+	for len(group) > 0 {
+		all = append(all, group)
+		group = slices.DeleteFunc(slices.Clone(objects), func(obj unstructured.Unstructured) bool {
+			return !slices.ContainsFunc(group, func(owner unstructured.Unstructured) bool { return metav1.IsControlledBy(&obj, &owner) })
+		})
+	}
+	return all
+}
+
+func (w *world) patch(obj client.Object, kind types.PatchType, text string) {
+	require.NoError(w, client.IgnoreNotFound(env.Client.Patch(w.Context(), obj.DeepCopyObject().(client.Object), client.RawPatch(kind, []byte(text)))))
+}
+
+// vanish deletes objects as clusterctl move does in the source.
+func (w *world) vanish(all groups) {
+	for _, group := range slices.Backward(all) {
+		for _, obj := range group {
+			w.patch(&obj, types.JSONPatchType, `[{"op": "add", "path": "/metadata/annotations", "value": {"`+clusterctlv1.DeleteForMoveAnnotation+`": ""}}]`)
+			w.delete(&obj)
+			w.patch(&obj, types.MergePatchType, `{"metadata": {"finalizers": []}}`)
+		}
+	}
+}
+
+// arrive creates objects as clusterctl move does in the target. uids maps their old UIDs to the new.
+func (w *world) arrive(all groups, uids map[types.UID]types.UID) {
+	for _, source := range slices.Concat(all...) {
+		obj := source.DeepCopy()
+		owners := obj.GetOwnerReferences()
+		for i := range owners {
+			owners[i].UID = uids[owners[i].UID]
+		}
+		obj.SetOwnerReferences(owners)
+		obj.SetResourceVersion("")
+		w.create(obj)
+		uids[source.GetUID()] = obj.GetUID()
+	}
+}
+
+func (w *world) pause(paused bool, clusters ...*clusterv1.Cluster) {
+	for _, cluster := range clusters {
+		w.edit(cluster, func() { cluster.Spec.Paused = &paused })
+	}
+}
+
+// The move stops halfway on each side, until the manager has seen the objects without their Secrets and members.
+func TestAMoveChangesNothingInHeadscale(t *testing.T) {
+	w := newWorld(t)
+	h, a := w.runExternal()
+	h.Spec.Policy.TagOwners = []meshv1.TagOwner{{Tag: "tag:router"}}
+	mesh, u, k, approver := w.newMesh("mesh"), w.newUser("alice"), w.newKey("key"), w.newApprover("routers", "10.9.0.0/16", "tag:router")
+	w.create(h, mesh, u, k, approver)
+	clusters := []*clusterv1.Cluster{w.createCluster("east", "10.1.0.0/16", "mesh"), w.createCluster("west", "10.2.0.0/16", "mesh")}
+	settle := func() {
+		w.awaitReady(h, u, k, approver, w.newKey("east-mesh-key"), w.newKey("west-mesh-key"))
+		w.awaitRows(mesh, map[string]string{"east": meshv1.ClusterUnreachableReason, "west": meshv1.ClusterUnreachableReason})
+		w.awaitQuiet()
+	}
+	settle()
+	a.join(w.secretValue(t, "east-mesh-key", meshv1.PreAuthKeyField), "node", "10.1.1.0/24")
+	key, writes := w.secretValue(t, k.Name, meshv1.PreAuthKeyField), w.wire.writes.Load()
+	assert.Contains(t, read(w, &corev1.Secret{ObjectMeta: w.meta("theirs")}).Labels, clusterctlv1.ClusterctlMoveLabel)
+
+	w.pause(true, clusters...)
+	all := w.movable()
+	require.ElementsMatch(t, []string{
+		"Headscale/hs", "ConfigMap/hs-policy", "HeadscaleUser/alice", "HeadscaleAutoApprover/routers", "HeadscalePreAuthKey/key", "Secret/key",
+		"ClusterMesh/mesh", "ClusterMeshMember/east", "HeadscalePreAuthKey/east-mesh-key", "Secret/east-mesh-key",
+		"ClusterMeshMember/west", "HeadscalePreAuthKey/west-mesh-key", "Secret/west-mesh-key",
+	}, all.names())
+	awaitMoving := func() {
+		for _, obj := range []frame.Object{h, mesh, u, k} {
+			w.awaitUnready(obj, meshv1.MovingReason)
+		}
+	}
+	w.vanish(all[1:])
+	awaitMoving()
+	w.vanish(all[:1])
+	require.Empty(t, w.movable().names())
+
+	w.stopManager()
+	w.startManager()
+	uids := map[types.UID]types.UID{}
+	w.arrive(all[:1], uids)
+	w.skip(time.Minute)
+	awaitMoving()
+	w.arrive(all[1:], uids)
+	w.pause(false, clusters...)
+	settle()
+	assert.Equal(t, writes, w.wire.writes.Load())
+	assert.Equal(t, key, w.secretValue(t, k.Name, meshv1.PreAuthKeyField))
+	assert.EqualValues(t, 1, read(w, w.member("east")).Status.RoutesApproved)
+
+	t.Log("they still own what they made")
+	for _, obj := range []client.Object{u, k} {
+		w.delete(obj)
+		w.awaitGone(obj)
+	}
+	assert.Nil(t, a.user("alice"))
+	assert.Len(t, valid(t, w, headscale.PreAuthKeys{Client: a.Client}), 2)
+}
+
+func TestTheExampleIsReappliedAndMoved(t *testing.T) {
+	w := newWorld(t)
+	w.wire.bypass.Store(true)
+	text, err := os.ReadFile("../../examples/mesh.yaml")
+	require.NoError(t, err)
+	text, err = yamlprocessor.NewSimpleProcessor().Process(text, func(name string) (string, error) {
+		if name == "HEADSCALE_URL" {
+			return "https://headscale.invalid", nil
+		}
+		return "", os.ErrNotExist
+	})
+	require.NoError(t, err)
+	example, err := capiyaml.ToUnstructured(text)
+	require.NoError(t, err)
+	apply := func() (versions []string) {
+		for _, source := range example {
+			obj := source.DeepCopy()
+			obj.SetNamespace(w.namespace)
+			require.NoError(t, env.Client.Apply(t.Context(), client.ApplyConfigurationFromUnstructured(obj), client.FieldOwner("gitops")))
+			versions = append(versions, obj.GetResourceVersion())
+		}
+		return versions
+	}
+	h, mesh := &meshv1.Headscale{ObjectMeta: w.meta("headscale")}, w.newMesh("mesh")
+
+	t.Log("kstatus finds nothing current before it is ready")
+	w.stopManager()
+	apply()
+	assert.EqualValues(t, -1, read(w, h).Status.ObservedGeneration)
+	assert.EqualValues(t, -1, read(w, mesh).Status.ObservedGeneration)
+	w.startManager()
+	certificate := &corev1.Secret{ObjectMeta: w.meta("headscale-tls"), Data: selfSigned(t, "headscale.invalid")}
+	w.create(certificate)
+	w.edit(h, func() { h.Spec.Server.Storage.DeletionPolicy = meshv1.DeleteData })
+	w.runPod(h)
+	w.awaitReady(h, mesh)
+
+	w.stopManager()
+	assert.Equal(t, []string{read(w, h).ResourceVersion, read(w, mesh).ResourceVersion}, apply())
+	w.startManager()
+
+	t.Log("a move takes the Secrets, and leaves the volume in the source")
+	assert.Contains(t, read(w, certificate).Labels, clusterctlv1.ClusterctlMoveLabel)
+	assert.ElementsMatch(t, []string{
+		"Headscale/headscale", "Secret/headscale-api-key", "ConfigMap/headscale-config", "ConfigMap/headscale-policy", "ClusterMesh/mesh",
+	}, w.movable().names())
+	w.edit(h, func() { h.Annotations = map[string]string{clusterctlv1.DeleteForMoveAnnotation: ""} })
+	w.delete(h)
+	w.awaitUnready(h, meshv1.MovingReason)
+	assert.Zero(t, read(w, &corev1.PersistentVolumeClaim{ObjectMeta: w.meta("headscale-data")}).DeletionTimestamp)
+}
