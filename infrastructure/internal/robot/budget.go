@@ -1,7 +1,6 @@
 package robot
 
 import (
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -25,21 +24,20 @@ var (
 	endpoints = []endpoint{serverEndpoint, resetReadEndpoint, resetWriteEndpoint, bootEndpoint, keyReadEndpoint, keyWriteEndpoint}
 )
 
-// reservation is how long a reset stays set aside: enough for fifty hosts to arm their rescue systems in single file.
-const reservation = 5 * time.Minute
+// reservedRetry is when a caller comes back that found the last requests reserved, since some may not be sent.
+const reservedRetry = time.Minute
 
 // budget counts one user's requests of the last hour. Robot sends no rate limit headers, so what others
 // spend, or an earlier process did, shows only as a refusal.
 type budget struct {
-	mu      sync.Mutex
-	sent    map[endpoint][]time.Time
-	refused map[endpoint]time.Time
-	// reserved says by server number until when a reset is set aside.
-	reserved map[int]time.Time
+	mu       sync.Mutex
+	sent     map[endpoint][]time.Time
+	refused  map[endpoint]time.Time
+	reserved map[endpoint]int
 }
 
 func newBudget() *budget {
-	return &budget{sent: map[endpoint][]time.Time{}, refused: map[endpoint]time.Time{}, reserved: map[int]time.Time{}}
+	return &budget{sent: map[endpoint][]time.Time{}, refused: map[endpoint]time.Time{}, reserved: map[endpoint]int{}}
 }
 
 // spend books a request, or returns a *BudgetError.
@@ -53,28 +51,22 @@ func (b *budget) spend(e endpoint, now time.Time) error {
 	return err
 }
 
-// reserveReset sets one of the hour's resets aside for a server, or returns a *BudgetError.
-func (b *budget) reserveReset(server int, now time.Time) error {
+// reserve keeps a request from others who reserve, until release is called, or returns a *BudgetError.
+func (b *budget) reserve(e endpoint, now time.Time) (release func(), err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if err := b.admit(resetWriteEndpoint, now); err != nil {
-		return err
+	if err := b.admit(e, now); err != nil {
+		return nil, err
 	}
-	maps.DeleteFunc(b.reserved, func(_ int, until time.Time) bool { return !now.Before(until) })
-	if _, has := b.reserved[server]; has {
-		return nil
+	if len(b.sent[e])+b.reserved[e] >= e.perHour {
+		return nil, &BudgetError{Endpoint: e.name, Until: now.Add(reservedRetry)}
 	}
-	if len(b.sent[resetWriteEndpoint])+len(b.reserved) >= resetWriteEndpoint.perHour {
-		return &BudgetError{Endpoint: resetWriteEndpoint.name, Until: slices.MinFunc(slices.Collect(maps.Values(b.reserved)), time.Time.Compare)}
-	}
-	b.reserved[server] = now.Add(reservation)
-	return nil
-}
-
-func (b *budget) releaseReset(server int) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	delete(b.reserved, server)
+	b.reserved[e]++
+	return func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.reserved[e]--
+	}, nil
 }
 
 func (b *budget) remaining(e endpoint, now time.Time) int {

@@ -64,21 +64,18 @@ func (c *Client) Rename(ctx context.Context, number int, name string) error {
 	return nil
 }
 
-// ReserveReset sets a reset aside for the server's next Reset, or returns a *BudgetError. Resets run out
-// first. Without a reservation, each one that comes free would have all waiting hosts arm their rescue
-// systems, and so use up that limit too.
-func (c *Client) ReserveReset(number int) error {
-	return c.budget.reserveReset(number, c.accounts.clock.Now())
-}
-
 // Reset restarts a server, by Ctrl-Alt-Del or, if hard, by its reset button. A server that is switched off
 // is switched on instead. It returns false if the server offers no such reset, or that failed. Type man,
 // which summons a technician, cannot be sent.
-func (c *Client) Reset(ctx context.Context, number int, hard bool) (bool, error) {
-	if err := c.ReserveReset(number); err != nil {
+//
+// prepare, if not nil, runs once the reset is sure to be sent. Resets run out first. If hosts prepared on
+// hope, each reset that came free would have all that wait arm their rescue systems, and use up that limit too.
+func (c *Client) Reset(ctx context.Context, number int, hard bool, prepare func(context.Context) error) (bool, error) {
+	release, err := c.budget.reserve(resetWriteEndpoint, c.accounts.clock.Now())
+	if err != nil {
 		return false, fmt.Errorf("resetting server %d: %w", number, err)
 	}
-	defer c.budget.releaseReset(number)
+	defer release()
 	offer, err := call(ctx, c, resetReadEndpoint, func(api hrobot.RobotClient) (*models.Reset, error) { return api.ResetGet(number) })
 	if hasCode(err, "RESET_NOT_AVAILABLE") {
 		return false, nil
@@ -95,6 +92,11 @@ func (c *Client) Reset(ctx context.Context, number int, hard bool) (bool, error)
 	}
 	if !slices.Contains(offer.Type, kind) {
 		return false, nil
+	}
+	if prepare != nil {
+		if err := prepare(ctx); err != nil {
+			return false, err
+		}
 	}
 	_, err = call(ctx, c, resetWriteEndpoint, func(api hrobot.RobotClient) (*models.ResetPost, error) {
 		return api.ResetSet(number, &models.ResetSetInput{Type: kind})

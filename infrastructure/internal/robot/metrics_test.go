@@ -28,7 +28,7 @@ func TestMetricsCountRequestsAndForgetAnIdleAccount(t *testing.T) {
 	_, err = client.Server(t.Context(), 2)
 	require.Error(t, err)
 	require.NoError(t, r.sim.SpendRobotLimit(valid.User, "POST /robot/reset/{id}", 50))
-	_, err = client.Reset(t.Context(), 1, true)
+	_, err = client.Reset(t.Context(), 1, true, nil)
 	require.Error(t, err)
 
 	s := metricstest.Gather(t, registry)

@@ -1,6 +1,7 @@
 package robot_test
 
 import (
+	"context"
 	"crypto/ed25519"
 	"errors"
 	"sync"
@@ -90,11 +91,11 @@ func TestBudgetIsKeptPerEndpoint(t *testing.T) {
 	r := newRig(t, hetznersim.RobotServer{Number: 1})
 	client := r.Client(valid)
 	for range 50 {
-		_, err := client.Reset(t.Context(), 1, true)
+		_, err := client.Reset(t.Context(), 1, true, nil)
 		require.NoError(t, err)
 		r.skip(time.Second)
 	}
-	_, err := client.Reset(t.Context(), 1, true)
+	_, err := client.Reset(t.Context(), 1, true, nil)
 	spent, ok := errors.AsType[*robot.BudgetError](err)
 	require.True(t, ok, err)
 	assert.Zero(t, r.sim.Counts(hetznersim.Filter{}).WithStatus(403))
@@ -102,7 +103,7 @@ func TestBudgetIsKeptPerEndpoint(t *testing.T) {
 	require.NoError(t, err)
 
 	r.skip(spent.Until.Sub(r.clock.Now()) + time.Minute)
-	_, err = client.Reset(t.Context(), 1, true)
+	_, err = client.Reset(t.Context(), 1, true, nil)
 	assert.NoError(t, err)
 }
 
@@ -122,13 +123,13 @@ func TestResetNeverSummonsATechnician(t *testing.T) {
 		number     int
 		hard, sent bool
 	}{{1, false, false}, {1, true, false}, {2, false, false}, {2, true, true}} {
-		sent, err := r.Client(valid).Reset(t.Context(), c.number, c.hard)
+		sent, err := r.Client(valid).Reset(t.Context(), c.number, c.hard, nil)
 		require.NoError(t, err)
 		assert.Equal(t, c.sent, sent, "%+v", c)
 	}
 	r.skip(time.Second)
 	require.NoError(t, r.sim.GuestPowerOff(hetznersim.MachineRef{Robot: true, ID: 2}))
-	_, err := r.Client(valid).Reset(t.Context(), 2, false)
+	_, err := r.Client(valid).Reset(t.Context(), 2, false, nil)
 	require.NoError(t, err)
 	servers := r.sim.State().RobotServers
 	assert.Empty(t, servers[0].Resets)
@@ -139,7 +140,7 @@ func TestUnansweredResetCountsAsSent(t *testing.T) {
 	r := newRig(t, hetznersim.RobotServer{Number: 1})
 	_, err := r.sim.Inject(hetznersim.Fault{Filter: hetznersim.Filter{Route: "POST /robot/reset/{id}"}, Effect: hetznersim.Effect{LoseReply: true}})
 	require.NoError(t, err)
-	sent, err := r.Client(valid).Reset(t.Context(), 1, true)
+	sent, err := r.Client(valid).Reset(t.Context(), 1, true, nil)
 	require.NoError(t, err)
 	assert.True(t, sent)
 	assert.Len(t, r.sim.State().RobotServers[0].Resets, 1)
@@ -151,7 +152,7 @@ func TestArmRescueReplacesAnEarlierActivation(t *testing.T) {
 	for _, key := range []ssh.PublicKey{old, rotated, rotated} {
 		require.NoError(t, r.Client(valid).ArmRescue(t.Context(), 1, "same name", key))
 	}
-	_, err := r.Client(valid).Reset(t.Context(), 1, true)
+	_, err := r.Client(valid).Reset(t.Context(), 1, true, nil)
 	require.NoError(t, err)
 	r.skip(time.Second)
 	server := r.sim.State().RobotServers[0]
@@ -169,27 +170,23 @@ func TestLastResetIsReservedForOneServer(t *testing.T) {
 	r := newRig(t, hetznersim.RobotServer{Number: 1}, hetznersim.RobotServer{Number: 2, ResetTypes: []string{"hw"}})
 	client := r.Client(valid)
 	for range 49 {
-		_, err := client.Reset(t.Context(), 1, true)
+		_, err := client.Reset(t.Context(), 1, true, nil)
 		require.NoError(t, err)
 		r.skip(time.Second)
 	}
-	before := r.requests()
-	require.NoError(t, client.ReserveReset(2))
-	require.NoError(t, client.ReserveReset(2))
-	_, err := client.Reset(t.Context(), 1, true)
-	assert.ErrorAs(t, err, new(*robot.BudgetError))
-	assert.Equal(t, before, r.requests(), "waiting costs no requests")
-
-	sent, err := client.Reset(t.Context(), 2, false)
+	never := func(context.Context) error { return errors.New("prepared for a reset that is not sent") }
+	sent, err := client.Reset(t.Context(), 2, false, never)
 	require.NoError(t, err)
 	require.False(t, sent)
-	require.NoError(t, client.ReserveReset(1), "a reset that was not sent is free again")
 
-	taken, ok := errors.AsType[*robot.BudgetError](client.ReserveReset(2))
-	require.True(t, ok)
-	r.skip(taken.Until.Sub(r.clock.Now()))
-	sent, err = client.Reset(t.Context(), 2, true)
-	require.NoError(t, err, "a reservation that is not used lapses")
+	sent, err = client.Reset(t.Context(), 2, true, func(ctx context.Context) error {
+		before := r.requests()
+		_, err := client.Reset(ctx, 1, true, never)
+		assert.ErrorAs(t, err, new(*robot.BudgetError))
+		assert.Equal(t, before, r.requests(), "waiting costs no requests")
+		return nil
+	})
+	require.NoError(t, err, "a reset that was not sent is free again")
 	assert.True(t, sent)
 }
 

@@ -285,7 +285,7 @@ func (r *rig) rebootIntoRescueByHand(s *server) {
 	login, err := r.hosts.Secrets.Robot(ctx, r.ns, r.infra.Spec.HetznerSecretRef)
 	require.NoError(r.t, err)
 	require.NoError(r.t, r.hosts.Robot.Client(login).ArmRescue(ctx, number, key.Name, key.PublicKey()))
-	_, err = r.hosts.Robot.Client(login).Reset(ctx, number, true)
+	_, err = r.hosts.Robot.Client(login).Reset(ctx, number, true, nil)
 	require.NoError(r.t, err)
 	require.Eventually(r.t, func() bool { return s.inRobot().Boots > boots }, patience, tick)
 }

@@ -12,7 +12,7 @@ type ladder struct {
 	goal string
 	// dial reaches the system that is to be rebooted by SSH.
 	dial func(context.Context) (login, error)
-	// before runs ahead of each rung, and may be nil.
+	// before runs ahead of each rung that the server offers, and may be nil.
 	before func(context.Context) error
 }
 
@@ -31,11 +31,6 @@ func (v *visit) climb(ctx context.Context, l ladder, seen string) (outcome, erro
 		}
 		return working("%s by %s: %s", l.goal, reboot.Method, seen)
 	}
-	if l.before != nil {
-		if err := l.before(ctx); err != nil {
-			return outcome{}, err
-		}
-	}
 	sent, err := v.send(ctx, l)
 	if err != nil {
 		return outcome{}, err
@@ -51,6 +46,11 @@ func (v *visit) climb(ctx context.Context, l ladder, seen string) (outcome, erro
 func (v *visit) send(ctx context.Context, l ladder) (bool, error) {
 	reboot := v.record.Claim.Reboot
 	if reboot.Method == infrav1.RebootBySSH {
+		if l.before != nil {
+			if err := l.before(ctx); err != nil {
+				return false, err
+			}
+		}
 		session, err := l.dial(ctx)
 		if err == nil {
 			defer session.Close()
@@ -62,7 +62,7 @@ func (v *visit) send(ctx context.Context, l ladder) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return api.Reset(ctx, v.host.Spec.ServerID, reboot.Method == infrav1.RebootByHardware)
+	return api.Reset(ctx, v.host.Spec.ServerID, reboot.Method == infrav1.RebootByHardware, l.before)
 }
 
 func (v *visit) escalate(l ladder, seen string) (outcome, error) {

@@ -76,9 +76,6 @@ func (v *visit) bootRescue(ctx context.Context, then infrav1.HostState) (outcome
 	}
 	l := ladder{goal: "booting the rescue system", dial: v.dialAny, before: func(ctx context.Context) error {
 		api, err := v.robotClient(ctx)
-		if err == nil && reboot.Method != infrav1.RebootBySSH {
-			err = api.ReserveReset(v.host.Spec.ServerID)
-		}
 		if err != nil {
 			return err
 		}
