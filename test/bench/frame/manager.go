@@ -46,7 +46,7 @@ type Manager struct {
 // and its admission webhooks are registered. The log is in bin/bench/logs.
 func (s *APIServer) StartManager(tb testing.TB, p Provider, launch Launch) *Manager {
 	tb.Helper()
-	m := &Manager{Process: Process{Name: p.Name}, program: p.program(tb), health: freeAddress(tb), diagnostics: freeAddress(tb), profiler: freeAddress(tb)}
+	m := &Manager{Process: Process{Name: p.Name}, program: unpack(tb, p.program(tb)), health: freeAddress(tb), diagnostics: freeAddress(tb), profiler: freeAddress(tb)}
 	var err error
 	m.log, err = os.Create(filepath.Join(logFolder(tb), p.Name+".log"))
 	require.NoError(tb, err)

@@ -87,6 +87,22 @@ func (p Provider) program(tb testing.TB) string {
 	return output
 }
 
+// unpack copies a program in small pieces, as a container runtime does. How much of its code is resident
+// depends on how its file came into the page cache, by up to 20 MiB.
+func unpack(tb testing.TB, program string) string {
+	tb.Helper()
+	content, err := os.ReadFile(program)
+	require.NoError(tb, err)
+	unpacked, err := os.OpenFile(filepath.Join(tb.TempDir(), filepath.Base(program)), os.O_CREATE|os.O_WRONLY, 0o755)
+	require.NoError(tb, err)
+	for piece := range slices.Chunk(content, 32<<10) {
+		_, err := unpacked.Write(piece)
+		require.NoError(tb, err)
+	}
+	require.NoError(tb, unpacked.Close())
+	return unpacked.Name()
+}
+
 func root(tb testing.TB) string {
 	tb.Helper()
 	dir, err := toolchain.Root()
