@@ -32,19 +32,22 @@ exec httpd -f -p 0.0.0.0:8080`
 
 var probeLabels = map[string]string{"app": "probe"}
 
-// startProbes runs a small web server on every node, behind the Service "probe".
-func (c *cluster) startProbes(t *testing.T) {
-	t.Helper()
-	meta := metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "probe"}
-	pod := corev1.PodSpec{
+func probePod() corev1.PodSpec {
+	return corev1.PodSpec{
 		Tolerations:                   []corev1.Toleration{{Key: "node-role.kubernetes.io/control-plane", Operator: corev1.TolerationOpExists}},
 		TerminationGracePeriodSeconds: new(int64(1)),
 		Containers:                    []corev1.Container{{Name: "probe", Image: lab.BusyboxImage, Command: []string{"sh", "-c", probeScript}}},
 	}
+}
+
+// startProbes runs a small web server on every node, behind the Service "probe".
+func (c *cluster) startProbes(t *testing.T) {
+	t.Helper()
+	meta := metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "probe"}
 	workload := c.workload(t)
 	require.NoError(t, workload.Client.Create(t.Context(), &appsv1.DaemonSet{ObjectMeta: meta, Spec: appsv1.DaemonSetSpec{
 		Selector: &metav1.LabelSelector{MatchLabels: probeLabels},
-		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: probeLabels}, Spec: pod},
+		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: probeLabels}, Spec: probePod()},
 	}}))
 	require.NoError(t, workload.Client.Create(t.Context(), &corev1.Service{ObjectMeta: meta, Spec: corev1.ServiceSpec{
 		Selector: probeLabels,

@@ -22,6 +22,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&HeadscaleAutoApprover{}, &HeadscaleAutoApproverList{},
 		&ClusterMesh{}, &ClusterMeshList{},
 		&ClusterMeshMember{}, &ClusterMeshMemberList{},
+		&ClusterMeshNetworkPolicy{}, &ClusterMeshNetworkPolicyList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

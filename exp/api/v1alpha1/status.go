@@ -33,3 +33,6 @@ func (m *ClusterMesh) Common() *CommonStatus { return &m.Status.CommonStatus }
 
 // Common returns the shared part of status.
 func (m *ClusterMeshMember) Common() *CommonStatus { return &m.Status.CommonStatus }
+
+// Common returns the shared part of status.
+func (p *ClusterMeshNetworkPolicy) Common() *CommonStatus { return &p.Status.CommonStatus }

@@ -38,6 +38,7 @@ rules:
   - addons.cluster.x-k8s.io
   resources:
   - clustermeshes
+  - clustermeshnetworkpolicies
   - headscales
   - headscaleusers
   verbs:
@@ -60,6 +61,7 @@ rules:
   resources:
   - clustermeshes/status
   - clustermeshmembers/status
+  - clustermeshnetworkpolicies/status
   - headscalepreauthkeys/status
   - headscales/status
   - headscaleusers/status

@@ -25,6 +25,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/controller/headscale"
 	"github.com/werft-capi/werft/exp/internal/controller/member"
 	"github.com/werft-capi/werft/exp/internal/controller/mesh"
+	"github.com/werft-capi/werft/exp/internal/controller/networkpolicy"
 	"github.com/werft-capi/werft/exp/internal/controller/preauthkey"
 	"github.com/werft-capi/werft/exp/internal/controller/user"
 	"github.com/werft-capi/werft/internal/manager"
@@ -101,13 +102,18 @@ func Setup(ctx context.Context, mgr ctrl.Manager, common manager.Options, settin
 		WatchFilter:  common.WatchFilter,
 		PollInterval: settings.PollInterval,
 	}
+	policies, err := networkpolicy.Setup(mgr, env, clusters)
+	if err != nil {
+		return err
+	}
+	features := []member.Feature{policies}
 	return errors.Join(
 		common.Export(mgr, newCensus(env)),
 		(&headscale.Reconciler{Env: env, AgentImage: settings.AgentImage}).SetupWithManager(mgr),
 		(&user.Reconciler{Env: env}).SetupWithManager(mgr),
 		(&preauthkey.Reconciler{Env: env}).SetupWithManager(mgr),
 		(&mesh.Reconciler{Env: env}).SetupWithManager(mgr),
-		(&member.Reconciler{Env: env, Clusters: clusters, AgentImage: settings.AgentImage}).SetupWithManager(mgr),
+		(&member.Reconciler{Env: env, Clusters: clusters, AgentImage: settings.AgentImage, Features: features}).SetupWithManager(mgr),
 	)
 }
 

@@ -1,0 +1,196 @@
+package networkpolicy_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+)
+
+const fromClients = `{podSelector: {matchLabels: {app: db}}, ingress: [{from: [{podSelector: {matchLabels: {app: client}}}]}]}`
+
+// optIn creates a policy for these peer clusters.
+func (s site) optIn(name, clusters, spec string) *networkingv1.NetworkPolicy {
+	s.w.Helper()
+	policy := &networkingv1.NetworkPolicy{ObjectMeta: s.w.meta(name), Spec: parse[networkingv1.NetworkPolicySpec](s.w.T, spec)}
+	policy.Annotations = map[string]string{meshv1.PeerClustersAnnotation: clusters}
+	s.create(policy)
+	return policy
+}
+
+func (s site) awaitEvent(policy *networkingv1.NetworkPolicy, reason string) string {
+	s.w.Helper()
+	var events corev1.EventList
+	s.w.eventually(func(c *assert.CollectT) {
+		require.NoError(c, s.server.Client.List(s.w.Context(), &events, client.MatchingFields{"involvedObject.uid": string(policy.UID), "reason": reason}))
+		assert.Len(c, events.Items, 1)
+	})
+	return events.Items[0].Message
+}
+
+func TestACompanionFollowsRemotePods(t *testing.T) {
+	w := newWorld(t)
+	east, west := w.east, w.west
+	policy := east.optIn("db", "*", fromClients)
+	written := policy.ResourceVersion
+	companion := east.awaitAllowed(policy)
+	assert.True(t, metav1.IsControlledBy(companion, policy))
+	assert.Equal(t, policy.Spec.PodSelector, companion.Spec.PodSelector)
+
+	t.Log("pods count by their labels, in the same namespace, with addresses of their own cluster")
+	east.runPod(w.meta("local"), "client", "10.1.0.1")
+	west.runPod(w.meta("impostor"), "client", "10.1.0.2")
+	elsewhere := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.namespace + "-ops"}}
+	west.create(elsewhere)
+	west.runPod(metav1.ObjectMeta{Namespace: elsewhere.Name, Name: "agent"}, "client", "10.2.0.3")
+	stranger, first := west.runPod(w.meta("stranger"), "other", "10.2.0.2"), west.runPod(w.meta("first"), "client", "10.2.0.1")
+	east.awaitAllowed(policy, "from 10.2.0.1/32")
+	west.edit(stranger, func() { stranger.Labels["app"] = "client" })
+	east.awaitAllowed(policy, "from 10.2.0.1/32", "from 10.2.0.2/32")
+	west.edit(first, func() { first.Labels["app"] = "other" })
+	east.awaitAllowed(policy, "from 10.2.0.2/32")
+
+	t.Log("drift is repaired, also when it takes the marks")
+	east.edit(companion, func() {
+		companion.Labels, companion.Annotations, companion.OwnerReferences = nil, nil, nil
+		companion.Spec.Ingress = append(companion.Spec.Ingress, networkingv1.NetworkPolicyIngressRule{})
+	})
+	assert.True(t, metav1.IsControlledBy(east.awaitAllowed(policy, "from 10.2.0.2/32"), policy))
+	east.delete(companion)
+	east.awaitAllowed(policy, "from 10.2.0.2/32")
+
+	t.Log("a pod that has finished, or is deleted, is withdrawn")
+	stranger.Status.Phase = corev1.PodSucceeded
+	require.NoError(t, westEnv.Client.Status().Update(t.Context(), stranger))
+	east.awaitAllowed(policy)
+	west.edit(first, func() { first.Labels["app"] = "client" })
+	east.awaitAllowed(policy, "from 10.2.0.1/32")
+	west.delete(first)
+	east.awaitAllowed(policy)
+	assert.Equal(t, written, east.version(policy), "the user's policy is not rewritten")
+
+	t.Log("namespaces count by their labels there, and a port's name by the pod's number")
+	egress := east.optIn("out", "west", fmt.Sprintf(`egress: [{to: [{namespaceSelector: {matchLabels: {team: %s}}}], ports: [{port: http}]}]`, w.namespace))
+	east.awaitAllowed(egress)
+	west.edit(elsewhere, func() { elsewhere.Labels["team"] = w.namespace })
+	east.awaitAllowed(egress, "to 10.2.0.3/32 8080")
+
+	t.Log("a misspelt cluster allows nobody, and says so")
+	east.edit(egress, func() { egress.Annotations[meshv1.PeerClustersAnnotation] = "wset" })
+	assert.Contains(t, east.awaitAllowed(egress).Annotations[meshv1.WarningAnnotation], `"wset"`)
+	assert.Contains(t, east.awaitEvent(egress, meshv1.UnknownPeerClusterReason), `"wset"`)
+	east.edit(egress, func() { egress.Annotations[meshv1.PeerClustersAnnotation] = "West\n" })
+	assert.NotContains(t, east.awaitAllowed(egress, "to 10.2.0.3/32 8080").Annotations, meshv1.WarningAnnotation)
+
+	t.Log("the companion goes with the annotation, and with the policy")
+	east.edit(egress, func() { egress.Annotations = nil })
+	east.awaitGone(companionOf(egress))
+	east.delete(policy)
+	east.awaitGone(companion)
+}
+
+func TestACompanionThatCannotBeUpdatedIsRemoved(t *testing.T) {
+	w := newWorld(t)
+	pod := w.east.runPod(w.meta("client"), "client", "10.1.0.1")
+	policy := w.west.optIn("db", "*", fromClients)
+	companion := w.west.awaitAllowed(policy, "from 10.1.0.1/32")
+
+	name := metav1.ObjectMeta{Name: w.namespace}
+	binding := &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: name, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
+		PolicyName: name.Name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
+	}}
+	w.west.create(binding, &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: name, Spec: parse[admissionv1.ValidatingAdmissionPolicySpec](t, fmt.Sprintf(`
+matchConstraints: {resourceRules: [{apiGroups: ["*"], apiVersions: [v1], resources: [networkpolicies], operations: [CREATE, UPDATE]}]}
+validations: [{expression: "request.namespace != '%s'", message: policies are frozen}]`, w.namespace))})
+	w.eventually(func(c *assert.CollectT) {
+		assert.ErrorContains(c, westEnv.Client.Update(t.Context(), policy.DeepCopy(), client.DryRunAll), "frozen")
+	})
+	w.east.delete(pod)
+	w.west.awaitGone(companion)
+	w.eventually(func(c *assert.CollectT) {
+		var events corev1.EventList
+		require.NoError(c, westEnv.Client.List(t.Context(), &events, client.InNamespace(w.namespace), client.MatchingFields{"reason": meshv1.NetworkPolicyRefusedReason}))
+		require.NotEmpty(c, events.Items)
+		assert.Contains(c, events.Items[0].Message, "policies are frozen")
+	})
+
+	w.west.delete(binding)
+	w.west.awaitAllowed(policy)
+}
+
+func TestChangesWhileTheManagerIsDown(t *testing.T) {
+	w := newWorld(t)
+	east, west := w.east, w.west
+	west.runPod(w.meta("client"), "client", "10.2.0.1")
+	job := west.runPod(w.meta("job"), "job", "10.2.0.2")
+	const fromJobs = `ingress: [{from: [{podSelector: {matchLabels: {app: job}}}]}]`
+	untouched, edited, deleted := east.optIn("untouched", "*", fromClients), east.optIn("edited", "*", fromClients), east.optIn("deleted", "*", fromClients)
+	ofJobs := east.optIn("jobs", "*", fromJobs)
+	settled := east.awaitAllowed(untouched, "from 10.2.0.1/32").ResourceVersion
+	east.awaitAllowed(edited, "from 10.2.0.1/32")
+	east.awaitAllowed(deleted, "from 10.2.0.1/32")
+	east.awaitAllowed(ofJobs, "from 10.2.0.2/32")
+
+	w.stopManager()
+	east.edit(edited, func() { edited.Spec.Ingress[0].Ports = parse[[]networkingv1.NetworkPolicyPort](t, `[{port: 5432}]`) })
+	east.delete(deleted)
+	created := east.optIn("created", "*", fromClients)
+	west.delete(job)
+	west.setAnswering(false)
+	w.startManager()
+
+	t.Log("before west was seen, its addresses stay where the policy is as it was")
+	east.awaitGone(companionOf(deleted))
+	east.awaitAllowed(edited)
+	east.awaitAllowed(created)
+	east.awaitAllowed(ofJobs, "from 10.2.0.2/32")
+
+	west.setAnswering(true)
+	east.awaitAllowed(edited, "from 10.2.0.1/32 5432")
+	east.awaitAllowed(created, "from 10.2.0.1/32")
+	east.awaitAllowed(ofJobs)
+	assert.Equal(t, settled, east.version(companionOf(untouched)))
+}
+
+func TestTheAddressesOfAMemberThatIsLostOrLeavesAreWithdrawn(t *testing.T) {
+	w := newWorld(t)
+	east, west := w.east, w.west
+	east.runPod(w.meta("client"), "client", "10.1.0.1")
+	west.runPod(w.meta("client"), "client", "10.2.0.1")
+	inEast, inWest := east.optIn("db", "*", fromClients), west.optIn("db", "*", fromClients)
+	declared := w.declare("everywhere", ``)
+	east.awaitAllowed(inEast, "from 10.2.0.1/32")
+	west.awaitAllowed(inWest, "from 10.1.0.1/32")
+	w.awaitRows(declared, meshv1.ReadyCondition, rows{"east": "", "west": ""})
+
+	t.Log("within the grace period, what was last seen counts")
+	west.setAnswering(false)
+	w.awaitReason(west.member(), meshv1.PoliciesWatchedCondition, meshv1.ClusterUnreachableReason)
+	later := east.optIn("later", "*", fromClients)
+	east.awaitAllowed(later, "from 10.2.0.1/32")
+
+	w.ahead.Add(int64(gracePeriod))
+	east.awaitAllowed(inEast)
+	west.setAnswering(true)
+	east.awaitAllowed(inEast, "from 10.2.0.1/32")
+
+	t.Log("a member that leaves keeps only what its users wrote")
+	member := west.member()
+	w.management.delete(member)
+	east.awaitAllowed(inEast)
+	require.NoError(t, w.management.reread(member))
+	require.NoError(t, w.tracker.Leave(t.Context(), member, westEnv.Client))
+	var left networkingv1.NetworkPolicyList
+	require.NoError(t, westEnv.Client.List(t.Context(), &left, client.InNamespace(w.namespace)))
+	require.Len(t, left.Items, 1)
+	assert.Equal(t, inWest.UID, left.Items[0].UID)
+	w.awaitRows(declared, meshv1.ReadyCondition, rows{"east": ""})
+}

@@ -1,0 +1,126 @@
+// Package networkpolicy carries NetworkPolicies across a mesh. In each member it keeps a copy of every
+// ClusterMeshNetworkPolicy that selects it, and a companion for every policy that opts in.
+//
+// All writes to a member are made by that member's workers. The reconciler of a ClusterMeshNetworkPolicy only
+// asks for them, and sums up their results.
+package networkpolicy
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/cluster-api/controllers/clustercache"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
+	"github.com/werft-capi/werft/exp/internal/controller/frame"
+	"github.com/werft-capi/werft/exp/internal/problem"
+)
+
+// +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=clustermeshnetworkpolicies,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=clustermeshnetworkpolicies/status,verbs=update;patch
+
+// reconciler's unit of work in a member is the namespace and name of a NetworkPolicy, together with its companion.
+type reconciler struct {
+	frame.Env
+	tracker *clusterset.Tracker[client.ObjectKey]
+	results results
+	// running is nil until the controller has started, which then looks at everything.
+	running atomic.Pointer[run]
+}
+
+type run struct {
+	since time.Time
+	queue workqueue.TypedRateLimitingInterface[ctrl.Request]
+}
+
+// Setup starts the feature with mgr. The tracker cleans a member that leaves.
+func Setup(mgr ctrl.Manager, env frame.Env, clusters clustercache.ClusterCache) (*clusterset.Tracker[client.ObjectKey], error) {
+	r := &reconciler{Env: env}
+	var err error
+	r.tracker, err = clusterset.Track(mgr, env, clusters, clusterset.Feature[client.ObjectKey]{
+		Name:      "networkpolicy",
+		Condition: meshv1.PoliciesWatchedCondition,
+		Cache:     cacheOptions,
+		Watch:     r.watch,
+		Keys:      r.keys,
+		Reconcile: r.sync,
+		Changed:   r.wakeAll,
+		Clean:     clean,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return r.tracker, ctrl.NewControllerManagedBy(mgr).
+		// Every change counts: the workers read from the cache, and wait for the finalizer to show there.
+		For(&meshv1.ClusterMeshNetworkPolicy{}).
+		WatchesRawSource(source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[ctrl.Request]) error {
+			r.running.Store(&run{since: env.Clock.Now(), queue: queue})
+			return nil
+		})).
+		Complete(r)
+}
+
+// Reconcile implements reconcile.Reconciler.
+func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	declared := &meshv1.ClusterMeshNetworkPolicy{}
+	if ok, err := r.Get(ctx, req, declared); !ok {
+		if err == nil {
+			r.results.forget(req.NamespacedName)
+		}
+		return ctrl.Result{}, err
+	}
+	meshKey := client.ObjectKey{Namespace: declared.Namespace, Name: declared.Spec.MeshRef.Name}
+	view, followed := r.tracker.View(meshKey)
+	if !followed {
+		mesh := &meshv1.ClusterMesh{}
+		if err := r.Client.Get(ctx, meshKey, mesh); !apierrors.IsNotFound(err) && (err != nil || r.Handles(mesh)) {
+			return ctrl.Result{}, err // The tracker is about to follow it, and will say so.
+		}
+	}
+	observe := func(ctx context.Context) error {
+		for _, member := range view.Members {
+			r.tracker.Enqueue(client.ObjectKey{Namespace: declared.Namespace, Name: member.Name}, copyKey(declared))
+		}
+		return r.listPlacements(ctx, declared, view)
+	}
+	return r.Run(ctx, declared, frame.Steps{
+		Normal: func(ctx context.Context) (time.Duration, error) {
+			if err := observe(ctx); err != nil {
+				return 0, err
+			}
+			if !followed {
+				return 0, problem.New(meshv1.MeshNotFoundReason, "this manager has no ClusterMesh %s in this namespace", meshKey.Name)
+			}
+			return 0, whyNotReady(declared)
+		},
+		Delete: func(ctx context.Context) error {
+			if err := observe(ctx); err != nil {
+				return err
+			}
+			return whyNotRemoved(declared)
+		},
+	})
+}
+
+func (r *reconciler) wake(declared *meshv1.ClusterMeshNetworkPolicy) {
+	if running := r.running.Load(); running != nil {
+		running.queue.Add(ctrl.Request{NamespacedName: client.ObjectKeyFromObject(declared)})
+	}
+}
+
+func (r *reconciler) wakeAll(mesh client.ObjectKey) {
+	ctx, cancel := context.WithTimeout(context.Background(), r.PollInterval)
+	defer cancel()
+	// The cache fails only while it is not running. Its start wakes them all.
+	all, _ := r.declarations(ctx, mesh)
+	for _, declared := range all {
+		r.wake(declared)
+	}
+}

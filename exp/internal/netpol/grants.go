@@ -1,0 +1,94 @@
+package netpol
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+)
+
+// MaxAddresses keeps a companion within the 1.5 MiB that etcd takes by default, even with IPv6.
+const MaxAddresses = 20_000
+
+// rule is an ingress or an egress rule.
+type rule struct {
+	direction networkingv1.PolicyType
+	peers     []networkingv1.NetworkPolicyPeer
+	ports     []networkingv1.NetworkPolicyPort
+}
+
+// rulesOf returns the rules that are in force: those of a direction in policyTypes.
+func rulesOf(spec *networkingv1.NetworkPolicySpec) (rules []rule) {
+	for _, r := range spec.Ingress {
+		rules = append(rules, rule{networkingv1.PolicyTypeIngress, r.From, r.Ports})
+	}
+	for _, r := range spec.Egress {
+		rules = append(rules, rule{networkingv1.PolicyTypeEgress, r.To, r.Ports})
+	}
+	return slices.DeleteFunc(rules, func(r rule) bool { return !slices.Contains(spec.PolicyTypes, r.direction) })
+}
+
+// grant is a rule of a companion. It has at least one address, since a rule without peers would allow everyone.
+type grant struct {
+	direction networkingv1.PolicyType
+	ports     []networkingv1.NetworkPolicyPort
+	addresses []netip.Addr
+}
+
+// grants are keyed by direction and ports, so the rules do not depend on the order in which pods were found.
+type grants map[string]*grant
+
+func (g grants) add(direction networkingv1.PolicyType, ports []networkingv1.NetworkPolicyPort, addresses ...netip.Addr) {
+	if len(addresses) == 0 {
+		return
+	}
+	key := string(direction)
+	for _, p := range ports {
+		port := ptr.Deref(p.Port, intstr.IntOrString{})
+		key += " " + string(ptr.Deref(p.Protocol, corev1.ProtocolTCP)) + "/" + port.String() + ":" + strconv.Itoa(int(ptr.Deref(p.EndPort, 0)))
+	}
+	if g[key] == nil {
+		g[key] = &grant{direction: direction, ports: ports}
+	}
+	g[key].addresses = append(g[key].addresses, addresses...)
+}
+
+// keep takes over what an earlier companion grants to the pods of one cluster.
+func (g grants) keep(previous *networkingv1.NetworkPolicySpec, cluster Cluster) {
+	for _, r := range rulesOf(previous) {
+		for _, peer := range r.peers {
+			cidr, err := netip.ParsePrefix(ptr.Deref(peer.IPBlock, networkingv1.IPBlock{}).CIDR)
+			if err == nil && cidr.IsSingleIP() && cluster.owns(cidr.Addr()) {
+				g.add(r.direction, r.ports, cidr.Addr())
+			}
+		}
+	}
+}
+
+// writeTo adds the rules to spec, and reports whether all addresses had room.
+func (g grants) writeTo(spec *networkingv1.NetworkPolicySpec) (complete bool) {
+	room := MaxAddresses
+	for _, key := range slices.Sorted(maps.Keys(g)) {
+		slices.SortFunc(g[key].addresses, netip.Addr.Compare)
+		addresses := slices.Compact(g[key].addresses)
+		if room <= 0 {
+			return false
+		}
+		peers := make([]networkingv1.NetworkPolicyPeer, min(len(addresses), room))
+		for i, addr := range addresses[:len(peers)] {
+			peers[i].IPBlock = &networkingv1.IPBlock{CIDR: netip.PrefixFrom(addr, addr.BitLen()).String()}
+		}
+		room -= len(addresses)
+		if g[key].direction == networkingv1.PolicyTypeIngress {
+			spec.Ingress = append(spec.Ingress, networkingv1.NetworkPolicyIngressRule{From: peers, Ports: g[key].ports})
+		} else {
+			spec.Egress = append(spec.Egress, networkingv1.NetworkPolicyEgressRule{To: peers, Ports: g[key].ports})
+		}
+	}
+	return room >= 0
+}
