@@ -1,0 +1,226 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+)
+
+const (
+	shop   = "shop"
+	inShop = "--namespace=" + shop
+
+	apiPolicy = `
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: api}
+spec:
+  podSelector: {matchLabels: {app: api}}
+  ingress:
+    - from: [{podSelector: {matchLabels: {app: web}}}]
+      ports: [{port: http}]`
+
+	egressPolicy = `
+apiVersion: addons.cluster.x-k8s.io/v1alpha1
+kind: ClusterMeshNetworkPolicy
+metadata: {name: batch}
+spec:
+  meshRef: {name: mesh}
+  targetNamespace: shop
+  peerClusters: [east]
+  policy:
+    podSelector: {matchLabels: {app: batch}}
+    egress:
+      - to: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: shop}}, podSelector: {matchLabels: {app: web}}}]
+        ports: [{port: http}]`
+)
+
+// shopPod is a probe in the namespace shop.
+type shopPod struct {
+	cluster       *cluster
+	name, address string
+}
+
+// TestClusterSetPolicy sends packets through the mesh to pods behind the mesh flavor's enforcer.
+func TestClusterSetPolicy(t *testing.T) {
+	east, west := joinPair(t, 0)
+	t.Cleanup(func() { showPolicies(t, east, west) })
+	var api, local, web, batch shopPod
+	manage := func(t *testing.T, input string, args ...string) {
+		t.Helper()
+		_, err := env.Kubectl(t.Context(), []byte(input), append([]string{"--namespace", east.Namespace}, args...)...)
+		require.NoError(t, err)
+	}
+
+	stage(t, "without a policy every pod connects", func(t *testing.T) {
+		for _, c := range []*cluster{east, west} {
+			c.inShop(t, "", "create", "namespace", shop)
+			await(t, "the enforcer in "+c.Name, soon, func(ctx context.Context) error {
+				_, err := c.kubectl(ctx, "rollout", "status", "--namespace=kube-system", "daemonset/policy-enforcer", "--timeout=20s")
+				return err
+			})
+		}
+		api, local = east.runInShop(t, "api", "api"), east.runInShop(t, "local", "web")
+		web, batch = west.runInShop(t, "web", "web"), west.runInShop(t, "batch", "batch")
+		for _, from := range []shopPod{local, web, batch} {
+			from.awaitOpen(t, api.address)
+		}
+	})
+	stage(t, "a plain policy admits no remote pod", func(t *testing.T) {
+		east.inShop(t, apiPolicy, "apply", "--filename=-")
+		web.awaitShut(t, api.address)
+		local.awaitOpen(t, api.address)
+	})
+	stage(t, "with the annotation a selected remote pod connects, and no other", func(t *testing.T) {
+		east.inShop(t, "", "annotate", "networkpolicy/api", meshv1.PeerClustersAnnotation+"=*")
+		web.awaitOpen(t, api.address)
+		batch.awaitShut(t, api.address)
+		local.awaitOpen(t, api.address)
+	})
+	stage(t, "relabelling flips it", func(t *testing.T) {
+		west.inShop(t, "", "label", "--overwrite", "pod/web", "app=batch")
+		west.inShop(t, "", "label", "--overwrite", "pod/batch", "app=web")
+		web, batch = batch, web
+		web.awaitOpen(t, api.address)
+		batch.awaitShut(t, api.address)
+	})
+	stage(t, "narrowed to another cluster, it admits no pod of this one", func(t *testing.T) {
+		east.inShop(t, "", "annotate", "--overwrite", "networkpolicy/api", meshv1.PeerClustersAnnotation+"=east")
+		web.awaitShut(t, api.address)
+		east.inShop(t, "", "delete", "networkpolicy/api")
+		batch.awaitOpen(t, api.address)
+	})
+	stage(t, "a policy declared once holds in both, and comes back when deleted", func(t *testing.T) {
+		manage(t, "", "apply", "--filename=../../exp/examples/network-policy.yaml")
+		manage(t, "", "wait", "meshnetpol/api", "--for=condition=Ready", "--timeout="+soon.String())
+		batch.awaitShut(t, api.address)
+		web.awaitOpen(t, api.address)
+		west.inShop(t, "", "get", "networkpolicy/api")
+		east.inShop(t, "", "delete", "networkpolicy/api", "--wait=false")
+		east.awaitPolicies(t, 2)
+		batch.awaitShut(t, api.address)
+		web.awaitOpen(t, api.address)
+	})
+	stage(t, "egress reaches a remote pod by the name of its port, and no other", func(t *testing.T) {
+		manage(t, "", "delete", "meshnetpol/api", "--timeout="+soon.String())
+		batch.awaitOpen(t, api.address)
+		manage(t, egressPolicy, "apply", "--filename=-")
+		batch.awaitShut(t, api.address)
+		batch.awaitOpen(t, local.address)
+	})
+	stage(t, "a cluster that leaves is withdrawn, and cleaned", func(t *testing.T) {
+		manage(t, "", "apply", "--filename=../../exp/examples/network-policy.yaml")
+		east.awaitPolicies(t, 4)
+		west.awaitPolicies(t, 4)
+		assert.Contains(t, east.inShop(t, "", "get", "networkpolicies", "--output=yaml"), web.address+"/32")
+		manage(t, "", "label", "cluster/west", "werft-capi.github.io/mesh-")
+		west.awaitPolicies(t, 0)
+		await(t, "west's addresses are withdrawn", soon, func(ctx context.Context) error {
+			out, err := east.kubectl(ctx, inShop, "get", "networkpolicies", "--output=yaml")
+			if strings.Contains(out, web.address+"/32") {
+				return fmt.Errorf("%s is still allowed", web.address)
+			}
+			return err
+		})
+		manage(t, "", "delete", "meshnetpol", "--all", "--timeout="+soon.String())
+		east.awaitPolicies(t, 0)
+	})
+}
+
+func (c *cluster) inShop(t *testing.T, input string, args ...string) string {
+	t.Helper()
+	out, err := env.Kubectl(t.Context(), []byte(input), append([]string{"--kubeconfig", c.access.Kubeconfig, inShop}, args...)...)
+	require.NoError(t, err)
+	return string(out)
+}
+
+func (c *cluster) runInShop(t *testing.T, name, app string) shopPod {
+	t.Helper()
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: shop, Name: name, Labels: map[string]string{"app": app}},
+		Spec:       probePod(),
+	}
+	pod.Spec.Containers[0].Ports = []corev1.ContainerPort{{Name: "http", ContainerPort: 8080}}
+	await(t, "pod "+name, soon, func(ctx context.Context) error {
+		// It is refused until the namespace has its ServiceAccount.
+		if err := c.access.Client.Create(ctx, pod.DeepCopy()); client.IgnoreAlreadyExists(err) != nil {
+			return err
+		}
+		var live corev1.Pod
+		if err := c.access.Client.Get(ctx, client.ObjectKeyFromObject(pod), &live); err != nil {
+			return err
+		}
+		if pod.Status = live.Status; live.Status.Phase != corev1.PodRunning {
+			return fmt.Errorf("it is %s", live.Status.Phase)
+		}
+		return nil
+	})
+	return shopPod{c, name, pod.Status.PodIP}
+}
+
+// call prints the address that host sees, or "blocked".
+func (p shopPod) call(ctx context.Context, host string) (string, error) {
+	url := "http://" + net.JoinHostPort(host, "8080") + "/cgi-bin/caller"
+	return p.cluster.kubectl(ctx, inShop, "exec", p.name, "--", "sh", "-c", "timeout 5 wget -qO- "+url+" 2>/dev/null || echo blocked")
+}
+
+func (p shopPod) awaitOpen(t *testing.T, host string) {
+	t.Helper()
+	await(t, p.name+" reaches "+host, soon, func(ctx context.Context) error {
+		seen, err := p.call(ctx, host)
+		if err == nil && seen != p.address {
+			return fmt.Errorf("the answer is %q, not %s", seen, p.address)
+		}
+		return err
+	})
+}
+
+func (p shopPod) awaitShut(t *testing.T, host string) {
+	t.Helper()
+	awaitBlocked(t, func(ctx context.Context) (string, error) { return p.call(ctx, host) })
+}
+
+// awaitPolicies counts companions too.
+func (c *cluster) awaitPolicies(t *testing.T, want int) {
+	t.Helper()
+	await(t, "policies in "+c.Name, soon, func(ctx context.Context) error {
+		out, err := c.kubectl(ctx, inShop, "get", "networkpolicies", "--output=name")
+		if names := strings.Fields(out); err == nil && len(names) != want {
+			return fmt.Errorf("want %d: %v", want, names)
+		}
+		return err
+	})
+}
+
+func showPolicies(t *testing.T, clusters ...*cluster) {
+	if !t.Failed() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), soon)
+	defer cancel()
+	for _, c := range clusters {
+		for _, command := range []string{
+			"get pods --all-namespaces --output=wide --show-labels",
+			"get networkpolicies --all-namespaces --output=yaml",
+			"get events --all-namespaces --field-selector=type=Warning",
+			"logs --namespace=kube-system daemonset/policy-enforcer --tail=40",
+			"exec --namespace=kube-system daemonset/policy-enforcer -- ipset save",
+			"exec --namespace=kube-system daemonset/policy-enforcer -- iptables-save -c -t filter",
+		} {
+			out, err := c.kubectl(ctx, strings.Fields(command)...)
+			t.Logf("%s: %s: %v\n%s", c.Name, command, err, out)
+		}
+	}
+}
