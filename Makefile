@@ -73,9 +73,8 @@ bench-doc: ## Write the benchmarks' latest figures and plot into docs/performanc
 ##@ Release
 
 .PHONY: dist push
-dist: ## Build the images and the clusterctl repository in dist/. Takes REGISTRY and ARCH.
+dist: ## Build the images, the clusterctl repository and their archive in dist/. Takes REGISTRY and ARCH.
 	@go run ./hack/cmd/dist $(DIST_FLAGS)
 
-push: ARCH ?= amd64,arm64
 push: ## Build dist/ for REGISTRY=host/path and push its images there.
-	@go run ./hack/cmd/dist -push $(DIST_FLAGS)
+	@go run ./hack/cmd/dist -push $(if $(filter-out 0,$(REPLACE)),-replace) $(DIST_FLAGS)

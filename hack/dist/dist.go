@@ -1,4 +1,5 @@
-// Package dist builds a release of Werft: the manager images, and a local repository that clusterctl installs from.
+// Package dist builds a release of Werft: the images, a local repository that clusterctl installs from,
+// and an archive of both.
 package dist
 
 import (
@@ -8,24 +9,19 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 
-	"github.com/google/go-containerregistry/pkg/name"
-
 	"github.com/werft-capi/werft/hack/toolchain"
 )
 
-// DefaultRegistry is in a reserved domain that can never resolve, so that a node which lacks
-// one of our images cannot pull a stranger's instead.
-const DefaultRegistry = "werft.invalid"
-
 var supportedArchs = []string{"amd64", "arm64"}
 
-// Options steer Build. The zero value is what `make dist` does.
+// Options steer Build.
 type Options struct {
 	// Root is the checkout to build. It defaults to the one around the working directory.
 	Root string
@@ -37,6 +33,8 @@ type Options struct {
 	Archs []string
 	// Skip names providers to leave out, such as werft-mesh.
 	Skip []string
+	// Versions, by provider name, take the place of those in clusterctl-settings.json.
+	Versions map[string]string
 	// Progress, if set, gets a line for each step.
 	Progress io.Writer
 }
@@ -72,6 +70,9 @@ func Build(ctx context.Context, opts Options) (*Release, error) {
 	if err := release.describe(staging); err != nil {
 		return nil, err
 	}
+	if err := b.archive(ctx, release); err != nil {
+		return nil, err
+	}
 	if err := replace(opts.Dir, staging); err != nil {
 		return nil, err
 	}
@@ -92,11 +93,8 @@ func (o *Options) complete() error {
 		o.Progress = io.Discard
 	}
 
-	// Image names are lower case, but the accounts that registries name their paths after often are not.
-	given := o.Registry
-	o.Registry = cmp.Or(strings.ToLower(strings.TrimRight(strings.TrimSpace(given), "/")), DefaultRegistry)
-	if _, err := name.NewRepository(o.Registry+"/manager", name.StrictValidation); err != nil || strings.Contains(o.Registry, "//") {
-		return fmt.Errorf("registry %q is not a host with an optional path, such as registry.example.com/team", given)
+	if o.Registry, err = ParseRegistry(cmp.Or(o.Registry, DefaultRegistry)); err != nil {
+		return err
 	}
 
 	if len(o.Archs) == 0 {
@@ -113,13 +111,13 @@ func (o *Options) complete() error {
 
 // selectSources returns the providers that are wanted and have code.
 func (o *Options) selectSources() ([]source, error) {
-	sources, err := readSources(o.Root)
+	sources, err := readSources(o.Root, o.Versions)
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range o.Skip {
+	for _, name := range slices.AppendSeq(slices.Clone(o.Skip), maps.Keys(o.Versions)) {
 		if !slices.ContainsFunc(sources, func(s source) bool { return s.name == name }) {
-			return nil, fmt.Errorf("cannot skip %q: %s has no such provider", name, settingsFile)
+			return nil, fmt.Errorf("%s has no provider %q", settingsFile, name)
 		}
 	}
 
@@ -170,7 +168,7 @@ func (b builder) provider(ctx context.Context, s source) (Provider, error) {
 // replace moves a staged release into dir, and leaves whatever else is there. The index goes first
 // and returns last, so that Load never accepts a mixture of two releases.
 func replace(dir, staging string) error {
-	parts := []string{imagesDir, repositoryDir, ClusterctlConfig, indexFile}
+	parts := []string{imagesDir, repositoryDir, ClusterctlConfig, Archive, Checksums, indexFile}
 	for _, part := range slices.Backward(parts) {
 		if err := os.RemoveAll(filepath.Join(dir, part)); err != nil {
 			return err

@@ -56,13 +56,14 @@ func fileOf(t *testing.T, image v1.Image, name string) []byte {
 	}
 }
 
+// clusterctl runs in dir, with the configuration there unless args name another.
 func clusterctl(t *testing.T, dir string, args ...string) string {
 	t.Helper()
 	program, err := toolchain.Path(t.Context(), toolchain.Clusterctl)
 	require.NoError(t, err)
-	cmd := exec.CommandContext(t.Context(), program, append(args, "--config", ClusterctlConfig)...)
+	cmd := exec.CommandContext(t.Context(), program, append([]string{"--config", ClusterctlConfig}, args...)...)
 	cmd.Dir = dir
-	cmd.Env = []string{"HOME=" + t.TempDir(), "CLUSTERCTL_DISABLE_VERSIONCHECK=true", "WERFT_DIST=" + os.Getenv("WERFT_DIST")}
+	cmd.Env = []string{"HOME=" + t.TempDir(), "PWD=" + cmd.Dir, "CLUSTERCTL_DISABLE_VERSIONCHECK=true", "WERFT_DIST=" + os.Getenv("WERFT_DIST")}
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	return string(out)
@@ -75,6 +76,8 @@ func TestReleaseHoldsEachProviderUnderItsOwnVersion(t *testing.T) {
 	assert.Equal(t, []string{
 		"bin/ahead-linux-" + runtime.GOARCH,
 		"bin/behind-linux-" + runtime.GOARCH,
+		"bin/push-linux-" + runtime.GOARCH,
+		"checksums.txt",
 		"clusterctl.yaml",
 		"images/ahead-v1.0.2-" + runtime.GOARCH + ".tar",
 		"images/behind-v0.1.0-" + runtime.GOARCH + ".tar",
@@ -86,7 +89,8 @@ func TestReleaseHoldsEachProviderUnderItsOwnVersion(t *testing.T) {
 		"repository/infrastructure-ahead/v1.0.2/clusterclass-demo.yaml",
 		"repository/infrastructure-ahead/v1.0.2/infrastructure-components.yaml",
 		"repository/infrastructure-ahead/v1.0.2/metadata.yaml",
-	}, slices.Sorted(maps.Keys(checksums(t, release.Dir))))
+		"werft.tar.gz",
+	}, slices.DeleteFunc(slices.Sorted(maps.Keys(checksums(t, release.Dir))), func(name string) bool { return strings.Contains(name, "darwin") }))
 	assert.Contains(t, progress.String(), "skipping absent: there is no absent/config")
 
 	loaded, err := Load(release.Dir)
@@ -159,17 +163,17 @@ func TestAnAgentGetsItsOwnImage(t *testing.T) {
 	root := newCheckout(t)
 	edit(t, root, settingsFile, `"mainFolder": "ahead",`, `"mainFolder": "ahead", "agents": [{"name": "agent", "mainFolder": "behind", "tools": ["kustomize"]}],`)
 	_, err := Build(t.Context(), Options{Root: root})
-	require.ErrorContains(t, err, `never name the image "agent:latest"`)
+	require.ErrorContains(t, err, "write it as ${AHEAD_AGENT_IMAGE:=werft.invalid/ahead-agent:dev}")
 
-	edit(t, root, "ahead/config/manager.yaml", "image:", `args: ["--agent-image=agent:latest", "--other=other-agent:latest"], image:`)
+	edit(t, root, "ahead/config/manager.yaml", "image:", `args: ["--agent-image=${AHEAD_AGENT_IMAGE:=werft.invalid/ahead-agent:dev}"], image:`)
 	release := build(t, Options{Root: root, Skip: []string{"behind"}})
 
 	require.Len(t, release.Providers, 1)
 	provider := release.Providers[0]
-	components, err := os.ReadFile(filepath.Join(release.Dir, provider.Components))
-	require.NoError(t, err)
-	assert.Contains(t, string(components), "--agent-image=werft.invalid/ahead-agent:v1.0.2\n")
-	assert.Contains(t, string(components), "--other=other-agent:latest\n")
+	components := func() string { return clusterctl(t, release.Dir, "generate", "provider", "--infrastructure", "ahead") }
+	assert.Contains(t, components(), "--agent-image=werft.invalid/ahead-agent:v1.0.2\n")
+	require.NoError(t, release.Configure("registry.invalid/team"))
+	assert.Contains(t, components(), "--agent-image=registry.invalid/team/ahead-agent:v1.0.2\n")
 
 	require.Len(t, provider.Images, 2)
 	assert.Equal(t, "werft.invalid/ahead-agent:v1.0.2", provider.Images[1].Reference)
@@ -201,7 +205,7 @@ func TestRefusesABadCheckout(t *testing.T) {
 		{settingsFile, "templatesFolder", "templateFolder", `unknown field "templateFolder"`},
 		{settingsFile, `"mainFolder": "ahead",`, "", "mainFolder must all be set"},
 		{settingsFile, `: "templates"`, `: "behind"`, "holds no templates"},
-		{"ahead/config/manager.yaml", "controller:latest", "other:latest", `no container has the image "controller"`},
+		{"ahead/config/manager.yaml", "ahead:dev", "other:dev", `no container has the image "werft.invalid/ahead:dev"`},
 		{"ahead/config/kustomization.yaml", "manager.yaml", "missing.yaml", "missing.yaml"},
 	} {
 		t.Run(c.from+" to "+c.to, func(t *testing.T) {
@@ -222,17 +226,13 @@ func TestRefusesBadOptions(t *testing.T) {
 	assert.EqualError(t, err, `architecture "x86_64" is not one of amd64, arm64`)
 
 	_, err = Build(t.Context(), Options{Root: newCheckout(t), Skip: []string{"ahaed"}})
-	assert.ErrorContains(t, err, `cannot skip "ahaed"`)
+	assert.ErrorContains(t, err, `has no provider "ahaed"`)
 	_, err = Build(t.Context(), Options{Root: newCheckout(t), Skip: []string{"ahead", "behind"}})
 	assert.ErrorContains(t, err, "nothing to build")
 }
 
 func TestOurSettingsListAllThreeProviders(t *testing.T) {
-	root, err := toolchain.Root()
-	require.NoError(t, err)
-	sources, err := readSources(root)
-	require.NoError(t, err)
-
+	_, sources := ourSources(t)
 	var labels []string
 	for _, s := range sources {
 		labels = append(labels, s.Label)

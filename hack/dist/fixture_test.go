@@ -11,15 +11,17 @@ import (
 
 const fixtureDeployment = `apiVersion: v1
 kind: Namespace
-metadata: {name: fixture-system}
+metadata: {name: NAME-system}
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: manager, namespace: fixture-system}
+metadata: {name: manager, namespace: NAME-system}
 spec:
+  selector: {matchLabels: {app: manager}}
   template:
+    metadata: {labels: {app: manager}}
     spec:
-      containers: [{name: manager, image: "controller:latest"}]
+      containers: [{name: manager, image: "werft.invalid/NAME:dev"}]
 `
 
 const fixtureMain = `package main
@@ -34,6 +36,8 @@ func main() { print(version.Get()) }
 var fixtureFiles = map[string]string{
 	"go.mod":                      "module github.com/werft-capi/werft\n\ngo 1.26\n",
 	"internal/version/version.go": "package version\n\nvar version string\n\nfunc Get() string { return version }\n",
+	pushFolder + "/main.go":       fixtureMain,
+	"LICENSE":                     "Apache-2.0\n",
 
 	settingsFile: `{
   "name": "infrastructure-ahead",
@@ -56,10 +60,10 @@ releaseSeries:
 
 	"ahead/main.go":                    fixtureMain,
 	"ahead/config/kustomization.yaml":  "resources: [manager.yaml]\n",
-	"ahead/config/manager.yaml":        fixtureDeployment,
+	"ahead/config/manager.yaml":        strings.ReplaceAll(fixtureDeployment, "NAME", "ahead"),
 	"behind/main.go":                   fixtureMain,
 	"behind/config/kustomization.yaml": "resources: [manager.yaml]\n",
-	"behind/config/manager.yaml":       fixtureDeployment,
+	"behind/config/manager.yaml":       strings.ReplaceAll(fixtureDeployment, "NAME", "behind"),
 
 	"templates/cluster-template.yaml":  "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: '${CLUSTER_NAME}'}\n",
 	"templates/clusterclass-demo.yaml": "kind: ClusterClass\n",

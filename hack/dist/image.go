@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/crypto/x509roots/fallback/bundle"
 
@@ -26,7 +27,12 @@ type imageSpec struct {
 	name, version, reference string
 	program, mainFolder      string
 	tools                    []toolchain.Tool
+	// variable is the one by which clusterctl gives the manager an agent's image.
+	variable string
 }
+
+// placeholder is the image's name in the kustomize input, and so for Tilt.
+func (s imageSpec) placeholder() string { return DefaultRegistry + "/" + s.name + ":dev" }
 
 func (b builder) imageSpecs(s source) (manager imageSpec, agents []imageSpec) {
 	spec := func(name, program, mainFolder string, tools []toolchain.Tool) imageSpec {
@@ -37,7 +43,9 @@ func (b builder) imageSpecs(s source) (manager imageSpec, agents []imageSpec) {
 		}
 	}
 	for _, agent := range s.Config.Agents {
-		agents = append(agents, spec(s.name+"-"+agent.Name, agent.Name, agent.MainFolder, agent.Tools))
+		image := spec(s.name+"-"+agent.Name, agent.Name, agent.MainFolder, agent.Tools)
+		image.variable = strings.ToUpper(strings.ReplaceAll(image.name, "-", "_")) + "_IMAGE"
+		agents = append(agents, image)
 	}
 	return spec(s.name, "manager", s.Config.MainFolder, nil), agents
 }
@@ -102,7 +110,7 @@ func (b builder) image(ctx context.Context, spec imageSpec, arch string) (Image,
 	if err := ociimage.WriteArchive(filepath.Join(b.staging, archive), spec.reference, image); err != nil {
 		return Image{}, err
 	}
-	return Image{Reference: spec.reference, Arch: arch, Archive: archive, Digest: digest.String()}, nil
+	return Image{Reference: spec.reference, Variable: spec.variable, Arch: arch, Archive: archive, Digest: digest.String()}, nil
 }
 
 // renderCARoots returns Mozilla's roots as go.mod pins them. The builder's own would make

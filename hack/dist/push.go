@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -22,52 +23,113 @@ import (
 	"github.com/werft-capi/werft/hack/ociimage"
 )
 
-// Push uploads each image under the name that the components use, as one list of its architectures.
-// Credentials are those that `docker login` or `podman login` saved.
-func (r *Release) Push(ctx context.Context, progress io.Writer) error {
+// PushOptions steer Push.
+type PushOptions struct {
+	// Registry is a host with an optional path, such as registry.example.com/team.
+	Registry string
+	// Replace lets a tag that holds another image be overwritten.
+	Replace bool
+	// Progress, if set, gets a line for each image.
+	Progress io.Writer
+}
+
+// upload is one image in all its architectures.
+type upload struct {
+	tag    name.Tag
+	list   v1.ImageIndex
+	digest v1.Hash
+}
+
+// Push uploads the images, and then points clusterctl's configuration at them. It uploads none if one
+// would change what a version means. Credentials are those that `docker login` or `podman login` saved.
+func (r *Release) Push(ctx context.Context, opts PushOptions) error {
+	registry, err := ParseRegistry(opts.Registry)
+	if err != nil {
+		return err
+	}
+	if host, _, _ := strings.Cut(registry, "/"); host == DefaultRegistry {
+		return fmt.Errorf("the registry %s is a placeholder: name one of your own", host)
+	}
+	uploads, err := r.uploads(registry)
+	if err != nil {
+		return err
+	}
+	access := []remote.Option{remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain)}
+	if !opts.Replace {
+		for _, u := range uploads {
+			if err := u.checkTag(access); err != nil {
+				return err
+			}
+		}
+	}
+	for _, u := range uploads {
+		if err := remote.WriteIndex(u.tag, u.list, access...); hasStatus(err, http.StatusUnauthorized, http.StatusForbidden) {
+			return fmt.Errorf("pushing %s: %w\nlog in with `docker login %s`, as a user who may push", u.tag, err, u.tag.RegistryStr())
+		} else if err != nil {
+			return fmt.Errorf("pushing %s: %w", u.tag, err)
+		}
+		if opts.Progress != nil {
+			fmt.Fprintf(opts.Progress, "pushed %s@%s\n", u.tag, u.digest)
+		}
+	}
+	return r.Configure(registry)
+}
+
+func (r *Release) uploads(registry string) ([]upload, error) {
 	byReference := map[string][]Image{}
 	for _, provider := range r.Providers {
 		for _, image := range provider.Images {
-			byReference[image.Reference] = append(byReference[image.Reference], image)
+			byReference[image.In(registry)] = append(byReference[image.In(registry)], image)
 		}
 	}
+	var uploads []upload
 	for _, reference := range slices.Sorted(maps.Keys(byReference)) {
-		digest, err := r.push(ctx, reference, byReference[reference])
+		u, err := r.upload(reference, byReference[reference])
 		if err != nil {
-			return fmt.Errorf("pushing %s: %w", reference, err)
+			return nil, fmt.Errorf("preparing %s: %w", reference, err)
 		}
-		fmt.Fprintf(progress, "pushed %s@%s\n", reference, digest)
+		uploads = append(uploads, u)
 	}
-	return nil
+	return uploads, nil
 }
 
-func (r *Release) push(ctx context.Context, reference string, images []Image) (v1.Hash, error) {
-	tag, err := name.NewTag(reference, name.StrictValidation)
-	if err != nil {
-		return v1.Hash{}, err
+func (r *Release) upload(reference string, images []Image) (u upload, err error) {
+	if u.tag, err = name.NewTag(reference, name.StrictValidation); err != nil {
+		return u, err
 	}
-	if tag.RegistryStr() == DefaultRegistry {
-		return v1.Hash{}, errors.New("that registry is a placeholder: build the release for one of your own")
-	}
-
-	list := mutate.IndexMediaType(empty.Index, types.DockerManifestList)
+	u.list = mutate.IndexMediaType(empty.Index, types.DockerManifestList)
 	for _, image := range images {
 		content, err := ociimage.ReadArchive(filepath.Join(r.Dir, image.Archive))
 		if err != nil {
-			return v1.Hash{}, err
+			return u, err
 		}
-		list = mutate.AppendManifests(list, mutate.IndexAddendum{
+		u.list = mutate.AppendManifests(u.list, mutate.IndexAddendum{
 			Add:        content,
 			Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: image.Arch}},
 		})
 	}
+	u.digest, err = u.list.Digest()
+	return u, err
+}
 
-	err = remote.WriteIndex(tag, list, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain))
-	if refusal, ok := errors.AsType[*transport.Error](err); ok && slices.Contains([]int{http.StatusUnauthorized, http.StatusForbidden}, refusal.StatusCode) {
-		return v1.Hash{}, fmt.Errorf("%w\nlog in with `docker login %s`, as a user who may push", err, tag.RegistryStr())
+// checkTag refuses a tag that holds another image. Nodes keep the one that they have pulled, and
+// clusterctl upgrades only a provider whose version has risen.
+func (u upload) checkTag(access []remote.Option) error {
+	there, err := remote.Head(u.tag, access...)
+	switch {
+	// Some registries deny access to a repository that does not exist yet.
+	case hasStatus(err, http.StatusNotFound, http.StatusUnauthorized, http.StatusForbidden):
+		return nil
+	case err != nil:
+		return fmt.Errorf("looking for %s: %w", u.tag, err)
+	case there.Digest != u.digest:
+		return fmt.Errorf("%s holds another image already, so nothing was pushed: raise the provider's version in %s, "+
+			"or overwrite it with -replace (make push REPLACE=1)", u.tag, settingsFile)
 	}
-	if err != nil {
-		return v1.Hash{}, err
-	}
-	return list.Digest()
+	return nil
+}
+
+func hasStatus(err error, statuses ...int) bool {
+	refusal, ok := errors.AsType[*transport.Error](err)
+	return ok && slices.Contains(statuses, refusal.StatusCode)
 }

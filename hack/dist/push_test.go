@@ -51,11 +51,11 @@ func TestPushServesEachArchitectureUnderOneName(t *testing.T) {
 	release := build(t, Options{Root: newCheckout(t), Registry: host + "/team", Archs: []string{"arm64", "amd64", "arm64"}})
 
 	dockerLogin(t, host, "wrong")
-	require.ErrorContains(t, release.Push(t.Context(), io.Discard), "docker login "+host)
+	require.ErrorContains(t, release.Push(t.Context(), PushOptions{Registry: host + "/team"}), "docker login "+host)
 
 	dockerLogin(t, host, "secret")
 	var progress strings.Builder
-	require.NoError(t, release.Push(t.Context(), &progress))
+	require.NoError(t, release.Push(t.Context(), PushOptions{Registry: host + "/team", Progress: &progress}))
 
 	for _, reference := range []string{host + "/team/ahead:v1.0.2", host + "/team/behind:v0.1.0"} {
 		tag, err := name.NewTag(reference)
@@ -74,8 +74,27 @@ func TestPushServesEachArchitectureUnderOneName(t *testing.T) {
 	}
 }
 
+func TestPushKeepsAVersionToOneImage(t *testing.T) {
+	host := startRegistry(t)
+	dockerLogin(t, host, "secret")
+	root := newCheckout(t)
+	var progress strings.Builder
+	push := func(replace bool) error {
+		progress.Reset()
+		return build(t, Options{Root: root}).Push(t.Context(), PushOptions{Registry: host, Replace: replace, Progress: &progress})
+	}
+	require.NoError(t, push(false))
+	require.NoError(t, push(false), "the same release again")
+
+	edit(t, root, "behind/main.go", "print", "println")
+	require.ErrorContains(t, push(false), host+"/behind:v0.1.0 holds another image")
+	assert.Empty(t, progress.String())
+	require.NoError(t, push(true))
+	assert.NoError(t, push(false))
+}
+
 func TestPushRefusesThePlaceholderRegistry(t *testing.T) {
 	// The archive is missing too, so that a broken guard fails here without looking up any host.
 	release := Release{Dir: t.TempDir(), Providers: []Provider{{Images: []Image{{Reference: DefaultRegistry + "/app:v1", Archive: "missing.tar"}}}}}
-	assert.ErrorContains(t, release.Push(t.Context(), io.Discard), "is a placeholder")
+	assert.ErrorContains(t, release.Push(t.Context(), PushOptions{Registry: DefaultRegistry + "/team"}), "is a placeholder")
 }

@@ -3,19 +3,19 @@ package dist
 import (
 	"encoding/json"
 	"fmt"
-	"net/url"
 	"os"
-	"path"
 	"path/filepath"
-	"strings"
-
-	"sigs.k8s.io/yaml"
 )
 
 // What a release's folder holds.
 const (
 	// ClusterctlConfig is the file to give to `clusterctl --config`.
 	ClusterctlConfig = "clusterctl.yaml"
+	// Archive holds all the rest in the folder ArchiveFolder, with a program that pushes the images.
+	Archive       = "werft.tar.gz"
+	ArchiveFolder = "werft"
+	// Checksums lies beside Archive, for `sha256sum --check`.
+	Checksums = "checksums.txt"
 
 	indexFile     = "release.json"
 	imagesDir     = "images"
@@ -46,13 +46,15 @@ type Provider struct {
 // Image is an archive of one image for one architecture.
 type Image struct {
 	Reference string `json:"reference"`
-	Arch      string `json:"arch"`
-	Archive   string `json:"archive"`
+	// Variable, for an agent's image, is the clusterctl variable that overrides Reference.
+	Variable string `json:"variable,omitempty"`
+	Arch     string `json:"arch"`
+	Archive  string `json:"archive"`
 	// Digest is that of the archive's manifest. It changes only when the image does.
 	Digest string `json:"digest"`
 }
 
-// Load reads the release that Build left in dir.
+// Load reads the release that Build left in dir, or that was unpacked there.
 func Load(dir string) (*Release, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
@@ -78,33 +80,11 @@ func (r *Release) describe(dir string) error {
 	if err := writeFile(filepath.Join(dir, indexFile), append(index, '\n')); err != nil {
 		return err
 	}
-	config, err := r.renderClusterctlConfig()
+	config, err := r.renderConfig(r.folderVariable(), "")
 	if err != nil {
 		return err
 	}
 	return writeFile(filepath.Join(dir, ClusterctlConfig), config)
-}
-
-func (r *Release) renderClusterctlConfig() ([]byte, error) {
-	type entry struct {
-		Name string `json:"name"`
-		Type string `json:"type"`
-		URL  string `json:"url"`
-	}
-	var config struct {
-		Providers []entry `json:"providers"`
-	}
-	// clusterctl takes absolute paths only. It expands variables in them, then reads them as URLs.
-	base := strings.ReplaceAll((&url.URL{Path: r.Dir}).EscapedPath(), "$", "%24")
-	for _, p := range r.Providers {
-		location := path.Join(repositoryDir, p.Label, "latest", path.Base(p.Components))
-		config.Providers = append(config.Providers, entry{p.Name, p.Type, fmt.Sprintf("${WERFT_DIST:=%s}/%s", base, location)})
-	}
-	body, err := yaml.Marshal(config)
-	if err != nil {
-		return nil, err
-	}
-	return append([]byte("# If you move this folder, set WERFT_DIST to its new absolute path.\n"), body...), nil
 }
 
 func writeFile(path string, content []byte) error {

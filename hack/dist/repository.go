@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -17,9 +16,6 @@ import (
 
 	"github.com/werft-capi/werft/hack/toolchain"
 )
-
-// placeholderImage is the image that each provider's Deployment names in its kustomize input.
-const placeholderImage = "controller"
 
 // templatePatterns are the names under which clusterctl looks for templates.
 var templatePatterns = []string{"cluster-template*.yaml", "clusterclass-*.yaml"}
@@ -36,7 +32,7 @@ func (b builder) repository(ctx context.Context, s source, manager imageSpec, ag
 	if files[metadataFile], err = yaml.Marshal(s.metadata); err != nil {
 		return "", err
 	}
-	components, err := RenderComponents(ctx, filepath.Join(b.Root, s.Config.ConfigFolder), placeholderImage, manager.reference)
+	components, err := RenderComponents(ctx, filepath.Join(b.Root, s.Config.ConfigFolder), manager.placeholder(), manager.reference)
 	if err != nil {
 		return "", err
 	}
@@ -57,12 +53,12 @@ func (b builder) repository(ctx context.Context, s source, manager imageSpec, ag
 // where kustomize does not look for images.
 func nameAgents(components []byte, agents []imageSpec) ([]byte, error) {
 	for _, agent := range agents {
-		placeholder := agent.program + ":latest"
-		alone := regexp.MustCompile(`([^\w./-])` + regexp.QuoteMeta(placeholder) + `\b`)
-		if !alone.Match(components) {
-			return nil, fmt.Errorf("the components never name the image %q", placeholder)
+		const form = "${%s:=%s}"
+		placeholder := fmt.Appendf(nil, form, agent.variable, agent.placeholder())
+		if !bytes.Contains(components, placeholder) {
+			return nil, fmt.Errorf("the components never name the image of %s: write it as %s", agent.name, placeholder)
 		}
-		components = alone.ReplaceAll(components, []byte("${1}"+agent.reference))
+		components = bytes.ReplaceAll(components, placeholder, fmt.Appendf(nil, form, agent.variable, agent.reference))
 	}
 	return components, nil
 }

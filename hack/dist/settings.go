@@ -1,6 +1,7 @@
 package dist
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -35,8 +36,7 @@ type providerSettings struct {
 
 // agentSettings describe a further image of a provider, which its manager runs on other clusters' nodes.
 type agentSettings struct {
-	// Name follows the provider's in the image's name. The program is /<name>,
-	// and the components say <name>:latest wherever they mean the image.
+	// Name follows the provider's in the image's name. The program is /<name>.
 	Name       string `json:"name"`
 	MainFolder string `json:"mainFolder"`
 	// Tools are put beside the program.
@@ -69,7 +69,7 @@ var providerTypes = map[string]string{
 	"infrastructure": "InfrastructureProvider",
 }
 
-func readSources(root string) ([]source, error) {
+func readSources(root string, versions map[string]string) ([]source, error) {
 	var settings struct {
 		providerSettings
 		AdditionalProviders []providerSettings `json:"additionalProviders"`
@@ -84,7 +84,7 @@ func readSources(root string) ([]source, error) {
 
 	var sources []source
 	for _, entry := range append([]providerSettings{settings.providerSettings}, settings.AdditionalProviders...) {
-		s, err := newSource(entry, all)
+		s, err := newSource(entry, all, versions)
 		if err != nil {
 			return nil, fmt.Errorf("%s: provider %q: %w", settingsFile, entry.Label, err)
 		}
@@ -96,12 +96,13 @@ func readSources(root string) ([]source, error) {
 	return sources, nil
 }
 
-func newSource(settings providerSettings, all metadata) (source, error) {
+func newSource(settings providerSettings, all metadata, versions map[string]string) (source, error) {
 	prefix, name, _ := strings.Cut(settings.Label, "-")
 	providerType, ok := providerTypes[prefix]
 	if !ok || name == "" {
 		return source{}, errors.New("name must start with addon-, bootstrap- or infrastructure-")
 	}
+	settings.Config.NextVersion = cmp.Or(versions[name], settings.Config.NextVersion)
 	config := settings.Config
 	if config.ComponentsFile == "" || config.ConfigFolder == "" || config.MainFolder == "" {
 		return source{}, errors.New("componentsFile, configFolder and mainFolder must all be set")

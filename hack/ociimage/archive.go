@@ -90,7 +90,7 @@ func writeArchive(to io.Writer, tag name.Tag, image v1.Image) error {
 	if err != nil {
 		return err
 	}
-	return writeTar(to, append(files,
+	return WriteTar(to, append(files,
 		FromBytes("oci-layout", []byte(`{"imageLayoutVersion":"1.0.0"}`), 0o644),
 		FromBytes("index.json", index, 0o644),
 		FromBytes("manifest.json", dockerManifest, 0o644),

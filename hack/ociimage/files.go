@@ -97,8 +97,8 @@ func (f File) equal(other File) bool {
 	return f.kind == other.kind && f.mode == other.mode && f.target == other.target && bytes.Equal(f.content, other.content)
 }
 
-// writeTar writes the files as a tar archive, sorted so that a folder precedes its content.
-func writeTar(to io.Writer, files []File) error {
+// WriteTar writes the files as a tar archive whose bytes depend on nothing else, sorted so that a folder precedes its content.
+func WriteTar(to io.Writer, files []File) error {
 	byName, err := loadFiles(files)
 	if err != nil {
 		return err

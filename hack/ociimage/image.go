@@ -37,7 +37,7 @@ type Spec struct {
 // which would cost seconds for each image and gain nothing on one machine.
 func Build(spec Spec) (v1.Image, error) {
 	var layer bytes.Buffer
-	if err := writeTar(&layer, spec.Files); err != nil {
+	if err := WriteTar(&layer, spec.Files); err != nil {
 		return nil, err
 	}
 	base := mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON)

@@ -34,7 +34,7 @@ spec:
           effect: NoSchedule
       containers:
         - name: manager
-          image: controller:latest
+          image: werft.invalid/werft-kubeadm:dev
           command: [/manager]
           args:
             - --leader-elect

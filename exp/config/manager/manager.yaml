@@ -34,13 +34,28 @@ spec:
           effect: NoSchedule
       containers:
         - name: manager
-          image: controller:latest
+          image: werft.invalid/werft-mesh:dev
           command: [/manager]
           args:
             - --leader-elect
             - --diagnostics-address=${CAPI_DIAGNOSTICS_ADDRESS:=:8443}
             - --insecure-diagnostics=${CAPI_INSECURE_DIAGNOSTICS:=false}
-            - --agent-image=${WERFT_MESH_AGENT_IMAGE:=agent:latest}
+            - --agent-image=${WERFT_MESH_AGENT_IMAGE:=werft.invalid/werft-mesh-agent:dev}
+          # With these the manager recognises a cluster that manages itself,
+          # and reaches it without going through its load balancer.
+          env:
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+            - name: POD_UID
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.uid
           ports:
             - name: healthz
               containerPort: 9440

@@ -1,4 +1,4 @@
-// Command dist builds the images and the clusterctl repository, and can push the images.
+// Command dist builds a release, and can push the images.
 // `make dist` and `make push` run it.
 package main
 
@@ -20,18 +20,19 @@ func main() {
 	opts := dist.Options{Progress: os.Stdout}
 	flag.StringVar(&opts.Dir, "dir", "", "folder to write (default dist in the checkout)")
 	flag.StringVar(&opts.Registry, "registry", "", "host and optional path of the images (default "+dist.DefaultRegistry+")")
-	archs := flag.String("arch", "", "architectures, separated by commas (default this machine's)")
+	archs := flag.String("arch", "amd64,arm64", "architectures, separated by commas")
 	push := flag.Bool("push", false, "also push the images")
+	replace := flag.Bool("replace", false, "overwrite tags that hold other images")
 	flag.Parse()
 	opts.Archs = strings.Fields(strings.ReplaceAll(*archs, ",", " "))
 
-	if err := run(opts, *push); err != nil {
+	if err := run(opts, *push, *replace); err != nil {
 		fmt.Fprintln(os.Stderr, "dist:", err)
 		os.Exit(1)
 	}
 }
 
-func run(opts dist.Options, push bool) error {
+func run(opts dist.Options, push, replace bool) error {
 	if flag.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q: -help lists the flags", flag.Arg(0))
 	}
@@ -46,10 +47,10 @@ func run(opts dist.Options, push bool) error {
 		return err
 	}
 	if push {
-		if err := release.Push(ctx, opts.Progress); err != nil {
+		if err := release.Push(ctx, dist.PushOptions{Registry: opts.Registry, Replace: replace, Progress: opts.Progress}); err != nil {
 			return err
 		}
 	}
-	fmt.Println("wrote", filepath.Join(release.Dir, dist.ClusterctlConfig), "for clusterctl --config")
+	fmt.Println("wrote", filepath.Join(release.Dir, dist.ClusterctlConfig), "for clusterctl --config, and", filepath.Join(release.Dir, dist.Archive))
 	return nil
 }

@@ -34,7 +34,7 @@ spec:
           effect: NoSchedule
       containers:
         - name: manager
-          image: controller:latest
+          image: werft.invalid/werft-hetzner:dev
           command: [/manager]
           args:
             - --leader-elect
@@ -45,6 +45,20 @@ spec:
               value: ${HCLOUD_ENDPOINT:=https://api.hetzner.cloud/v1}
             - name: ROBOT_ENDPOINT
               value: ${ROBOT_ENDPOINT:=https://robot-ws.your-server.de}
+            # With these the manager recognises a cluster that manages itself,
+            # and reaches it without going through its load balancer.
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+            - name: POD_UID
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.uid
           ports:
             - name: webhook-server
               containerPort: 9443
