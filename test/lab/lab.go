@@ -99,11 +99,11 @@ func Start(ctx context.Context, opts Options) (_ *Lab, err error) {
 		}
 	}
 	l.step("Building the providers")
-	skip := []string{meshProvider}
-	if opts.Mesh {
-		skip = nil
+	build := dist.Options{Dir: filepath.Join(root, "bin", "release")}
+	if !opts.Mesh {
+		build.Skip = []string{meshProvider}
 	}
-	release, err := dist.Build(ctx, dist.Options{Skip: skip})
+	built, err := dist.Build(ctx, build)
 	if err != nil {
 		return nil, err
 	}
@@ -111,6 +111,14 @@ func Start(ctx context.Context, opts Options) (_ *Lab, err error) {
 		if status, err = l.boot(ctx); err != nil {
 			return nil, err
 		}
+	}
+	cache, err := toolchain.CacheDir()
+	if err != nil {
+		return nil, err
+	}
+	release, err := l.receive(ctx, built, filepath.Join(cache, "lab", "release"))
+	if err != nil {
+		return nil, err
 	}
 	if err := l.connect(ctx, status, release); err != nil {
 		return nil, err

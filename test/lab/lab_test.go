@@ -35,13 +35,13 @@ func TestClearOutputKeepsDiagnostics(t *testing.T) {
 
 func TestProviderFlags(t *testing.T) {
 	for kind, want := range map[clusterctlv1.ProviderType]string{
-		clusterctlv1.CoreProviderType:           "--core=x:v1",
-		clusterctlv1.ControlPlaneProviderType:   "--control-plane=x:v1",
-		clusterctlv1.BootstrapProviderType:      "--bootstrap=x:v1",
-		clusterctlv1.InfrastructureProviderType: "--infrastructure=x:v1",
-		clusterctlv1.AddonProviderType:          "--addon=x:v1",
+		clusterctlv1.CoreProviderType:           "--core=x",
+		clusterctlv1.ControlPlaneProviderType:   "--control-plane=x",
+		clusterctlv1.BootstrapProviderType:      "--bootstrap=x",
+		clusterctlv1.InfrastructureProviderType: "--infrastructure=x",
+		clusterctlv1.AddonProviderType:          "--addon=x",
 	} {
-		assert.Equal(t, want, provider{name: "x", kind: kind, version: "v1"}.flag())
+		assert.Equal(t, want, provider{name: "x", kind: kind}.flag())
 	}
 }
 

@@ -16,7 +16,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/werft-capi/werft/hack/dist"
-	"github.com/werft-capi/werft/test/lab/internal/control"
 )
 
 // buildAnnotation, on clusterctl's record of a provider, says which build of it runs.
@@ -24,9 +23,8 @@ const buildAnnotation = "werft-capi.github.io/lab-build"
 
 // provider is one that the lab should run.
 type provider struct {
-	name    string
-	kind    clusterctlv1.ProviderType
-	version string
+	name string
+	kind clusterctlv1.ProviderType
 	// build changes whenever the image or the components do.
 	build string
 }
@@ -36,7 +34,7 @@ func (p provider) label() string { return clusterctlv1.ManifestLabel(p.name, p.k
 // flag selects the provider on clusterctl's command line.
 func (p provider) flag() string {
 	kind := strings.Replace(strings.TrimSuffix(string(p.kind), "Provider"), "ControlPlane", "control-plane", 1)
-	return fmt.Sprintf("--%s=%s:%s", strings.ToLower(kind), p.name, p.version)
+	return fmt.Sprintf("--%s=%s", strings.ToLower(kind), p.name)
 }
 
 func (p provider) in(installed []clusterctlv1.Provider) *clusterctlv1.Provider {
@@ -85,7 +83,7 @@ func (l *Lab) deploy(ctx context.Context, release *dist.Release) error {
 	return nil
 }
 
-// offerProviders puts the providers' images on the mirror.
+// offerProviders lists the providers, and puts upstream's images on the mirror.
 func offerProviders(ctx context.Context, release *dist.Release) ([]provider, error) {
 	var providers []provider
 	for _, u := range []upstream{upstreamCore, upstreamControlPlane} {
@@ -101,13 +99,10 @@ func offerProviders(ctx context.Context, release *dist.Release) ([]provider, err
 			return nil, err
 		}
 		for _, image := range p.Images {
-			if _, err := control.AddImage.Do(ctx, control.Image{Reference: image.Reference, Archive: filepath.Join(release.Dir, image.Archive)}); err != nil {
-				return nil, err
-			}
 			content = append(content, image.Digest...)
 		}
 		build := fmt.Sprintf("%.8x", sha256.Sum256(content))
-		providers = append(providers, provider{name: p.Name, kind: clusterctlv1.ProviderType(p.Type), version: p.Version, build: build})
+		providers = append(providers, provider{name: p.Name, kind: clusterctlv1.ProviderType(p.Type), build: build})
 	}
 	return providers, nil
 }

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"os"
@@ -82,7 +83,7 @@ func (u upstream) offer(ctx context.Context) (provider, error) {
 		return provider{}, err
 	}
 	_, err = control.AddImage.Do(ctx, image)
-	return provider{name: u.name, kind: u.kind, version: version, build: version}, err
+	return provider{name: u.name, kind: u.kind, build: version}, err
 }
 
 // OfferUpstreamBootstrap builds the image of Cluster API's own bootstrap provider, after which
@@ -92,7 +93,7 @@ func (l *Lab) OfferUpstreamBootstrap(ctx context.Context) error {
 	return err
 }
 
-// clusterctlConfig names a local repository for every provider that the lab knows.
+// clusterctlConfig is the release's own, with local repositories in place of upstream's on GitHub.
 func clusterctlConfig(ctx context.Context, release *dist.Release) ([]byte, error) {
 	type entry struct {
 		Name string `json:"name"`
@@ -107,8 +108,10 @@ func clusterctlConfig(ctx context.Context, release *dist.Release) ([]byte, error
 		}
 		entries = append(entries, entry{u.name, string(u.kind), components})
 	}
-	for _, p := range release.Providers {
-		entries = append(entries, entry{p.Name, p.Type, filepath.Join(release.Dir, p.Components)})
+	shipped, err := os.ReadFile(filepath.Join(release.Dir, dist.ClusterctlConfig))
+	if err != nil {
+		return nil, err
 	}
-	return yaml.Marshal(map[string][]entry{"providers": entries})
+	added, err := yaml.Marshal(map[string][]entry{"providers": entries})
+	return bytes.Replace(shipped, []byte("providers:\n"), added, 1), err
 }

@@ -13,13 +13,8 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
-	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
-	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -102,7 +97,13 @@ func writeManagementFiles(dir string, request control.Management) error {
 // serveManagement issues the management cluster's certificates and exports its workload clusters'
 // kubeconfigs, in the background and until ctx ends.
 func (d *daemon) serveManagement(ctx context.Context, adminConf []byte) error {
-	c, err := watch(ctx, adminConf, issuer.Inputs(), d.resync)
+	ctrllog.SetLogger(logr.FromSlogHandler(slog.Default().Handler()))
+	config, err := clientcmd.RESTConfigFromKubeConfig(adminConf)
+	if err != nil {
+		return err
+	}
+	config.QPS = -1
+	c, err := issuer.Watch(ctx, config, d.resync)
 	if err != nil {
 		return err
 	}
@@ -127,48 +128,6 @@ func (d *daemon) resync() {
 	case d.dirty <- struct{}{}:
 	default:
 	}
-}
-
-// watch returns a client that reads the given kinds from a cache, and calls changed when one changes.
-func watch(ctx context.Context, adminConf []byte, kinds []client.Object, changed func()) (client.Client, error) {
-	ctrllog.SetLogger(logr.FromSlogHandler(slog.Default().Handler()))
-	config, err := clientcmd.RESTConfigFromKubeConfig(adminConf)
-	if err != nil {
-		return nil, err
-	}
-	config.QPS = -1
-	scheme := runtime.NewScheme()
-	if err := errors.Join(clientgoscheme.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme)); err != nil {
-		return nil, err
-	}
-	informers, err := cache.New(config, cache.Options{Scheme: scheme, DefaultTransform: dropSchemas})
-	if err != nil {
-		return nil, err
-	}
-	for _, kind := range kinds {
-		informer, err := informers.GetInformer(ctx, kind)
-		if err != nil {
-			return nil, err
-		}
-		if _, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-			AddFunc: func(any) { changed() }, UpdateFunc: func(_, _ any) { changed() }, DeleteFunc: func(any) { changed() },
-		}); err != nil {
-			return nil, err
-		}
-	}
-	go func() { _ = informers.Start(ctx) }()
-	if !informers.WaitForCacheSync(ctx) {
-		return nil, errors.New("the management cluster cannot be watched")
-	}
-	return client.New(config, client.Options{Scheme: scheme, Cache: &client.CacheOptions{Reader: informers, Unstructured: true}})
-}
-
-// dropSchemas saves copying megabytes at each list of CRDs.
-func dropSchemas(object any) (any, error) {
-	if crd, ok := object.(*apiextensionsv1.CustomResourceDefinition); ok {
-		crd.Spec.Versions = nil
-	}
-	return object, nil
 }
 
 func (d *daemon) exportKubeconfigs(ctx context.Context, c client.Reader) error {

@@ -33,16 +33,6 @@ const (
 
 var certificateKind = schema.GroupVersionKind{Group: "cert-manager.io", Version: "v1", Kind: "Certificate"}
 
-// Inputs are the kinds after whose change Sync is due.
-func Inputs() []client.Object {
-	certificate := &unstructured.Unstructured{}
-	certificate.SetGroupVersionKind(certificateKind)
-	return []client.Object{
-		certificate, &corev1.Secret{}, &apiextensionsv1.CustomResourceDefinition{},
-		&admissionv1.MutatingWebhookConfiguration{}, &admissionv1.ValidatingWebhookConfiguration{},
-	}
-}
-
 // Sync gives each Certificate its Secret, and each object that asks for one its CA bundle.
 func Sync(ctx context.Context, c client.Client) error {
 	certificates := &unstructured.UnstructuredList{}

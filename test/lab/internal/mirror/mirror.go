@@ -1,11 +1,12 @@
 // Package mirror is what the lab's nodes have in place of the internet: a read-only mirror of every
-// image registry, and a download server with the paths of dl.k8s.io.
+// image registry, a registry to push to, and a download server with the paths of dl.k8s.io.
 package mirror
 
 import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
@@ -17,8 +18,13 @@ import (
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/registry"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 )
+
+// PushPath is the first part of the names that images can be pushed under. Nodes get those whichever
+// host they ask for, so a name can hold the address by which the host reaches the mirror.
+const PushPath = "werft"
 
 // Mirror is an http.Handler.
 type Mirror struct {
@@ -39,7 +45,10 @@ func New() *Mirror {
 		blobs:     map[string]*io.SectionReader{},
 		releases:  map[string]string{},
 	}
-	m.HandleFunc("GET /v2/{path...}", m.serveRegistry)
+	pushed := registry.New(registry.Logger(log.New(io.Discard, "", 0)))
+	m.Handle("/v2/{$}", pushed)
+	m.Handle("/v2/"+PushPath+"/", pushed)
+	m.HandleFunc("/v2/{path...}", m.serveRegistry)
 	m.HandleFunc("GET /release/{version}/bin/linux/"+runtime.GOARCH+"/{file}", m.serveRelease)
 	m.HandleFunc("GET /whoami", func(w http.ResponseWriter, r *http.Request) {
 		host, _, _ := net.SplitHostPort(r.RemoteAddr)
@@ -108,7 +117,7 @@ func (m *Mirror) serveRegistry(w http.ResponseWriter, r *http.Request) {
 	http.ServeContent(w, r, "", time.Time{}, io.NewSectionReader(blob, 0, blob.Size()))
 }
 
-func (m *Mirror) find(registry, path string) (*io.SectionReader, *v1.Descriptor) {
+func (m *Mirror) find(host, path string) (*io.SectionReader, *v1.Descriptor) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if _, digest, ok := strings.Cut(path, "/blobs/"); ok {
@@ -116,7 +125,7 @@ func (m *Mirror) find(registry, path string) (*io.SectionReader, *v1.Descriptor)
 	}
 	repository, key, _ := strings.Cut(path, "/manifests/")
 	if !strings.Contains(key, ":") {
-		tag, err := name.NewTag(registry + "/" + repository + ":" + key)
+		tag, err := name.NewTag(host + "/" + repository + ":" + key)
 		if err != nil {
 			return nil, nil
 		}

@@ -10,7 +10,9 @@ import (
 	"runtime"
 	"testing"
 
+	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -57,9 +59,22 @@ func TestImagesArePulledByRegistryAndTag(t *testing.T) {
 	add(t, m, "lab.invalid/team/app:1", "second build")
 	assert.Contains(t, pull(t, m, "lab.invalid", "team/app", "1"), "second build")
 
-	for _, path := range []string{"team/app/manifests/2?ns=lab.invalid", "team/app/manifests/1?ns=other.invalid", "team/app/blobs/sha256:0", ""} {
+	for _, path := range []string{"team/app/manifests/2?ns=lab.invalid", "team/app/manifests/1?ns=other.invalid", "team/app/blobs/sha256:0"} {
 		assert.Equal(t, http.StatusNotFound, get(t, m, "/v2/"+path).Code, path)
 	}
+}
+
+func TestAPushedImageIsPulled(t *testing.T) {
+	m := New()
+	server := httptest.NewServer(m)
+	defer server.Close()
+	host := server.Listener.Addr().String()
+	tag, err := name.NewTag(host + "/" + PushPath + "/app:1")
+	require.NoError(t, err)
+	image, err := ociimage.Build(ociimage.Spec{Files: []ociimage.File{ociimage.FromBytes("/file", []byte("pushed"), 0o644)}})
+	require.NoError(t, err)
+	require.NoError(t, remote.Write(tag, image))
+	assert.Contains(t, pull(t, m, host, PushPath+"/app", "1"), "pushed")
 }
 
 func TestAFileThatIsNoArchiveIsRefused(t *testing.T) {
