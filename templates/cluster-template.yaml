@@ -738,9 +738,6 @@ apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: HCloudRemediationTemplate
 metadata:
   name: "${CLUSTER_NAME}-reboot"
-  labels:
-    # Nothing owns it, so clusterctl move would leave it behind.
-    clusterctl.cluster.x-k8s.io/move: ""
 spec:
   template:
     spec:

@@ -5,3 +5,4 @@
 package templates
 
 //go:generate go run ./generator
+//go:generate cp clusterclass-werft.yaml ../examples/fleet/base/

@@ -1,0 +1,35 @@
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: Cluster
+metadata:
+  name: production
+spec:
+  clusterNetwork:
+    pods:
+      cidrBlocks: [10.0.128.0/17]
+    services:
+      cidrBlocks: [10.96.0.0/12]
+  topology:
+    classRef:
+      name: werft
+    version: v1.34.3
+    controlPlane:
+      replicas: 3
+    workers:
+      machineDeployments:
+        - class: default-worker
+          name: md-0
+          replicas: 3
+    variables:
+      - name: sshKeyNames
+        value: [my-key]
+      - name: regions
+        value: [fsn1, nbg1, hel1]
+      - name: hcloudLabels
+        value:
+          environment: production
+      # Give all of an object's defaulted fields, so that Git and the cluster hold the same value.
+      - name: workerMachine
+        value:
+          type: cpx32
+          imageName: ubuntu-24.04
+          fallbackTypes: [cpx42]

@@ -1,0 +1,24 @@
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: Cluster
+metadata:
+  name: staging
+spec:
+  clusterNetwork:
+    pods:
+      cidrBlocks: [10.0.128.0/17]
+    services:
+      cidrBlocks: [10.96.0.0/12]
+  topology:
+    classRef:
+      name: werft
+    version: v1.34.3
+    controlPlane:
+      replicas: 1
+    workers:
+      machineDeployments:
+        - class: default-worker
+          name: md-0
+          replicas: 1
+    variables:
+      - name: sshKeyNames
+        value: [my-key]
