@@ -22,7 +22,10 @@ import (
 func generateHybrid(t *testing.T) (*cluster, []lab.Host) {
 	t.Helper()
 	c, hosts := generateBareMetal(t, "hybrid", 2, 1)
-	edit(t, c, func(hetzner *infrav1.HetznerCluster) { hetzner.Spec.HCloudNetwork.Enabled = true })
+	edit(t, c, func(hetzner *infrav1.HetznerCluster) {
+		// The manifest leaves the load balancer's to the default, which the Go type would write as false.
+		hetzner.Spec.HCloudNetwork.Enabled, hetzner.Spec.ControlPlaneLoadBalancer.Enabled = true, true
+	})
 	return c, hosts
 }
 
