@@ -13,8 +13,39 @@ const (
 type CAPHHostState struct {
 	// ProvisioningState is empty for an idle host.
 	ProvisioningState string `json:"provisioningState"`
+	HetznerClusterRef string `json:"hetznerClusterRef"`
 	IPv4              string `json:"ipv4"`
 	IPv6              string `json:"ipv6"`
+	// Rebooted says that CAPH has acted on the reboot annotation.
+	Rebooted bool `json:"rebooted"`
+	// Hardware is nil if the host has never been in the rescue system.
+	Hardware *CAPHHardware `json:"hardwareDetails"`
+}
+
+// CAPHHardware is what CAPH found in a host.
+// +kubebuilder:object:generate=false
+type CAPHHardware struct {
+	RAMGB int64 `json:"ramGB"`
+	CPU   struct {
+		Arch    string `json:"arch"`
+		Model   string `json:"model"`
+		Threads int32  `json:"threads"`
+	} `json:"cpu"`
+	NICs []struct {
+		Name      string `json:"name"`
+		MAC       string `json:"mac"`
+		IP        string `json:"ip"`
+		SpeedMbps int32  `json:"speedMbps"`
+	} `json:"nics"`
+	Storage []struct {
+		Name         string `json:"name"`
+		WWN          string `json:"wwn"`
+		SerialNumber string `json:"serialNumber"`
+		Vendor       string `json:"vendor"`
+		Model        string `json:"model"`
+		SizeBytes    int64  `json:"sizeBytes"`
+		Rota         bool   `json:"rota"`
+	} `json:"storage"`
 }
 
 // CAPHState returns the state in which CAPH left the host. One that cannot be read does not count as idle.
@@ -24,4 +55,23 @@ func (h *HetznerBareMetalHost) CAPHState() CAPHHostState {
 		return CAPHHostState{ProvisioningState: "unknown"}
 	}
 	return state
+}
+
+// AwaitsAdoption reports whether spec.status is to be consumed now. Once it has been, a re-apply that
+// brings it back means nothing.
+func (h *HetznerBareMetalHost) AwaitsAdoption() bool {
+	return h.unconsumed() && !h.StrandedByCAPH()
+}
+
+// StrandedByCAPH reports whether CAPH had begun work on the host, and no machine has it.
+func (h *HetznerBareMetalHost) StrandedByCAPH() bool {
+	return h.unconsumed() && h.Consumer() == "" && h.CAPHState().ProvisioningState != ""
+}
+
+func (h *HetznerBareMetalHost) unconsumed() bool {
+	if h.Spec.CAPHStatus == nil {
+		return false
+	}
+	record, err := h.Record()
+	return err == nil && record.AdoptedFrom == "" && record.Claim == nil
 }

@@ -64,6 +64,10 @@ type HostRecord struct {
 	// +optional
 	Server RobotServer `json:"server,omitempty,omitzero"`
 
+	// adoptedFrom is the state in which CAPH left the host, or idle. Once it is set, spec.status is ignored.
+	// +optional
+	AdoptedFrom string `json:"adoptedFrom,omitempty"`
+
 	// claim is the host's current use. It outlasts the machine while the disks are wiped.
 	// +optional
 	Claim *HostClaim `json:"claim,omitempty"`

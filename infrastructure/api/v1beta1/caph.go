@@ -3,6 +3,7 @@ package v1beta1
 import (
 	"bytes"
 	"encoding/json"
+	"strings"
 
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 )
@@ -40,6 +41,31 @@ const (
 
 	// ImageNameLabel gives a snapshot, which has no name, one that imageName can refer to.
 	ImageNameLabel = "caph-image-name"
+)
+
+// What CAPH puts on a credentials Secret.
+const (
+	// CAPHSecretLabel is on each Secret that CAPH has claimed.
+	CAPHSecretLabel = "caph.environment"
+
+	// OldSecretFinalizer is the one that older releases set.
+	OldSecretFinalizer = "hetznercluster.infrastructure.cluster.x-k8s.io/secret"
+)
+
+// OldFinalizer returns the name that the finalizer of a kind had in older releases of CAPH.
+func OldFinalizer(finalizer string) string {
+	group, kind, _ := strings.Cut(finalizer, "/")
+	return kind + "." + group
+}
+
+// AdoptedCondition is on the clusters and machines that come from CAPH. It is kept while they are paused. A
+// HetznerCluster's turns true last, once all its machines' have.
+const AdoptedCondition = "Adopted"
+
+// Reasons for which an adoption has not ended.
+const (
+	AdoptingReason    = "Adopting"
+	NeedsReviewReason = "NeedsReview"
 )
 
 // FailureDomains is a list of failure domains that also decodes from the map that CAPH stored, since one

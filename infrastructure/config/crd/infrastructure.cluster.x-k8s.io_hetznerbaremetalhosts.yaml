@@ -401,6 +401,10 @@ spec:
                 description: record is a copy of the provider's record annotation,
                   which holds the host's state.
                 properties:
+                  adoptedFrom:
+                    description: adoptedFrom is the state in which CAPH left the host,
+                      or idle. Once it is set, spec.status is ignored.
+                    type: string
                   claim:
                     description: claim is the host's current use. It outlasts the
                       machine while the disks are wiped.

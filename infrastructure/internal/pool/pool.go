@@ -55,7 +55,7 @@ func Withheld(host *infrav1.HetznerBareMetalHost) *hold.Hold {
 		return hold.New(infrav1.MaintenanceReason, "spec.maintenanceMode is on")
 	case broken:
 		return hold.New(infrav1.PermanentErrorReason, "the host failed (see status.lastFailure) or a remediation retired it: remove the annotation %s once the cause is gone", infrav1.PermanentErrorAnnotation)
-	case host.CAPHState().ProvisioningState != "":
+	case host.StrandedByCAPH():
 		return hold.New(string(infrav1.HostNeedsReview), "CAPH left the host in state %q without a machine: remove spec.status if the server may be installed anew",
 			host.CAPHState().ProvisioningState)
 	default:

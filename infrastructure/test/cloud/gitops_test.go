@@ -102,7 +102,9 @@ func (w *world) takeUp() []infrav1.HetznerCluster {
 	require.NoError(w.t, env.Client.List(w.t.Context(), &clusters, client.InNamespace(w.namespaces[0])))
 	require.NotEmpty(w.t, clusters.Items)
 	for _, cluster := range clusters.Items {
-		edit(w, &cluster, func(c *infrav1.HetznerCluster) { metav1.SetMetaDataLabel(&c.ObjectMeta, clusterv1.ClusterNameLabel, c.Name) })
+		edit(w, &cluster, func(c *infrav1.HetznerCluster) {
+			metav1.SetMetaDataLabel(&c.ObjectMeta, clusterv1.ClusterNameLabel, c.Name)
+		})
 	}
 	for i := range clusters.Items {
 		w.eventually(func(c *assert.CollectT) {

@@ -42,6 +42,14 @@ type world struct {
 // newWorld starts a simulator and a manager.
 func newWorld(t *testing.T, timing cloud.Timing, adjust ...func(*world)) *world {
 	t.Helper()
+	w := newIdleWorld(t, timing, adjust...)
+	w.start()
+	return w
+}
+
+// newIdleWorld leaves the manager to the test.
+func newIdleWorld(t *testing.T, timing cloud.Timing, adjust ...func(*world)) *world {
+	t.Helper()
 	// A watchful manager reads a thousand times faster than a real one.
 	sim, err := hetznersim.Start(hetznersim.Options{RateLimit: hetznersim.RateLimit{Limit: 1_000_000}})
 	require.NoError(t, err)
@@ -54,7 +62,6 @@ func newWorld(t *testing.T, timing cloud.Timing, adjust ...func(*world)) *world 
 	for _, f := range adjust {
 		f(w)
 	}
-	w.start()
 	return w
 }
 

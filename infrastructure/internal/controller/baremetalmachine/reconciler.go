@@ -45,6 +45,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	if err != nil {
 		return ctrl.Result{}, err
 	}
+	if machine.DeletionTimestamp.IsZero() && pass.Adopting(machine) {
+		return r.adoptFromCAPH(ctx, cluster, machine)
+	}
 	return r.Run(ctx, cluster, machine, ownedConditions, func() error {
 		if !machine.DeletionTimestamp.IsZero() {
 			return pass.ReportDeleting(machine, r.awaitRelease(ctx, machine))

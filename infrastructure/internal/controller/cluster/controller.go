@@ -24,6 +24,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/controller/roster"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 	"github.com/werft-capi/werft/infrastructure/internal/hold"
+	"github.com/werft-capi/werft/internal/rival"
 )
 
 // +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hetznerclusters,verbs=get;list;watch;patch
@@ -73,13 +74,16 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 
 	// All of a cluster's machines depend on these few requests.
 	ctx = cloud.Urgent(ctx)
+	v := &visit{Reconciler: r, hetzner: hetzner, cluster: cluster, members: members}
+	if result, handled, err := v.handleCAPH(ctx); handled {
+		return result, err
+	}
 	return r.Gate.Run(ctx, cluster, hetzner, ownedConditions, func() error {
-		v := &visit{Reconciler: r, hetzner: hetzner, cluster: cluster, members: members}
 		v.book = pass.OpenBook(r.Gate.Client, hetzner, infrav1.HetznerClusterFinalizer)
 		if !hetzner.DeletionTimestamp.IsZero() {
 			return pass.ReportDeleting(hetzner, v.remove(ctx))
 		}
-		return errors.Join(v.ensure(ctx), pass.Summarize(hetzner, readyConditions...))
+		return errors.Join(v.ensure(ctx), v.followAdoption(), pass.Summarize(hetzner, readyConditions...))
 	})
 }
 
@@ -141,6 +145,7 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, options controller.Optio
 		Watches(&clusterv1.Cluster{}, infrastructure, builder.WithPredicates(pass.ClusterChanged())).
 		Watches(&clusterv1.Machine{}, infrastructure, builder.WithPredicates(pass.Changed(standingOf))).
 		WatchesMetadata(credentials.Metadata(), handler.EnqueueRequestsFromMapFunc(r.Projects.ClustersUsing)).
+		WatchesMetadata(rival.Deployment(), handler.Funcs{}, builder.WithPredicates(pass.CAPH.ComesOrGoes(mgr.GetLogger()))). // Tells the log, once.
 		WatchesRawSource(r.Workloads.GetClusterSource("hetznercluster", r.Gate.Infrastructure)).
 		WatchesRawSource(r.Projects.Changes(r.wake))
 	for _, kind := range roster.Kinds() {

@@ -17,8 +17,7 @@ func (v *visit) remove(ctx context.Context) error {
 		return errors.Join(hold.New(infrav1.WaitingForMachinesReason, "waiting for the cluster's machines, such as %s, to be deleted; deleting the Cluster deletes them",
 			v.members[0].Object.GetName()), v.followToken(ctx))
 	}
-	status := v.hetzner.Status
-	if v.book.OwnerID == "" && status.Network.ID == 0 && v.loadBalancerID() == 0 && len(status.HCloudPlacementGroups) == 0 {
+	if v.book.OwnerID == "" && !v.namesResources() {
 		return v.book.Release(ctx)
 	}
 	if access.Abandoned(v.hetzner) {
@@ -26,6 +25,11 @@ func (v *visit) remove(ctx context.Context) error {
 		return v.book.Release(ctx)
 	}
 	return access.OfferAbandon(v.removeAtHetzner(ctx))
+}
+
+// namesResources reports whether status has the ID of any resource.
+func (v *visit) namesResources() bool {
+	return v.hetzner.Status.Network.ID != 0 || v.loadBalancerID() != 0 || len(v.hetzner.Status.HCloudPlacementGroups) > 0
 }
 
 // followToken keeps the record up to date while the machines go, so that a token that is rotated

@@ -73,7 +73,10 @@ func (v *visit) findNetwork(ctx context.Context) (network *cloud.Network, brough
 
 func (v *visit) ownNetworks() []*cloud.Network {
 	if status := v.hetzner.Status.Network; !status.Existing && v.hetzner.Spec.HCloudNetwork.Name == "" {
-		return ours(v, v.project.Networks, status.ID)
+		// One that the user labelled for CAPH may well be named after the cluster too.
+		return slices.DeleteFunc(ours(v, v.project.Networks, status.ID), func(n *cloud.Network) bool {
+			return n.Owner() == "" && !v.called(v.hetzner.Name)(n.Name)
+		})
 	}
 	return ours(v, v.project.Networks)
 }

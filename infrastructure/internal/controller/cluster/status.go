@@ -28,7 +28,7 @@ var readyConditions = []string{
 	infrav1.PlacementGroupsReadyCondition,
 }
 
-var ownedConditions = append([]string{clusterv1.ReadyCondition, clusterv1.DeletingCondition, infrav1.ServersAccountedForCondition}, readyConditions...)
+var ownedConditions = append([]string{clusterv1.ReadyCondition, clusterv1.DeletingCondition, infrav1.ServersAccountedForCondition, infrav1.AdoptedCondition}, readyConditions...)
 
 // report sets a step's condition. One that the spec has no use for only shows while it has a complaint.
 func (v *visit) report(conditionType string, used bool, outcome error) error {

@@ -1,22 +1,53 @@
 package host
 
 import (
+	"cmp"
 	"context"
+	"slices"
+	"strings"
+
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/hold"
 )
 
-// leftByCAPH reports whether CAPH had begun work on the host, and this provider has no claim on record.
-// A release removes spec.status, so it is read once.
-func (v *visit) leftByCAPH() bool {
-	_, err := v.host.Record()
-	return err == nil && v.record.Claim == nil && v.host.Consumer() != "" && v.host.CAPHState().ProvisioningState != ""
+// adopting reports whether spec.status has yet to be consumed, or a manager died before status showed that.
+func (v *visit) adopting() bool {
+	shown := v.host.Status.Record.Revision > 0 && conditions.Has(v.host, clusterv1.ReadyCondition)
+	resting := v.record.State == infrav1.HostProvisioned || v.record.State == infrav1.HostNeedsReview
+	return v.host.AwaitsAdoption() || (v.record.AdoptedFrom != "" && v.host.Spec.CAPHStatus != nil && resting && !shown)
 }
 
-// adoptFromCAPH turns spec.status into a record, by which the host is never installed before a release.
+// adoptFromCAPH turns spec.status into a record, by which a host that CAPH had begun work on is never
+// installed before a release. It contacts neither Robot nor the host.
 func (v *visit) adoptFromCAPH(ctx context.Context) error {
-	left := v.host.CAPHState()
+	left, consuming := v.host.CAPHState(), v.record.AdoptedFrom == ""
+	if consuming {
+		v.consume(left)
+	}
+	if err := v.save(ctx); err != nil {
+		return err
+	}
+	if consuming && left.ProvisioningState != "" {
+		adopted.Emit(v.Recorder, v.host, "Adopted from CAPH's state %q", left.ProvisioningState)
+	}
+	v.host.Status.Hardware = cmp.Or(v.host.Status.Hardware, hardwareOf(left.Hardware))
+	switch v.record.State {
+	case infrav1.HostProvisioned:
+		v.setCondition(clusterv1.ReadyCondition, true, string(infrav1.HostProvisioned), "")
+	case infrav1.HostNeedsReview:
+		v.setCondition(clusterv1.ReadyCondition, false, string(infrav1.HostNeedsReview), v.needsReview().Message)
+	}
+	return nil
+}
+
+func (v *visit) consume(left infrav1.CAPHHostState) {
+	v.record.State, v.record.AdoptedFrom = infrav1.HostAvailable, cmp.Or(left.ProvisioningState, "idle")
+	if left.ProvisioningState == "" {
+		return
+	}
 	v.record.Server = infrav1.RobotServer{IPv4: left.IPv4, IPv6: left.IPv6}
 	v.beginClaim()
 	result := outcome{next: infrav1.HostNeedsReview}
@@ -25,18 +56,47 @@ func (v *visit) adoptFromCAPH(ctx context.Context) error {
 		result, _ = v.takeAsProvisioned()
 	}
 	v.apply(result, nil, state{})
-	if err := v.save(ctx); err != nil {
-		return err
+	_ = v.completeClaim() // Either state tries again, and then says what is missing.
+	if left.Rebooted {
+		// CAPH has served the request, and only waited to see the host come back.
+		v.consumeAnnotation(infrav1.RebootAnnotation, v.host.Annotations[infrav1.RebootAnnotation])
 	}
-	adopted.Emit(v.Recorder, v.host, "Adopted from CAPH's state %q", left.ProvisioningState)
-	return v.unchanged()
+}
+
+// hardwareOf spares a host the visit to the rescue system that would show its disks. found may be nil.
+func hardwareOf(found *infrav1.CAPHHardware) *infrav1.Hardware {
+	if found == nil {
+		return nil
+	}
+	hardware := &infrav1.Hardware{Architecture: found.CPU.Arch, CPUModel: found.CPU.Model, CPUThreads: found.CPU.Threads, MemoryMiB: found.RAMGB << 10}
+	for _, disk := range found.Storage {
+		hardware.Disks = append(hardware.Disks, infrav1.Disk{
+			Name: disk.Name, WWN: disk.WWN, SerialNumber: disk.SerialNumber, Model: strings.TrimSpace(disk.Vendor + " " + disk.Model),
+			SizeGB: disk.SizeBytes / 1e9, Rotational: disk.Rota,
+		})
+	}
+	// CAPH lists an interface once for each of its addresses.
+	for _, nic := range found.NICs {
+		i := slices.IndexFunc(hardware.NICs, func(known infrav1.NIC) bool { return known.Name == nic.Name })
+		if i < 0 {
+			i, hardware.NICs = len(hardware.NICs), append(hardware.NICs, infrav1.NIC{Name: nic.Name, MAC: nic.MAC, SpeedMbps: nic.SpeedMbps})
+		}
+		if address, _, _ := strings.Cut(nic.IP, "/"); address != "" {
+			hardware.NICs[i].Addresses = append(hardware.NICs[i].Addresses, address)
+		}
+	}
+	return hardware
 }
 
 func (v *visit) awaitReview(context.Context) (outcome, error) {
 	if err := v.completeClaim(); err != nil {
 		return outcome{}, err
 	}
-	return outcome{}, hold.New(string(infrav1.HostNeedsReview),
+	return outcome{}, v.needsReview()
+}
+
+func (v *visit) needsReview() *hold.Hold {
+	return hold.New(string(infrav1.HostNeedsReview),
 		"CAPH was in state %q, so what is on the disks is not known. Delete the Machine of %s to release the host and start again",
-		v.host.CAPHState().ProvisioningState, v.record.Claim.Machine)
+		cmp.Or(v.record.AdoptedFrom, v.host.CAPHState().ProvisioningState), v.record.Claim.Machine)
 }

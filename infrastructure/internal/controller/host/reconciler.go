@@ -78,12 +78,12 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	if v.leftByCAPH() {
+	if v.adopting() {
 		// Adoption touches no server and goes on while paused, so that it can be checked before unpausing.
 		if selected, err := r.Selects(ctx, host); err != nil || !selected {
 			return ctrl.Result{}, err
 		}
-		return pass.Save(ctx, r.Client, host, nil, func() error { return v.adoptFromCAPH(ctx) })
+		return pass.Save(ctx, r.Client, host, ownedConditions, func() error { return v.adoptFromCAPH(ctx) })
 	}
 	return r.Run(ctx, v.cluster, host, ownedConditions, func() error { return v.report(v.step(ctx)) })
 }

@@ -57,6 +57,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if deleting || v.controlPlane() {
 		ctx = cloud.Urgent(ctx)
 	}
+	if !deleting && pass.Adopting(hcloud) {
+		return v.adoptFromCAPH(ctx)
+	}
 	return r.Gate.Run(ctx, v.cluster, hcloud, ownedConditions, func() error {
 		v.book = pass.OpenBook(r.Gate.Client, hcloud, infrav1.HCloudMachineFinalizer)
 		if deleting {

@@ -182,7 +182,7 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, options controller.Optio
 	inputsOf := func(c *infrav1.HetznerCluster) inputs {
 		return inputs{c.Generation, c.Status.Network.ID, c.Status.Initialization.Done(), conditions.IsTrue(c, clusterv1.PausedCondition)}
 	}
-	return ctrl.NewControllerManagedBy(mgr).Named("mirror").WithOptions(options).
+	return r.Gate.WatchCAPH(ctrl.NewControllerManagedBy(mgr), &infrav1.HetznerClusterList{}, nil).Named("mirror").WithOptions(options).
 		For(&infrav1.HetznerCluster{}, builder.WithPredicates(pass.Changed(inputsOf))).
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.Gate.Infrastructure), builder.WithPredicates(pass.ClusterChanged())).
 		WatchesMetadata(credentials.Metadata(), handler.EnqueueRequestsFromMapFunc(r.Projects.ClustersUsing)).

@@ -40,11 +40,14 @@ type Gate struct {
 // +kubebuilder:rbac:groups="",resources=namespaces,verbs=get;list;watch
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters;machines,verbs=get;list;watch
 
-// Selects reports whether the object is in this manager's shard and outside skipped namespaces. It is
-// asked in each pass, and not in a predicate, since an event of any other object can start a pass.
+// Selects reports whether the object is in this manager's shard and outside skipped namespaces, and CAPH
+// is not installed. It is asked in each pass, and not in a predicate, since any other object can start a pass.
 func (g Gate) Selects(ctx context.Context, obj client.Object) (bool, error) {
 	if g.WatchFilter != "" && !labels.HasWatchLabel(obj, g.WatchFilter) {
 		return false, nil
+	}
+	if objection, err := CAPH.Objection(ctx, g.Client); objection != "" || err != nil {
+		return false, err
 	}
 	namespace := namespaceMetadata()
 	if err := g.Client.Get(ctx, client.ObjectKey{Name: obj.GetNamespace()}, namespace); client.IgnoreNotFound(err) != nil {
@@ -75,7 +78,7 @@ func (g Gate) Run(ctx context.Context, cluster *clusterv1.Cluster, obj Object, o
 		return ctrl.Result{}, err
 	}
 	if storedByCAPH(obj) {
-		return Result(dropCAPHStatus(ctx, g.Client, obj))
+		return Result(replaceCAPHStatus(ctx, g.Client, obj))
 	}
 	if isPaused, changed, err := paused.EnsurePausedCondition(ctx, g.Client, cluster, obj); err != nil || isPaused || changed {
 		return ctrl.Result{}, ignoreGone(err)

@@ -63,6 +63,7 @@ func (b *Book) Write(ctx context.Context, edit func(*infrav1.Record)) error {
 		annotations.AddAnnotations(obj, marks)
 		if obj.GetDeletionTimestamp().IsZero() {
 			controllerutil.AddFinalizer(obj, b.finalizer)
+			controllerutil.RemoveFinalizer(obj, infrav1.OldFinalizer(b.finalizer))
 		}
 	})
 	if err != nil {
@@ -75,7 +76,10 @@ func (b *Book) Write(ctx context.Context, edit func(*infrav1.Record)) error {
 
 // Release removes the finalizer.
 func (b *Book) Release(ctx context.Context) error {
-	return b.amend(ctx, func(obj Recorded) { controllerutil.RemoveFinalizer(obj, b.finalizer) })
+	return b.amend(ctx, func(obj Recorded) {
+		controllerutil.RemoveFinalizer(obj, b.finalizer)
+		controllerutil.RemoveFinalizer(obj, infrav1.OldFinalizer(b.finalizer))
+	})
 }
 
 func (b *Book) amend(ctx context.Context, edit func(Recorded)) error {

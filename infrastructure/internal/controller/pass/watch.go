@@ -21,7 +21,7 @@ import (
 )
 
 // Controller starts a controller for the kind of obj, whose list type is list. Besides the objects' own
-// events, it is woken when their namespace is no longer skipped.
+// events, it is woken when their namespace is no longer skipped, and when CAPH has gone.
 func (g Gate) Controller(mgr ctrl.Manager, obj client.Object, list client.ObjectList) *builder.Builder {
 	inNamespace := func(ctx context.Context, namespace client.Object) []ctrl.Request {
 		return g.Requests(ctx, list, client.InNamespace(namespace.GetName()))
@@ -29,7 +29,7 @@ func (g Gate) Controller(mgr ctrl.Manager, obj client.Object, list client.Object
 	skipChanged := Changed(func(namespace client.Object) string {
 		return namespace.GetAnnotations()[infrav1.SkipNamespaceAnnotation]
 	})
-	return ctrl.NewControllerManagedBy(mgr).
+	return g.WatchCAPH(ctrl.NewControllerManagedBy(mgr), list, nil).
 		For(obj).
 		WatchesMetadata(namespaceMetadata(), handler.EnqueueRequestsFromMapFunc(inNamespace), builder.WithPredicates(skipChanged))
 }
@@ -83,21 +83,28 @@ func ClusterChanged() predicate.Predicate {
 
 // Requests returns a request for each cached object of list's kind that the options select.
 func (g Gate) Requests(ctx context.Context, list client.ObjectList, opts ...client.ListOption) []ctrl.Request {
+	var requests []ctrl.Request
+	g.each(ctx, list, func(obj client.Object) {
+		requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKeyFromObject(obj)})
+	}, opts...)
+	return requests
+}
+
+// each visits the cached objects of list's kind that the options select. They must not be changed.
+func (g Gate) each(ctx context.Context, list client.ObjectList, visit func(client.Object), opts ...client.ListOption) {
 	found, _ := list.DeepCopyObject().(client.ObjectList)
 	if err := g.Client.List(ctx, found, append(opts, client.UnsafeDisableDeepCopy)...); err != nil {
 		if ctx.Err() == nil {
 			ctrl.LoggerFrom(ctx).Error(err, "Cannot list the objects that an event concerns")
 		}
-		return nil
+		return
 	}
-	requests := make([]ctrl.Request, 0, meta.LenList(found))
 	_ = meta.EachListItem(found, func(item runtime.Object) error { // Fails only if the function does.
 		if obj, ok := item.(client.Object); ok {
-			requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKeyFromObject(obj)})
+			visit(obj)
 		}
 		return nil
 	})
-	return requests
 }
 
 // ClusterIndex finds objects by the name of their Cluster.

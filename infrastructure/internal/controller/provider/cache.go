@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 
 	"github.com/werft-capi/werft/infrastructure/internal/controller/csr"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/internal/manager"
 	"github.com/werft-capi/werft/internal/version"
 )
@@ -23,6 +24,7 @@ import (
 // Configure keeps the content of Secrets, and other bulk that no controller reads, out of the cache.
 func Configure(options *ctrl.Options) {
 	options.Cache.DefaultTransform = slim
+	pass.CAPH.Cache(&options.Cache)
 	options.NewClient = func(config *rest.Config, o client.Options) (client.Client, error) {
 		c, err := client.New(config, o)
 		if err != nil {

@@ -39,10 +39,13 @@ func bareMetalMember(machine *infrav1.HetznerBareMetalMachine) Member {
 	if product := strings.ReplaceAll(server.Product, " ", "-"); len(validation.IsValidLabelValue(product)) == 0 {
 		member.Topology.InstanceType = product
 	}
+	if server.IPv4 == "" {
+		return member // Any addresses are still CAPH's, and would make it pass for observed without a target.
+	}
 	for _, address := range machine.Status.Addresses {
 		if address.Type == clusterv1.MachineHostName {
 			member.NodeName = address.Address
-		} else if _, err := netip.ParseAddr(address.Address); err == nil { // CAPH's may have a prefix length.
+		} else {
 			member.Addresses = append(member.Addresses, address)
 		}
 	}

@@ -42,6 +42,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if secret == nil {
 		return ctrl.Result{}, err
 	}
+	if objection, err := pass.CAPH.Objection(ctx, r.Gate.Client); objection != "" || err != nil {
+		return ctrl.Result{}, err // Its finalizer has the name of ours.
+	}
 	// Clusters of every shard count, since each of them needs it.
 	clusters, err := r.Projects.UsersOf(ctx, secret)
 	if err != nil {
@@ -61,10 +64,12 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	return pass.Result(pass.Amend(ctx, r.Gate.Client, secret, func(secret *metav1.PartialObjectMetadata) {
 		if len(clusters) == 0 {
 			controllerutil.RemoveFinalizer(secret, infrav1.SecretFinalizer)
+			controllerutil.RemoveFinalizer(secret, infrav1.OldSecretFinalizer)
 		}
 		if !active || !secret.DeletionTimestamp.IsZero() {
 			return
 		}
+		dropCAPHMarks(secret)
 		if len(clusters) > 0 {
 			controllerutil.AddFinalizer(secret, infrav1.SecretFinalizer)
 		}
@@ -126,7 +131,8 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 		}
 		return requests
 	})
-	return ctrl.NewControllerManagedBy(mgr).Named("credentials").
+	all := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "SecretList"}}
+	return r.Gate.WatchCAPH(ctrl.NewControllerManagedBy(mgr), all, nil).Named("credentials").
 		For(credentials.Metadata(), builder.OnlyMetadata).
 		Watches(&infrav1.HetznerCluster{}, named).
 		Watches(&infrav1.HetznerBareMetalMachine{}, named).

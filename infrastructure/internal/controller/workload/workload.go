@@ -60,7 +60,7 @@ func (r Runner) Start(mgr ctrl.Manager, task Task, options controller.Options) (
 	for _, kind := range roster.Kinds() {
 		b = b.Watches(kind, handler.EnqueueRequestsFromMapFunc(rec.ownNode))
 	}
-	rec.controller, err = b.Build(rec)
+	rec.controller, err = r.Gate.WatchCAPH(b, &infrav1.HetznerClusterList{}, rec.allNodes).Build(rec)
 	return err
 }
 

@@ -1,0 +1,75 @@
+package machine
+
+import (
+	"context"
+
+	ctrl "sigs.k8s.io/controller-runtime"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/labelling"
+)
+
+// adoptFromCAPH is the pass over a machine that CAPH left, until its server has the owner label. A
+// deletion needs none: it goes by the providerID.
+func (v *visit) adoptFromCAPH(ctx context.Context) (ctrl.Result, error) {
+	return v.Gate.Adopt(ctx, v.cluster, v.hcloud, []string{infrav1.ServerReadyCondition}, func() error {
+		v.book = pass.OpenBook(v.client(), v.hcloud, infrav1.HCloudMachineFinalizer)
+		return v.adopt(ctx)
+	})
+}
+
+func (v *visit) adopt(ctx context.Context) error {
+	if v.machine == nil {
+		return hold.New(infrav1.WaitingForMachineReason, "no Machine has this HCloudMachine as its infrastructureRef")
+	}
+	if err := v.open(ctx); err != nil {
+		return err
+	}
+	server, err := v.find(ctx)
+	switch {
+	case err != nil:
+		return err
+	case v.providerID() == "":
+		return v.adoptUnborn(ctx)
+	case server == nil:
+		return hold.New(infrav1.NeedsReviewReason, "the project has no server %s: delete the Machine", v.providerID())
+	}
+	if err := v.claim(ctx); err != nil {
+		return err
+	}
+	if err := v.ensureLabels(ctx, server); err != nil {
+		return err
+	}
+	// CAPH sets the providerID before it installs. Cluster API copies it once that is done.
+	if v.hcloud.Spec.ImageURL != "" && v.machine.Spec.ProviderID == "" {
+		return hold.New(infrav1.NeedsReviewReason, "CAPH had not finished installing imageURL, so what is on the disk is not known: delete the Machine")
+	}
+	v.hcloud.Status.Initialization.Provisioned = new(true)
+	// What these find shows in conditions of its own, and is no obstacle to the adoption.
+	_ = pass.Report(v.hcloud, infrav1.ServerReadyCondition, running(server))
+	_ = v.keep(ctx, server)
+	return nil
+}
+
+// adoptUnborn handles a machine without a providerID. CAPH may have stopped between creating its server
+// and saving that, but neither a name nor CAPH's labels prove whose a server is.
+func (v *visit) adoptUnborn(ctx context.Context) error {
+	namesakes, err := v.project.Servers.Named(ctx, v.hcloud.Name)
+	if err != nil {
+		return err
+	}
+	for _, server := range namesakes {
+		if v.mayBeCAPHs(server) {
+			return v.project.Servers.Await(server, hold.New(infrav1.NeedsReviewReason,
+				"CAPH may have created server %q for this machine: if so, set spec.providerID to %s, or delete the server", server.Name, infrav1.CloudProviderID(server.ID)))
+		}
+	}
+	return v.claim(ctx)
+}
+
+func (v *visit) mayBeCAPHs(server *cloud.Server) bool {
+	return server.Owner() == "" && server.Labels[labelling.ClusterKey(v.hetzner.Name)] == infrav1.ClusterLabelValue
+}
