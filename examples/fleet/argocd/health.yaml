@@ -20,6 +20,7 @@ data:
       -- Mesh
       "APIKeyRefused", "InvalidConfig", "UpgradeRefused", "PolicyRejected", "ForeignPolicy", "PolicyModeUnsupported",
       "KeyExpired", "InvalidSelector", "InvalidCIDR", "ReservedRange", "OverlappingCIDR", "InAnotherMesh",
+      "NetworkPolicyRefused", "TooManyPeers",
     }) do
       stuck[reason] = true
     end
@@ -54,6 +55,7 @@ data:
   resource.customizations.health.infrastructure.cluster.x-k8s.io_HetznerBareMetalMachine: *check
   resource.customizations.health.addons.cluster.x-k8s.io_ClusterMesh: *check
   resource.customizations.health.addons.cluster.x-k8s.io_ClusterMeshMember: *check
+  resource.customizations.health.addons.cluster.x-k8s.io_ClusterMeshNetworkPolicy: *check
   resource.customizations.health.addons.cluster.x-k8s.io_Headscale: *check
   resource.customizations.health.addons.cluster.x-k8s.io_HeadscaleAutoApprover: *check
   resource.customizations.health.addons.cluster.x-k8s.io_HeadscalePreAuthKey: *check
