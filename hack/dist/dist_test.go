@@ -140,6 +140,8 @@ func TestManagerImageIsStaticStampedAndNotRoot(t *testing.T) {
 func TestTwoCheckoutsGiveTheSameBytes(t *testing.T) {
 	first := checksums(t, build(t, Options{Root: newCheckout(t)}).Dir)
 	t.Setenv("GOFLAGS", "-tags=stray")
+	t.Setenv("GOAMD64", "v3")
+	t.Setenv("GOARM64", "v9.0")
 	second := checksums(t, build(t, Options{Root: newCheckout(t)}).Dir)
 
 	delete(first, ClusterctlConfig) // It names its own folder.

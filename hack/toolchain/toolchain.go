@@ -117,8 +117,9 @@ func (b Build) Run(ctx context.Context) error {
 	}
 	cmd := goCommand(ctx, b.Dir, "build", "-trimpath", "-buildvcs=false", "-ldflags", ldflags,
 		"-tags", strings.Join(b.Tags, ","), "-o", b.Output, b.Package)
-	// A GOFLAGS of the caller's, such as -race or -tags, must not reach a cached or released binary.
-	cmd.Env = append(cmd.Env, "CGO_ENABLED=0", "GOOS="+b.OS, "GOARCH="+b.Arch, "GOFLAGS=-mod=readonly")
+	// A setting of the caller's, such as -race or a newer instruction set, must not reach a cached or released binary.
+	cmd.Env = append(cmd.Env, "CGO_ENABLED=0", "GOOS="+b.OS, "GOARCH="+b.Arch, "GOFLAGS=-mod=readonly",
+		"GOAMD64=v1", "GOARM64=v8.0", "GOEXPERIMENT=", "GOFIPS140=off")
 	if _, err := output(cmd); err != nil {
 		return fmt.Errorf("compiling %s: %w", filepath.Base(b.Output), err)
 	}
