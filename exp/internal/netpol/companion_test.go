@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/yaml"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/netpol"
@@ -151,6 +152,22 @@ func TestACompanionIsKnownByItsNameAndEitherMark(t *testing.T) {
 		_, isCompanion = netpol.SourceOf(companion)
 		assert.False(t, isCompanion)
 	}
+}
+
+func TestATrimmedPodHoldsOnlyWhatDecidesACompanion(t *testing.T) {
+	parse := func(text string) (pod *corev1.Pod) {
+		require.NoError(t, yaml.UnmarshalStrict([]byte(text), &pod))
+		return pod
+	}
+	want := parse(`
+metadata: {namespace: shop, name: db, resourceVersion: "7", labels: {app: db}}
+spec: {containers: [{ports: [{name: sql, containerPort: 5432}]}]}
+status: {podIPs: [{ip: 10.2.0.1}]}`)
+	assert.Equal(t, want, netpol.TrimPod(parse(`
+metadata: {namespace: shop, name: db, resourceVersion: "7", labels: {app: db}, annotations: {a: b}, managedFields: [{manager: m}]}
+spec: {containers: [{name: db, env: [{name: PASSWORD, value: secret}], ports: [{name: sql, containerPort: 5432}, {containerPort: 9}]}]}
+status: {phase: Running, podIPs: [{ip: 10.2.0.1}], conditions: [{type: Ready}]}`)))
+	assert.Equal(t, want, netpol.TrimPod(want), "an informer may trim twice")
 }
 
 // BenchmarkTranslate has 10 members of 1,000 pods, of which the policy selects a tenth.
