@@ -1,6 +1,9 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
 
 // ClusterMeshNetworkPolicySpec says which NetworkPolicy to keep, and where.
 type ClusterMeshNetworkPolicySpec struct {
@@ -41,8 +44,12 @@ type PolicyPlacement struct {
 	// name of the Cluster.
 	Name string `json:"name"`
 
-	// ready is true when the member holds the policy as declared, with the addresses of its remote peers.
+	// ready is true when the member holds the policy as declared, and its companion if it has peer clusters.
 	Ready bool `json:"ready"`
+
+	// uid of the member's NetworkPolicy, by which it is recognised if it loses its label and annotation.
+	// +optional
+	UID types.UID `json:"uid,omitempty"`
 
 	// reason why it is not ready.
 	// +optional

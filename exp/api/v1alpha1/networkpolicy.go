@@ -20,7 +20,7 @@ const (
 	CompanionOfAnnotation = "werft-capi.github.io/companion-of"
 	// WarningAnnotation, on a companion, says why it allows less than was asked for.
 	WarningAnnotation = "werft-capi.github.io/warning"
-	// DeclaredByAnnotation, on a copy, is the namespace and name of its ClusterMeshNetworkPolicy.
+	// DeclaredByAnnotation, on a copy, reads "<namespace>/<name> for <targetNamespace>" of its ClusterMeshNetworkPolicy.
 	DeclaredByAnnotation = "werft-capi.github.io/declared-by"
 )
 

@@ -702,10 +702,14 @@ spec:
                       type: string
                     ready:
                       description: ready is true when the member holds the policy
-                        as declared, with the addresses of its remote peers.
+                        as declared, and its companion if it has peer clusters.
                       type: boolean
                     reason:
                       description: reason why it is not ready.
+                      type: string
+                    uid:
+                      description: uid of the member's NetworkPolicy, by which it
+                        is recognised if it loses its label and annotation.
                       type: string
                   required:
                   - name

@@ -154,6 +154,23 @@ func TestACompanionIsKnownByItsNameAndEitherMark(t *testing.T) {
 	}
 }
 
+func TestOnlyAdds(t *testing.T) {
+	with := func(count int) *networkingv1.NetworkPolicy {
+		return companionOf(t, fromClients("*"), nil, clients("east", 2, count).cluster())
+	}
+	assert.True(t, netpol.OnlyAdds(with(0), with(1)))
+	assert.True(t, netpol.OnlyAdds(with(1), with(2)))
+	assert.False(t, netpol.OnlyAdds(with(2), with(1)))
+	assert.False(t, netpol.OnlyAdds(with(1), with(0)))
+	open, narrowed, moved := with(1), with(1), with(1)
+	open.Spec.Ingress[0].From = nil
+	narrowed.Spec.Ingress[0].Ports = []networkingv1.NetworkPolicyPort{{}}
+	moved.Spec.PodSelector.MatchLabels = map[string]string{"app": "db"}
+	assert.False(t, netpol.OnlyAdds(open, with(1)))
+	assert.False(t, netpol.OnlyAdds(with(1), narrowed))
+	assert.False(t, netpol.OnlyAdds(with(1), moved))
+}
+
 func TestATrimmedPodHoldsOnlyWhatDecidesACompanion(t *testing.T) {
 	parse := func(text string) (pod *corev1.Pod) {
 		require.NoError(t, yaml.UnmarshalStrict([]byte(text), &pod))

@@ -20,7 +20,7 @@ func Copy(declared *meshv1.ClusterMeshNetworkPolicy) *networkingv1.NetworkPolicy
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: declared.Spec.TargetNamespace, Name: declared.Name,
 			Labels:      map[string]string{meshv1.PolicyRoleLabel: meshv1.DeclaredRole},
-			Annotations: map[string]string{meshv1.DeclaredByAnnotation: path.Join(declared.Namespace, declared.Name)},
+			Annotations: map[string]string{meshv1.DeclaredByAnnotation: path.Join(declared.Namespace, declared.Name) + " for " + declared.Spec.TargetNamespace},
 		},
 		Spec: specOf(declared.Spec.Policy.DeepCopy()),
 	}
@@ -30,12 +30,10 @@ func Copy(declared *meshv1.ClusterMeshNetworkPolicy) *networkingv1.NetworkPolicy
 	return policy
 }
 
-// IsCopy reports whether a policy was made by Copy. Either of its marks will do, but not under another name.
+// IsCopy reports whether a policy was made by Copy. One that a user has modelled on it, under another name or in
+// another namespace, was not.
 func IsCopy(policy *networkingv1.NetworkPolicy) bool {
-	if by, ok := policy.Annotations[meshv1.DeclaredByAnnotation]; ok {
-		return path.Base(by) == policy.Name
-	}
-	return policy.Labels[meshv1.PolicyRoleLabel] == meshv1.DeclaredRole
+	return path.Base(policy.Annotations[meshv1.DeclaredByAnnotation]) == policy.Name+" for "+policy.Namespace
 }
 
 // ClusterSelector returns the selector for the Clusters that get a declared policy.

@@ -8,7 +8,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 )
 
@@ -91,4 +93,23 @@ func (g grants) writeTo(spec *networkingv1.NetworkPolicySpec) (complete bool) {
 		}
 	}
 	return room >= 0
+}
+
+// OnlyAdds reports whether the companion next allows all that live does, to the same pods.
+func OnlyAdds(live, next *networkingv1.NetworkPolicy) bool {
+	cidrs := func(r rule) sets.Set[string] {
+		set := sets.New[string]()
+		for _, peer := range r.peers {
+			set.Insert(ptr.Deref(peer.IPBlock, networkingv1.IPBlock{}).CIDR)
+		}
+		return set
+	}
+	for _, before := range rulesOf(&live.Spec) {
+		if len(before.peers) == 0 || !slices.ContainsFunc(rulesOf(&next.Spec), func(after rule) bool {
+			return after.direction == before.direction && equality.Semantic.DeepEqual(after.ports, before.ports) && cidrs(after).IsSuperset(cidrs(before))
+		}) {
+			return false
+		}
+	}
+	return equality.Semantic.DeepEqual(live.Spec.PodSelector, next.Spec.PodSelector) && slices.Equal(live.Spec.PolicyTypes, next.Spec.PolicyTypes)
 }

@@ -43,8 +43,10 @@ func ensureCompanion(ctx context.Context, pass clusterset.Pass, key client.Objec
 	_, err = write(ctx, pass.Client, live, translation.Companion)
 	switch {
 	case problem.Is(err, meshv1.NetworkPolicyRefusedReason):
-		// What it allows could never be withdrawn.
-		errRemove := remove(ctx, pass.Client, live)
+		var errRemove error
+		if live != nil && !netpol.OnlyAdds(live, translation.Companion) {
+			errRemove = remove(ctx, pass.Client, live) // There is no other way to withdraw what it allows.
+		}
 		warn(ctx, pass.Client, source, err)
 		return nil, errors.Join(err, errRemove)
 	case err == nil && translation.Warning != nil && (live == nil || live.Annotations[meshv1.WarningAnnotation] != translation.Warning.Error()):

@@ -1,7 +1,10 @@
 package networkpolicy_test
 
 import (
+	"encoding/pem"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -103,27 +106,30 @@ func TestACompanionThatCannotBeUpdatedIsRemoved(t *testing.T) {
 	policy := w.west.optIn("db", "*", fromClients)
 	companion := w.west.awaitAllowed(policy, "from 10.1.0.1/32")
 
-	name := metav1.ObjectMeta{Name: w.namespace}
-	binding := &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: name, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
-		PolicyName: name.Name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
-	}}
-	w.west.create(binding, &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: name, Spec: parse[admissionv1.ValidatingAdmissionPolicySpec](t, fmt.Sprintf(`
-matchConstraints: {resourceRules: [{apiGroups: ["*"], apiVersions: [v1], resources: [networkpolicies], operations: [CREATE, UPDATE]}]}
-validations: [{expression: "request.namespace != '%s'", message: policies are frozen}]`, w.namespace))})
+	webhook := httptest.NewTLSServer(http.NotFoundHandler())
+	defer webhook.Close()
+	failing := new(parse[admissionv1.ValidatingWebhookConfiguration](t, fmt.Sprintf(`
+metadata: {name: %s}
+webhooks:
+  - {name: down.example.com, clientConfig: {url: %q}, sideEffects: None, admissionReviewVersions: [v1],
+     namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}},
+     rules: [{apiGroups: ["*"], apiVersions: [v1], resources: [networkpolicies], operations: [CREATE, UPDATE]}]}`, w.namespace, webhook.URL)))
+	failing.Webhooks[0].ClientConfig.CABundle = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: webhook.Certificate().Raw})
+	w.west.create(failing)
 	w.eventually(func(c *assert.CollectT) {
-		assert.ErrorContains(c, westEnv.Client.Update(t.Context(), policy.DeepCopy(), client.DryRunAll), "frozen")
-	})
-	w.east.delete(pod)
-	w.west.awaitGone(companion)
-	w.eventually(func(c *assert.CollectT) {
-		var events corev1.EventList
-		require.NoError(c, westEnv.Client.List(t.Context(), &events, client.InNamespace(w.namespace), client.MatchingFields{"reason": meshv1.NetworkPolicyRefusedReason}))
-		require.NotEmpty(c, events.Items)
-		assert.Contains(c, events.Items[0].Message, "policies are frozen")
+		assert.ErrorContains(c, westEnv.Client.Update(t.Context(), policy.DeepCopy(), client.DryRunAll), "down.example.com")
 	})
 
-	w.west.delete(binding)
-	w.west.awaitAllowed(policy)
+	t.Log("an address that cannot be added costs the others nothing")
+	w.east.runPod(w.meta("second"), "client", "10.1.0.2")
+	assert.Contains(t, w.west.awaitEvent(policy, meshv1.NetworkPolicyRefusedReason), "down.example.com")
+	w.west.awaitAllowed(policy, "from 10.1.0.1/32")
+
+	t.Log("one that cannot be withdrawn takes the companion with it")
+	w.east.delete(pod)
+	w.west.awaitGone(companion)
+	w.west.delete(failing)
+	w.west.awaitAllowed(policy, "from 10.1.0.2/32")
 }
 
 func TestChangesWhileTheManagerIsDown(t *testing.T) {
@@ -183,11 +189,16 @@ func TestTheAddressesOfAMemberThatIsLostOrLeavesAreWithdrawn(t *testing.T) {
 	east.awaitAllowed(inEast, "from 10.2.0.1/32")
 
 	t.Log("a member that leaves keeps only what its users wrote")
+	modelled := copyOf(declared)
+	require.NoError(t, west.reread(modelled))
+	modelled.Namespace, modelled.ResourceVersion = metav1.NamespaceDefault, ""
+	west.create(modelled)
 	member := west.member()
 	w.management.delete(member)
 	east.awaitAllowed(inEast)
 	require.NoError(t, w.management.reread(member))
 	require.NoError(t, w.tracker.Leave(t.Context(), member, westEnv.Client))
+	west.delete(modelled) // It fails if the policy is gone.
 	var left networkingv1.NetworkPolicyList
 	require.NoError(t, westEnv.Client.List(t.Context(), &left, client.InNamespace(w.namespace)))
 	require.Len(t, left.Items, 1)

@@ -202,4 +202,12 @@ func TestADeclaredPolicySurvivesARestartAndAMove(t *testing.T) {
 	w.awaitRows(w.declare("witness", ``), meshv1.ReadyCondition, bothReady)
 	w.awaitRows(w.declare("db", `peerClusters: [east]`), meshv1.ReadyCondition, bothReady)
 	assert.Equal(t, settled, versions())
+
+	t.Log("a copy that was replaced while no manager ran is still recognised")
+	require.NoError(t, west.reread(policy))
+	want := *policy.Spec.DeepCopy()
+	w.stopManager()
+	west.edit(policy, func() { policy.Labels, policy.Annotations, policy.Spec.Ingress[0].From = nil, nil, nil })
+	w.startManager()
+	west.awaitSpec(policy, want)
 }

@@ -37,11 +37,17 @@ type results struct {
 	latest map[client.ObjectKey]map[string]result
 }
 
-func (r *results) get(declared *meshv1.ClusterMeshNetworkPolicy, member string) (result, bool) {
+// get takes the copy's UID from status until this manager has looked.
+func (r *results) get(declared *meshv1.ClusterMeshNetworkPolicy, member string) (_ result, looked bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	latest, ok := r.latest[client.ObjectKeyFromObject(declared)][member]
-	return latest, ok
+	latest, looked := r.latest[client.ObjectKeyFromObject(declared)][member]
+	for _, row := range declared.Status.Clusters {
+		if !looked && row.Name == member {
+			latest.copy = row.UID
+		}
+	}
+	return latest, looked
 }
 
 func (r *results) set(declared *meshv1.ClusterMeshNetworkPolicy, member string, next result) (changed bool) {
@@ -56,7 +62,7 @@ func (r *results) set(declared *meshv1.ClusterMeshNetworkPolicy, member string, 
 	}
 	before := r.latest[key][member]
 	r.latest[key][member] = next
-	return before.goal != next.goal || fmt.Sprint(before.err) != fmt.Sprint(next.err)
+	return before.goal != next.goal || before.copy != next.copy || fmt.Sprint(before.err) != fmt.Sprint(next.err)
 }
 
 func (r *results) forget(declared client.ObjectKey) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -35,7 +36,7 @@ func (r *reconciler) listPlacements(ctx context.Context, declared *meshv1.Cluste
 		case i >= 0 && (member.Sight == clusterset.Unseen || member.Sight == clusterset.InSight && !looked) && r.isCatchingUp(declared, view):
 			rows = append(rows, declared.Status.Clusters[i])
 		default:
-			rows = append(rows, rowOf(member.Name, outcome(member, want, latest)))
+			rows = append(rows, rowOf(member.Name, latest.copy, outcome(member, want, latest)))
 		}
 	}
 	declared.Status.Clusters = rows
@@ -72,8 +73,8 @@ func outcome(member clusterset.Member, want goal, latest result) error {
 	return latest.err
 }
 
-func rowOf(member string, outcome error) meshv1.PolicyPlacement {
-	row := meshv1.PolicyPlacement{Name: member, Ready: outcome == nil}
+func rowOf(member string, uid types.UID, outcome error) meshv1.PolicyPlacement {
+	row := meshv1.PolicyPlacement{Name: member, UID: uid, Ready: outcome == nil}
 	if p, ok := errors.AsType[*problem.Problem](outcome); ok {
 		row.Reason, row.Message = p.Reason, p.Message
 	} else if outcome != nil {

@@ -55,7 +55,7 @@ func (r *reconciler) syncDeclared(ctx context.Context, pass clusterset.Pass, dec
 		return err
 	}
 	latest, _ := r.results.get(declared, pass.Target.Name)
-	foreign := policy != nil && !netpol.IsCopy(policy) && policy.UID != latest.copy
+	foreign := policy != nil && !netpol.IsCopy(policy) && policy.Labels[meshv1.PolicyRoleLabel] != meshv1.DeclaredRole && policy.UID != latest.copy
 
 	var obstacle, errCopy error
 	switch {

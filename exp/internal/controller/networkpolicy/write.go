@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -62,13 +63,15 @@ func remove(ctx context.Context, member client.Client, policy *networkingv1.Netw
 	return nil
 }
 
-// explain tells a refusal, by validation, a quota or an admission policy, from a failure that may pass.
+// explain tells a refusal, by validation, a quota or admission control, from a failure that may pass.
 func explain(err error, action string, policy *networkingv1.NetworkPolicy) error {
 	err = fmt.Errorf("%s NetworkPolicy %s: %w", action, client.ObjectKeyFromObject(policy), err)
 	if isStale(err) {
 		return err
 	}
-	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) {
+	// Only its message tells a webhook that is down, perhaps for hours, from the API server's own trouble.
+	webhookDown := apierrors.IsInternalError(err) && strings.Contains(err.Error(), "failed calling webhook")
+	if webhookDown || apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) {
 		return problem.New(meshv1.NetworkPolicyRefusedReason, "%.900s", err.Error())
 	}
 	return err
