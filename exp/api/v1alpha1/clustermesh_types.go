@@ -25,6 +25,11 @@ type ClusterMeshSpec struct {
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+(s|m|h))+$') && duration(self) >= duration('10s')",message="give at least 10s, as in 90s or 5m"
 	GracePeriod metav1.Duration `json:"gracePeriod,omitzero"`
+
+	// services shapes the sharing of exported Services.
+	// +optional
+	// +kubebuilder:default={}
+	Services Services `json:"services,omitzero"`
 }
 
 // Agent shapes the DaemonSet that runs tailscaled on every node. A change restarts its pods, one node at a time.

@@ -152,6 +152,32 @@ spec:
                 x-kubernetes-validations:
                 - message: headscaleRef is immutable
                   rule: self == oldSelf
+              services:
+                default: {}
+                description: services shapes the sharing of exported Services.
+                properties:
+                  dns:
+                    default: CoreDNS
+                    description: |-
+                      dns says who makes clusterset.local resolve. With CoreDNS, the mesh adds the zone to each member's CoreDNS.
+                      With None, it takes back what it added and leaves DNS to you.
+                    enum:
+                    - CoreDNS
+                    - None
+                    type: string
+                  excludedNamespaces:
+                    default:
+                    - kube-system
+                    description: excludedNamespaces neither export nor import. A list
+                      that you give replaces the default.
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    maxItems: 1000
+                    type: array
+                    x-kubernetes-list-type: set
+                type: object
             required:
             - clusterSelector
             - headscaleRef

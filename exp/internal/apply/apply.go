@@ -43,13 +43,13 @@ func Unowned(ctx context.Context, c client.Client, obj client.Object) error {
 	labels := map[string]string{managedByLabel: string(fieldOwner)}
 	maps.Copy(labels, obj.GetLabels())
 	obj.SetLabels(labels)
-	return ensure(ctx, c, obj, ours)
+	return ensure(ctx, c, obj, IsOurs)
 }
 
 // Remove deletes an object that Unowned made. It leaves any other of that name.
 func Remove(ctx context.Context, c client.Client, obj client.Object) error {
 	err := c.Get(ctx, client.ObjectKeyFromObject(obj), obj)
-	if err == nil && ours(obj) && obj.GetDeletionTimestamp().IsZero() {
+	if err == nil && IsOurs(obj) && obj.GetDeletionTimestamp().IsZero() {
 		err = c.Delete(ctx, obj, client.Preconditions{UID: new(obj.GetUID())})
 	}
 	return client.IgnoreNotFound(err)
@@ -61,7 +61,8 @@ func ControlledBy(obj client.Object, kind, name string) bool {
 	return controller != nil && controller.Kind == kind && controller.Name == name
 }
 
-func ours(obj client.Object) bool {
+// IsOurs reports whether Unowned made obj.
+func IsOurs(obj client.Object) bool {
 	return obj.GetLabels()[managedByLabel] == string(fieldOwner)
 }
 

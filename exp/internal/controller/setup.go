@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
@@ -18,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	mcsv1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/access"
@@ -27,6 +29,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/controller/mesh"
 	"github.com/werft-capi/werft/exp/internal/controller/networkpolicy"
 	"github.com/werft-capi/werft/exp/internal/controller/preauthkey"
+	"github.com/werft-capi/werft/exp/internal/controller/services"
 	"github.com/werft-capi/werft/exp/internal/controller/user"
 	"github.com/werft-capi/werft/internal/manager"
 )
@@ -48,7 +51,8 @@ type Settings struct {
 // NewScheme returns every kind that the provider uses.
 func NewScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
-	builder := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, clusterv1.AddToScheme, meshv1.AddToScheme)
+	builder := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, clusterv1.AddToScheme, meshv1.AddToScheme,
+		apiextensionsv1.AddToScheme, mcsv1.Install)
 	utilruntime.Must(builder.AddToScheme(scheme))
 	return scheme
 }
@@ -106,7 +110,11 @@ func Setup(ctx context.Context, mgr ctrl.Manager, common manager.Options, settin
 	if err != nil {
 		return err
 	}
-	features := []member.Feature{policies}
+	sharing, err := services.Track(mgr, env, clusters)
+	if err != nil {
+		return err
+	}
+	features := []member.Feature{policies, sharing}
 	return errors.Join(
 		common.Export(mgr, newCensus(env)),
 		(&headscale.Reconciler{Env: env, AgentImage: settings.AgentImage}).SetupWithManager(mgr),

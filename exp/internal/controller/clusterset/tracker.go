@@ -137,13 +137,14 @@ func (t *Tracker[K]) read(ctx context.Context, key client.ObjectKey) (*meshv1.Cl
 			continue
 		}
 		cluster := &clusterv1.Cluster{}
-		if err := t.env.Cache.Get(ctx, client.ObjectKeyFromObject(member), cluster); client.IgnoreNotFound(err) != nil {
+		err := t.env.Cache.Get(ctx, client.ObjectKeyFromObject(member), cluster)
+		if client.IgnoreNotFound(err) != nil {
 			return nil, nil, err
 		}
 		admitted[client.ObjectKeyFromObject(member)] = terms{
 			uid: member.UID, labels: cluster.Labels, podCIDRs: agentconfig.Prefixes(member.Spec.PodCIDRs),
-			// Without the finalizer, nobody would clean up what is written.
-			paused: annotations.IsPaused(cluster, member) || !controllerutil.ContainsFinalizer(member, meshv1.Finalizer),
+			// A move may take the Cluster away first. Without the finalizer, nobody would clean up what is written.
+			paused: err != nil || annotations.IsPaused(cluster, member) || !controllerutil.ContainsFinalizer(member, meshv1.Finalizer),
 		}
 	}
 	return mesh, admitted, nil

@@ -1,0 +1,141 @@
+package services
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/blang/semver/v4"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	mcscrd "sigs.k8s.io/mcs-api/config/crd"
+	mcsv1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
+	"sigs.k8s.io/yaml"
+
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/exp/internal/apply"
+	"github.com/werft-capi/werft/exp/internal/problem"
+)
+
+// servedVersions are the one that we use and the one that CoreDNS reads.
+var servedVersions = []string{mcsv1.GroupVersion.Version, "v1alpha1"}
+
+func shippedCRDs() ([]*apiextensionsv1.CustomResourceDefinition, error) {
+	var crds []*apiextensionsv1.CustomResourceDefinition
+	for _, manifest := range [][]byte{mcscrd.ServiceExportCRD, mcscrd.ServiceImportCRD} {
+		crd := &apiextensionsv1.CustomResourceDefinition{}
+		if err := yaml.Unmarshal(manifest, crd); err != nil {
+			return nil, fmt.Errorf("decoding a CRD: %w", err)
+		}
+		crds = append(crds, crd)
+	}
+	return crds, nil
+}
+
+// installCRDs uses CRDs that someone else installed, or that are newer than ours, as they are.
+func installCRDs(ctx context.Context, c client.Client) error {
+	crds, err := shippedCRDs()
+	if err != nil {
+		return err
+	}
+	for _, crd := range crds {
+		live, err := find[apiextensionsv1.CustomResourceDefinition](ctx, c, client.ObjectKeyFromObject(crd))
+		if err != nil {
+			return fmt.Errorf("reading CRD %s: %w", crd.Name, err)
+		}
+		if live == nil || apply.IsOurs(live) && compareReleases(live, crd) <= 0 {
+			err = apply.Unowned(ctx, c, crd)
+			live = crd
+		}
+		if err := cmp.Or(err, checkUsable(live)); err != nil {
+			return err
+		}
+	}
+	for _, crd := range crds {
+		if err := awaitServed(ctx, c, crd); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// compareReleases goes by the labels that upstream sets for the purpose.
+func compareReleases(a, b *apiextensionsv1.CustomResourceDefinition) int {
+	release := func(crd *apiextensionsv1.CustomResourceDefinition) (semver.Version, int) {
+		version, _ := semver.ParseTolerant(crd.Labels[mcscrd.ReleaseVersionLabel])
+		revision, _ := strconv.Atoi(crd.Labels[mcscrd.CustomResourceDefinitionSchemaRevisionLabel])
+		return version, revision
+	}
+	versionA, revisionA := release(a)
+	versionB, revisionB := release(b)
+	return cmp.Or(versionA.Compare(versionB), cmp.Compare(revisionA, revisionB))
+}
+
+func checkUsable(crd *apiextensionsv1.CustomResourceDefinition) error {
+	if !crd.DeletionTimestamp.IsZero() {
+		return problem.New(meshv1.CRDUnusableReason, "waiting for the deletion of CRD %s to end, to install it again", crd.Name)
+	}
+	for _, version := range servedVersions {
+		if !apihelpers.HasServedCRDVersion(crd, version) {
+			return problem.New(meshv1.CRDUnusableReason, "the cluster's CRD %s does not serve %s: apply that of sigs.k8s.io/mcs-api v0.5", crd.Name, version)
+		}
+	}
+	return nil
+}
+
+// listOf returns an empty list for the objects of a CRD.
+func listOf(crd *apiextensionsv1.CustomResourceDefinition) *metav1.PartialObjectMetadataList {
+	list := &metav1.PartialObjectMetadataList{}
+	list.SetGroupVersionKind(schema.GroupVersionKind{Group: crd.Spec.Group, Version: mcsv1.GroupVersion.Version, Kind: crd.Spec.Names.Kind + "List"})
+	return list
+}
+
+// awaitServed spares a new member the pause before the next connection.
+func awaitServed(ctx context.Context, c client.Client, crd *apiextensionsv1.CustomResourceDefinition) error {
+	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+		err := c.List(ctx, listOf(crd), client.Limit(1))
+		if meta.IsNoMatchError(err) {
+			return false, nil
+		}
+		return err == nil, client.IgnoreNotFound(err)
+	})
+	if err != nil {
+		return fmt.Errorf("waiting for CRD %s to be served: %w", crd.Name, err)
+	}
+	return nil
+}
+
+// removeCRDs keeps one that still has objects, since those are the user's and would go with it.
+func removeCRDs(ctx context.Context, c client.Client) error {
+	crds, err := shippedCRDs()
+	if err != nil {
+		return err
+	}
+	for _, crd := range crds {
+		list := listOf(crd)
+		if err := ignoreUnserved(c.List(ctx, list, client.Limit(1))); err != nil {
+			return fmt.Errorf("looking for objects of CRD %s: %w", crd.Name, err)
+		}
+		if len(list.Items) > 0 {
+			continue
+		}
+		if err := apply.Remove(ctx, c, &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: crd.Name}}); err != nil {
+			return fmt.Errorf("deleting CRD %s: %w", crd.Name, err)
+		}
+	}
+	return nil
+}
+
+func ignoreUnserved(err error) error {
+	if meta.IsNoMatchError(err) {
+		return nil
+	}
+	return client.IgnoreNotFound(err)
+}

@@ -1,0 +1,285 @@
+package services_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"reflect"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/retry"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/controllers/clustercache"
+	"sigs.k8s.io/cluster-api/util/conditions"
+	"sigs.k8s.io/cluster-api/util/kubeconfig"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrlcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
+
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/exp/internal/controller"
+	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
+	"github.com/werft-capi/werft/exp/internal/controller/frame"
+	"github.com/werft-capi/werft/exp/internal/controller/services"
+	"github.com/werft-capi/werft/test/testenv"
+)
+
+const (
+	patience = 3 * time.Minute
+	tick     = 50 * time.Millisecond
+	// grace is longer than any test, so only the test's clock can end it.
+	grace = time.Hour
+)
+
+// The management cluster is also the member east. The tests take turns, since each uses both API servers whole.
+var management, second *testenv.Env
+
+func TestMain(m *testing.M) {
+	ctrl.SetLogger(logr.Discard())
+	var err error
+	if second, err = testenv.Start(context.Background(), testenv.Options{Scheme: controller.NewScheme(), SkipClusterAPICRDs: true}); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	code := testenv.Main(m, &management, testenv.Options{Scheme: controller.NewScheme(), CRDPaths: []string{"exp/config/crd"}})
+	if err := second.Stop(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+// world is a mesh of two members, with a manager that runs nothing but the sharing of Services.
+type world struct {
+	*testing.T
+	// namespace holds the mesh, and exists in both members.
+	namespace  string
+	mesh       *meshv1.ClusterMesh
+	east, west *site
+
+	tracker     *clusterset.Tracker[client.ObjectKey]
+	stopManager func()
+	ahead       atomic.Int64
+}
+
+// site is a member. The manager reaches it through a proxy, and the test directly.
+type site struct {
+	*world
+	name   string
+	client client.Client
+	proxy  *httptest.Server
+	down   atomic.Bool
+	// probes counts the manager's, answered or not.
+	probes atomic.Int64
+
+	mu     sync.Mutex
+	writes []string
+}
+
+func newWorld(t *testing.T) *world {
+	w := &world{T: t, namespace: management.Namespace(t)}
+	w.mesh = &meshv1.ClusterMesh{ObjectMeta: w.meta("mesh"), Spec: meshv1.ClusterMeshSpec{
+		HeadscaleRef:    meshv1.LocalReference{Name: "none"},
+		ClusterSelector: metav1.LabelSelector{MatchLabels: map[string]string{"a": "b"}},
+		GracePeriod:     metav1.Duration{Duration: grace},
+	}}
+	w.east, w.west = w.newSite("east", management), w.newSite("west", second)
+	w.east.create(w.mesh)
+	w.west.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.namespace}})
+	w.east.admit("10.1.0.0/16")
+	w.west.admit("10.2.0.0/16")
+	w.startManager()
+	w.awaitInSight(w.east, w.west)
+	return w
+}
+
+func (w *world) newSite(name string, server *testenv.Env) *site {
+	s := &site{world: w, name: name, client: server.Client}
+	target, err := url.Parse(server.Config.Host)
+	require.NoError(w, err)
+	forward := httputil.NewSingleHostReverseProxy(target)
+	forward.Transport, err = rest.TransportFor(server.Config)
+	require.NoError(w, err)
+	forward.ErrorHandler = func(rw http.ResponseWriter, _ *http.Request, _ error) { rw.WriteHeader(http.StatusBadGateway) }
+	s.proxy = httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, req *http.Request) {
+		if req.URL.Path == "/api/v1/namespaces/kube-system" {
+			s.probes.Add(1)
+		}
+		if s.down.Load() {
+			rw.WriteHeader(http.StatusBadGateway)
+			return
+		}
+		if req.Method != http.MethodGet {
+			s.mu.Lock()
+			s.writes = append(s.writes, req.Method+" "+req.URL.Path)
+			s.mu.Unlock()
+		}
+		forward.ServeHTTP(rw, req)
+	}))
+	w.Cleanup(func() { s.cut(); s.proxy.Close() })
+	return s
+}
+
+func (s *site) admit(pods meshv1.CIDR) {
+	cluster := &clusterv1.Cluster{ObjectMeta: s.meta(s.name), Spec: clusterv1.ClusterSpec{Paused: new(false)}}
+	member := s.member()
+	member.Finalizers = []string{meshv1.Finalizer}
+	member.Spec = meshv1.ClusterMeshMemberSpec{MeshRef: meshv1.LocalReference{Name: "mesh"}, HeadscaleRef: s.mesh.Spec.HeadscaleRef, PodCIDRs: []meshv1.CIDR{pods}}
+	s.east.create(cluster)
+	s.east.create(member, kubeconfig.GenerateSecret(cluster, fmt.Appendf(nil,
+		"{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}", s.proxy.URL)))
+	cluster.Status.Initialization.InfrastructureProvisioned = new(true)
+	require.NoError(s, management.Client.Status().Update(s.Context(), cluster))
+}
+
+func (w *world) Now() time.Time                  { return time.Now().Add(time.Duration(w.ahead.Load())) }
+func (w *world) Since(t time.Time) time.Duration { return w.Now().Sub(t) }
+
+func (w *world) startManager() {
+	options := management.ManagerOptions()
+	options.Cache.DefaultNamespaces = map[string]cache.Config{w.namespace: {}}
+	mgr, err := ctrl.NewManager(management.Config, options)
+	require.NoError(w, err)
+	clusters, err := clustercache.SetupWithManager(w.Context(), mgr, clustercache.Options{
+		SecretClient: management.Client, Client: clustercache.ClientOptions{UserAgent: "test"},
+	}, ctrlcontroller.Options{})
+	require.NoError(w, err)
+	w.tracker, err = services.Track(mgr, frame.Env{Client: management.Client, Cache: mgr.GetCache(), Clock: w, PollInterval: 1200 * time.Millisecond}, clusters)
+	require.NoError(w, err)
+	w.stopManager = testenv.RunManager(w.T, mgr)
+}
+
+func (w *world) meta(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: w.namespace, Name: name}
+}
+
+func (w *world) eventually(check func(c *assert.CollectT)) {
+	w.Helper()
+	require.EventuallyWithT(w, check, patience, tick)
+}
+
+func (w *world) awaitInSight(sites ...*site) {
+	w.Helper()
+	for _, s := range sites {
+		s.awaitSight(clusterset.InSight)
+	}
+}
+
+func (s *site) sight() clusterset.Sight {
+	view, _ := s.tracker.View(client.ObjectKeyFromObject(s.mesh))
+	for _, member := range view.Members {
+		if member.Name == s.name {
+			return member.Sight
+		}
+	}
+	return -1
+}
+
+func (s *site) awaitSight(want clusterset.Sight) {
+	s.Helper()
+	s.eventually(func(c *assert.CollectT) { assert.Equal(c, want, s.sight(), s.name) })
+}
+
+func (s *site) member() *meshv1.ClusterMeshMember {
+	return &meshv1.ClusterMeshMember{ObjectMeta: s.meta(s.name)}
+}
+
+// awaitReason waits for a condition of the ClusterMeshMember, and returns its message.
+func (s *site) awaitReason(conditionType, reason string) string {
+	s.Helper()
+	member := await(s.east, s.member(), func(c *assert.CollectT, member *meshv1.ClusterMeshMember) {
+		assert.Equal(c, reason, conditions.GetReason(member, conditionType), conditions.GetMessage(member, conditionType))
+	})
+	return conditions.GetMessage(member, conditionType)
+}
+
+func (s *site) cut() {
+	s.down.Store(true)
+	s.proxy.CloseClientConnections()
+}
+
+// takeWrites returns the manager's writes since the last call, once it has probed the member a few times without one.
+func (s *site) takeWrites() (all []string) {
+	s.Helper()
+	since := s.probes.Load()
+	s.eventually(func(c *assert.CollectT) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if len(s.writes) > 0 {
+			all, s.writes, since = slices.Concat(all, s.writes), nil, s.probes.Load()
+		}
+		assert.GreaterOrEqual(c, s.probes.Load(), since+3, "the manager keeps writing: %v", all)
+	})
+	return all
+}
+
+func (s *site) create(objects ...client.Object) {
+	s.Helper()
+	for _, obj := range objects {
+		require.NoError(s, s.client.Create(s.Context(), obj))
+	}
+}
+
+func (s *site) delete(objects ...client.Object) {
+	s.Helper()
+	for _, obj := range objects {
+		require.NoError(s, s.client.Delete(s.Context(), obj))
+	}
+}
+
+// reread clears obj first, since decoding keeps the fields that the server no longer has.
+func (s *site) reread(obj client.Object) error {
+	key := client.ObjectKeyFromObject(obj)
+	reflect.ValueOf(obj).Elem().SetZero()
+	obj.SetNamespace(key.Namespace)
+	obj.SetName(key.Name)
+	return s.client.Get(s.Context(), key, obj)
+}
+
+func (s *site) edit(obj client.Object, change func()) {
+	s.Helper()
+	require.NoError(s, retry.RetryOnConflict(wait.Backoff{Steps: 100, Duration: tick}, func() error {
+		require.NoError(s, s.reread(obj))
+		change()
+		return s.client.Update(s.Context(), obj)
+	}))
+}
+
+// await reads obj until it exists and passes the checks.
+func await[T client.Object](s *site, obj T, checks ...func(*assert.CollectT, T)) T {
+	s.Helper()
+	s.eventually(func(c *assert.CollectT) {
+		require.NoError(c, s.reread(obj))
+		for _, check := range checks {
+			check(c, obj)
+		}
+	})
+	return obj
+}
+
+func (s *site) awaitGone(objects ...client.Object) {
+	s.Helper()
+	for _, obj := range objects {
+		s.eventually(func(c *assert.CollectT) {
+			err := s.reread(obj)
+			assert.True(c, apierrors.IsNotFound(err), "%T %s in %s: %v", obj, obj.GetName(), s.name, err)
+		})
+	}
+}

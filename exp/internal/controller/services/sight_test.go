@@ -1,0 +1,105 @@
+package services_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
+)
+
+func (w *world) outlastGrace() { w.ahead.Add(int64(2 * grace)) }
+
+// newBusyWorld has a Service that both members export, and one that only west does.
+func newBusyWorld(t *testing.T) (w *world, both, solo app) {
+	w = newWorld(t)
+	both, solo = w.app("both"), w.app("solo")
+	w.east.publish(both, "10.1.0.1")
+	w.west.publish(both, "10.2.0.1")
+	w.west.publish(solo, "10.2.0.2")
+	for _, s := range []*site{w.east, w.west} {
+		s.awaitEndpoints(both, "east 10.1.0.1", "west 10.2.0.1")
+		s.awaitEndpoints(solo, "west 10.2.0.2")
+		s.takeWrites()
+	}
+	return w, both, solo
+}
+
+func TestAnUnreachableMemberIsWithdrawnAfterTheGracePeriodAndReturns(t *testing.T) {
+	w, both, solo := newBusyWorld(t)
+	east, west := w.east, w.west
+	ips := east.awaitImport(solo, "Ready", "west").Spec.IPs
+
+	west.cut()
+	west.awaitReason(meshv1.ServicesSharedCondition, meshv1.ClusterUnreachableReason)
+	assert.Empty(t, east.takeWrites())
+	east.create(both.slice(2, "10.1.0.2"))
+	east.awaitEndpoints(both, "east 10.1.0.1", "east 10.1.0.2", "west 10.2.0.1")
+
+	w.outlastGrace()
+	east.awaitEndpoints(both, "east 10.1.0.1", "east 10.1.0.2")
+	east.awaitEndpoints(solo)
+	assert.Equal(t, ips, east.awaitImport(solo, "Pending", "west").Spec.IPs)
+
+	west.create(solo.slice(2, "10.2.0.3"))
+	west.down.Store(false)
+	east.awaitEndpoints(solo, "west 10.2.0.2", "west 10.2.0.3")
+	assert.Equal(t, ips, east.awaitImport(solo, "Ready", "west").Spec.IPs)
+	west.awaitEndpoints(both, "east 10.1.0.1", "east 10.1.0.2", "west 10.2.0.1")
+	west.awaitReason(meshv1.ServicesSharedCondition, meshv1.ServicesSharedCondition)
+}
+
+func TestANewManagerWithdrawsNothingThatItHasNotLookedAt(t *testing.T) {
+	w, both, solo := newBusyWorld(t)
+	east, west := w.east, w.west
+	w.stopManager()
+	west.cut()
+	w.outlastGrace()
+	w.startManager()
+	w.awaitInSight(east)
+	assert.Empty(t, east.takeWrites())
+	east.create(both.slice(2, "10.1.0.2"))
+	east.awaitEndpoints(both, "east 10.1.0.1", "east 10.1.0.2", "west 10.2.0.1")
+	assert.Equal(t, clusterset.Unseen, west.sight())
+
+	w.outlastGrace()
+	east.awaitEndpoints(solo)
+}
+
+func TestAManagerThatLosesSightOfAllWithdrawsNothing(t *testing.T) {
+	w, _, solo := newBusyWorld(t)
+	east, west := w.east, w.west
+	east.cut()
+	west.cut()
+	east.awaitSight(clusterset.Silent)
+	west.awaitSight(clusterset.Silent)
+	w.outlastGrace()
+	west.takeWrites()
+
+	t.Log("not even in the member that it sees first")
+	east.down.Store(false)
+	w.awaitInSight(east)
+	assert.Empty(t, east.takeWrites())
+	assert.Equal(t, []string{"west 10.2.0.2"}, east.endpoints(t, solo))
+	assert.Equal(t, clusterset.Silent, west.sight())
+}
+
+func TestAPausedClusterIsReadAndNotWrittenTo(t *testing.T) {
+	w, both, _ := newBusyWorld(t)
+	east, west := w.east, w.west
+	cluster := &clusterv1.Cluster{ObjectMeta: w.meta("west")}
+	east.edit(cluster, func() { cluster.Spec.Paused = new(true) })
+	w.eventually(func(c *assert.CollectT) {
+		view, _ := w.tracker.View(client.ObjectKeyFromObject(w.mesh))
+		assert.True(c, view.Members[1].Paused)
+	})
+	west.create(both.slice(2, "10.2.0.3"))
+	east.awaitEndpoints(both, "east 10.1.0.1", "west 10.2.0.1", "west 10.2.0.3")
+	assert.Empty(t, west.takeWrites())
+
+	east.edit(cluster, func() { cluster.Spec.Paused = new(false) })
+	west.awaitEndpoints(both, "east 10.1.0.1", "west 10.2.0.1", "west 10.2.0.3")
+}
