@@ -20,7 +20,7 @@ help: ## List the targets.
 
 ##@ Lab (Linux; asks for root through sudo)
 
-.PHONY: up down e2e bin/lab
+.PHONY: up down e2e conformance bin/lab
 up: bin/lab ## Start the lab and create the cluster demo, or with MESH=1 two connected ones. Run again to redeploy changed providers.
 	@bin/lab up $(if $(filter-out 0,$(MESH)),--mesh)
 
@@ -30,6 +30,9 @@ down: bin/lab ## Remove all that the lab started. Keeps the caches.
 e2e: export E2E_PATTERN := $(or $(value RUN),Lifecycle)
 e2e: ## Run the core scenarios in the lab, or those that match RUN=pattern.
 	@hack/e2e.sh "$$E2E_PATTERN"
+
+conformance: ## Run upstream's Multi-Cluster Services suite on two connected clusters in the lab.
+	@hack/e2e.sh '^TestConformance$$'
 
 bin/lab:
 	go build -o $@ ./test/lab/cmd/lab
