@@ -38,6 +38,7 @@ const (
 
 // Reasons of those conditions.
 const (
+	WritesFailingReason         = "WritesFailing"
 	CRDUnusableReason           = "CRDUnusable"
 	CoreDNSNotFoundReason       = "CoreDNSNotFound"
 	CoreDNSTooOldReason         = "CoreDNSTooOld"

@@ -83,6 +83,7 @@ func (t *Tracker[K]) visit(ctx context.Context, s *seat[K]) error {
 
 	queue := newQueue[K](t.feature.Name)
 	defer queue.ShutDown()
+	s.failures.reset()
 	t.markInSight(s, informers, queue)
 	for range workers {
 		running.Go(func() { t.work(ctx, s, queue, conn.client) })
@@ -144,7 +145,7 @@ func (t *Tracker[K]) keepProbing(ctx context.Context, s *seat[K], conn *connecti
 		misses = 0
 		t.markHeard(s)
 		if member, _, _ := t.look(s); member.Sight == InSight {
-			t.report(ctx, s, nil)
+			t.report(ctx, s, s.failures.summary())
 		}
 		return false, nil
 	})

@@ -16,7 +16,7 @@ import (
 type Feature[K comparable] struct {
 	// Name appears in logs and metrics.
 	Name string
-	// Condition, on a ClusterMeshMember, says whether the feature has the member in sight.
+	// Condition, on a ClusterMeshMember, says whether the feature has the member in sight and can write to it.
 	Condition string
 	// Cache gives the transforms and selectors of a member's cache. Only kinds that Watch names can be read.
 	Cache func() cache.Options

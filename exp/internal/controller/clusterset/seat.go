@@ -32,6 +32,8 @@ type seat[K comparable] struct {
 	key, mesh client.ObjectKey
 	// stop returns once the member's informers and workers have ended.
 	stop func()
+	// failures has a lock of its own.
+	failures failures[K]
 
 	terms
 	sight Sight

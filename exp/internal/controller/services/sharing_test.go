@@ -250,7 +250,9 @@ func TestAnImportSaysWhyItHasNoAddress(t *testing.T) {
 	})
 	east.publish(cart, "10.1.0.1")
 	assert.Contains(t, west.awaitImport(cart, meshv1.DerivedServiceRefusedReason, "east").Status.Conditions[0].Message, "quota")
+	assert.Contains(t, west.awaitReason(meshv1.ServicesSharedCondition, meshv1.WritesFailingReason), "/cart: ")
 	west.delete(quota)
+	west.awaitReason(meshv1.ServicesSharedCondition, meshv1.ServicesSharedCondition)
 	assert.NotEmpty(t, west.awaitImport(cart, "Ready", "east").Spec.IPs)
 
 	member := west.member()
