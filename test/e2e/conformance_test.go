@@ -49,10 +49,15 @@ func TestConformance(t *testing.T) {
 		left, err := west.kubectl(t.Context(), "get", "--namespace=kube-system", "configmap/coredns", "deployment/coredns", "--output=yaml")
 		require.NoError(t, err)
 		assert.NotContains(t, left, "clusterset.local")
-		left, err = west.kubectl(t.Context(), "get", "crds,clusterroles", "--output=name")
-		require.NoError(t, err)
-		assert.NotContains(t, left, "serviceimports")
-		assert.NotContains(t, left, "werft-mesh")
+		await(t, "CRDs and roles removed", soon, func(ctx context.Context) error {
+			left, err := west.kubectl(ctx, "get", "crds,clusterroles", "--output=name")
+			for name := range strings.FieldsSeq(left) {
+				if strings.Contains(name, "serviceimports") || strings.Contains(name, "werft-mesh") {
+					err = errors.Join(err, fmt.Errorf("%s is left", name))
+				}
+			}
+			return err
+		})
 		_, err = west.kubectl(t.Context(), "rollout", "status", "--namespace=kube-system", "deployment/coredns", "--timeout="+soon.String())
 		assert.NoError(t, err)
 	})

@@ -63,7 +63,7 @@ func read(ctx context.Context, c client.Client) (*installation, error) {
 	in.touched = in.marked()
 	for _, obj := range permission("") {
 		if err := c.Get(ctx, client.ObjectKeyFromObject(obj), obj); err == nil {
-			in.touched = true
+			in.touched = in.touched || apply.IsOurs(obj)
 		} else if !apierrors.IsNotFound(err) {
 			return nil, fmt.Errorf("reading CoreDNS's permissions: %w", err)
 		}
@@ -129,6 +129,9 @@ func Remove(ctx context.Context, c client.Client) error {
 	}
 	if in.found && !in.replaced() {
 		return rollingOut()
+	}
+	if corefile.Serves(in.config.Data[corefileKey]) {
+		return nil // The user has moved the zone to a server block of its own, which needs the permission.
 	}
 	for _, obj := range slices.Backward(permission("")) {
 		if err := apply.Remove(ctx, c, obj); err != nil {

@@ -103,12 +103,12 @@ func addOption(text string, plugin directive) ([]edit, error) {
 	return insert(end, line(outer+"    ")), nil
 }
 
-// Remove returns text without the zone. A block that Add had to open stays, empty.
+// Remove takes the zone out of the root zone's server block. A block that Add had to open stays, empty.
 func Remove(text string) string {
 	servers, _ := parse(text)
 	var edits []edit
 	for _, server := range servers {
-		if !server.serves() {
+		if !server.serves() || !slices.Contains(server.keys(), "") {
 			continue
 		}
 		for _, plugin := range server.all("kubernetes") {

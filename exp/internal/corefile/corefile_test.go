@@ -107,3 +107,10 @@ func TestWhatCannotBeChangedSafelyIsRefused(t *testing.T) {
 		assert.Equal(t, text, corefile.Remove(text))
 	}
 }
+
+func TestAServerBlockForTheZoneIsTheUsers(t *testing.T) {
+	plain, _ := versions(kubeadm)
+	text := plain + "clusterset.local:53 {\n kubernetes clusterset.local {\n  multicluster clusterset.local\n }\n}"
+	assert.True(t, corefile.Serves(text))
+	assert.Equal(t, text, corefile.Remove(text))
+}

@@ -39,7 +39,7 @@ func Derive(key types.NamespacedName, spec mcsv1.ServiceImportSpec, current *cor
 	if spec.Type == mcsv1.Headless {
 		s.ClusterIP = corev1.ClusterIPNone
 	} else {
-		s.TrafficDistribution = spec.TrafficDistribution
+		s.TrafficDistribution = distributionOf(spec.TrafficDistribution)
 		if spec.SessionAffinity == corev1.ServiceAffinityClientIP {
 			s.SessionAffinity, s.SessionAffinityConfig = spec.SessionAffinity, affinityOf(spec.SessionAffinityConfig)
 		}
@@ -52,6 +52,14 @@ func Derive(key types.NamespacedName, spec mcsv1.ServiceImportSpec, current *cor
 		s.IPFamilies, s.ClusterIPs = s.IPFamilies[:min(1, len(s.IPFamilies))], s.ClusterIPs[:min(1, len(s.ClusterIPs))]
 	}
 	return service
+}
+
+// distributionOf gives the one value that Kubernetes 1.33 accepts too. kube-proxy goes by the slices' hints alone.
+func distributionOf(distribution *string) *string {
+	if distribution != nil && (*distribution == corev1.ServiceTrafficDistributionPreferSameZone || *distribution == corev1.ServiceTrafficDistributionPreferSameNode) {
+		return new(preferClose)
+	}
+	return distribution
 }
 
 func affinityOf(config *corev1.SessionAffinityConfig) *corev1.SessionAffinityConfig {

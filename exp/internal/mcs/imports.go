@@ -70,16 +70,21 @@ func shapeOf(imp *mcsv1.ServiceImport) Shape {
 func Attach(foreign *mcsv1.ServiceImport, derived *corev1.Service) *mcsv1.ServiceImport {
 	imp := foreign.DeepCopy()
 	metav1.SetMetaDataAnnotation(&imp.ObjectMeta, DerivedServiceAnnotation, derived.Name)
-	if len(imp.Spec.IPs) == 0 || metav1.HasAnnotation(imp.ObjectMeta, assignedIPsAnnotation) {
-		imp.Spec.IPs, imp.Annotations[assignedIPsAnnotation] = addressesOf(derived), "true"
+	if delete(imp.Annotations, assignedIPsAnnotation); !hasOwnIPs(foreign) {
+		imp.Spec.IPs = addressesOf(derived)
+		imp.Annotations[assignedIPsAnnotation] = strings.Join(imp.Spec.IPs, ",")
 	}
 	return imp
+}
+
+func hasOwnIPs(foreign *mcsv1.ServiceImport) bool {
+	return len(foreign.Spec.IPs) > 0 && strings.Join(foreign.Spec.IPs, ",") != foreign.Annotations[assignedIPsAnnotation]
 }
 
 // Detach undoes Attach.
 func Detach(foreign *mcsv1.ServiceImport) *mcsv1.ServiceImport {
 	imp := foreign.DeepCopy()
-	if metav1.HasAnnotation(imp.ObjectMeta, assignedIPsAnnotation) {
+	if !hasOwnIPs(foreign) {
 		imp.Spec.IPs = nil
 	}
 	delete(imp.Annotations, assignedIPsAnnotation)

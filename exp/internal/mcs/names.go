@@ -22,24 +22,26 @@ const (
 	ImportAnnotation = ownPrefix + "service-import"
 	// DerivedServiceAnnotation names the derived Service of an import.
 	DerivedServiceAnnotation = "multicluster.kubernetes.io/derived-service"
+	// DerivedPrefix starts the name of every derived Service.
+	DerivedPrefix = "derived-"
 	// SliceManager is the value of our EndpointSlices' managed-by label.
 	SliceManager = "mesh.werft-capi.github.io"
 
 	// These two list the keys that an import has from its exports, as opposed to those that others have added.
 	exportedLabelsAnnotation      = ownPrefix + "exported-labels"
 	exportedAnnotationsAnnotation = ownPrefix + "exported-annotations"
-	// assignedIPsAnnotation marks someone else's import whose addresses we filled in.
+	// assignedIPsAnnotation holds the addresses that we gave to someone else's import.
 	assignedIPsAnnotation = ownPrefix + "assigned-ips"
 )
 
 // Ours reports whether the mesh made obj.
 func Ours(obj metav1.Object) bool {
-	return obj.GetLabels()[ImportedLabel] == "true"
+	return obj.GetLabels()[ImportedLabel] == "true" || obj.GetLabels()[discoveryv1.LabelManagedBy] == SliceManager
 }
 
 // DerivedName is the name of an import's derived Service. Other implementations arrive at the same.
 func DerivedName(key types.NamespacedName) string {
-	return "derived-" + digest(key.String())
+	return DerivedPrefix + digest(key.String())
 }
 
 // SliceName is the name under which a cluster's EndpointSlice is imported. An address type cannot change, so it counts too.

@@ -124,5 +124,9 @@ func TestAForeignImportKeepsTheAddressesOfItsAuthor(t *testing.T) {
 		assert.Equal(t, test.served, attached.Spec.IPs)
 		assert.Equal(t, "derived-x", attached.Annotations[mcs.DerivedServiceAnnotation])
 		assert.Equal(t, foreign, mcs.Detach(attached))
+
+		attached.Spec.IPs = []string{"192.0.2.2"}
+		assert.Equal(t, attached.Spec.IPs, mcs.Attach(attached, derived).Spec.IPs, "also those given later")
+		assert.Equal(t, attached.Spec.IPs, mcs.Detach(attached).Spec.IPs)
 	}
 }

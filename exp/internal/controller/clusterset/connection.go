@@ -117,15 +117,14 @@ func (c *connection) probe(ctx context.Context) error {
 	return c.plain.Get().AbsPath("/api/v1/namespaces/kube-system").Do(ctx).Error()
 }
 
-// newCache returns informers that hang up on an error that retrying would not cure, as when a CRD was deleted.
+// newCache returns informers that hang up when they cannot list or watch. Left to retry, they would pass for
+// current while a member answers nothing but the probe, or after a CRD was deleted.
 func (c *connection) newCache(options cache.Options, hangUp context.CancelCauseFunc) (cache.Cache, error) {
 	options.Scheme, options.Mapper = c.client.Scheme(), c.client.RESTMapper()
 	options.ReaderFailOnMissingInformer = true
-	options.DefaultWatchErrorHandler = func(ctx context.Context, r *toolscache.Reflector, err error) {
-		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
+	options.DefaultWatchErrorHandler = func(_ context.Context, _ *toolscache.Reflector, err error) {
+		if !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) {
 			hangUp(err)
-		} else {
-			toolscache.DefaultWatchErrorHandler(ctx, r, err)
 		}
 	}
 	config := rest.CopyConfig(c.config)

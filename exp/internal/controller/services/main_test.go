@@ -10,6 +10,7 @@ import (
 	"os"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -85,7 +86,8 @@ type site struct {
 	name   string
 	client client.Client
 	proxy  *httptest.Server
-	down   atomic.Bool
+
+	down, slicesFail atomic.Bool
 	// probes counts the manager's, answered or not.
 	probes atomic.Int64
 
@@ -122,7 +124,7 @@ func (w *world) newSite(name string, server *testenv.Env) *site {
 		if req.URL.Path == "/api/v1/namespaces/kube-system" {
 			s.probes.Add(1)
 		}
-		if s.down.Load() {
+		if s.down.Load() || s.slicesFail.Load() && strings.HasSuffix(req.URL.Path, "/endpointslices") {
 			rw.WriteHeader(http.StatusBadGateway)
 			return
 		}

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	mcsv1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
 
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
 	"github.com/werft-capi/werft/exp/internal/mcs"
 	"github.com/werft-capi/werft/exp/internal/problem"
@@ -91,6 +92,10 @@ func (j *job) ensureImport(ctx context.Context, merged mcs.Import) error {
 	}
 
 	imp := mcs.Render(j.key, merged.Shape, j.ownDerived(), j.imp)
+	if j.imp != nil && j.derived == nil && imp.Spec.Type == mcsv1.ClusterSetIP && problem.Is(unserved, meshv1.DerivedServiceRefusedReason) {
+		// They are the only record of what to ask for in the next try.
+		imp.Spec.IPs = slices.Clone(j.imp.Spec.IPs)
+	}
 	if j.imp == nil {
 		if err := j.client.Create(ctx, imp); err != nil {
 			return fmt.Errorf("creating the ServiceImport: %w", err)

@@ -141,6 +141,11 @@ func TestAnExportIsImportedEverywhereUntilTheLastOneGoes(t *testing.T) {
 	assert.Equal(t, ips, await(west, cart.derived()).Spec.ClusterIPs)
 	require.NoError(t, west.client.DeleteAllOf(t.Context(), &discoveryv1.EndpointSlice{}, client.InNamespace(w.namespace)))
 	west.awaitEndpoints(cart, "east 10.1.0.1", "east 10.1.0.3")
+	mirror := &discoveryv1.EndpointSlice{ObjectMeta: w.meta(mcs.SliceName(client.ObjectKeyFromObject(export), "east", changed))}
+	west.edit(mirror, func() { delete(mirror.Labels, mcs.ImportedLabel) })
+	await(west, mirror, func(c *assert.CollectT, slice *discoveryv1.EndpointSlice) {
+		assert.Contains(c, slice.Labels, mcs.ImportedLabel)
+	})
 	west.edit(imp, func() { imp.Spec.Ports[0].Port = 1 })
 	await(west, imp, func(c *assert.CollectT, imp *mcsv1.ServiceImport) { assert.EqualValues(c, 80, imp.Spec.Ports[0].Port) })
 
@@ -238,9 +243,11 @@ func TestWhatOthersMadeIsLeftAlone(t *testing.T) {
 	west.awaitEndpoints(taken, "east 10.1.0.2")
 }
 
-func TestAnImportSaysWhyItHasNoAddress(t *testing.T) {
+func TestAnImportSaysWhyItIsNotServed(t *testing.T) {
 	w := newWorld(t)
 	east, west, cart := w.east, w.west, w.app("cart")
+	east.publish(cart, "10.1.0.1")
+	ips := west.awaitImport(cart, "Ready", "east").Spec.IPs
 	quota := &corev1.ResourceQuota{ObjectMeta: w.meta("none"), Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourceServices: {}}}}
 	west.create(quota)
 	quota.Status = corev1.ResourceQuotaStatus{Hard: quota.Spec.Hard, Used: quota.Spec.Hard}
@@ -248,12 +255,12 @@ func TestAnImportSaysWhyItHasNoAddress(t *testing.T) {
 	w.eventually(func(c *assert.CollectT) {
 		assert.Error(c, west.client.Create(t.Context(), cart.service(), client.DryRunAll))
 	})
-	east.publish(cart, "10.1.0.1")
+	west.delete(cart.derived())
 	assert.Contains(t, west.awaitImport(cart, meshv1.DerivedServiceRefusedReason, "east").Status.Conditions[0].Message, "quota")
 	assert.Contains(t, west.awaitReason(meshv1.ServicesSharedCondition, meshv1.WritesFailingReason), "/cart: ")
 	west.delete(quota)
 	west.awaitReason(meshv1.ServicesSharedCondition, meshv1.ServicesSharedCondition)
-	assert.NotEmpty(t, west.awaitImport(cart, "Ready", "east").Spec.IPs)
+	assert.Equal(t, ips, west.awaitImport(cart, "Ready", "east").Spec.IPs)
 
 	member := west.member()
 	east.edit(member, func() { member.Spec.PodCIDRs = []meshv1.CIDR{"fd00:2::/48"} })

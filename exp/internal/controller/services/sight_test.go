@@ -20,7 +20,10 @@ func newBusyWorld(t *testing.T) (w *world, both, solo app) {
 	w.east.publish(both, "10.1.0.1")
 	w.west.publish(both, "10.2.0.1")
 	w.west.publish(solo, "10.2.0.2")
+	w.west.awaitExport(solo, "Ready", "Exported")
 	for _, s := range []*site{w.east, w.west} {
+		s.awaitExport(both, "Ready", "Exported")
+		s.awaitImport(both, "Ready", "east", "west")
 		s.awaitEndpoints(both, "east 10.1.0.1", "west 10.2.0.1")
 		s.awaitEndpoints(solo, "west 10.2.0.2")
 		s.takeWrites()
@@ -50,6 +53,15 @@ func TestAnUnreachableMemberIsWithdrawnAfterTheGracePeriodAndReturns(t *testing.
 	assert.Equal(t, ips, east.awaitImport(solo, "Ready", "west").Spec.IPs)
 	west.awaitEndpoints(both, "east 10.1.0.1", "east 10.1.0.2", "west 10.2.0.1")
 	west.awaitReason(meshv1.ServicesSharedCondition, meshv1.ServicesSharedCondition)
+}
+
+func TestAMemberThatAnswersOnlyTheProbeIsNotInSight(t *testing.T) {
+	w, _, solo := newBusyWorld(t)
+	w.west.slicesFail.Store(true)
+	w.west.proxy.CloseClientConnections()
+	w.west.awaitSight(clusterset.Silent)
+	w.outlastGrace()
+	w.east.awaitEndpoints(solo)
 }
 
 func TestANewManagerWithdrawsNothingThatItHasNotLookedAt(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -110,11 +111,16 @@ func watch(ctx context.Context, l *link) error {
 		l.On(ctx, &mcsv1.ServiceExport{}, func(before, after client.Object) { exportChanged(l, before, after) }),
 		l.On(ctx, &corev1.Namespace{}, func(before, after client.Object) {
 			if after != nil && (before == nil || before.GetUID() != after.GetUID()) {
-				namespaceAdded(ctx, l, after.GetName())
+				namespaceChanged(ctx, l, after.GetName())
 			}
 		}),
 		each(&mcsv1.ServiceImport{}, func(imp client.Object) { l.Enqueue(keyOf(imp)) }),
-		each(&corev1.Service{}, func(service client.Object) { backendChanged(ctx, l, service) }),
+		each(&corev1.Service{}, func(service client.Object) {
+			backendChanged(ctx, l, service)
+			if !mcs.Ours(service) && strings.HasPrefix(service.GetName(), mcs.DerivedPrefix) {
+				namespaceChanged(ctx, l, service.GetNamespace()) // It may stand in some import's way.
+			}
+		}),
 		each(&discoveryv1.EndpointSlice{}, func(slice client.Object) { backendChanged(ctx, l, slice) }),
 		each(&appsv1.Deployment{}, dns), each(&corev1.ConfigMap{}, dns), each(&rbacv1.ClusterRole{}, dns), each(&rbacv1.ClusterRoleBinding{}, dns),
 	)
@@ -141,11 +147,11 @@ func backendChanged(ctx context.Context, l *link, obj client.Object) {
 	}
 }
 
-func namespaceAdded(ctx context.Context, l *link, namespace string) {
+// namespaceChanged queues all of a namespace's names in this member.
+func namespaceChanged(ctx context.Context, l *link, namespace string) {
 	found := keySet{}
 	// A cache that has synced does not fail.
 	_ = found.addExports(ctx, l.View(), client.InNamespace(namespace))
-	// The events of what was created in it may have come first.
 	_ = found.add(ctx, l.Cache, &mcsv1.ServiceImportList{}, client.InNamespace(namespace))
 	for key := range found {
 		l.Enqueue(key)
@@ -154,12 +160,12 @@ func namespaceAdded(ctx context.Context, l *link, namespace string) {
 
 // keys returns every name that is exported anywhere, or of which the target has a trace.
 func keys(ctx context.Context, pass clusterset.Pass) ([]client.ObjectKey, error) {
-	found, ours := keySet{}, client.HasLabels{mcs.ImportedLabel}
+	found := keySet{}
 	err := errors.Join(
 		found.addExports(ctx, pass.View),
 		found.add(ctx, pass.Target.Cache, &mcsv1.ServiceImportList{}),
-		found.add(ctx, pass.Target.Cache, &corev1.ServiceList{}, ours),
-		found.add(ctx, pass.Target.Cache, &discoveryv1.EndpointSliceList{}, ours),
+		found.add(ctx, pass.Target.Cache, &corev1.ServiceList{}, client.HasLabels{mcs.ImportedLabel}),
+		found.add(ctx, pass.Target.Cache, &discoveryv1.EndpointSliceList{}, client.MatchingLabels{discoveryv1.LabelManagedBy: mcs.SliceManager}),
 	)
 	return slices.AppendSeq([]client.ObjectKey{dnsKey}, maps.Keys(found)), err
 }

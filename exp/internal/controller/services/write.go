@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	mcsv1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
 
@@ -81,10 +84,13 @@ func (j *job) ensureDerived(ctx context.Context, spec mcsv1.ServiceImportSpec) e
 	return fmt.Errorf("writing the derived Service: %w", err)
 }
 
+// addressRelease waits for the API server to free a deleted Service's address, which it does after announcing the deletion.
+var addressRelease = wait.Backoff{Steps: 5, Duration: 100 * time.Millisecond, Factor: 2}
+
 // createDerived first asks for the import's addresses, which clients may hold.
 func (j *job) createDerived(ctx context.Context, service *corev1.Service) (*corev1.Service, error) {
 	if asking := service.DeepCopy(); j.imp != nil && mcs.AskFor(asking, j.imp.Spec.IPs) {
-		if err := j.client.Create(ctx, asking); !apierrors.IsInvalid(err) {
+		if err := retry.OnError(addressRelease, apierrors.IsInvalid, func() error { return j.client.Create(ctx, asking) }); !apierrors.IsInvalid(err) {
 			return asking, err
 		}
 	}
