@@ -25,7 +25,7 @@ func StartAPIServer(tb testing.TB, name string, providers ...Provider) *APIServe
 	tb.Setenv("GOGC", "300")
 	options := testenv.Options{
 		SkipClusterAPICRDs: !slices.Contains(providers, ClusterAPI),
-		APIServerFlags:     map[string]string{"enable-bootstrap-token-auth": "true"},
+		APIServerFlags:     map[string]string{"enable-bootstrap-token-auth": "true", "service-cluster-ip-range": "10.96.0.0/16"},
 	}
 	for _, p := range providers {
 		options.CRDs = append(options.CRDs, p.readCRDs(tb)...)

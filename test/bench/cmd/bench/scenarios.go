@@ -24,4 +24,5 @@ var scenarios = []scenario{
 	// Shared.
 
 	// Alone.
+	{Name: "Services", Package: "./test/bench/services", Turn: link.Alone, Patience: 15 * time.Minute},
 }
