@@ -120,6 +120,7 @@ func (w *world) newSite(name string, server *testenv.Env) *site {
 	forward.Transport, err = rest.TransportFor(server.Config)
 	require.NoError(w, err)
 	forward.ErrorHandler = func(rw http.ResponseWriter, _ *http.Request, _ error) { rw.WriteHeader(http.StatusBadGateway) }
+	forward.ModifyResponse = s.record
 	s.proxy = httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, req *http.Request) {
 		if req.URL.Path == "/api/v1/namespaces/kube-system" {
 			s.probes.Add(1)
@@ -128,15 +129,22 @@ func (w *world) newSite(name string, server *testenv.Env) *site {
 			rw.WriteHeader(http.StatusBadGateway)
 			return
 		}
-		if req.Method != http.MethodGet {
-			s.mu.Lock()
-			s.writes = append(s.writes, req.Method+" "+req.URL.Path)
-			s.mu.Unlock()
-		}
 		forward.ServeHTTP(rw, req)
 	}))
 	w.Cleanup(func() { s.cut(); s.proxy.Close() })
 	return s
+}
+
+// record leaves out the writes that a lagging cache gets refused, and those to what earlier tests have left.
+func (s *site) record(reply *http.Response) error {
+	method, path := reply.Request.Method, reply.Request.URL.Path
+	leftover := strings.Contains(path, "/namespaces/test-") && !strings.Contains(path, s.namespace)
+	if method != http.MethodGet && reply.StatusCode < http.StatusBadRequest && !leftover {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.writes = append(s.writes, method+" "+path)
+	}
+	return nil
 }
 
 func (s *site) admit(pods meshv1.CIDR) {

@@ -204,6 +204,7 @@ func TestOnlyNamespacesInTheSetImport(t *testing.T) {
 	assert.Empty(t, w.mesh.Spec.Services.ExcludedNamespaces, "an empty list is not the default")
 	east.delete(system.export(), late.export())
 	west.awaitGone(system.derived(), late.derived())
+	east.awaitGone(system.derived())
 }
 
 func TestWhatOthersMadeIsLeftAlone(t *testing.T) {
@@ -233,10 +234,9 @@ func TestWhatOthersMadeIsLeftAlone(t *testing.T) {
 	t.Log("a Service of the derived name is not taken over")
 	stranger := taken.derived()
 	west.create(stranger)
-	west.takeWrites()
 	east.publish(taken, "10.1.0.2")
 	assert.Empty(t, west.awaitImport(taken, meshv1.NameTakenReason, "east").Spec.IPs)
-	assert.Empty(t, west.endpoints(t, taken))
+	west.awaitEndpoints(taken)
 	assert.Equal(t, stranger.ResourceVersion, await(west, taken.derived()).ResourceVersion)
 	west.delete(stranger)
 	west.awaitImport(taken, "Ready", "east")

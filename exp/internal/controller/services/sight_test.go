@@ -24,6 +24,7 @@ func newBusyWorld(t *testing.T) (w *world, both, solo app) {
 	for _, s := range []*site{w.east, w.west} {
 		s.awaitExport(both, "Ready", "Exported")
 		s.awaitImport(both, "Ready", "east", "west")
+		s.awaitImport(solo, "Ready", "west")
 		s.awaitEndpoints(both, "east 10.1.0.1", "west 10.2.0.1")
 		s.awaitEndpoints(solo, "west 10.2.0.2")
 		s.takeWrites()
