@@ -1,6 +1,6 @@
 package v1alpha1
 
-// PeerClustersAnnotation, on a NetworkPolicy in a member, makes its selectors match the pods of other members too.
+// PeerClustersAnnotation makes the selectors of a NetworkPolicy in a member match the pods of other members too.
 // Its value is AllClusters, or names of Clusters with commas between them.
 const PeerClustersAnnotation = "werft-capi.github.io/peer-clusters"
 
