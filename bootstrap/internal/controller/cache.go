@@ -3,27 +3,43 @@ package controller
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/lru"
+	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
+// sharedContents holds the files of dozens of templates, in at most 2.5 MiB.
+const sharedContents = 256
+
 // TrimCache makes the manager's cache hold only what the Reconciler reads.
 func TrimCache(options *cache.Options) {
-	options.DefaultTransform = trim
+	options.DefaultTransform = trimmer{contents: lru.New(sharedContents)}.trim
 	upstreamProvider.Cache(options)
+}
+
+type trimmer struct {
+	// contents maps recently seen file contents to themselves.
+	contents *lru.Cache
 }
 
 // trim may change its argument: the informer hands it a fresh object. Configs
 // stay whole, because patches are computed from them.
-func trim(in any) (any, error) {
+func (t trimmer) trim(in any) (any, error) {
 	object, ok := in.(client.Object)
 	if !ok {
 		return in, nil
 	}
 	object.SetManagedFields(nil)
 	switch typed := in.(type) {
+	case *bootstrapv1.KubeadmConfig:
+		t.shareFiles(typed.Spec.Files)
+	case *clusterv1.Cluster:
+		delete(typed.Annotations, corev1.LastAppliedConfigAnnotation)
+		typed.Spec.Topology = clusterv1.Topology{}
 	case *clusterv1.Machine:
 		trimMachine(typed)
 	case *metav1.PartialObjectMetadata:
@@ -35,6 +51,18 @@ func trim(in any) (any, error) {
 		}
 	}
 	return in, nil
+}
+
+// shareFiles keeps one copy of a file for all configs that were made from one
+// template. Files are most of a config.
+func (t trimmer) shareFiles(files []bootstrapv1.File) {
+	for i, file := range files {
+		if shared, known := t.contents.Get(file.Content); known {
+			files[i].Content = shared.(string)
+		} else {
+			t.contents.Add(file.Content, file.Content)
+		}
+	}
 }
 
 func trimMachine(machine *clusterv1.Machine) {

@@ -188,6 +188,8 @@ func (r *Reconciler) releaseLock(ctx context.Context, p *pass) error {
 func (r *Reconciler) save(ctx context.Context, p *pass, changed *bootstrapv1.KubeadmConfig) error {
 	before := *p.config
 	before.Status, changed.Status = bootstrapv1.KubeadmConfigStatus{}, bootstrapv1.KubeadmConfigStatus{}
+	// Files are never ours to change, and most of the work of comparing. The reply brings them back.
+	before.Spec.Files, changed.Spec.Files = nil, nil
 	patch := client.MergeFromWithOptions(&before, client.MergeFromWithOptimisticLock{})
 	if err := r.Client.Patch(ctx, changed, patch); err != nil {
 		return fmt.Errorf("saving the KubeadmConfig: %w", withoutValues(err))

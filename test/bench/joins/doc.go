@@ -1,0 +1,2 @@
+// Package joins is the benchmark of werft-kubeadm beside Cluster API's own bootstrap provider.
+package joins
