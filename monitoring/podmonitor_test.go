@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 )
@@ -36,4 +37,15 @@ func TestPodMonitorFindsEveryManager(t *testing.T) {
 		assert.Subset(t, pod.Labels, monitor.Spec.Selector.MatchLabels, provider)
 		assert.Contains(t, pod.Spec.Containers[0].Ports, corev1.ContainerPort{Name: monitor.Spec.PodMetricsEndpoints[0].Port, ContainerPort: 8443}, provider)
 	}
+}
+
+// The manual also applies this file without kustomize, which would fill the namespace in.
+func TestReaderIsBoundInItsNamespace(t *testing.T) {
+	documents := strings.Split(string(read(t, "reader.yaml")), "\n---\n")
+	var account corev1.ServiceAccount
+	var binding rbacv1.ClusterRoleBinding
+	require.NoError(t, yaml.UnmarshalStrict([]byte(documents[0]), &account))
+	require.NoError(t, yaml.UnmarshalStrict([]byte(documents[len(documents)-1]), &binding))
+	require.NotEmpty(t, account.Namespace)
+	assert.Equal(t, []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Name: account.Name, Namespace: account.Namespace}}, binding.Subjects)
 }

@@ -4,12 +4,14 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: werft-metrics-reader
+  namespace: monitoring
 automountServiceAccountToken: false
 ---
 apiVersion: v1
 kind: Secret
 metadata:
   name: werft-metrics-reader
+  namespace: monitoring
   annotations:
     kubernetes.io/service-account.name: werft-metrics-reader
 type: kubernetes.io/service-account-token
@@ -33,3 +35,4 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: werft-metrics-reader
+    namespace: monitoring

@@ -37,6 +37,7 @@ func newCensus(env frame.Env) prometheus.Collector {
 			census.Of(&meshv1.ClusterMeshList{}, reportMembers, ready),
 			census.Of[*meshv1.ClusterMeshMember](&meshv1.ClusterMeshMemberList{}, nil, ready),
 			census.Of[*meshv1.ClusterMeshNetworkPolicy](&meshv1.ClusterMeshNetworkPolicyList{}, nil, ready),
+			census.Of[*meshv1.ClusterMeshNetworkPolicy](&meshv1.ClusterMeshNetworkPolicyList{}, nil, ready),
 			census.Of[*meshv1.HeadscaleUser](&meshv1.HeadscaleUserList{}, nil, ready),
 			census.Of[*meshv1.HeadscalePreAuthKey](&meshv1.HeadscalePreAuthKeyList{}, nil, ready),
 			census.Of[*meshv1.HeadscaleAutoApprover](&meshv1.HeadscaleAutoApproverList{}, nil, ready),
