@@ -159,7 +159,13 @@ func discard(t *testing.T, c *cluster) {
 		require.NoError(t, err)
 		require.NoError(t, api.Action.WaitFor(ctx, result.Action))
 	}
-	discardAll(t, api.LoadBalancer.AllWithOpts, hcloud.LoadBalancerListOpts{ListOpts: own}, api.LoadBalancer.Delete)
+	balancers, err := api.LoadBalancer.AllWithOpts(ctx, hcloud.LoadBalancerListOpts{ListOpts: own})
+	require.NoError(t, err)
+	for _, balancer := range balancers {
+		result, _, err := api.LoadBalancer.DeleteWithResult(ctx, balancer)
+		require.NoError(t, err)
+		require.NoError(t, api.Action.WaitFor(ctx, result.Action))
+	}
 	discardAll(t, api.PlacementGroup.AllWithOpts, hcloud.PlacementGroupListOpts{ListOpts: own}, api.PlacementGroup.Delete)
 	discardAll(t, api.Network.AllWithOpts, hcloud.NetworkListOpts{ListOpts: own}, api.Network.Delete)
 }
