@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -45,6 +46,16 @@ spec:
     egress:
       - to: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: shop}}, podSelector: {matchLabels: {app: web}}}]
         ports: [{port: http}]`
+
+	exportedAPI = `
+apiVersion: v1
+kind: Service
+metadata: {name: api}
+spec: {selector: {app: api}, ports: [{port: 8080, targetPort: http}]}
+---
+apiVersion: multicluster.x-k8s.io/v1beta1
+kind: ServiceExport
+metadata: {name: api}`
 )
 
 // shopPod is a probe in the namespace shop.
@@ -96,6 +107,13 @@ func TestClusterSetPolicy(t *testing.T) {
 		web.awaitOpen(t, api.address)
 		batch.awaitShut(t, api.address)
 	})
+	stage(t, "the same holds behind an exported Service", func(t *testing.T) {
+		const name = "api.shop.svc.clusterset.local"
+		east.inShop(t, exportedAPI, "apply", "--filename=-")
+		web.awaitOpen(t, name)
+		batch.awaitShut(t, name)
+		web.awaitOpen(t, name)
+	})
 	stage(t, "narrowed to another cluster, it admits no pod of this one", func(t *testing.T) {
 		east.inShop(t, "", "annotate", "--overwrite", "networkpolicy/api", meshv1.PeerClustersAnnotation+"=east")
 		web.awaitShut(t, api.address)
@@ -119,6 +137,12 @@ func TestClusterSetPolicy(t *testing.T) {
 		manage(t, egressPolicy, "apply", "--filename=-")
 		batch.awaitShut(t, api.address)
 		batch.awaitOpen(t, local.address)
+	})
+	stage(t, "clusterctl move takes a declared policy along", func(t *testing.T) {
+		dir := t.TempDir()
+		_, err := env.Clusterctl(t.Context(), nil, "move", "--namespace", east.Namespace, "--to-directory", dir)
+		require.NoError(t, err)
+		assert.FileExists(t, filepath.Join(dir, "ClusterMeshNetworkPolicy_"+east.Namespace+"_batch.yaml"))
 	})
 	stage(t, "a cluster that leaves is withdrawn, and cleaned", func(t *testing.T) {
 		manage(t, "", "apply", "--filename=../../exp/examples/network-policy.yaml")
