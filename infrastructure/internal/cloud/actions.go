@@ -16,26 +16,35 @@ type operation struct {
 	// actions are those still to end. Only the first is polled, since the rest follow it.
 	actions []int64
 	began   time.Time
+	// server is the ID of the server that is being ordered or deleted, and zero for any other change.
+	server int64
+	// ready is the order's, and nil for any other change.
+	ready func(*Server) bool
 	// end is called, with the project's lock held, with the action that failed or the last one. It gets
 	// nil if Hetzner does not tell.
 	end func(last *hcloud.Action)
 }
 
-// follow has end called when the actions have ended. The lock is held.
-func (p *Project) follow(actions []*hcloud.Action, end func(last *hcloud.Action)) {
-	op := &operation{began: time.Now(), end: end}
+// follow has op.end called when the actions have ended. The lock is held.
+func (p *Project) follow(op *operation, actions []*hcloud.Action) {
+	op.began = time.Now()
 	for _, action := range actions {
 		op.actions = append(op.actions, action.ID)
 	}
 	p.operations = append(p.operations, op)
+	if op.server != 0 {
+		p.rush.note(op.began)
+	}
 	p.kick()
 }
 
-// pollActions reads the actions of all operations in batches, and ends the operations that are over.
-func (p *Project) pollActions(ctx context.Context) (requests int, err error) {
-	unlock := p.lock()
-	open := slices.Clone(p.operations)
-	unlock()
+// forget stops following an operation. The lock is held.
+func (p *Project) forget(op *operation) {
+	p.operations = slices.DeleteFunc(p.operations, func(o *operation) bool { return o == op })
+}
+
+// pollActions reads the actions of operations in batches, and ends the operations that are over.
+func (p *Project) pollActions(ctx context.Context, open []*operation) (requests int, err error) {
 	for len(open) > 0 {
 		batch := open[:min(len(open), actionsPerPoll)]
 		ids := make([]int64, len(batch))
@@ -75,7 +84,7 @@ func (p *Project) advance(batch []*operation, actions []*hcloud.Action) (moved [
 			moved = append(moved, op)
 			continue
 		}
-		p.operations = slices.DeleteFunc(p.operations, func(o *operation) bool { return o == op })
+		p.forget(op)
 		op.end(action)
 	}
 	return moved

@@ -71,6 +71,13 @@ func (b *budget) take(level priority, now time.Time) (wait time.Duration) {
 	return 0
 }
 
+// low reports whether ordinary work is near its reserve, so that each request for looking holds up an order.
+func (b *budget) low(now time.Time) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.left+now.Sub(b.asOf).Seconds()*b.refill < b.limit*0.1
+}
+
 // queue spaces ordinary callers by one refill each, so that a thousand do not come back for one request.
 func (b *budget) queue(level priority, now time.Time, short float64) time.Duration {
 	refillOf := func(requests float64) time.Duration { return time.Duration(requests / b.refill * float64(time.Second)) }

@@ -129,7 +129,7 @@ func (p *Project) CreateFirewall(ctx context.Context, meta Meta, rules []Rule) e
 // SetRules replaces a firewall's rules.
 func (p *Project) SetRules(ctx context.Context, firewall *Firewall, rules []Rule) error {
 	r := request{what: "setting the rules of " + p.Firewalls.describe(firewall), content: fmt.Sprint(rules)}
-	return p.Firewalls.send(ctx, firewall, r, false, func(ctx context.Context) ([]*hcloud.Action, error) {
+	return p.Firewalls.send(ctx, firewall, r, nil, func(ctx context.Context) ([]*hcloud.Action, error) {
 		actions, _, err := p.api.Firewall.SetRules(ctx, &hcloud.Firewall{ID: firewall.ID}, hcloud.FirewallSetRulesOpts{Rules: wireRules(rules)})
 		return actions, err
 	})
@@ -155,7 +155,7 @@ func (p *Project) changeReach(ctx context.Context, firewall *Firewall, verb stri
 		resources[i] = hcloud.FirewallResource{Type: hcloud.FirewallResourceTypeServer, Server: &hcloud.FirewallResourceServer{ID: server.ID}}
 	}
 	r := request{what: verb + " " + p.Firewalls.describe(firewall), content: fmt.Sprint(ids), touches: ids}
-	return p.Firewalls.send(ctx, firewall, r, false, func(ctx context.Context) ([]*hcloud.Action, error) {
+	return p.Firewalls.send(ctx, firewall, r, nil, func(ctx context.Context) ([]*hcloud.Action, error) {
 		actions, _, err := call(ctx, &hcloud.Firewall{ID: firewall.ID}, resources)
 		return actions, err
 	})

@@ -71,14 +71,20 @@ func (p *Project) await(ctx context.Context) bool {
 
 // round follows up on our changes, then does the full reads that are due. cost counts the former's requests.
 func (p *Project) round(ctx context.Context) (cost int, err error) {
-	if cost, err = p.pollActions(ctx); err != nil {
+	pace := p.choosePace(time.Now())
+	open, cost, err := p.toPoll(ctx, pace)
+	if err != nil {
+		return cost, err
+	}
+	polls, err := p.pollActions(ctx, open)
+	if cost += polls; err != nil {
 		return cost, err
 	}
 	for _, table := range p.tables() {
 		if err := table.refresh(ctx); err != nil {
 			return cost, err
 		}
-		requests, err := table.recheck(ctx)
+		requests, err := table.recheck(ctx, pace)
 		if cost += requests; err != nil {
 			return cost, err
 		}
@@ -115,6 +121,9 @@ func (p *Project) plan(cost int, err error) {
 	next := s.cycle.Add(p.timing.Slow)
 	if len(p.operations) > 0 || slices.ContainsFunc(p.tables(), func(t anyTable) bool { return len(t.unsettled()) > 0 }) {
 		next = earlier(next, now.Add(max(p.timing.Fast, now.Sub(s.lastKick)/3)))
+		if p.rush.nextLook.After(now) {
+			next = earlier(next, p.rush.nextLook)
+		}
 	}
 	s.due = earlier(s.due, next)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 )
@@ -45,6 +46,13 @@ func (n *Network) CloudSubnets() int {
 		}
 	}
 	return count
+}
+
+// without returns a copy of the network that lacks a route.
+func (n *Network) without(route Route) *Network {
+	next := *n
+	next.Routes = slices.DeleteFunc(slices.Clone(n.Routes), func(r Route) bool { return r == route })
+	return &next
 }
 
 func networkOf(n *hcloud.Network) *Network {
@@ -124,7 +132,12 @@ func (p *Project) DeleteSubnet(ctx context.Context, network *Network, subnet Sub
 // AddRoute adds a route.
 func (p *Project) AddRoute(ctx context.Context, network *Network, route Route) error {
 	r := request{what: fmt.Sprintf("adding route %s to %s", route, p.Networks.describe(network))}
-	return p.Networks.change(ctx, network, r, func(ctx context.Context) (*hcloud.Action, *hcloud.Response, error) {
+	added := func(n *Network) *Network {
+		next := n.without(route)
+		next.Routes = append(next.Routes, route)
+		return next
+	}
+	return p.Networks.changeTo(ctx, network, r, added, func(ctx context.Context) (*hcloud.Action, *hcloud.Response, error) {
 		return p.api.Network.AddRoute(ctx, &hcloud.Network{ID: network.ID}, hcloud.NetworkAddRouteOpts{Route: route.wire()})
 	})
 }
@@ -132,7 +145,8 @@ func (p *Project) AddRoute(ctx context.Context, network *Network, route Route) e
 // DeleteRoute removes a route.
 func (p *Project) DeleteRoute(ctx context.Context, network *Network, route Route) error {
 	r := request{what: fmt.Sprintf("removing route %s from %s", route, p.Networks.describe(network))}
-	return p.Networks.change(ctx, network, r, func(ctx context.Context) (*hcloud.Action, *hcloud.Response, error) {
+	removed := func(n *Network) *Network { return n.without(route) }
+	return p.Networks.changeTo(ctx, network, r, removed, func(ctx context.Context) (*hcloud.Action, *hcloud.Response, error) {
 		return p.api.Network.DeleteRoute(ctx, &hcloud.Network{ID: network.ID}, hcloud.NetworkDeleteRouteOpts{Route: route.wire()})
 	})
 }

@@ -30,6 +30,7 @@ type Project struct {
 
 	digest   string
 	meters   *meters
+	budget   budget
 	api      *hcloud.Client
 	timing   Timing
 	announce func(Change)
@@ -44,6 +45,7 @@ type Project struct {
 	rejected   time.Time // when the token was last found to be rejected
 	schedule   schedule
 	operations []*operation
+	rush       rush
 	refusals   map[string]*refusal
 	doubts     map[string]time.Time // by owner ID: when a create last had an unknown outcome
 	seats      map[int64]int        // by network or placement group: servers being created
@@ -67,7 +69,7 @@ func newProject(token string, options Options, announce func(Change), stop conte
 	clientOptions := []hcloud.ClientOption{
 		hcloud.WithToken(token),
 		hcloud.WithApplication("werft-hetzner", version.Get()),
-		hcloud.WithHTTPClient(&http.Client{Transport: &transport{next: options.Transport, meters: p.meters}}),
+		hcloud.WithHTTPClient(&http.Client{Transport: &transport{next: options.Transport, meters: p.meters, budget: &p.budget}}),
 		// hcloud-go would repeat a create whose reply was lost, and spend the budget on a rate limit.
 		hcloud.WithRetryOpts(hcloud.RetryOpts{MaxRetries: 0}),
 	}
@@ -135,7 +137,7 @@ func (p *Project) SearchAll(ctx context.Context, ownerID string) error {
 type anyTable interface {
 	Search(ctx context.Context, query Query) error
 	refresh(ctx context.Context) error
-	recheck(ctx context.Context) (requests int, err error)
+	recheck(ctx context.Context, pace pace) (requests int, err error)
 	shows(ownerID string) bool
 	unsettled() []int64
 }

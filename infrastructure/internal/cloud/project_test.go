@@ -3,6 +3,7 @@ package cloud
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -45,7 +46,13 @@ func (b *bench) fullRead() {
 	b.step()
 }
 
+// step runs a round in which, if there is a rush, its look is due.
 func (b *bench) step() {
+	b.rush.nextLook = time.Time{}
+	b.stepAtOnce()
+}
+
+func (b *bench) stepAtOnce() {
 	cost, err := b.round(Urgent(b.t.Context()))
 	b.plan(cost, err)
 	require.NoError(b.t, err)
@@ -84,8 +91,8 @@ func (b *bench) orderMany(count int) []*Server {
 func TestServersAreFollowedInBatches(t *testing.T) {
 	b := newBench(t)
 	var servers []*Server
-	// 2 to find the image, 4 for each of the two actions of a create, and 2 pages.
-	assert.Equal(t, 100+2+4+4+2, b.requests(func() { servers = b.orderMany(100) }))
+	// 2 to find the image, and 2 pages.
+	assert.Equal(t, 100+2+2, b.requests(func() { servers = b.orderMany(100) }))
 	for _, server := range servers {
 		assert.True(t, server.Running())
 		assert.NoError(t, b.Servers.Idle(server))
@@ -100,6 +107,64 @@ func TestServersAreFollowedInBatches(t *testing.T) {
 		b.finish()
 	}))
 	assert.Empty(t, b.Servers.Owned("owner"))
+}
+
+func TestRushIsLookedAtSeldomAndOnlyItsFailuresArePolled(t *testing.T) {
+	b := newBench(t)
+	_, err := b.sim.Inject(hetznersim.Fault{
+		Filter: hetznersim.Filter{Route: "POST /servers"}, Times: 1, Effect: hetznersim.Effect{FailAction: "resource_unavailable"},
+	})
+	require.NoError(t, err)
+	for i := range 30 {
+		require.True(t, MayHaveRun(b.order(fmt.Sprintf("server-%d", i))))
+	}
+	b.changes = nil
+	assert.Equal(t, 1, b.requests(b.step), "a page shows that all are on their way")
+	assert.Empty(t, b.changes)
+
+	b.sim.Advance(time.Hour)
+	assert.Zero(t, b.requests(b.stepAtOnce), "the next look is not due")
+	b.step()
+	assert.Equal(t, 1, b.sim.Counts(hetznersim.Filter{Route: "GET /actions"}).Total())
+	assert.Empty(t, b.operations)
+	assert.Len(t, b.Servers.Where((*Server).Running), 29)
+	assert.Len(t, b.Servers.Owned("owner"), 29)
+	assert.True(t, hold.Is(b.order("another"), infrav1.SoldOutReason), "the failed action has told why")
+}
+
+func TestLowBudgetIsNotSpentOnLooking(t *testing.T) {
+	b := newBench(t)
+	require.NoError(t, b.sim.SetRateLimit(hetznersim.DefaultProject, hetznersim.RateLimit{Spent: 3300, Refill: time.Hour}))
+	require.True(t, MayHaveRun(b.order("lone")))
+	assert.Equal(t, 1, b.requests(b.step))
+	assert.Zero(t, b.requests(b.stepAtOnce))
+}
+
+func TestRouteCostsItsRequestAndOnePoll(t *testing.T) {
+	b := newBench(t)
+	subnet := Subnet{Range: netip.MustParsePrefix("10.0.0.0/24"), Zone: "eu-central"}
+	meta := Meta{Name: "net", Labels: Labels{infrav1.OwnerLabel: "owner"}}
+	require.True(t, MayHaveRun(b.CreateNetwork(t.Context(), meta, netip.MustParsePrefix("10.0.0.0/16"), subnet)))
+	b.finish()
+	network := func() *Network { return b.Networks.Owned("owner")[0] }
+	route := Route{Destination: netip.MustParsePrefix("10.0.128.0/24"), Gateway: netip.MustParseAddr("10.0.0.2")}
+	cost := func(change func(context.Context, *Network, Route) error) int {
+		return b.requests(func() {
+			require.True(t, MayHaveRun(change(t.Context(), network(), route)))
+			b.finish()
+		})
+	}
+
+	assert.Equal(t, 2, cost(b.AddRoute))
+	assert.Equal(t, []Route{route}, network().Routes)
+	assert.Error(t, b.Networks.Fresh(network(), time.Now()), "what follows from our own change is no read")
+	b.step()
+	assert.NoError(t, b.Networks.Fresh(network(), time.Now()))
+
+	_, err := b.sim.Inject(hetznersim.Fault{Filter: hetznersim.Filter{Writes: true}, Times: 1, Effect: hetznersim.Effect{FailAction: "action_failed"}})
+	require.NoError(t, err)
+	assert.Equal(t, 3, cost(b.DeleteRoute), "after a failure the network is read")
+	assert.Equal(t, []Route{route}, network().Routes)
 }
 
 func TestServerThatAListSkipsIsNotTakenForGone(t *testing.T) {

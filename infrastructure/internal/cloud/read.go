@@ -117,13 +117,19 @@ func (t *Table[T]) refresh(ctx context.Context) error {
 }
 
 // recheck reads the resources that are stale or in flux, by a list where that takes fewer requests.
-func (t *Table[T]) recheck(ctx context.Context) (requests int, err error) {
+func (t *Table[T]) recheck(ctx context.Context, pace pace) (requests int, err error) {
+	if t.kind != KindServer {
+		pace = calm
+	} else if pace == lingering {
+		return 0, nil
+	}
 	began := time.Now()
 	unlock := t.project.lock()
 	ids := t.unsettled()
 	floor, pages := t.pagesFor(ids)
 	unlock()
-	if len(ids) > pages {
+	// In a rush more will follow, and the list serves those too.
+	if len(ids) > pages || (pace == looking && len(ids)*rushSize > pages) {
 		if requests, _, err = t.walk(ctx, t.scope, floor); err != nil {
 			return requests, err
 		}

@@ -21,6 +21,10 @@ type request struct {
 	offer string
 	// touches are further servers that the change shows on, which are read again after it.
 	touches []int64
+	// deletes is true if the resource goes.
+	deletes bool
+	// ready reports whether an ordered server shows all that its order's actions bring about.
+	ready func(*Server) bool
 }
 
 // key returns under which key a refusal for a reason is remembered.

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/netip"
+	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 
@@ -15,7 +16,8 @@ import (
 // Server is a cloud server.
 type Server struct {
 	Meta
-	Status hcloud.ServerStatus
+	Status  hcloud.ServerStatus
+	Created time.Time
 	// Locked is true while an action runs on it.
 	Locked         bool
 	Type, Location string
@@ -50,6 +52,7 @@ func serverOf(s *hcloud.Server) *Server {
 	server := &Server{
 		Meta:       Meta{ID: s.ID, Name: s.Name, Labels: s.Labels, Protected: s.Protection.Delete},
 		Status:     s.Status,
+		Created:    s.Created,
 		Locked:     s.Locked,
 		IPv4:       addrOf(s.PublicNet.IPv4.IP),
 		HasVolumes: len(s.Volumes) > 0,
@@ -150,6 +153,8 @@ func (p *Project) CreateServer(ctx context.Context, order ServerOrder) error {
 
 	offer := fmt.Sprintf("%s server in %s", order.Type, order.Location)
 	r := request{what: "ordering a " + offer, offer: offer, content: fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, order)))}
+	networkID := order.NetworkID // The order, with its user data, is not to be kept.
+	r.ready = func(s *Server) bool { return s.Running() && (networkID == 0 || s.Private.In(networkID).IsValid()) }
 	err := p.Servers.create(ctx, Meta{Name: order.Name, Labels: order.Labels}, r, func(ctx context.Context) (*Server, []*hcloud.Action, error) {
 		result, _, err := p.api.Server.Create(ctx, options)
 		if err != nil {

@@ -72,6 +72,8 @@ type entry[T Resource] struct {
 	changing bool
 	// stale is true while the resource has to be read again.
 	stale bool
+	// inferred is true if item is an earlier read with our own change applied.
+	inferred bool
 }
 
 func (e *entry[T]) exists() bool {
@@ -161,7 +163,7 @@ func (t *Table[T]) Fresh(item T, at time.Time) error {
 	if err := t.idle(item); err != nil {
 		return err
 	}
-	if e := t.entries[item.Info().ID]; at.Sub(e.asOf) > t.project.timing.Settle {
+	if e := t.entries[item.Info().ID]; e.inferred || at.Sub(e.asOf) > t.project.timing.Settle {
 		e.stale = true
 		t.project.kick()
 	}
@@ -187,6 +189,12 @@ func (t *Table[T]) observe(id int64, item T, asOf time.Time) (discovered bool) {
 	} else if asOf.Before(e.asOf) || !e.exists() {
 		return false
 	}
+	var none T
+	if e.changing && item != none && t.inFlux != nil && t.inFlux(item) {
+		// A step on the way to the end of our own change is nothing to wake anyone for.
+		e.asOf = asOf
+		return false
+	}
 	if differs := !reflect.DeepEqual(e.item, item); differs || e.stale {
 		t.announce(e)
 		if differs {
@@ -194,7 +202,7 @@ func (t *Table[T]) observe(id int64, item T, asOf time.Time) (discovered bool) {
 			t.announce(e)
 		}
 	}
-	e.asOf, e.stale = asOf, false
+	e.asOf, e.stale, e.inferred = asOf, false, false
 	return discovered
 }
 

@@ -13,7 +13,7 @@ import (
 type transport struct {
 	next   http.RoundTripper
 	meters *meters
-	budget budget
+	budget *budget
 }
 
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {

@@ -28,15 +28,28 @@ func (t *Table[T]) SetLabels(ctx context.Context, item T, labels Labels) error {
 // Delete deletes a resource.
 func (t *Table[T]) Delete(ctx context.Context, item T) error {
 	r := request{what: "deleting " + t.describe(item)}
-	return t.send(ctx, item, r, true, func(ctx context.Context) ([]*hcloud.Action, error) {
+	r.deletes = true
+	return t.send(ctx, item, r, func(T) (none T) { return none }, func(ctx context.Context) ([]*hcloud.Action, error) {
 		action, err := t.remove(ctx, item.Info().ID)
 		return actionsOf(action), err
 	})
 }
 
-// change is send for hcloud-go's calls that start one action.
-func (t *Table[T]) change(ctx context.Context, item T, r request, call func(context.Context) (*hcloud.Action, *hcloud.Response, error)) error {
-	return t.send(ctx, item, r, false, func(ctx context.Context) ([]*hcloud.Action, error) {
+// effect returns what a change makes of a resource when it succeeds, which spares a read. It leaves its
+// argument alone, and that may already show the change. A nil effect is one that has to be read.
+type effect[T Resource] func(T) T
+
+// actionCall is one of hcloud-go's calls that start one action.
+type actionCall func(context.Context) (*hcloud.Action, *hcloud.Response, error)
+
+// change is send for an actionCall.
+func (t *Table[T]) change(ctx context.Context, item T, r request, call actionCall) error {
+	return t.changeTo(ctx, item, r, nil, call)
+}
+
+// changeTo is change with a known effect.
+func (t *Table[T]) changeTo(ctx context.Context, item T, r request, after effect[T], call actionCall) error {
+	return t.send(ctx, item, r, after, func(ctx context.Context) ([]*hcloud.Action, error) {
 		action, _, err := call(ctx)
 		return actionsOf(action), err
 	})
@@ -44,7 +57,7 @@ func (t *Table[T]) change(ctx context.Context, item T, r request, call func(cont
 
 // send asks for a change to a resource, provided that item is its latest state and nothing else is
 // under way. So a change is never based on an outdated read, and ours never lock each other out.
-func (t *Table[T]) send(ctx context.Context, item T, r request, deletes bool, call func(context.Context) ([]*hcloud.Action, error)) error {
+func (t *Table[T]) send(ctx context.Context, item T, r request, after effect[T], call func(context.Context) ([]*hcloud.Action, error)) error {
 	p, id := t.project, item.Info().ID
 	r.content = fmt.Sprint(id, r.content)
 	if err := t.begin(item, r); err != nil {
@@ -60,7 +73,7 @@ func (t *Table[T]) send(ctx context.Context, item T, r request, deletes bool, ca
 	why, failed := errors.AsType[*hold.Hold](err)
 	switch {
 	case !failed:
-		return t.accept(ctx, item, r, deletes, actions)
+		return t.accept(ctx, item, r, after, actions)
 	case why.Reason == infrav1.WaitingForBudgetReason:
 		t.entries[id].changing = false
 		return why
@@ -68,7 +81,7 @@ func (t *Table[T]) send(ctx context.Context, item T, r request, deletes bool, ca
 		// This resource or one that the request names is gone. The read that follows tells which.
 		why = waiting("%s: it, or what it refers to, is gone", r.what).Retry(p.timing.Fast)
 	}
-	t.end(id, r, false)
+	t.end(id, r, nil)
 	return p.refuse(r, why)
 }
 
@@ -85,37 +98,46 @@ func (t *Table[T]) begin(item T, r request) error {
 }
 
 // accept follows an accepted request to its end. The lock is held.
-func (t *Table[T]) accept(ctx context.Context, item T, r request, deletes bool, actions []*hcloud.Action) error {
+func (t *Table[T]) accept(ctx context.Context, item T, r request, after effect[T], actions []*hcloud.Action) error {
 	p, id := t.project, item.Info().ID
 	log.FromContext(ctx).Info("Hetzner accepted a change", "change", r.what, "id", id)
 	p.succeed(r)
 	if len(actions) == 0 {
-		t.end(id, r, deletes)
+		t.end(id, r, after)
 	} else {
-		p.follow(actions, func(last *hcloud.Action) {
+		op := &operation{ready: r.ready, end: func(last *hcloud.Action) {
 			if last != nil && last.Status == hcloud.ActionStatusError {
 				_ = p.refuse(r, actionFailure(r, last, p.timing)) // The next attempt is told.
 			}
-			t.end(id, r, deletes && last != nil && last.Status == hcloud.ActionStatusSuccess)
-		})
+			if last == nil || last.Status != hcloud.ActionStatusSuccess {
+				after = nil
+			}
+			t.end(id, r, after)
+		}}
+		if t.kind == KindServer && (r.deletes || r.ready != nil) {
+			op.server = id
+		}
+		p.follow(op, actions)
 	}
 	why := waiting("Hetzner is working on %s", t.describe(item))
 	why.Cause = acceptedError{r.what}
 	return why
 }
 
-// end closes a change: the resource is gone, or has to be read again. The lock is held.
-func (t *Table[T]) end(id int64, r request, gone bool) {
-	t.entries[id].changing = false
+// end closes a change: it has had its effect, or the resource has to be read again. The lock is held.
+func (t *Table[T]) end(id int64, r request, after effect[T]) {
+	e := t.entries[id]
+	e.changing = false
 	for _, serverID := range r.touches {
 		t.project.Servers.outdate(serverID)
 	}
-	if gone {
-		var none T
-		t.observe(id, none, time.Now())
+	if after == nil || !e.exists() {
+		t.outdate(id)
 		return
 	}
-	t.outdate(id)
+	e.stale = true // Those who wait are woken even if a read has shown the effect already.
+	t.observe(id, after(e.item), time.Now())
+	e.inferred = true
 }
 
 // outdate has a resource read again, by a read that begins from now on. The lock is held.
@@ -158,7 +180,7 @@ func (t *Table[T]) create(ctx context.Context, meta Meta, r request, call func(c
 	id := item.Info().ID
 	t.observe(id, item, began)
 	t.entries[id].changing = true
-	return t.accept(ctx, item, r, false, actions)
+	return t.accept(ctx, item, r, nil, actions)
 }
 
 func (t *Table[T]) createFailed(ctx context.Context, meta Meta, r request, why *hold.Hold) error {
