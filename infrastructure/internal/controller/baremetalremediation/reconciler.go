@@ -13,7 +13,6 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
@@ -69,7 +68,7 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 	requests := &infrav1.HetznerBareMetalRemediationList{}
 	return r.Controller(mgr, &infrav1.HetznerBareMetalRemediation{}, requests).
 		// A request is named as its Machine, which the host controller annotates when it gives up.
-		Watches(&clusterv1.Machine{}, &handler.EnqueueRequestForObject{}).
+		Watches(&clusterv1.Machine{}, r.Namesake(&infrav1.HetznerBareMetalRemediation{})).
 		Watches(&clusterv1.Cluster{}, r.OfSameCluster(requests), builder.WithPredicates(pass.ClusterChanged())).
 		Complete(r)
 }

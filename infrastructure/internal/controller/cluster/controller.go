@@ -5,6 +5,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/events"
@@ -157,14 +158,20 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, options controller.Optio
 
 // wake queues the clusters that a change at Hetzner may concern.
 func (r *Reconciler) wake(ctx context.Context, change cloud.Change, queue pass.Queue) {
-	// Any cluster may name a network, load balancer or firewall, so only servers narrow the choice.
-	if change.Kind != cloud.KindServer {
-		for _, request := range r.Gate.Requests(ctx, &infrav1.HetznerClusterList{}) {
-			queue.Add(request)
+	after := func(delay time.Duration, opts ...client.ListOption) {
+		for _, request := range r.Gate.Requests(ctx, &infrav1.HetznerClusterList{}, opts...) {
+			queue.AddAfter(request, delay)
 		}
-		return
 	}
-	for _, request := range r.Gate.Requests(ctx, &infrav1.HetznerClusterList{}, client.MatchingFields{access.OwnerIndex: change.Meta.Owner()}) {
-		queue.AddAfter(request, r.Projects.Pool.Timing().Fast)
+	fast, owner := r.Projects.Pool.Timing().Fast, client.MatchingFields{access.OwnerIndex: change.Meta.Owner()}
+	switch {
+	case change.Kind == cloud.KindServer:
+		after(fast, owner)
+	case change.Meta.Owner() == "":
+		after(0)
+	default:
+		// Any cluster may name another's network, load balancer or firewall. Few do, so they hear of many changes at once.
+		after(0, owner)
+		after(10 * fast)
 	}
 }

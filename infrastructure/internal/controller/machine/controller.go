@@ -66,6 +66,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 			return pass.ReportDeleting(hcloud, v.remove(ctx))
 		}
 		server, err := v.ensure(ctx)
+		if grace := v.grace(err); grace > 0 {
+			return pass.Untold(grace)
+		}
 		return errors.Join(
 			pass.Report(hcloud, infrav1.ServerReadyCondition, err),
 			v.keep(ctx, server),
@@ -109,7 +112,11 @@ func (v *visit) ensure(ctx context.Context) (*cloud.Server, error) {
 	case server == nil && v.provisioned():
 		return nil, v.mourn(ctx)
 	case server == nil:
-		return nil, v.order(ctx)
+		err := v.order(ctx)
+		if _, accepted := cloud.Accepted(err); !accepted {
+			return nil, err
+		}
+		return v.findByLabels(), v.starting()
 	}
 
 	if err := v.claim(ctx); err != nil {

@@ -67,8 +67,7 @@ func (v *visit) findUnseen(ctx context.Context) (*cloud.Server, error) {
 
 func (v *visit) deleteServer(ctx context.Context, server *cloud.Server) error {
 	servers := v.project.Servers
-	// Volumes come and go with pods, so an old read does not tell whether one is attached.
-	if err := servers.Fresh(server, v.hcloud.DeletionTimestamp.Time); err != nil {
+	if err := servers.Fresh(server, v.volumesKnownAt(server)); err != nil {
 		return err
 	}
 	switch {
@@ -86,6 +85,16 @@ func (v *visit) deleteServer(ctx context.Context, server *cloud.Server) error {
 		deletingEvent.Emit(v.Recorder, v.hcloud, "Deleting server %d", server.ID)
 	}
 	return err
+}
+
+// volumesKnownAt returns how recent a read has to be to tell whether a volume is attached, since they come
+// and go with pods. None comes once the Machine is being deleted. That begins for all of a MachineSet's at
+// once, so one list serves them, however long each takes to drain.
+func (v *visit) volumesKnownAt(server *cloud.Server) time.Time {
+	if !server.HasVolumes && v.machine != nil && v.machine.DeletionTimestamp.Before(v.hcloud.DeletionTimestamp) {
+		return v.machine.DeletionTimestamp.Time
+	}
+	return v.hcloud.DeletionTimestamp.Time
 }
 
 // awaitShutdown gives a server Timing.Settle to unmount its volumes. Cluster API has drained the node,

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"time"
 
@@ -27,6 +28,9 @@ const (
 	// silenceMeansRebooted is how long the rescue system must be gone before a reboot that it never
 	// confirmed counts as sent.
 	silenceMeansRebooted = 2 * time.Minute
+	// knockTimeout bounds the TCP handshake. A server that boots or is firewalled does not answer at all, and
+	// would keep one of the few workers that all machines share for as long as SSH may take.
+	knockTimeout = 4 * time.Second
 )
 
 // rootDisk tells a server's own disk from volumes, whose model is "Volume".
@@ -79,7 +83,7 @@ func (v *visit) stepInRescue(ctx context.Context, server *cloud.Server, install 
 	}
 	pinned := cmp.Or(install.Rescue, &infrav1.HostIdentity{})
 	var identity rescue.Identity
-	session, err := rescue.Dial(ctx, v.ImageURL.Dial, rescue.Target{Address: server.IPv4.String(), Port: 22, Keys: []ssh.Signer{key}, HostKeys: pinned.HostKeys})
+	session, err := rescue.Dial(ctx, v.dial, rescue.Target{Address: server.IPv4.String(), Port: 22, Keys: []ssh.Signer{key}, HostKeys: pinned.HostKeys})
 	if err == nil {
 		defer session.Close()
 		identity, err = session.Identify(ctx)
@@ -105,6 +109,15 @@ func (v *visit) stepInRescue(ctx context.Context, server *cloud.Server, install 
 			install.Rescue = &infrav1.HostIdentity{HostKeys: []string{session.Fingerprint()}, BootID: identity.BootID}
 		})
 	}
+}
+
+func (v *visit) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, knockTimeout)
+	defer cancel()
+	if v.ImageURL.Dial != nil {
+		return v.ImageURL.Dial(ctx, network, address)
+	}
+	return new(net.Dialer).DialContext(ctx, network, address)
 }
 
 func (v *visit) runCommand(ctx context.Context, session *rescue.Session, bootID string) (string, error) {

@@ -12,9 +12,8 @@ import (
 
 // start sees a new server through to its first boot. It returns nil once it runs with all its addresses.
 func (v *visit) start(ctx context.Context, server *cloud.Server) error {
-	starting := hold.New(infrav1.ServerStartingReason, "Hetzner is starting the server").Retry(v.project.Timing().Slow)
 	if v.project.Servers.Idle(server) != nil || server.InFlux() {
-		return starting
+		return v.starting()
 	}
 	network, subnet, err := v.network(ctx)
 	if err != nil {
@@ -37,9 +36,13 @@ func (v *visit) start(ctx context.Context, server *cloud.Server) error {
 	case server.Off(): // As ordered, or because a new server sometimes stays off.
 		return v.project.PowerOn(ctx, server)
 	case !server.Running():
-		return v.project.Servers.Await(server, starting)
+		return v.project.Servers.Await(server, v.starting())
 	}
 	return nil
+}
+
+func (v *visit) starting() *hold.Hold {
+	return hold.New(infrav1.ServerStartingReason, "Hetzner is starting the server").Retry(v.project.Timing().Slow)
 }
 
 // running judges a server that has run before. One that was switched off stays off: someone had a reason.

@@ -21,6 +21,17 @@ import (
 
 var ownedConditions = []string{clusterv1.ReadyCondition, clusterv1.DeletingCondition, infrav1.ServerReadyCondition, infrav1.ServerInSyncCondition}
 
+// grace returns how much longer a new machine may wait for its Machine and its bootstrap data before status
+// says so. Every machine begins with these waits.
+func (v *visit) grace(outcome error) time.Duration {
+	ordinary := hold.Is(outcome, infrav1.WaitingForMachineReason) || hold.Is(outcome, infrav1.WaitingForBootstrapDataReason)
+	if !ordinary || len(v.hcloud.Status.Conditions) > 0 {
+		return 0
+	}
+	settle := v.Projects.Pool.Timing().Settle
+	return min(settle, time.Until(v.hcloud.CreationTimestamp.Add(settle)))
+}
+
 // keep describes a server in status, repairs its labels and reports other drift. server may be nil.
 func (v *visit) keep(ctx context.Context, server *cloud.Server) error {
 	if server == nil {

@@ -40,6 +40,13 @@ func Task() workload.Task {
 	}
 }
 
+// Slim cuts a Node down to what the provider reads.
+func Slim(node *corev1.Node) {
+	node.Labels = pass.Only(node.Labels, corev1.LabelInstanceTypeStable, corev1.LabelTopologyRegion, corev1.LabelTopologyZone)
+	node.Annotations = pass.Only(node.Annotations, addressesAnnotation, providedIPAnnotation)
+	node.Status = corev1.NodeStatus{Addresses: node.Status.Addresses}
+}
+
 func initialize(ctx context.Context, c client.Client, member roster.Member) error {
 	node, err := pass.Find(ctx, c, "", member.NodeName, &corev1.Node{})
 	if node == nil {

@@ -34,6 +34,20 @@ func Copy[T client.Object](obj T) T {
 	return copied
 }
 
+// Only returns those of an object's labels or annotations that have one of the keys, for a cache to keep.
+// Amend can add to what is left, and sends nothing about the rest.
+func Only(all map[string]string, keys ...string) (kept map[string]string) {
+	for _, key := range keys {
+		if value, has := all[key]; has {
+			if kept == nil {
+				kept = map[string]string{}
+			}
+			kept[key] = value
+		}
+	}
+	return kept
+}
+
 // outdated turns the errors that a lagging cache explains into a hold. The watch brings the next pass.
 func outdated(err error) error {
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {

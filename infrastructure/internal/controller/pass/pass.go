@@ -8,14 +8,12 @@ import (
 	"fmt"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	kerrors "k8s.io/apimachinery/pkg/util/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util"
 	"sigs.k8s.io/cluster-api/util/annotations"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/cluster-api/util/labels"
-	"sigs.k8s.io/cluster-api/util/patch"
 	"sigs.k8s.io/cluster-api/util/paused"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -35,6 +33,8 @@ type Gate struct {
 	Client client.Client
 	// WatchFilter is the value of --watch-filter.
 	WatchFilter string
+	// Writes may be nil.
+	Writes *Writes
 }
 
 // +kubebuilder:rbac:groups="",resources=namespaces,verbs=get;list;watch
@@ -60,12 +60,12 @@ func (g Gate) Selects(ctx context.Context, obj client.Object) (bool, error) {
 // is this one. A MachineHealthCheck puts no watch-filter label on the remediations that it creates.
 func (g Gate) Through(ctx context.Context, owner client.Object) (Gate, bool, error) {
 	selected, err := g.Selects(ctx, owner)
-	return Gate{Client: g.Client}, selected, err
+	return Gate{Client: g.Client, Writes: g.Writes}, selected, err
 }
 
 // Active reports whether the object is selected and not paused. cluster may be nil.
 func (g Gate) Active(ctx context.Context, cluster *clusterv1.Cluster, obj client.Object) (bool, error) {
-	if annotations.HasPaused(obj) || (cluster != nil && annotations.IsPaused(cluster, obj)) {
+	if isPaused(cluster, obj) {
 		return false, nil
 	}
 	return g.Selects(ctx, obj)
@@ -80,34 +80,42 @@ func (g Gate) Run(ctx context.Context, cluster *clusterv1.Cluster, obj Object, o
 	if storedByCAPH(obj) {
 		return Result(replaceCAPHStatus(ctx, g.Client, obj))
 	}
-	if isPaused, changed, err := paused.EnsurePausedCondition(ctx, g.Client, cluster, obj); err != nil || isPaused || changed {
+	if isPaused(cluster, obj) || conditions.IsTrue(obj, clusterv1.PausedCondition) {
+		_, _, err := paused.EnsurePausedCondition(ctx, g.Client, cluster, obj)
 		return ctrl.Result{}, ignoreGone(err)
 	}
-	return Save(ctx, g.Client, obj, append([]string{clusterv1.PausedCondition}, owned...), func() error {
-		outcome := work()
-		// kstatus, and so Flux, takes an object for ready if its generation is observed and it has no Ready.
-		// A pass that was cut short may have left out that condition, or a part of it.
-		if obj, ok := obj.(observed); ok && conditions.Has(obj, clusterv1.ReadyCondition) && !errors.Is(outcome, errOutdated) {
-			obj.SetObservedGeneration(obj.GetGeneration())
-		}
-		return outcome
-	})
+	if g.Writes.supersede(obj) {
+		return ctrl.Result{}, nil
+	}
+
+	s := saver{client: g.Client, before: Copy(obj), obj: obj, owned: append([]string{clusterv1.PausedCondition}, owned...)}
+	version := obj.GetResourceVersion()
+	outcome := work()
+	if errors.Is(outcome, errUntold) {
+		return Result(outcome)
+	}
+	conditions.Set(obj, metav1.Condition{Type: clusterv1.PausedCondition, Status: metav1.ConditionFalse, Reason: clusterv1.NotPausedReason})
+	// kstatus, and so Flux, takes an object for ready if its generation is observed and it has no Ready.
+	// A pass that was cut short may have left out that condition, or a part of it.
+	if obj, ok := obj.(observed); ok && conditions.Has(obj, clusterv1.ReadyCondition) && !errors.Is(outcome, errOutdated) {
+		s.observe = func() { obj.SetObservedGeneration(obj.GetGeneration()) }
+		s.observe()
+	}
+	outcome = errors.Join(outcome, s.save(ctx))
+	if obj.GetResourceVersion() != version {
+		g.Writes.note(obj)
+	}
+	return Result(outcome)
+}
+
+func isPaused(cluster *clusterv1.Cluster, obj client.Object) bool {
+	return annotations.HasPaused(obj) || (cluster != nil && annotations.IsPaused(cluster, obj))
 }
 
 // observed is an object whose status names the generation that it describes.
 type observed interface {
 	Object
 	SetObservedGeneration(int64)
-}
-
-// Save calls work and then saves what it changed in obj, whether or not it succeeded.
-func Save(ctx context.Context, c client.Client, obj Object, owned []string, work func() error) (ctrl.Result, error) {
-	helper, err := patch.NewHelper(obj, c)
-	if err != nil {
-		return ctrl.Result{}, err
-	}
-	outcome := work()
-	return Result(errors.Join(outcome, ignoreGone(helper.Patch(ctx, obj, patch.WithOwnedConditions{Conditions: owned}))))
 }
 
 // Result turns the outcome of a pass into what a reconciler returns.
@@ -126,10 +134,8 @@ func Result(outcome error) (ctrl.Result, error) {
 // Again is the outcome of work that is done for now and wants another pass after d.
 func Again(d time.Duration) error { return &hold.Hold{After: d} }
 
-// ignoreGone drops the patch helper's errors for an object that has been deleted meanwhile.
-func ignoreGone(err error) error {
-	if all, ok := errors.AsType[kerrors.Aggregate](err); ok && kerrors.FilterOut(all, apierrors.IsNotFound) == nil {
-		return nil
-	}
-	return err
-}
+var errUntold = errors.New("the wait is not worth a write yet")
+
+// Untold is the outcome of work that has changed nothing, and waits for something so ordinary that status need
+// not say so yet. Run then saves nothing, and there is another pass after d at the latest.
+func Untold(d time.Duration) error { return &hold.Hold{After: d, Cause: errUntold} }

@@ -35,7 +35,7 @@ type Book struct {
 
 	client    client.Client
 	finalizer string
-	// obj is the pass's object. Only its status is touched, which the end of the pass saves.
+	// obj is the pass's object. Only its version is touched, and its status, which the end of the pass saves.
 	obj Recorded
 	// saved is the object as the API server last returned it.
 	saved Recorded
@@ -88,6 +88,7 @@ func (b *Book) amend(ctx context.Context, edit func(Recorded)) error {
 		return err
 	}
 	b.saved = next
+	b.obj.SetResourceVersion(next.GetResourceVersion())
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -39,6 +40,17 @@ func (g Gate) Controller(mgr ctrl.Manager, obj client.Object, list client.Object
 func (g Gate) OfSameCluster(list client.ObjectList) handler.EventHandler {
 	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, obj client.Object) []ctrl.Request {
 		return g.Requests(ctx, list, client.InNamespace(obj.GetNamespace()), client.MatchingFields{ClusterIndex: ClusterName(obj)})
+	})
+}
+
+// Namesake wakes the object of kind's type that has the name of an event's object, if there is one.
+func (g Gate) Namesake(kind client.Object) handler.EventHandler {
+	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, obj client.Object) []ctrl.Request {
+		key := client.ObjectKeyFromObject(obj)
+		if apierrors.IsNotFound(g.Client.Get(ctx, key, Copy(kind), client.UnsafeDisableDeepCopy)) {
+			return nil
+		}
+		return []ctrl.Request{{NamespacedName: key}}
 	})
 }
 

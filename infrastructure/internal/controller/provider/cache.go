@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"slices"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 
 	"github.com/werft-capi/werft/infrastructure/internal/controller/csr"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/node"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/internal/manager"
 	"github.com/werft-capi/werft/internal/version"
@@ -58,8 +60,13 @@ func slim(in any) (any, error) {
 	switch obj := in.(type) {
 	case *metav1.PartialObjectMetadata:
 		delete(obj.Annotations, corev1.LastAppliedConfigAnnotation) // It holds a Secret's content.
+	case *clusterv1.Machine:
+		obj.Labels = pass.Only(obj.Labels, clusterv1.ClusterNameLabel, clusterv1.MachineControlPlaneLabel, clusterv1.WatchLabel)
+		// The conditions stay whole, since a patch replaces the list. Decoding leaves it room to spare.
+		obj.Status.Conditions = slices.Clone(obj.Status.Conditions)
+		obj.Status.Deprecated, obj.Status.Addresses = nil, nil
 	case *corev1.Node:
-		obj.Status = corev1.NodeStatus{Addresses: obj.Status.Addresses}
+		node.Slim(obj)
 	}
 	return in, nil
 }

@@ -75,7 +75,7 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 	if err != nil {
 		return fmt.Errorf("setting up connections to workload clusters: %w", err)
 	}
-	gate := pass.Gate{Client: mgr.GetClient(), WatchFilter: shared.WatchFilter}
+	gate := pass.Gate{Client: mgr.GetClient(), WatchFilter: shared.WatchFilter, Writes: pass.NewWrites()}
 	projects := access.Projects{Gate: gate, Secrets: credentials.NewStore(mgr.GetClient(), mgr.GetAPIReader()), Pool: cloud.NewPool(o.Cloud)}
 	recorder := mgr.GetEventRecorder(Name)
 	perCluster := controller.Options{MaxConcurrentReconciles: o.ClusterConcurrency}

@@ -81,7 +81,10 @@ func (r *reconciler) allNodes(ctx context.Context, obj client.Object) []ctrl.Req
 }
 
 func (r *reconciler) ownNode(ctx context.Context, machine client.Object) []ctrl.Request {
-	if _, isCloud := machine.(*infrav1.HCloudMachine); isCloud {
+	if cloud, isCloud := machine.(*infrav1.HCloudMachine); isCloud {
+		if len(cloud.Status.Addresses) == 0 {
+			return nil // It would not be admitted.
+		}
 		return request(clusterOf(machine), machine.GetName()) // Spares listing a thousand machines.
 	}
 	return r.nodesWhere(ctx, machine, func(m roster.Member) bool { return m.Object.GetUID() == machine.GetUID() })
