@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
@@ -94,6 +95,32 @@ func TestMachineIsReplacedWhenRebootsDoNotOrCannotHelp(t *testing.T) {
 	w.blocked(off.hcloud, infrav1.ServerNotRunningReason)
 	f.remediate(off, 1, time.Hour)
 	w.ready(off.hcloud)
+}
+
+func TestMachineThatWaitsForTheBudgetIsNeitherReplacedNorRebooted(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, eventDriven)
+	f := w.newFleet(bare)
+	f.add("first")
+	f.up()
+	// Between the reserve of urgent work and that of ordinary work.
+	require.NoError(t, w.sim.SetRateLimit(hetznersim.DefaultProject, hetznersim.RateLimit{Spent: 3450, Refill: time.Hour}))
+	w.ready(f.add("shows-the-budget", controlPlane).hcloud)
+	m := f.add("worker")
+	w.blocked(m.hcloud, infrav1.WaitingForBudgetReason)
+	request := f.remediate(m, 1, time.Hour)
+	w.condition(request, infrav1.RemediatedCondition, infrav1.WaitingForBudgetReason)
+
+	// Times in status are whole seconds, and the server has to come up in a later one.
+	w.eventually(func(c *assert.CollectT) { assert.Greater(c, time.Since(request.CreationTimestamp.Time), time.Second) })
+	require.NoError(t, w.sim.SetRateLimit(hetznersim.DefaultProject, hetznersim.RateLimit{}))
+	w.restart()
+	w.ready(m.hcloud)
+	w.condition(request, infrav1.RemediatedCondition, infrav1.ServerStartingReason, "came late")
+	f.setHealth(m, metav1.ConditionTrue)
+	w.condition(request, infrav1.RemediatedCondition, clusterv1.ReadyReason)
+	assert.Zero(t, w.writes(rebootRoute))
+	assert.False(t, conditions.Has(read(w, t, m.owner), clusterv1.MachineOwnerRemediatedCondition))
 }
 
 func TestRefusedRebootIsNotCountedAndNotHammered(t *testing.T) {

@@ -5,11 +5,12 @@ import (
 	"errors"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/cloud"
@@ -47,6 +48,9 @@ func (r *CloudReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl
 		return ctrl.Result{}, err
 	}
 	patient := &cloudServer{projects: r.Projects, cluster: cluster, requested: request.CreationTimestamp.Time}
+	if strategy := request.Spec.Strategy; strategy != nil {
+		patient.timeout = strategy.Timeout.Duration
+	}
 	course := Course{
 		Client: r.Gate.Client, Recorder: r.Recorder, Request: request, Status: &request.Status,
 		Strategy: request.Spec.Strategy, Machine: machine, Patient: patient,
@@ -72,7 +76,7 @@ func (r *CloudReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl
 func (r *CloudReconciler) SetupWithManager(mgr ctrl.Manager) error {
 	requests := &infrav1.HCloudRemediationList{}
 	return r.Gate.Controller(mgr, &infrav1.HCloudRemediation{}, requests).
-		Watches(&clusterv1.Machine{}, &handler.EnqueueRequestForObject{}). // A request is named as its Machine.
+		Watches(&clusterv1.Machine{}, r.Gate.Namesake(&infrav1.HCloudRemediation{})). // A request is named as its Machine.
 		Watches(&clusterv1.Cluster{}, r.Gate.OfSameCluster(requests), builder.WithPredicates(pass.ClusterChanged())).
 		Complete(r)
 }
@@ -84,6 +88,8 @@ type cloudServer struct {
 	machine  *infrav1.HCloudMachine
 	// requested is when the remediation began.
 	requested time.Time
+	// timeout is the strategy's.
+	timeout time.Duration
 
 	// Hopeless finds these.
 	project *cloud.Project
@@ -93,16 +99,13 @@ type cloudServer struct {
 func (s *cloudServer) Hopeless(ctx context.Context) (string, error) {
 	id, provisioned := infrav1.ParseCloudProviderID(s.machine.Spec.ProviderID)
 	if !provisioned {
+		if err := s.onItsWay(ctx); err != nil {
+			return "", err
+		}
 		return "its server never ran", nil
 	}
-	hetzner, err := pass.HetznerCluster(ctx, s.projects.Gate.Client, s.cluster)
+	err := s.open(ctx)
 	if err != nil {
-		return "", err
-	}
-	if hetzner == nil {
-		return "", hold.New(infrav1.WaitingForInfrastructureReason, "the machine's HetznerCluster, which names the credentials, is missing: create it")
-	}
-	if s.project, err = s.projects.Open(ctx, hetzner); err != nil {
 		return "", err
 	}
 	if s.server, err = s.project.Servers.Confirm(ctx, id); err != nil {
@@ -114,7 +117,54 @@ func (s *cloudServer) Hopeless(ctx context.Context) (string, error) {
 	return "", nil
 }
 
+func (s *cloudServer) open(ctx context.Context) error {
+	hetzner, err := pass.HetznerCluster(ctx, s.projects.Gate.Client, s.cluster)
+	if err != nil {
+		return err
+	}
+	if hetzner == nil {
+		return hold.New(infrav1.WaitingForInfrastructureReason, "the machine's HetznerCluster, which names the credentials, is missing: create it")
+	}
+	s.project, err = s.projects.Open(ctx, hetzner)
+	return err
+}
+
+// onItsWay returns a hold for a machine that is only late. A health check's time for a Node to appear also runs
+// while the order waits for the budget, and a replacement would join the same queue at its end.
+func (s *cloudServer) onItsWay(ctx context.Context) error {
+	switch conditions.GetReason(s.machine, infrav1.ServerReadyCondition) {
+	case infrav1.WaitingForBudgetReason:
+		return hold.New(infrav1.WaitingForBudgetReason, "the machine is not at fault: its order waits for the project's Hetzner API requests to refill")
+	case infrav1.WaitingForHetznerReason, infrav1.ServerStartingReason, infrav1.InstallingImageReason:
+	default:
+		return nil
+	}
+	if err := s.open(ctx); err != nil {
+		return err
+	}
+	ownerID := pass.RecordOf(s.machine).OwnerID
+	overdue := s.project.Servers.Where(func(server *cloud.Server) bool {
+		return server.Machine() == s.machine.Name && server.Owner() == ownerID && time.Since(server.Created) > s.timeout
+	})
+	if len(overdue) > 0 {
+		return nil
+	}
+	return s.late()
+}
+
+func (s *cloudServer) late() error {
+	return hold.New(infrav1.ServerStartingReason, "the machine's server came late, and has %s to make the machine healthy", s.timeout)
+}
+
 func (s *cloudServer) Rebootable(context.Context) error {
+	// The health check takes a moment to start its time anew for a server that has come up, and a reboot would
+	// cut the first boot short.
+	ready := conditions.Get(s.machine, infrav1.ServerReadyCondition)
+	cameUp := ready != nil && ready.Status == metav1.ConditionTrue && ready.LastTransitionTime.After(s.requested)
+	// The providerID is saved just before status.
+	if !s.machine.Status.Initialization.Done() || (cameUp && time.Since(ready.LastTransitionTime.Time) < s.timeout) {
+		return s.late()
+	}
 	// Whether it is on decides what to ask for.
 	return s.project.Servers.Fresh(s.server, s.requested)
 }
