@@ -22,8 +22,20 @@ func (m *Manager) APIRequests(tb testing.TB) int {
 	return int(m.Metric(tb, "rest_client_requests_total"))
 }
 
+// APIWrites counts those of the requests that ask for a change.
+func (m *Manager) APIWrites(tb testing.TB) int {
+	tb.Helper()
+	return int(m.sum(tb, "rest_client_requests_total", map[string]string{"method": http.MethodGet}))
+}
+
 // Metric sums the series of a counter or gauge. One that the manager has not yet touched is 0.
 func (m *Manager) Metric(tb testing.TB, name string) float64 {
+	tb.Helper()
+	return m.sum(tb, name, nil)
+}
+
+// sum leaves out the series that have one of the excluded labels.
+func (m *Manager) sum(tb testing.TB, name string, excluded map[string]string) float64 {
 	tb.Helper()
 	page, err := fetch(tb.Context(), m.diagnostics, "/metrics")
 	require.NoError(tb, err)
@@ -32,7 +44,13 @@ func (m *Manager) Metric(tb testing.TB, name string) float64 {
 	require.NoError(tb, err)
 	var sum float64
 	for _, series := range families[name].GetMetric() {
-		sum += series.GetCounter().GetValue() + series.GetGauge().GetValue()
+		value := series.GetCounter().GetValue() + series.GetGauge().GetValue()
+		for _, label := range series.GetLabel() {
+			if unwanted, ok := excluded[label.GetName()]; ok && label.GetValue() == unwanted {
+				value = 0
+			}
+		}
+		sum += value
 	}
 	return sum
 }

@@ -8,6 +8,12 @@ import (
 	"github.com/werft-capi/werft/test/bench/figure"
 )
 
+const (
+	// PlotName is the plot's file, beside the page.
+	PlotName  = "performance.svg"
+	plotTitle = "Cloud requests and time to provision, against fleet size"
+)
+
 // The measures of one panel, in pixels.
 const (
 	panelWidth, panelHeight = 400.0, 300.0
@@ -23,9 +29,9 @@ func Plot(outcomes []Outcome) (svg string, ok bool) {
 	}
 	var out strings.Builder
 	fmt.Fprintf(&out, `<svg xmlns="http://www.w3.org/2000/svg" width="%[1]g" height="%[2]g" viewBox="0 0 %[1]g %[2]g" font-family="sans-serif" font-size="12" fill="#333">
-<title>Cloud requests and time to provision, against fleet size</title>
+<title>%[3]s</title>
 <rect width="100%%" height="100%%" fill="#fff"/>
-`, 2*panelWidth, panelHeight)
+`, 2*panelWidth, panelHeight, plotTitle)
 
 	first := newPanel(&out, 0, CreateRequests, requests)
 	floor := min(first.maxSize, first.maxValue)

@@ -19,7 +19,7 @@ import (
 const (
 	resultsPath = workFolder + "/results.json"
 	pagePath    = "docs/performance.md"
-	plotPath    = "docs/performance.svg"
+	plotPath    = "docs/" + report.PlotName
 )
 
 func load() (report.Results, error) {

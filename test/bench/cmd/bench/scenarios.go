@@ -20,9 +20,17 @@ type scenario struct {
 // share a turn stand together.
 var scenarios = []scenario{
 	// Alone, then resting.
+	{Name: "Fleet1000", Package: "test/bench/fleet", Turn: link.Alone, Patience: 30 * time.Minute},
+	{Name: "Starved", Package: "test/bench/fleet", Turn: link.Alone, Patience: 15 * time.Minute},
+	{Name: "DefaultTemplate", Package: "test/bench/fleet", Turn: link.Alone, Patience: 15 * time.Minute},
 
 	// Shared.
+	{Name: "ManyClusters", Package: "test/bench/fleet", Turn: link.Shared, Patience: 30 * time.Minute},
+	{Name: "BareMetal", Package: "infrastructure/test/baremetal", Turn: link.Shared, Patience: 20 * time.Minute},
 
 	// Alone.
-	{Name: "Services", Package: "./test/bench/services", Turn: link.Alone, Patience: 15 * time.Minute},
+	{Name: "Services", Package: "test/bench/services", Turn: link.Alone, Patience: 15 * time.Minute},
+	{Name: "Bootstrap", Package: "test/bench/joins", Turn: link.Alone, Patience: 20 * time.Minute},
+	{Name: "Fleet100", Package: "test/bench/fleet", Turn: link.Alone, Patience: 10 * time.Minute},
+	{Name: "Fleet500", Package: "test/bench/fleet", Turn: link.Alone, Patience: 15 * time.Minute},
 }

@@ -1,0 +1,103 @@
+package hollow
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/yaml"
+)
+
+const joinConfigPath = "/run/kubeadm/kubeadm-join-config.yaml"
+
+// join is what a hollow node reads of kubeadm's JoinConfiguration.
+type join struct {
+	Discovery struct {
+		BootstrapToken struct {
+			Token string `json:"token"`
+		} `json:"bootstrapToken"`
+	} `json:"discovery"`
+	NodeRegistration struct {
+		Taints           []corev1.Taint `json:"taints"`
+		KubeletExtraArgs []argument     `json:"kubeletExtraArgs"`
+	} `json:"nodeRegistration"`
+}
+
+type argument struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+// readJoin finds the join configuration in a server's user data.
+func readJoin(userData string) (*join, error) {
+	text, err := unpack(userData)
+	if err != nil {
+		return nil, fmt.Errorf("unpacking the user data: %w", err)
+	}
+	type file struct {
+		Path    string `json:"path"`
+		Content string `json:"content"`
+	}
+	var cloudConfig struct {
+		Files []file `json:"write_files"`
+	}
+	if err := yaml.Unmarshal(text, &cloudConfig); err != nil {
+		return nil, fmt.Errorf("reading the user data: %w", err)
+	}
+	i := slices.IndexFunc(cloudConfig.Files, func(f file) bool { return f.Path == joinConfigPath })
+	if i < 0 {
+		return nil, errors.New("the user data does not write " + joinConfigPath)
+	}
+	var j join
+	if err := yaml.Unmarshal([]byte(cloudConfig.Files[i].Content), &j); err != nil {
+		return nil, fmt.Errorf("reading %s: %w", joinConfigPath, err)
+	}
+	if j.Discovery.BootstrapToken.Token == "" {
+		return nil, errors.New(joinConfigPath + " has no bootstrap token")
+	}
+	return &j, nil
+}
+
+// unpack undoes base64 and gzip, as cloud-init does at Hetzner.
+func unpack(userData string) ([]byte, error) {
+	if strings.HasPrefix(userData, "#") {
+		return []byte(userData), nil
+	}
+	packed, err := base64.StdEncoding.DecodeString(userData)
+	if err != nil {
+		return nil, err
+	}
+	reader, err := gzip.NewReader(bytes.NewReader(packed))
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(reader)
+}
+
+func (j *join) kubeletFlag(name string) string {
+	for _, arg := range j.NodeRegistration.KubeletExtraArgs {
+		if arg.Name == name {
+			return arg.Value
+		}
+	}
+	return ""
+}
+
+func (j *join) labels() (labels.Set, error) {
+	return labels.ConvertSelectorToLabelsMap(j.kubeletFlag("node-labels"))
+}
+
+func (j *join) taints() []corev1.Taint {
+	taints := j.NodeRegistration.Taints
+	if j.kubeletFlag("cloud-provider") == "external" {
+		taints = append(slices.Clip(taints), corev1.Taint{Key: "node.cloudprovider.kubernetes.io/uninitialized", Value: "true", Effect: corev1.TaintEffectNoSchedule})
+	}
+	return taints
+}
