@@ -172,13 +172,14 @@ func (h Host) state() tree {
 	nic := func(ip string) tree {
 		return tree{"name": "eth0", "mac": "02:00:00:00:00:01", "speedMbps": 1000, "ip": ip}
 	}
-	ipv6 := h.Server.IPv6.Addr().Next().Next().String()
+	// CAPH takes ::1 for the host's address. The rescue system has ::2.
+	ipv6 := h.Server.IPv6.Addr().Next()
 	return withConditions(tree{
-		"provisioningState": h.State, "hetznerClusterRef": h.Cluster, "ipv4": h.Server.IPv4.String(), "ipv6": ipv6,
+		"provisioningState": h.State, "hetznerClusterRef": h.Cluster, "ipv4": h.Server.IPv4.String(), "ipv6": ipv6.String(),
 		"errorCount": 0, "rebootTypes": []string{"sw", "hw"}, "rebooted": h.Rebooting, "lastUpdated": longAgo,
 		"hardwareDetails": tree{
 			"ramGB": 64, "cpu": tree{"arch": "x86_64", "model": "AMD Ryzen", "threads": 16, "cores": 8, "clockGigahertz": "3.6"},
-			"nics": []tree{nic(h.Server.IPv4.String() + "/26"), nic(ipv6 + "/64")}, "storage": storage,
+			"nics": []tree{nic(h.Server.IPv4.String() + "/26"), nic(ipv6.Next().String() + "/64")}, "storage": storage,
 		},
 	}, "CredentialsAvailable", "RobotCredentialsAvailable", "RootDeviceHintsValidated")
 }

@@ -3,6 +3,7 @@
 package caphtest
 
 import (
+	"context"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -16,6 +17,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
@@ -77,11 +79,34 @@ func CRDs(tb testing.TB) []*apiextensionsv1.CustomResourceDefinition {
 
 // Beforehand runs store while the API server has CAPH's schemas, and returns once it has ours again. No
 // other test may use the API server meanwhile.
-func Beforehand(tb testing.TB, c client.Client, store func()) {
+func Beforehand(tb testing.TB, c client.WithWatch, store func()) {
 	tb.Helper()
 	setSchemas(tb, c, CRDs(tb), false)
-	defer setSchemas(tb, c, ourCRDs(tb), true)
+	defer restore(tb, c)
 	store()
+}
+
+// restore outlasts the watches that began under CAPH's schemas. The API server ends them only after some
+// seconds, and until then they would prune our fields from what a cache gets.
+func restore(tb testing.TB, c client.WithWatch) {
+	tb.Helper()
+	ctx, cancel := context.WithTimeout(tb.Context(), patience)
+	defer cancel()
+	var watches []watch.Interface
+	for _, kind := range swapped {
+		list := &unstructured.UnstructuredList{}
+		list.SetGroupVersionKind(infrav1.GroupVersion.WithKind(kind + "List"))
+		if w, err := c.Watch(ctx, list, client.InNamespace(metav1.NamespaceDefault)); assert.NoError(tb, err) {
+			watches = append(watches, w)
+		}
+	}
+	setSchemas(tb, c, ourCRDs(tb), true)
+	for _, w := range watches {
+		for open := true; open; {
+			_, open = <-w.ResultChan()
+		}
+	}
+	require.NoError(tb, ctx.Err(), "the API server kept the watches open")
 }
 
 // setSchemas leaves the objects as they are stored, as clusterctl does when it finds a CRD installed.

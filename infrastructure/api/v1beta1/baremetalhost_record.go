@@ -79,7 +79,7 @@ type RobotServer struct {
 	// +optional
 	IPv4 string `json:"ipv4,omitempty"`
 
-	// ipv6 is the address ::2 of its network.
+	// ipv6 is the address ::2 of its network, or on an adopted host the one that CAPH chose.
 	// +optional
 	IPv6 string `json:"ipv6,omitempty"`
 

@@ -528,7 +528,8 @@ spec:
                     description: ipv4 is its main address.
                     type: string
                   ipv6:
-                    description: ipv6 is the address ::2 of its network.
+                    description: ipv6 is the address ::2 of its network, or on an
+                      adopted host the one that CAPH chose.
                     type: string
                   product:
                     description: product is its model, such as AX42.

@@ -8,10 +8,12 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/crypto/ssh"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/robot"
 	"github.com/werft-capi/werft/test/caphtest"
 	"github.com/werft-capi/werft/test/hetznersim"
 	"github.com/werft-capi/werft/test/hetznersim/sshhost"
@@ -96,7 +98,11 @@ func storeHosts(l *legacy) {
 	l.add("rebooting", caphtest.Host{State: "provisioned", ProviderID: "hrobot://", Rebooting: true})
 	l.caph.OldFinalizers = true
 	l.add("running", caphtest.Host{State: "provisioned"})
-	l.add("halfway", caphtest.Host{State: "image-installing"})
+	halfway := l.add("halfway", caphtest.Host{State: "registering"})
+	key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(l.key.public))
+	require.NoError(l.t, err)
+	console := l.hosts.Robot.Client(robot.Credentials{User: hetznersim.DefaultRobotUser, Password: hetznersim.DefaultRobotPassword})
+	require.NoError(l.t, console.ArmRescue(l.t.Context(), int(halfway.Ref.ID), "demo", key))
 }
 
 func adoptsEachState(t *testing.T, l *legacy) {
@@ -110,8 +116,9 @@ func adoptsEachState(t *testing.T, l *legacy) {
 		return l.adoption("running") == clusterv1.ReadyReason && l.adoption("rebooting") == clusterv1.ReadyReason && l.adoption("halfway") == infrav1.NeedsReviewReason
 	})
 	assert.Equal(t, string(infrav1.HostProvisioned), running.condition(clusterv1.ReadyCondition).Reason)
-	assert.Contains(t, halfway.condition(clusterv1.ReadyCondition).Message, "image-installing")
+	assert.Contains(t, halfway.condition(clusterv1.ReadyCondition).Message, "registering")
 	assert.Empty(t, running.get().OwnerReferences)
+	assert.Equal(t, []string{infrav1.HetznerBareMetalHostFinalizer}, running.get().Finalizers)
 	machine := fresh(t, l.machine("running"))
 	assert.True(t, machine.Status.Initialization.Done())
 	assert.Equal(t, []string{infrav1.HetznerBareMetalMachineFinalizer}, machine.Finalizers)
@@ -147,6 +154,7 @@ func adoptsEachState(t *testing.T, l *legacy) {
 		assert.Nil(t, l.servers[name].get().Spec.CAPHStatus)
 		assert.Empty(t, l.servers[name].get().Finalizers)
 	}
+	assert.False(t, halfway.inRobot().RescueArmed, "the rescue system that CAPH activated")
 	running.edit(func(h *hostObject) { h.Spec.CAPHStatus = leftByCAPH })
 	l.passes(2)
 	assert.Equal(t, string(infrav1.HostAvailable), running.condition(clusterv1.ReadyCondition).Reason, "spec.status counts once")
@@ -157,10 +165,9 @@ func adoptsEachState(t *testing.T, l *legacy) {
 
 func storeControlPlanes(l *legacy) {
 	controlPlane := func(m *machineObject) { m.Labels[clusterv1.MachineControlPlaneLabel] = "" }
-	ips := []string{
-		l.add("first", caphtest.Host{State: "provisioned"}, controlPlane).IPv4.String(),
-		l.add("second", caphtest.Host{State: "provisioned", ProviderID: "hrobot://"}, controlPlane).IPv4.String(),
-		l.fleet.Add(hetznersim.RobotServer{Number: serverNumbers.Add(1)}, sshhost.Hardware{}).IPv4.String(), // The user's own target.
+	ips := []string{l.fleet.Add(hetznersim.RobotServer{Number: serverNumbers.Add(1)}, sshhost.Hardware{}).IPv4.String()} // The user's own target.
+	for name, providerID := range map[string]string{"first": "hcloud://bm-", "second": "hrobot://"} {
+		ips = append(ips, targetsOf(l.add(name, caphtest.Host{State: "provisioned", ProviderID: providerID}, controlPlane))...)
 	}
 	order := hcloud.LoadBalancerCreateOpts{
 		Name: "front", LoadBalancerType: &hcloud.LoadBalancerType{Name: "lb11"}, Location: &hcloud.Location{Name: "fsn1"},
@@ -175,10 +182,15 @@ func storeControlPlanes(l *legacy) {
 	require.NoError(l.t, err)
 	edit(l.t, l.infra, func(c *infrav1.HetznerCluster) {
 		c.Spec.ControlPlaneLoadBalancer = infrav1.LoadBalancerSpec{
-			Enabled: true, Name: "front", Type: "lb11", Algorithm: "round_robin", Port: 6443, TargetAddressFamily: infrav1.AddressFamilyIPv4,
+			Enabled: true, Name: "front", Type: "lb11", Algorithm: "round_robin", Port: 6443,
 		}
 	})
 	l.caph.Cluster("demo", caphtest.ResourcesOf("demo", l.sim.State().Project(hetznersim.DefaultProject)))
+}
+
+// targetsOf returns the addresses by which CAPH makes a host a target.
+func targetsOf(s *server) []string {
+	return []string{s.IPv4.String(), s.inRobot().IPv6.Addr().Next().String()}
 }
 
 // keepsTheTargets unpauses too early, and holds one machine back. Its addresses are then still CAPH's while
@@ -201,10 +213,12 @@ func keepsTheTargets(t *testing.T, l *legacy) {
 
 	second.edit(func(h *hostObject) { delete(h.Annotations, infrav1.RecordAnnotation) })
 	l.until("the adoption", func() bool { return conditions.IsTrue(fresh(t, l.infra), infrav1.AdoptedCondition) })
+	l.until("Robot's answer", func() bool { return fresh(t, l.machine("first")).Status.Server.Datacenter != "" })
+	assert.Equal(t, targetsOf(l.servers["first"])[1], fresh(t, l.machine("first")).Status.Server.IPv6)
 	assert.Equal(t, 1, l.sim.Counts(hetznersim.Filter{Writes: true}).Total(), "one label")
 
 	l.remove(l.machine("second"))
-	want := slices.DeleteFunc(before, func(ip string) bool { return ip == second.IPv4.String() })
+	want := slices.DeleteFunc(before, func(ip string) bool { return slices.Contains(targetsOf(second), ip) })
 	l.until("CAPH's target to go, and the user's to stay", func() bool { return slices.Equal(want, targets()) })
 }
 

@@ -226,8 +226,15 @@ func asksForReview(t *testing.T, l *legacy) {
 	l.blocked(installing.hcloud, infrav1.NeedsReviewReason)
 	assert.Equal(t, 1, l.writes("POST /servers*"))
 
+	// A health check may get to them first. That reboots nothing, and leaks nothing.
+	request := &infrav1.HCloudRemediation{ObjectMeta: metav1.ObjectMeta{Namespace: l.namespaces[0], Name: "installing", OwnerReferences: ownedBy(installing.owner)}}
+	request.Spec.Strategy = &infrav1.RemediationStrategy{RetryLimit: 1}
+	l.create(request)
+	l.condition(request, infrav1.RemediatedCondition, infrav1.HandedToOwnerReason, "CAPH")
+	assert.Equal(t, 1, l.writes("POST /servers*"))
+	l.delete(unsaved.hcloud)
+	l.condition(unsaved.hcloud, clusterv1.DeletingCondition, infrav1.NeedsReviewReason, providerID)
 	edit(l.world, unsaved.hcloud, func(m *infrav1.HCloudMachine) { m.Spec.ProviderID = providerID })
-	l.ready(unsaved.hcloud)
 	l.delete(gone.hcloud, installing.hcloud)
 	l.adopted()
 	l.assertNothingIsLeft()

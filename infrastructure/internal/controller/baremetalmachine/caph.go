@@ -2,6 +2,8 @@ package baremetalmachine
 
 import (
 	"context"
+	"net/netip"
+	"strings"
 
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -54,4 +56,20 @@ func (r *Reconciler) adopt(ctx context.Context, cluster *clusterv1.Cluster, mach
 	default:
 		return nil
 	}
+}
+
+// inheritedAddresses are those that CAPH found on a host that it installed. The kubelet's next certificate
+// may name them, as its last one could.
+func inheritedAddresses(host *infrav1.HetznerBareMetalHost, record infrav1.HostRecord) (found []string) {
+	hardware := host.CAPHState().Hardware
+	if record.AdoptedFrom != "provisioned" || hardware == nil {
+		return nil
+	}
+	for _, nic := range hardware.NICs {
+		text, _, _ := strings.Cut(nic.IP, "/")
+		if address, err := netip.ParseAddr(text); err == nil && address.IsGlobalUnicast() {
+			found = append(found, text)
+		}
+	}
+	return found
 }

@@ -22,7 +22,7 @@ func describe(machine *infrav1.HetznerBareMetalMachine, host *infrav1.HetznerBar
 	// An address makes a control plane a load balancer target, so it waits for a system to be there.
 	if claim := record.Claim; claim != nil && claim.System != nil && claim.Hostname != "" && record.Server.IPv4 != "" {
 		machine.Status.Server = record.Server
-		machine.Status.Addresses = addresses(host.Spec.Addresses, record)
+		machine.Status.Addresses = addresses(slices.Concat(host.Spec.Addresses, inheritedAddresses(host, record)), record)
 	}
 }
 

@@ -88,6 +88,20 @@ func hardwareOf(found *infrav1.CAPHHardware) *infrav1.Hardware {
 	return hardware
 }
 
+// completeServer asks Robot for what an adopted host's record lacks. The IPv6 address that CAPH chose
+// stays until the release: it is the one that a load balancer has as its target.
+func (v *visit) completeServer(ctx context.Context) error {
+	chosen := v.record.Server.IPv6
+	_, _, err := v.readServer(ctx)
+	v.record.Server.IPv6 = cmp.Or(chosen, v.record.Server.IPv6)
+	return err
+}
+
+// armedByCAPH reports whether CAPH may have activated a rescue system that the host has not booted.
+func (v *visit) armedByCAPH() bool {
+	return v.host.Spec.CAPHStatus != nil && (v.record.AdoptedFrom == "preparing" || v.record.AdoptedFrom == "registering")
+}
+
 func (v *visit) awaitReview(context.Context) (outcome, error) {
 	if err := v.completeClaim(); err != nil {
 		return outcome{}, err

@@ -16,7 +16,7 @@ func (v *visit) serve(ctx context.Context) (outcome, error) {
 	var later error
 	if v.record.Server.Datacenter == "" {
 		// The host was adopted. With its address known, Robot being away is no fault of the host's.
-		if _, _, err := v.readServer(ctx); err != nil && v.record.Server.IPv4 == "" {
+		if err := v.completeServer(ctx); err != nil && v.record.Server.IPv4 == "" {
 			return outcome{}, err
 		} else if err != nil {
 			later = pass.Again(10 * v.slowPoll())

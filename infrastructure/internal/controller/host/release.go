@@ -157,7 +157,7 @@ func (v *visit) tidyRobot(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if claim.System == nil {
+	if claim.System == nil || v.armedByCAPH() {
 		if err := api.DisarmRescue(ctx, v.host.Spec.ServerID); err != nil {
 			return err
 		}

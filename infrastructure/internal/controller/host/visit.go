@@ -129,6 +129,7 @@ func (v *visit) imprint(host *infrav1.HetznerBareMetalHost, record string) {
 		removeFinalizers(host)
 	case claim != nil && host.DeletionTimestamp.IsZero():
 		controllerutil.AddFinalizer(host, infrav1.HetznerBareMetalHostFinalizer)
+		controllerutil.RemoveFinalizer(host, infrav1.OldHetznerBareMetalHostFinalizer)
 	}
 	if claim == nil || v.wiping() {
 		return

@@ -13,7 +13,7 @@ import (
 )
 
 // adoptFromCAPH is the pass over a machine that CAPH left, until its server has the owner label. A
-// deletion needs none: it goes by the providerID.
+// deletion needs none: it goes by the providerID, or without one, by checkUnsaved.
 func (v *visit) adoptFromCAPH(ctx context.Context) (ctrl.Result, error) {
 	return v.Gate.Adopt(ctx, v.cluster, v.hcloud, []string{infrav1.ServerReadyCondition}, func() error {
 		v.book = pass.OpenBook(v.client(), v.hcloud, infrav1.HCloudMachineFinalizer)
@@ -25,6 +25,12 @@ func (v *visit) adopt(ctx context.Context) error {
 	if v.machine == nil {
 		return hold.New(infrav1.WaitingForMachineReason, "no Machine has this HCloudMachine as its infrastructureRef")
 	}
+	if v.providerID() == "" {
+		if err := v.checkUnsaved(ctx); err != nil {
+			return err
+		}
+		return v.claim(ctx)
+	}
 	if err := v.open(ctx); err != nil {
 		return err
 	}
@@ -32,8 +38,6 @@ func (v *visit) adopt(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
-	case v.providerID() == "":
-		return v.adoptUnborn(ctx)
 	case server == nil:
 		return hold.New(infrav1.NeedsReviewReason, "the project has no server %s: delete the Machine", v.providerID())
 	}
@@ -54,9 +58,12 @@ func (v *visit) adopt(ctx context.Context) error {
 	return nil
 }
 
-// adoptUnborn handles a machine without a providerID. CAPH may have stopped between creating its server
+// checkUnsaved is for a machine without a providerID. CAPH may have stopped between creating its server
 // and saving that, but neither a name nor CAPH's labels prove whose a server is.
-func (v *visit) adoptUnborn(ctx context.Context) error {
+func (v *visit) checkUnsaved(ctx context.Context) error {
+	if err := v.open(ctx); err != nil {
+		return err
+	}
 	namesakes, err := v.project.Servers.Named(ctx, v.hcloud.Name)
 	if err != nil {
 		return err
@@ -67,7 +74,7 @@ func (v *visit) adoptUnborn(ctx context.Context) error {
 				"CAPH may have created server %q for this machine: if so, set spec.providerID to %s, or delete the server", server.Name, infrav1.CloudProviderID(server.ID)))
 		}
 	}
-	return v.claim(ctx)
+	return nil
 }
 
 func (v *visit) mayBeCAPHs(server *cloud.Server) bool {

@@ -16,10 +16,16 @@ import (
 
 // remove deletes the server, and lets the object go once Hetzner has confirmed that there is none.
 func (v *visit) remove(ctx context.Context) error {
+	abandoned := access.Abandoned(v.hcloud) || (v.hetzner != nil && access.Abandoned(v.hetzner))
 	if v.book.OwnerID == "" && !v.provisioned() {
+		if pass.Adopting(v.hcloud) && !abandoned {
+			if err := v.checkUnsaved(ctx); err != nil {
+				return access.OfferAbandon(err)
+			}
+		}
 		return v.book.Release(ctx)
 	}
-	if access.Abandoned(v.hcloud) || (v.hetzner != nil && access.Abandoned(v.hetzner)) {
+	if abandoned {
 		abandonedEvent.Emit(v.Recorder, v.hcloud, "Leaving server %q at Hetzner", v.hcloud.Name)
 		return v.book.Release(ctx)
 	}

@@ -104,6 +104,9 @@ func (s *cloudServer) Hopeless(ctx context.Context) (string, error) {
 		}
 		return "its server never ran", nil
 	}
+	if conditions.GetReason(s.machine, infrav1.AdoptedCondition) == infrav1.NeedsReviewReason {
+		return "CAPH left it unfinished", nil
+	}
 	err := s.open(ctx)
 	if err != nil {
 		return "", err
