@@ -42,7 +42,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        scenario: [Lifecycle, Move]
+        scenario: [Lifecycle, Move, Adopt]
     steps:
       - uses: actions/checkout@v5
         with:
