@@ -6,24 +6,19 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"path/filepath"
 	"strconv"
 	"testing"
 	"time"
 
 	"github.com/go-logr/logr"
-	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/cluster-api/feature"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
-	"sigs.k8s.io/yaml"
 
-	"github.com/werft-capi/werft/hack/toolchain"
 	"github.com/werft-capi/werft/test/testenv"
 )
 
@@ -61,7 +56,8 @@ func runTests(m *testing.M) (code int, err error) {
 		return 0, err
 	}
 	defer func() { cancel(); err = errors.Join(err, env.Stop()) }()
-	if err := errors.Join(serveWebhooks(ctx), pointConversionHere(ctx), grantShippedRole(ctx)); err != nil {
+	asManager, err = env.AsManager(ctx, "bootstrap")
+	if err := errors.Join(err, env.ServeWebhooks(ctx, setupWebhooks), pointConversionHere(ctx)); err != nil {
 		return 0, err
 	}
 	return m.Run(), nil
@@ -73,19 +69,6 @@ func startEnv(ctx context.Context) (*testenv.Env, error) {
 		CRDPaths: []string{"bootstrap/config/crd/bases"},
 		Webhooks: envtest.WebhookInstallOptions{Paths: []string{"bootstrap/config/webhook/manifests.yaml"}},
 	})
-}
-
-// serveWebhooks outlives the managers that tests start and stop.
-func serveWebhooks(ctx context.Context) error {
-	mgr, err := ctrl.NewManager(env.Config, env.ManagerOptions())
-	if err != nil {
-		return err
-	}
-	if err := setupWebhooks(mgr); err != nil {
-		return err
-	}
-	go func() { _ = mgr.Start(ctx) }() // a failure shows in the wait below
-	return poll(ctx, func() bool { return mgr.GetWebhookServer().StartedChecker()(nil) == nil })
 }
 
 // pointConversionHere does for the CRDs what envtest does for admission.
@@ -114,29 +97,4 @@ func pointConversionHere(ctx context.Context) error {
 
 func poll(ctx context.Context, done func() bool) error {
 	return wait.PollUntilContextTimeout(ctx, tick, patience, true, func(context.Context) (bool, error) { return done(), nil })
-}
-
-func grantShippedRole(ctx context.Context) error {
-	root, err := toolchain.Root()
-	if err != nil {
-		return err
-	}
-	manifest, err := os.ReadFile(filepath.Join(root, "bootstrap/config/rbac/role.yaml"))
-	if err != nil {
-		return err
-	}
-	var role rbacv1.ClusterRole
-	if err := yaml.Unmarshal(manifest, &role); err != nil {
-		return err
-	}
-	user, err := env.AddUser(envtest.User{Name: ProviderName}, env.Config)
-	if err != nil {
-		return err
-	}
-	asManager = user.Config()
-	return errors.Join(env.Client.Create(ctx, &role), env.Client.Create(ctx, &rbacv1.ClusterRoleBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: role.Name},
-		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role.Name},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: ProviderName}},
-	}))
 }

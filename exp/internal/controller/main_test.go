@@ -5,7 +5,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"path/filepath"
 	"reflect"
 	"strings"
 	"sync"
@@ -17,7 +16,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -27,12 +25,10 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/yaml"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/controller"
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
-	"github.com/werft-capi/werft/hack/toolchain"
 	"github.com/werft-capi/werft/internal/manager"
 	"github.com/werft-capi/werft/test/testenv"
 )
@@ -42,8 +38,6 @@ const (
 	// tick is not shorter because Headscale spends a bcrypt on every request.
 	tick       = 400 * time.Millisecond
 	agentImage = "werft.invalid/agent:test"
-	// managerUser has the generated role and no other, so the tests also prove that role sufficient.
-	managerUser = "werft-mesh"
 )
 
 var env *testenv.Env
@@ -53,28 +47,7 @@ func TestMain(m *testing.M) {
 	os.Exit(testenv.Main(m, &env, testenv.Options{Scheme: controller.NewScheme(), CRDPaths: []string{"exp/config/crd"}}))
 }
 
-var bindManagerRole = sync.OnceValue(func() error {
-	root, err := toolchain.Root()
-	if err != nil {
-		return err
-	}
-	text, err := os.ReadFile(filepath.Join(root, "exp/config/rbac/role.yaml"))
-	if err != nil {
-		return err
-	}
-	role := &rbacv1.ClusterRole{}
-	if err := yaml.Unmarshal(text, role); err != nil {
-		return err
-	}
-	if err := env.Client.Create(context.Background(), role); err != nil {
-		return err
-	}
-	return env.Client.Create(context.Background(), &rbacv1.ClusterRoleBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: role.Name},
-		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role.Name},
-		Subjects:   []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: managerUser}},
-	})
-})
+var asManager = sync.OnceValues(func() (*rest.Config, error) { return env.AsManager(context.Background(), "exp") })
 
 // world is one test's namespace, with a manager of its own.
 type world struct {
@@ -93,7 +66,6 @@ type world struct {
 func newWorld(t *testing.T) *world {
 	t.Helper()
 	t.Parallel()
-	require.NoError(t, bindManagerRole())
 	w := &world{T: t, namespace: env.Namespace(t), wire: newWire(t)}
 	w.startManager()
 	return w
@@ -108,8 +80,9 @@ type roundTripper func(*http.Request) (*http.Response, error)
 func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
 
 func (w *world) startManager() {
-	config := rest.CopyConfig(env.Config)
-	config.Impersonate.UserName = managerUser
+	config, err := asManager()
+	require.NoError(w, err)
+	config = rest.CopyConfig(config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return roundTripper(func(req *http.Request) (*http.Response, error) {
 			if req.Method != http.MethodGet && !strings.Contains(req.URL.Path, "/events") {

@@ -7,21 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/go-logr/logr"
-	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2/textlogger"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
-	"sigs.k8s.io/yaml"
 
-	"github.com/werft-capi/werft/hack/toolchain"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/provider"
 	"github.com/werft-capi/werft/test/testenv"
 )
@@ -61,49 +55,9 @@ func run(m *testing.M) (code int, err error) {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, env.Stop()) }()
-	if err := errors.Join(serveWebhooks(ctx), grantShippedRole(ctx)); err != nil {
+	managerConfig, err = env.AsManager(ctx, "infrastructure")
+	if err := errors.Join(err, env.ServeWebhooks(ctx, provider.SetupWebhooks)); err != nil {
 		return 0, err
 	}
 	return m.Run(), nil
-}
-
-func serveWebhooks(ctx context.Context) error {
-	mgr, err := ctrl.NewManager(env.Config, env.ManagerOptions())
-	if err != nil {
-		return err
-	}
-	if err := provider.SetupWebhooks(mgr); err != nil {
-		return err
-	}
-	go func() { _ = mgr.Start(ctx) }() // A failure shows below.
-	serving := mgr.GetWebhookServer().StartedChecker()
-	return wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, patience, true, func(context.Context) (bool, error) { return serving(nil) == nil, nil })
-}
-
-func grantShippedRole(ctx context.Context) error {
-	root, err := toolchain.Root()
-	if err != nil {
-		return err
-	}
-	text, err := os.ReadFile(filepath.Join(root, "infrastructure/config/rbac/role.yaml"))
-	if err != nil {
-		return err
-	}
-	var role rbacv1.ClusterRole
-	if err := yaml.UnmarshalStrict(text, &role); err != nil {
-		return err
-	}
-	binding := &rbacv1.ClusterRoleBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: role.Name},
-		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: role.Name},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: provider.Name}},
-	}
-	if err := errors.Join(env.Client.Create(ctx, &role), env.Client.Create(ctx, binding)); err != nil {
-		return err
-	}
-	user, err := env.AddUser(envtest.User{Name: provider.Name}, env.Config)
-	if err == nil {
-		managerConfig = user.Config()
-	}
-	return err
 }
