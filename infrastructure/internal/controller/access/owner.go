@@ -3,15 +3,14 @@ package access
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/hold"
+	"github.com/werft-capi/werft/internal/ownerid"
 )
 
 // soleHolder stops a cluster that was copied, annotations and all, from acting on the original's resources.
@@ -53,22 +52,11 @@ func (p Projects) Holders(ctx context.Context, ownerID string) ([]infrav1.Hetzne
 	return holders.Items, nil
 }
 
-var ownerIDForm = regexp.MustCompile(`^[a-z0-9]{8,63}$`)
-
-// ParseOwnerID reads an owner ID as a person may have pasted it.
-func ParseOwnerID(text string) (ownerID string, ok bool) {
-	ownerID = strings.ToLower(strings.TrimSpace(text))
-	return ownerID, ownerIDForm.MatchString(ownerID)
-}
-
 // OwnerID returns the ID that a cluster is to use, or nothing if it has none yet. The user's annotation
 // decides until the cluster has resources.
 func OwnerID(cluster *infrav1.HetznerCluster, record infrav1.Record) string {
-	if wanted, ok := ParseOwnerID(cluster.Annotations[infrav1.OwnerIDAnnotation]); ok && record.TokenDigest == "" {
+	if wanted, ok := ownerid.Parse(cluster.Annotations[infrav1.OwnerIDAnnotation]); ok && record.TokenDigest == "" {
 		return wanted
 	}
 	return record.OwnerID
 }
-
-// NewOwnerID returns a random owner ID.
-func NewOwnerID() string { return strings.ToLower(rand.Text()) }

@@ -17,9 +17,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
+	"github.com/werft-capi/werft/internal/ownerid"
 )
 
 // +kubebuilder:webhook:path=/validate-infrastructure-cluster-x-k8s-io-v1beta1-hetznercluster,mutating=false,failurePolicy=fail,sideEffects=None,groups=infrastructure.cluster.x-k8s.io,resources=hetznerclusters,verbs=create;update,versions=v1beta1,name=hetznercluster.werft-capi.github.io,admissionReviewVersions=v1
@@ -124,7 +124,7 @@ func checkCluster(cluster *infrav1.HetznerCluster) (errs field.ErrorList) {
 		}
 	}
 	if text, set := cluster.Annotations[infrav1.OwnerIDAnnotation]; set {
-		if _, ok := access.ParseOwnerID(text); !ok {
+		if _, ok := ownerid.Parse(text); !ok {
 			errs = append(errs, field.Invalid(ownerIDPath, text, "use 8 to 63 letters and digits, or remove it to get a random ID"))
 		}
 	}
@@ -145,7 +145,7 @@ func checkCluster(cluster *infrav1.HetznerCluster) (errs field.ErrorList) {
 func checkClusterUpdate(_ context.Context, before, after *infrav1.HetznerCluster) (errs field.ErrorList) {
 	const inUse = "cannot change once it is in use: create a new cluster"
 	record := pass.RecordOf(before)
-	if ownerID, ok := access.ParseOwnerID(after.Annotations[infrav1.OwnerIDAnnotation]); ok && record.TokenDigest != "" && ownerID != record.OwnerID {
+	if ownerID, ok := ownerid.Parse(after.Annotations[infrav1.OwnerIDAnnotation]); ok && record.TokenDigest != "" && ownerID != record.OwnerID {
 		errs = append(errs, field.Forbidden(ownerIDPath, "the cluster has resources under the ID "+record.OwnerID+": keep that"))
 	}
 	if before.Status.Network.ID != 0 && before.Spec.HCloudNetwork.Name != after.Spec.HCloudNetwork.Name {

@@ -17,8 +17,9 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/roster"
-	"github.com/werft-capi/werft/infrastructure/internal/hold"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
+	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/ownerid"
 )
 
 var (
@@ -132,7 +133,7 @@ func (v *visit) beginAdoption(ctx context.Context, heirlooms []heirloom) error {
 	if err := v.project.Servers.Search(ctx, cloud.Query{Selector: labelling.ClusterKey(v.hetzner.Name)}); err != nil {
 		return err
 	}
-	return v.book.Write(ctx, func(record *infrav1.Record) { record.OwnerID = access.NewOwnerID() })
+	return v.book.Write(ctx, func(record *infrav1.Record) { record.OwnerID = ownerid.New() })
 }
 
 // proveProject looks for one resource of the cluster. Through another project's token all look deleted,

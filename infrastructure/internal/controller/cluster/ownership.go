@@ -14,6 +14,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/controller/roster"
 	"github.com/werft-capi/werft/infrastructure/internal/hold"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
+	"github.com/werft-capi/werft/internal/ownerid"
 )
 
 // open finds the project and puts the owner ID on record. Nothing is created before that, so a cluster
@@ -30,7 +31,7 @@ func (v *visit) open(ctx context.Context) (err error) {
 		if err := v.checkNamesakes(ctx); err != nil {
 			return err
 		}
-		ownerID = access.NewOwnerID()
+		ownerID = ownerid.New()
 	}
 	err = v.book.Write(ctx, func(record *infrav1.Record) {
 		record.OwnerID, record.TokenDigest = ownerID, ""

@@ -13,6 +13,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/hold"
+	"github.com/werft-capi/werft/internal/ownerid"
 )
 
 // open finds the project and the owner ID.
@@ -27,7 +28,7 @@ func (v *visit) open(ctx context.Context) (err error) {
 	switch {
 	case v.external():
 		// That object is not ours to annotate, so each machine has an ID of its own.
-		v.ownerID = cmp.Or(v.book.OwnerID, access.NewOwnerID())
+		v.ownerID = cmp.Or(v.book.OwnerID, ownerid.New())
 	case v.provisioned() || !v.hcloud.DeletionTimestamp.IsZero():
 		v.ownerID = cmp.Or(v.book.OwnerID, clusterID)
 	default:
