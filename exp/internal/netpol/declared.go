@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
-	"github.com/werft-capi/werft/exp/internal/problem"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 // Copy returns the NetworkPolicy that a declaration stands for, with the defaults that an API server would add.
@@ -40,7 +40,7 @@ func IsCopy(policy *networkingv1.NetworkPolicy) bool {
 func ClusterSelector(declared *meshv1.ClusterMeshNetworkPolicy) (labels.Selector, error) {
 	selector, err := metav1.LabelSelectorAsSelector(selectorOf(cmp.Or(declared.Spec.ClusterSelector, &meshv1.Selector{})))
 	if err != nil {
-		return nil, problem.New(meshv1.InvalidSelectorReason, "nothing is changed until spec.clusterSelector is corrected: %v", err)
+		return nil, hold.New(meshv1.InvalidSelectorReason, "nothing is changed until spec.clusterSelector is corrected: %v", err)
 	}
 	return selector, nil
 }

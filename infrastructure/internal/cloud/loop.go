@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/hold"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 // patience is how many rounds in a row may fail before the inventory counts as unusable.

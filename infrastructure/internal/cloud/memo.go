@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/werft-capi/werft/infrastructure/internal/hold"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 // memo remembers the answer to one question. Callers that ask at once share one request.

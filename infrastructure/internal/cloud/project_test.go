@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/hold"
+	"github.com/werft-capi/werft/internal/hold"
 	"github.com/werft-capi/werft/test/hetznersim"
 )
 

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/hold"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 // request names a change, so that its outcome can be remembered. Reconcilers are woken far more often

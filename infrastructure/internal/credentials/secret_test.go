@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/hold"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 func tokenOf(saved string) (string, error) {

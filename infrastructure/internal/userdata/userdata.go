@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/hold"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 // Limit is the most that Hetzner takes, in bytes.

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/hold"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 func padded(header string, size int) []byte {

@@ -22,7 +22,7 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/access"
-	"github.com/werft-capi/werft/exp/internal/problem"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
@@ -127,10 +127,12 @@ func (e Env) Run(ctx context.Context, obj Object, steps Steps) (ctrl.Result, err
 
 func (e Env) next(within time.Duration, err error) (ctrl.Result, error) {
 	after := e.PollInterval
-	if p, ok := errors.AsType[*problem.Problem](err); !ok && err != nil {
+	if p, ok := errors.AsType[*hold.Hold](err); !ok && err != nil {
 		return ctrl.Result{}, err
 	} else if ok && slices.Contains(passing, p.Reason) {
 		after /= 6
+	} else if ok && p.After > 0 {
+		after = min(after, p.After)
 	}
 	if within > 0 {
 		after = min(after, within)

@@ -21,7 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
-	"github.com/werft-capi/werft/exp/internal/problem"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 // clusterctl move pauses only Clusters. It creates owners before what they own, and deletes them after it. So on
@@ -81,10 +81,10 @@ func movedAway(obj client.Object) bool {
 	return marked
 }
 
-// awaitMove returns a Problem while obj is part of a move or a restore.
+// awaitMove returns a hold while obj is part of a move or a restore.
 func (e Env) awaitMove(ctx context.Context, obj Object) error {
 	if movedAway(obj) || e.Departures.include(obj) {
-		return problem.New(meshv1.MovingReason, "clusterctl move is taking it to another management cluster; if that has failed, run it again")
+		return hold.New(meshv1.MovingReason, "clusterctl move is taking it to another management cluster; if that has failed, run it again")
 	}
 	// Our finalizer without our first condition means that obj has lost its status on the way here.
 	arrived := controllerutil.ContainsFinalizer(obj, meshv1.Finalizer) && !conditions.Has(obj, clusterv1.PausedCondition)
@@ -94,7 +94,7 @@ func (e Env) awaitMove(ctx context.Context, obj Object) error {
 	}
 	clusters, err := List[*clusterv1.Cluster](ctx, e.Cache, &clusterv1.ClusterList{}, obj.GetNamespace())
 	if age < arrivalGrace || slices.ContainsFunc(clusters, func(c *clusterv1.Cluster) bool { return ptr.Deref(c.Spec.Paused, false) }) {
-		return problem.New(meshv1.MovingReason,
+		return hold.New(meshv1.MovingReason,
 			"waiting for the rest of a move or a restore: for %.0f seconds, and up to %.0f minutes while a Cluster in this namespace is paused",
 			arrivalGrace.Seconds(), longestMove.Minutes())
 	}

@@ -18,7 +18,7 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/access"
-	"github.com/werft-capi/werft/exp/internal/problem"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 // maxMessage keeps a message that quotes the server within what an event may hold.
@@ -87,15 +87,15 @@ func (e Env) reportReady(obj Object, err error) {
 func Report(obj Object, conditionType string, err error) {
 	condition := metav1.Condition{Type: conditionType, Status: metav1.ConditionTrue, Reason: conditionType}
 	if err != nil {
-		p, ok := errors.AsType[*problem.Problem](access.Explain(err))
+		p, ok := errors.AsType[*hold.Hold](access.Explain(err))
 		if !ok {
-			p = &problem.Problem{Reason: meshv1.InternalErrorReason, Message: err.Error()}
+			p = &hold.Hold{Reason: meshv1.InternalErrorReason, Message: err.Error()}
 		}
 		condition.Status, condition.Reason, condition.Message = metav1.ConditionFalse, p.Reason, p.Message
 		if len(p.Message) > maxMessage {
 			condition.Message = strings.ToValidUTF8(p.Message[:maxMessage], "") + "..."
 		}
-		if slices.Contains(unobserved, p.Reason) {
+		if p.Unknown || slices.Contains(unobserved, p.Reason) {
 			condition.Status = metav1.ConditionUnknown
 		}
 	}

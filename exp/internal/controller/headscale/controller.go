@@ -23,7 +23,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/access"
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/policy"
-	"github.com/werft-capi/werft/exp/internal/problem"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 // +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=headscales,verbs=get;list;watch;patch
@@ -128,7 +128,7 @@ func (r *Reconciler) delete(ctx context.Context, h *meshv1.Headscale) error {
 	// Its failures are in the conditions, and do not hold up the deletion.
 	_, _ = r.ensure(ctx, h)
 	if len(blockers) > 0 {
-		return problem.New(meshv1.DeletionBlockedReason, "still in use: delete %s", frame.Names(blockers))
+		return hold.New(meshv1.DeletionBlockedReason, "still in use: delete %s", frame.Names(blockers))
 	}
 	if err := r.revokeAPIKeys(ctx, h); err != nil {
 		r.Recorder.Eventf(h, nil, corev1.EventTypeWarning, "APIKeyNotExpired", "Delete", "API keys may remain valid in the server's data: %s", err)

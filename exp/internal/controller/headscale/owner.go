@@ -11,7 +11,7 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/access"
 	"github.com/werft-capi/werft/exp/internal/policy"
-	"github.com/werft-capi/werft/exp/internal/problem"
+	"github.com/werft-capi/werft/internal/hold"
 	"github.com/werft-capi/werft/internal/ownerid"
 )
 
@@ -38,18 +38,18 @@ func refuseForeign(ctx context.Context, conn *access.Connection, owner policy.Ow
 	switch writer := policy.WriterOf(current); {
 	case writer.ID != "" && writer.ID != owner.ID:
 		// overwrite does not count here. Two management clusters that apply one manifest would take turns for ever.
-		return problem.New(meshv1.ForeignPolicyReason,
+		return hold.New(meshv1.ForeignPolicyReason,
 			"the server's policy belongs to the Headscale %s, with another owner ID. Only if that object is gone for good, annotate Headscale %s with %s=%s",
 			writer.Name, h.Name, meshv1.OwnerIDAnnotation, writer.ID)
 	case h.Spec.Policy.Overwrite:
 		return nil
 	case current != "":
-		return problem.New(meshv1.ForeignPolicyReason, "the server has a policy that was written by someone else: "+fix, h.Name)
+		return hold.New(meshv1.ForeignPolicyReason, "the server has a policy that was written by someone else: "+fix, h.Name)
 	}
 	// Having no policy allows everything, so that counts too once there are nodes to cut off.
 	nodes, err := conn.Nodes(ctx)
 	if err == nil && len(nodes) > 0 {
-		return problem.New(meshv1.ForeignPolicyReason,
+		return hold.New(meshv1.ForeignPolicyReason,
 			"the server has nodes and no policy, so it allows all traffic, and a policy would end that: "+fix, h.Name)
 	}
 	return err

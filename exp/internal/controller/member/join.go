@@ -20,7 +20,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/membership"
 	"github.com/werft-capi/werft/exp/internal/policy"
-	"github.com/werft-capi/werft/exp/internal/problem"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 func (r *Reconciler) join(ctx context.Context, m *meshv1.ClusterMeshMember) error {
@@ -54,14 +54,14 @@ func (r *Reconciler) join(ctx context.Context, m *meshv1.ClusterMeshMember) erro
 
 	switch {
 	case len(shadowing) > 0:
-		return problem.New(meshv1.OverlappingCIDRReason,
+		return hold.New(meshv1.OverlappingCIDRReason,
 			"its Nodes have addresses in the pod CIDR %s, which it therefore cannot reach: create that cluster with another range", frame.Names(shadowing))
 	case conditions.GetReason(m, meshv1.PeersGrantedCondition) == meshv1.PolicyRejectedReason:
-		return problem.New(meshv1.PolicyRejectedReason, "%s", conditions.GetMessage(m, meshv1.PeersGrantedCondition))
+		return hold.New(meshv1.PolicyRejectedReason, "%s", conditions.GetMessage(m, meshv1.PeersGrantedCondition))
 	case len(nodes) == 0:
-		return problem.New(meshv1.NodesNotConnectedReason, "waiting for the cluster's first Node")
+		return hold.New(meshv1.NodesNotConnectedReason, "waiting for the cluster's first Node")
 	case len(roll.Troubles) > 0:
-		return problem.New(meshv1.NodesNotConnectedReason, "waiting for %s; if this lasts, see the pods in the cluster's namespace %s",
+		return hold.New(meshv1.NodesNotConnectedReason, "waiting for %s; if this lasts, see the pods in the cluster's namespace %s",
 			frame.Names(roll.Troubles), agentconfig.Namespace)
 	}
 	return nil
@@ -71,9 +71,9 @@ func awaitPolicy(m *meshv1.ClusterMeshMember) error {
 	applied := conditions.Get(m, meshv1.PolicyAppliedCondition)
 	switch {
 	case applied == nil || applied.ObservedGeneration != m.Generation:
-		return problem.New(meshv1.PolicyPendingReason, "waiting for Headscale %s to add the cluster to its policy", m.HeadscaleName())
+		return hold.New(meshv1.PolicyPendingReason, "waiting for Headscale %s to add the cluster to its policy", m.HeadscaleName())
 	case applied.Status != metav1.ConditionTrue:
-		return problem.New(applied.Reason, "%s", applied.Message)
+		return hold.New(applied.Reason, "%s", applied.Message)
 	}
 	return nil
 }
@@ -136,5 +136,5 @@ func (r *Reconciler) install(ctx context.Context, m *meshv1.ClusterMeshMember, c
 }
 
 func unreachable(m *meshv1.ClusterMeshMember) error {
-	return problem.New(meshv1.ClusterUnreachableReason, "waiting for the API server of Cluster %s", m.Name)
+	return hold.New(meshv1.ClusterUnreachableReason, "waiting for the API server of Cluster %s", m.Name)
 }

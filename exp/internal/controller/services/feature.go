@@ -17,7 +17,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/coredns"
-	"github.com/werft-capi/werft/exp/internal/problem"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 // dnsKey stands for a member's CoreDNS. Every other key names a Service.
@@ -59,7 +59,7 @@ func reconcileDNS(ctx context.Context, env frame.Env, pass clusterset.Pass) erro
 	if err := env.ReportOn(ctx, member, meshv1.DNSConfiguredCondition, outcome); err != nil {
 		return fmt.Errorf("saving the condition: %w", err)
 	}
-	if _, watched := errors.AsType[*problem.Problem](outcome); watched {
+	if _, watched := errors.AsType[*hold.Hold](outcome); watched {
 		return nil
 	}
 	return outcome

@@ -15,7 +15,7 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
 	"github.com/werft-capi/werft/exp/internal/mcs"
-	"github.com/werft-capi/werft/exp/internal/problem"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 // job is one pass over one name in one member.
@@ -80,19 +80,19 @@ func (j *job) serve(ctx context.Context, merged mcs.Import, sources mcs.Sources)
 func (j *job) ensureImport(ctx context.Context, merged mcs.Import) error {
 	var unserved error
 	if len(merged.Spec.IPFamilies) == 0 {
-		unserved = problem.New(string(mcsv1.ServiceImportReasonIPFamilyNotSupported), "this cluster has no pod CIDR in any IP family of the exported Service")
+		unserved = hold.New(string(mcsv1.ServiceImportReasonIPFamilyNotSupported), "this cluster has no pod CIDR in any IP family of the exported Service")
 		if err := j.deleteDerived(ctx); err != nil {
 			return err
 		}
 	} else {
 		unserved = j.ensureDerived(ctx, merged.Spec)
 	}
-	if _, ok := errors.AsType[*problem.Problem](unserved); unserved != nil && !ok {
+	if _, ok := errors.AsType[*hold.Hold](unserved); unserved != nil && !ok {
 		return unserved
 	}
 
 	imp := mcs.Render(j.key, merged.Shape, j.ownDerived(), j.imp)
-	if j.imp != nil && j.derived == nil && imp.Spec.Type == mcsv1.ClusterSetIP && problem.Is(unserved, meshv1.DerivedServiceRefusedReason) {
+	if j.imp != nil && j.derived == nil && imp.Spec.Type == mcsv1.ClusterSetIP && hold.Is(unserved, meshv1.DerivedServiceRefusedReason) {
 		// They are the only record of what to ask for in the next try.
 		imp.Spec.IPs = slices.Clone(j.imp.Spec.IPs)
 	}
@@ -109,7 +109,7 @@ func (j *job) ensureImport(ctx context.Context, merged mcs.Import) error {
 			return fmt.Errorf("saving the ServiceImport's status: %w", err)
 		}
 	}
-	if problem.Is(unserved, string(mcsv1.ServiceImportReasonIPFamilyNotSupported)) {
+	if hold.Is(unserved, string(mcsv1.ServiceImportReasonIPFamilyNotSupported)) {
 		return nil
 	}
 	return unserved // No event tells that a quota was raised or an address freed.

@@ -13,9 +13,9 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/infrastructure/internal/hold"
 	"github.com/werft-capi/werft/infrastructure/internal/installimage"
 	"github.com/werft-capi/werft/infrastructure/internal/pool"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 // claim finds the machine a host. The claim is a write to the host that fails if anyone else wrote first,

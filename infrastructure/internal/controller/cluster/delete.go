@@ -7,7 +7,7 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/cloud"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
-	"github.com/werft-capi/werft/infrastructure/internal/hold"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 // remove deletes what the cluster made, and lets the object go once Hetzner shows none of it.

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/hold"
 	"github.com/werft-capi/werft/infrastructure/internal/rescue"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 // silenceMeansRebooted is how long the rescue system must be gone before a reboot that it never confirmed

@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/hold"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 // adopting reports whether spec.status has yet to be consumed, or a manager died before status showed that.

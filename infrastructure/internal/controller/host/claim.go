@@ -16,8 +16,8 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/disks"
-	"github.com/werft-capi/werft/infrastructure/internal/hold"
 	"github.com/werft-capi/werft/infrastructure/internal/pool"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 // awaitClaim starts work once a machine and the host name each other.

@@ -12,8 +12,8 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/infrastructure/internal/hold"
 	"github.com/werft-capi/werft/infrastructure/internal/robot"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 // report sets the conditions from the result of a step, and hands it on.

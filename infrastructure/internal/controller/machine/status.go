@@ -15,8 +15,8 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/cloud"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/infrastructure/internal/hold"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 var ownedConditions = []string{clusterv1.ReadyCondition, clusterv1.DeletingCondition, infrav1.ServerReadyCondition, infrav1.ServerInSyncCondition}

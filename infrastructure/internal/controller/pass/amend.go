@@ -9,7 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/werft-capi/werft/infrastructure/internal/hold"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 var errOutdated = errors.New("the object has changed since it was read")

@@ -9,7 +9,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 
-	"github.com/werft-capi/werft/infrastructure/internal/hold"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 // Report sets a condition from the outcome of a step, and hands the outcome on.

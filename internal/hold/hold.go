@@ -14,7 +14,7 @@ type Hold struct { //nolint:errname // It travels as an error, but a wait is no 
 	Reason string
 	// Message names the cause and the fix. It must not change from pass to pass.
 	Message string
-	// After is when to look again. Zero means that a watch will tell.
+	// After is when to look again. Zero leaves that to the controller's watches and polls.
 	After time.Duration
 	// Brief marks a wait of moments, which does not turn a true condition false.
 	Brief bool
