@@ -163,7 +163,9 @@ func (s *cloudServer) Rebootable(context.Context) error {
 	// The health check takes a moment to start its time anew for a server that has come up, and a reboot would
 	// cut the first boot short.
 	ready := conditions.Get(s.machine, infrav1.ServerReadyCondition)
-	cameUp := ready != nil && ready.Status == metav1.ConditionTrue && ready.LastTransitionTime.After(s.requested)
+	// It may even complain just after, before Cluster API has heard of the server. These times are whole seconds.
+	since := s.requested.Add(-s.project.Timing().Settle.Truncate(time.Second))
+	cameUp := ready != nil && ready.Status == metav1.ConditionTrue && ready.LastTransitionTime.After(since)
 	// The providerID is saved just before status.
 	if !s.machine.Status.Initialization.Done() || (cameUp && time.Since(ready.LastTransitionTime.Time) < s.timeout) {
 		return s.late()
