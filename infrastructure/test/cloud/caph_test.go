@@ -115,7 +115,7 @@ func survivesCrashes(t *testing.T, l *legacy) {
 	l.settle()
 	l.assertStamped()
 	assert.GreaterOrEqual(t, crashes.Load(), int64(5))
-	assert.Equal(t, l.writes("PUT *"), l.writes(""))
+	assert.Equal(t, l.writes("PUT *"), l.writes(""), "%v", l.sim.Counts(hetznersim.Filter{Writes: true}))
 	for obj, finalizer := range map[client.Object]string{
 		l.hetzner: infrav1.HetznerClusterFinalizer, l.machines[0].hcloud: infrav1.HCloudMachineFinalizer, l.secret: infrav1.SecretFinalizer,
 	} {

@@ -102,6 +102,31 @@ func TestNodesAreInitialisedAndTheirPodsRouted(t *testing.T) {
 	routes(theirs)
 }
 
+// The list of servers goes by their owner label, which one lacks before its adoption, or after a change by hand.
+func TestServerThatTheListMissesKeepsItsTargetAndRoute(t *testing.T) {
+	w := newWorld(t, watchful)
+	f := w.newFleet(spec(func(s *infrav1.HetznerClusterSpec) { s.InitializeNodes, s.HCloudNetwork.PodRoutes = true, true }))
+	cp := f.add(f.cluster.Namespace+"-cp", controlPlane)
+	f.register(cp.hcloud.Name, "10.0.128.0/24")
+	f.connect()
+	w.atHetzner(func(c *assert.CollectT, p hetznersim.ProjectState) { assert.Len(c, one(c, p.Networks).Routes, 1) })
+	f.settle()
+
+	// The machine's own pass would read the server, and might be first.
+	annotate(w, cp.hcloud, clusterv1.PausedAnnotation, "")
+	w.process.Load().stop()
+	w.byHand(func() (*hcloud.Action, *hcloud.Response, error) {
+		return noAction(w.console.Server.Update(t.Context(), &hcloud.Server{ID: w.serverOf(t, cp).ID}, hcloud.ServerUpdateOpts{Labels: map[string]string{}}))
+	})
+	w.sim.ResetRequests()
+	w.start()
+	// Prices are the last thing that a pass reads.
+	w.eventually(func(c *assert.CollectT) {
+		assert.Positive(c, w.sim.Counts(hetznersim.Filter{Route: "GET /pricing"}).Total())
+	})
+	assert.Empty(t, w.sim.Counts(hetznersim.Filter{Writes: true}))
+}
+
 func (w *world) requestCertificate(nodeName string, ip netip.Addr) *certificatesv1.CertificateSigningRequest {
 	w.t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)

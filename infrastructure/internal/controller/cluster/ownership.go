@@ -149,6 +149,19 @@ func existing[T cloud.Resource](ctx context.Context, v *visit, table *cloud.Tabl
 	return found[0], nil
 }
 
+// confirmServers comes before anything is taken away from a machine that seems to have no server. The list
+// leaves out a server without the owner label, as before its adoption, and can skip one between two pages.
+func (v *visit) confirmServers(ctx context.Context, members ...roster.Member) error {
+	for _, member := range members {
+		if member.ServerID != 0 {
+			if _, err := v.project.Servers.Confirm(ctx, member.ServerID); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // serversByMachine returns the cluster's servers by the name of the machine that each was made for.
 func (v *visit) serversByMachine() map[string]*cloud.Server {
 	servers := map[string]*cloud.Server{}

@@ -25,6 +25,11 @@ func (v *visit) ensureRoutes(ctx context.Context, network *cloud.Network) error 
 		}
 		want = append(want, route)
 	}
+	if v.hetzner.Spec.HCloudNetwork.PodRoutes {
+		if err := v.confirmServers(ctx, v.members...); err != nil {
+			return err
+		}
+	}
 	pods, podsErr := v.podRoutes(ctx, network)
 	return errors.Join(podsErr, v.syncRoutes(ctx, network, append(want, pods...)))
 }

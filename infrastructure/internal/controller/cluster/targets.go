@@ -88,6 +88,9 @@ func (v *visit) candidates(ctx context.Context, network *cloud.Network) (candida
 		if err != nil {
 			return nil, false, err
 		}
+		if err := v.confirmServers(ctx, member); err != nil {
+			return nil, false, err
+		}
 		c := candidate{targets: v.targetsOf(member, network)}
 		if machine != nil {
 			c.standing = standingOf(machine)
