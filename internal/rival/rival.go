@@ -43,10 +43,11 @@ func (p Provider) Cache(options *cache.Options) {
 	if options.ByObject == nil {
 		options.ByObject = map[client.Object]cache.ByObject{}
 	}
-	options.ByObject[Deployment()] = cache.ByObject{
-		Label:      labels.SelectorFromSet(p.Labels()),
-		Namespaces: map[string]cache.Config{cache.AllNamespaces: {}},
+	only := cache.ByObject{Label: labels.SelectorFromSet(p.Labels())}
+	if len(options.DefaultNamespaces) > 0 { // Naming namespaces makes each read of the cache look up the kind.
+		only.Namespaces = map[string]cache.Config{cache.AllNamespaces: {}}
 	}
+	options.ByObject[Deployment()] = only
 }
 
 // Objection says why nothing may be reconciled, or returns nothing if the provider is not installed.

@@ -16,7 +16,7 @@ func budgetWith(left int, now time.Time) *budget {
 	header.Set("RateLimit-Limit", "3600")
 	header.Set("RateLimit-Remaining", strconv.Itoa(left))
 	header.Set("RateLimit-Reset", strconv.FormatInt(now.Unix()+int64(3600-left), 10))
-	b.settle(header, now)
+	b.settle(rateLimitOf(header), now)
 	return b
 }
 
@@ -31,7 +31,8 @@ func TestUrgentWorkGoesFurtherAndLeavesAReserve(t *testing.T) {
 	now := time.Now()
 	b := budgetWith(200, now)
 	assert.Equal(t, 20, spend(b, ordinary, now), "down to 180")
-	assert.Equal(t, 108, spend(b, urgent, now), "down to 72")
+	assert.Equal(t, 72, spend(b, pressing, now), "down to 108")
+	assert.Equal(t, 36, spend(b, urgent, now), "down to 72")
 
 	later := now.Add(10 * time.Second)
 	assert.Zero(t, spend(b, ordinary, later))
@@ -40,11 +41,14 @@ func TestUrgentWorkGoesFurtherAndLeavesAReserve(t *testing.T) {
 
 func TestRefusedCallersComeBackOneRefillApart(t *testing.T) {
 	now := time.Now()
-	b := budgetWith(180, now)
-	for i := 1; i <= 5; i++ {
-		assert.InDelta(t, i, b.take(ordinary, now).Seconds(), 0.01)
-	}
-	for range 1000 {
-		assert.LessOrEqual(t, b.take(ordinary, now), longestQueue)
+	for level, left := range map[priority]int{ordinary: 180, pressing: 108} {
+		b := budgetWith(left, now)
+		for i := 1; i <= 5; i++ {
+			assert.InDelta(t, i, b.take(level, now).Seconds(), 0.01)
+		}
+		for range 1000 {
+			assert.LessOrEqual(t, b.take(level, now), longestQueue)
+		}
+		assert.Zero(t, b.take(level+1, now), "the next priority does not queue behind them")
 	}
 }

@@ -52,7 +52,7 @@ func (p *Project) await(ctx context.Context) bool {
 		wait := max(s.due.Sub(now), s.notBefore.Sub(now))
 		if wait <= 0 {
 			s.due = now.Add(p.timing.Slow)
-			if now.Sub(s.cycle) >= p.timing.Slow {
+			if !now.Before(p.nextCycle(now)) {
 				s.cycle = now
 			}
 		}
@@ -100,7 +100,8 @@ func (p *Project) plan(cost int, err error) {
 
 	if why, failed := errors.AsType[*hold.Hold](err); failed {
 		s.failures++
-		if p.health != nil || s.failures >= patience {
+		// What is known stays usable while another client has the budget: only news are late.
+		if why.Reason != infrav1.WaitingForBudgetReason && (p.health != nil || s.failures >= patience) {
 			p.setHealth(why)
 		}
 		s.due, s.notBefore = now, now.Add(backoff(p.timing.Fast, s.failures, 2*p.timing.Settle))
@@ -118,7 +119,7 @@ func (p *Project) plan(cost int, err error) {
 	p.setHealth(nil)
 	p.forgetRefusals(now)
 
-	next := s.cycle.Add(p.timing.Slow)
+	next := p.nextCycle(now)
 	if len(p.operations) > 0 || slices.ContainsFunc(p.tables(), func(t anyTable) bool { return len(t.unsettled()) > 0 }) {
 		next = earlier(next, now.Add(max(p.timing.Fast, now.Sub(s.lastKick)/3)))
 		if p.rush.nextLook.After(now) {
@@ -126,6 +127,15 @@ func (p *Project) plan(cost int, err error) {
 		}
 	}
 	s.due = earlier(s.due, next)
+}
+
+// nextCycle returns when the next full read is due. The lock is held.
+func (p *Project) nextCycle(now time.Time) time.Time {
+	if p.budget.low(now) {
+		// Each token of a project reads all of it, and many tokens would leave nothing for work.
+		return p.schedule.cycle.Add(3 * p.timing.Slow)
+	}
+	return p.schedule.cycle.Add(p.timing.Slow)
 }
 
 // kick brings the next round forward, since there is something new to look at. The lock is held.

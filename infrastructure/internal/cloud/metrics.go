@@ -49,15 +49,13 @@ func newMeters(digest string) *meters {
 	}
 }
 
-// observe notes a request. Without a reply, status is 0 and header is nil.
-func (m *meters) observe(request *http.Request, status int, header http.Header, took time.Duration) {
+// observe notes a request. Without a reply, status is 0 and told is nil.
+func (m *meters) observe(request *http.Request, status int, told *rateLimit, took time.Duration) {
 	m.requests.WithLabelValues(request.Method+" "+idInPath.ReplaceAllString(request.URL.Path, "/{id}"), strconv.Itoa(status)).Inc()
 	m.duration.Observe(took.Seconds())
-	limit, limitErr := strconv.ParseFloat(header.Get("RateLimit-Limit"), 64)
-	remaining, remainingErr := strconv.ParseFloat(header.Get("RateLimit-Remaining"), 64)
-	if limitErr == nil && remainingErr == nil {
-		m.limit.WithLabelValues().Set(limit)
-		m.remaining.WithLabelValues().Set(remaining)
+	if told != nil {
+		m.limit.WithLabelValues().Set(told.limit)
+		m.remaining.WithLabelValues().Set(told.left)
 	}
 }
 

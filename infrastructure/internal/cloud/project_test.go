@@ -71,6 +71,12 @@ func (b *bench) requests(work func()) int {
 	return b.sim.Counts(hetznersim.Filter{}).Total()
 }
 
+// inject has the next request to a route fail.
+func (b *bench) inject(route, code string) {
+	_, err := b.sim.Inject(hetznersim.Fault{Filter: hetznersim.Filter{Route: route}, Times: 1, Effect: hetznersim.Effect{Error: code}})
+	require.NoError(b.t, err)
+}
+
 func (b *bench) order(name string) error {
 	image, err := b.Image(b.t.Context(), "ubuntu-24.04", hcloud.ArchitectureX86)
 	require.NoError(b.t, err)
@@ -138,6 +144,7 @@ func TestLowBudgetIsNotSpentOnLooking(t *testing.T) {
 	require.True(t, MayHaveRun(b.order("lone")))
 	assert.Equal(t, 1, b.requests(b.step))
 	assert.Zero(t, b.requests(b.stepAtOnce))
+	assert.Equal(t, 3*b.timing.Slow, b.nextCycle(time.Now()).Sub(b.schedule.cycle))
 }
 
 func TestRouteCostsItsRequestAndOnePoll(t *testing.T) {
@@ -220,6 +227,55 @@ func TestEmptyBudgetHoldsOrdinaryWorkWithoutAsking(t *testing.T) {
 	b.fullRead()
 	assert.Zero(t, b.requests(func() { assert.True(t, hold.Is(b.order("worker"), infrav1.WaitingForBudgetReason)) }))
 	assert.True(t, MayHaveRun(b.Servers.Delete(Urgent(t.Context()), server)))
+}
+
+func TestOrderThatTheBudgetHoldsDoesNotProlongASoldOut(t *testing.T) {
+	b := newBench(t)
+	b.inject("POST /servers", "resource_unavailable")
+	require.True(t, hold.Is(b.order("first"), infrav1.SoldOutReason))
+	for _, known := range b.refusals {
+		known.until = time.Now()
+	}
+	require.NoError(t, b.sim.SetRateLimit(hetznersim.DefaultProject, hetznersim.RateLimit{Spent: 3450, Refill: time.Hour}))
+	b.fullRead()
+	for _, name := range []string{"second", "third"} {
+		assert.True(t, hold.Is(b.order(name), infrav1.WaitingForBudgetReason), name)
+	}
+}
+
+func TestRateLimitLeavesTheInventoryUsable(t *testing.T) {
+	b := newBench(t)
+	b.changes = nil
+	for range 2 * patience {
+		b.inject("GET /networks", "rate_limit_exceeded")
+		b.schedule.cycle, b.budget = time.Now(), budget{}
+		cost, err := b.round(Urgent(t.Context()))
+		require.True(t, hold.Is(err, infrav1.WaitingForBudgetReason), err)
+		b.plan(cost, err)
+	}
+	assert.NoError(t, b.Ready())
+	assert.Empty(t, b.changes)
+}
+
+func TestServerIsFoundByItsNameOrItsLabel(t *testing.T) {
+	b := newBench(t)
+	id := b.orderMany(2)[0].ID
+	relabel := func(machine string) {
+		require.True(t, MayHaveRun(b.Servers.SetLabels(t.Context(), b.Servers.Get(id), Labels{infrav1.OwnerLabel: "owner", infrav1.MachineNameLabel: machine})))
+		b.finish()
+	}
+	relabel("before")
+	relabel("after")
+	server := b.Servers.Get(id)
+	assert.Same(t, server, b.Servers.ForMachine("owner", "server-0"))
+	assert.Same(t, server, b.Servers.ForMachine("owner", "after"))
+	assert.Nil(t, b.Servers.ForMachine("owner", "before"))
+	assert.Nil(t, b.Servers.ForMachine("another", "server-0"))
+
+	require.True(t, MayHaveRun(b.Servers.Delete(t.Context(), server)))
+	b.finish()
+	assert.Nil(t, b.Servers.ForMachine("owner", "server-0"))
+	assert.Len(t, b.Servers.called, 1)
 }
 
 func TestProjectIsSharedAndEndsWithItsLastUser(t *testing.T) {

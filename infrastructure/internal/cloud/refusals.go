@@ -67,6 +67,9 @@ func (p *Project) permit(r request) error {
 // refuse remembers a refusal, and returns it with the time of the next attempt. The lock is held.
 func (p *Project) refuse(r request, why *hold.Hold) *hold.Hold {
 	if why.Reason == infrav1.WaitingForBudgetReason || why.Reason == infrav1.TokenRejectedReason {
+		if known := p.refusals[r.key(infrav1.SoldOutReason)]; known != nil && r.offer != "" {
+			known.until = time.Now() // This order has found out nothing, and leaves that to the next.
+		}
 		return why // These are the project's, and not this request's.
 	}
 	key := r.key(why.Reason)

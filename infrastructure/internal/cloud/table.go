@@ -58,6 +58,8 @@ type Table[T Resource] struct {
 	source[T]
 	project *Project
 	entries map[int64]*entry[T]
+	// called holds the IDs of the resources that exist, by their name and by that of their machine.
+	called map[string][]int64
 	// listed is when the last full read ended.
 	listed time.Time
 }
@@ -81,8 +83,16 @@ func (e *entry[T]) exists() bool {
 	return e != nil && e.item != none
 }
 
+func (e *entry[T]) names() []string {
+	if !e.exists() {
+		return nil
+	}
+	meta := e.item.Info()
+	return slices.Compact([]string{meta.Name, cmp.Or(meta.Machine(), meta.Name)})
+}
+
 func newTable[T Resource](p *Project, s source[T]) *Table[T] {
-	return &Table[T]{source: s, project: p, entries: map[int64]*entry[T]{}}
+	return &Table[T]{source: s, project: p, entries: map[int64]*entry[T]{}, called: map[string][]int64{}}
 }
 
 // Kind returns the table's kind.
@@ -118,6 +128,25 @@ func (t *Table[T]) Where(match func(T) bool) []T {
 // Owned returns the resources of an owner, oldest first.
 func (t *Table[T]) Owned(ownerID string) []T {
 	return t.Where(func(item T) bool { return ownerID != "" && item.Info().Owner() == ownerID })
+}
+
+// ForMachine returns an owner's oldest resource that has a machine's name or was made for it, or nil. Either
+// mark will do, since a person can change each.
+func (t *Table[T]) ForMachine(ownerID, name string) (found T) {
+	defer t.project.lock()()
+	for _, id := range slices.Sorted(slices.Values(t.called[name])) {
+		if item := t.entries[id].item; item.Info().Owner() == ownerID {
+			return item
+		}
+	}
+	return found
+}
+
+// SeenAfter reports whether what is known of a resource is newer than a time.
+func (t *Table[T]) SeenAfter(item T, at time.Time) bool {
+	defer t.project.lock()()
+	e := t.entries[item.Info().ID]
+	return e != nil && e.item == item && e.asOf.After(at)
 }
 
 // Confirm is Get for an ID that should exist. A paged list is no snapshot, so nil is only returned once
@@ -198,12 +227,24 @@ func (t *Table[T]) observe(id int64, item T, asOf time.Time) (discovered bool) {
 	if differs := !reflect.DeepEqual(e.item, item); differs || e.stale {
 		t.announce(e)
 		if differs {
-			e.item = item
+			t.replace(id, e, item)
 			t.announce(e)
 		}
 	}
 	e.asOf, e.stale, e.inferred = asOf, false, false
 	return discovered
+}
+
+func (t *Table[T]) replace(id int64, e *entry[T], item T) {
+	for _, name := range e.names() {
+		if t.called[name] = slices.DeleteFunc(t.called[name], func(other int64) bool { return other == id }); len(t.called[name]) == 0 {
+			delete(t.called, name)
+		}
+	}
+	e.item = item
+	for _, name := range e.names() {
+		t.called[name] = append(t.called[name], id)
+	}
 }
 
 func (t *Table[T]) announce(e *entry[T]) {

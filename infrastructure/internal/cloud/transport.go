@@ -28,15 +28,15 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	sent := time.Now()
 	response, err := t.next.RoundTrip(request.WithContext(ctx))
 	var status int
-	var header http.Header
+	var told *rateLimit
 	if err == nil {
-		status, header = response.StatusCode, response.Header
+		status, told = response.StatusCode, rateLimitOf(response.Header)
 		response.Body = cancelOnClose{ReadCloser: response.Body, cancel: cancel}
 	} else {
 		cancel()
 	}
-	t.budget.settle(header, time.Now())
-	t.meters.observe(request, status, header, time.Since(sent))
+	t.budget.settle(told, time.Now())
+	t.meters.observe(request, status, told, time.Since(sent))
 	log.FromContext(ctx).V(4).Info("Hetzner Cloud request", "method", request.Method, "path", request.URL.Path, "status", status)
 	return response, err
 }

@@ -238,7 +238,8 @@ func edit[T any, P interface {
 }](t *testing.T, obj P, change func(P)) {
 	t.Helper()
 	require.NoError(t, retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		latest := fresh(t, obj)
+		latest := P(new(T))
+		require.NoError(t, env.Client.Get(t.Context(), client.ObjectKeyFromObject(obj), latest))
 		change(latest)
 		return api.Update(t.Context(), latest)
 	}))

@@ -149,6 +149,7 @@ func TestMoveAndReapplyChangeNothing(t *testing.T) {
 	cp := f.add("cp", controlPlane, spread)
 	f.settle()
 	ownerID, endpoint := f.ownerID(), read(w, t, f.hetzner).Spec.ControlPlaneEndpoint
+	edit(w, cp.owner, func(m *clusterv1.Machine) { m.Spec.ProviderID = read(w, t, cp.hcloud).Spec.ProviderID }) // As Cluster API does.
 	w.sim.ResetRequests()
 
 	w.process.Load().stop()

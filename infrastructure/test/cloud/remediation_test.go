@@ -18,6 +18,7 @@ import (
 func (f *fleet) setHealth(m *machine, status metav1.ConditionStatus) {
 	editStatus(f.world, m.owner, func(m *clusterv1.Machine) {
 		conditions.Set(m, metav1.Condition{Type: clusterv1.MachineHealthCheckSucceededCondition, Status: status, Reason: "Checked"})
+		conditions.Set(m, metav1.Condition{Type: clusterv1.MachineReadyCondition, Status: status, Reason: "Checked"})
 	})
 }
 
@@ -43,7 +44,9 @@ func (f *fleet) remediate(m *machine, retries int32, timeout time.Duration) *inf
 func (f *fleet) handedOver(m *machine, request *infrav1.HCloudRemediation, why string) {
 	f.t.Helper()
 	f.condition(request, infrav1.RemediatedCondition, infrav1.HandedToOwnerReason, why)
-	assert.True(f.t, conditions.IsFalse(read(f.world, f.t, m.owner), clusterv1.MachineOwnerRemediatedCondition))
+	owner := read(f.world, f.t, m.owner)
+	assert.True(f.t, conditions.IsFalse(owner, clusterv1.MachineOwnerRemediatedCondition))
+	assert.True(f.t, conditions.Has(owner, clusterv1.MachineReadyCondition), "a condition that the manager does not cache stays")
 	f.eventually(func(c *assert.CollectT) {
 		assert.Equal(c, infrav1.RemediationDeleting, read(f.world, c, request).Status.Phase)
 	})
@@ -108,6 +111,7 @@ func TestMachineThatWaitsForTheBudgetIsNeitherReplacedNorRebooted(t *testing.T) 
 	w.ready(f.add("shows-the-budget", controlPlane).hcloud)
 	m := f.add("worker")
 	w.blocked(m.hcloud, infrav1.WaitingForBudgetReason)
+	assert.Empty(t, read(w, t, m.hcloud).Finalizers, "nothing was ordered, so a deletion would have nothing to search for")
 	request := f.remediate(m, 1, time.Hour)
 	w.condition(request, infrav1.RemediatedCondition, infrav1.WaitingForBudgetReason)
 
@@ -121,6 +125,37 @@ func TestMachineThatWaitsForTheBudgetIsNeitherReplacedNorRebooted(t *testing.T) 
 	w.condition(request, infrav1.RemediatedCondition, clusterv1.ReadyReason)
 	assert.Zero(t, w.writes(rebootRoute))
 	assert.False(t, conditions.Has(read(w, t, m.owner), clusterv1.MachineOwnerRemediatedCondition))
+}
+
+func TestMachineThatWaitsForHetznerIsNotReplaced(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, watchful)
+	f := w.newFleet(bare)
+	f.up()
+	w.inject("POST /servers", hetznersim.Always, hetznersim.Effect{Error: "unavailable"})
+	w.inject("POST /placement_groups", hetznersim.Always, hetznersim.Effect{Error: "unavailable"})
+	f.editSpec(func(s *infrav1.HetznerClusterSpec) {
+		s.HCloudPlacementGroups = []infrav1.PlacementGroupSpec{{Name: "spread"}}
+	})
+	w.blocked(f.hetzner, infrav1.HetznerUnreachableReason)
+
+	for reason, m := range map[string]*machine{
+		infrav1.HetznerUnreachableReason: f.add("ordering"), infrav1.WaitingForInfrastructureReason: f.add("grouped", spread),
+	} {
+		w.blocked(m.hcloud, reason)
+		w.condition(f.remediate(m, 1, time.Hour), infrav1.RemediatedCondition, reason, "not at fault")
+	}
+}
+
+func TestServerThatHangsInItsCreationIsReplaced(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, watchful)
+	f := w.newFleet(bare)
+	f.up()
+	w.sim.SetTiming(hetznersim.Timing{CreateServer: time.Hour})
+	m := f.add("worker")
+	w.blocked(m.hcloud, infrav1.ServerStartingReason)
+	f.handedOver(m, f.remediate(m, 1, 50*time.Millisecond), "never ran")
 }
 
 func TestRefusedRebootIsNotCountedAndNotHammered(t *testing.T) {

@@ -149,12 +149,19 @@ func (v voyage) run(t *testing.T, s *saboteur) map[string]int {
 	}))
 	edit(w, f.cluster, func(c *clusterv1.Cluster) { c.Spec.Paused = nil })
 
+	// The manager has to have seen the target come and go, or runs would differ in the kinds of their requests.
+	targeted := func(c *assert.CollectT) bool {
+		hetzner, _ := w.latest(c, f.hetzner).(*infrav1.HetznerCluster)
+		if hetzner == nil || hetzner.Status.ControlPlaneLoadBalancer == nil {
+			return false
+		}
+		return slices.ContainsFunc(hetzner.Status.ControlPlaneLoadBalancer.Targets, func(t infrav1.TargetStatus) bool { return t.ServerID != 0 })
+	}
 	w.survive(func(c *assert.CollectT) {
 		if deleted.Load() {
 			return
 		}
-		p := w.project()
-		require.True(c, len(p.LoadBalancers) > 0 && slices.ContainsFunc(p.LoadBalancers[0].Targets, func(t hetznersim.Target) bool { return t.Server != 0 }))
+		require.True(c, targeted(c))
 		for _, obj := range []client.Object{m.hcloud, f.hetzner} {
 			fresh, _ := w.latest(c, obj).(pass.Object)
 			require.True(c, fresh != nil && conditions.IsTrue(fresh, clusterv1.ReadyCondition), conditionsOf(fresh))
@@ -165,6 +172,9 @@ func (v voyage) run(t *testing.T, s *saboteur) map[string]int {
 		w.survive(func(c *assert.CollectT) {
 			fresh := w.latest(c, obj)
 			assert.Nil(c, fresh, "%T is stuck: %s", obj, conditionsOf(fresh))
+			if own := f.hetzner.Spec.ControlPlaneLoadBalancer.Name == ""; own && !deleted.Load() {
+				assert.False(c, targeted(c), "the server is still a target")
+			}
 		})
 	}
 	w.process.Load().stop()

@@ -26,6 +26,7 @@ import (
 // Reconciler cures hosts by rebooting them.
 type Reconciler struct {
 	pass.Gate
+	Live     client.Reader
 	Recorder events.EventRecorder
 }
 
@@ -51,7 +52,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if err := p.find(ctx); err != nil {
 		return ctrl.Result{}, err
 	}
-	course := remediation.Course{Client: r.Client, Recorder: r.Recorder, Request: request, Status: &request.Status, Machine: owner, Patient: p}
+	course := remediation.Course{Client: r.Client, Live: r.Live, Recorder: r.Recorder, Request: request, Status: &request.Status, Machine: owner, Patient: p}
 	if strategy := request.Spec.Strategy; strategy != nil {
 		course.Strategy, p.retire = &strategy.RemediationStrategy, strategy.OnExhaustion == infrav1.RetireHost
 	}

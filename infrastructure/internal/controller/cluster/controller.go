@@ -5,7 +5,7 @@ package cluster
 import (
 	"context"
 	"errors"
-	"time"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/events"
@@ -13,19 +13,15 @@ import (
 	"sigs.k8s.io/cluster-api/controllers/clustercache"
 	"sigs.k8s.io/cluster-api/util/annotations"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/cloud"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/roster"
-	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 	"github.com/werft-capi/werft/internal/hold"
-	"github.com/werft-capi/werft/internal/rival"
 )
 
 // +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hetznerclusters,verbs=get;list;watch;patch
@@ -39,6 +35,8 @@ type Reconciler struct {
 	Recorder  events.EventRecorder
 
 	controller controller.Controller
+	// sizes holds how many machines each cluster had at its last pass, by request.
+	sizes sync.Map
 }
 
 // visit is what one pass knows about a cluster.
@@ -58,6 +56,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if err := r.Gate.Client.Get(ctx, req.NamespacedName, hetzner); err != nil {
 		if apierrors.IsNotFound(err) {
 			r.Projects.Close(req.NamespacedName)
+			r.sizes.Delete(req)
 		}
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
@@ -72,6 +71,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if err != nil {
 		return ctrl.Result{}, err
 	}
+	r.sizes.Store(req, len(members))
 
 	// All of a cluster's machines depend on these few requests.
 	ctx = cloud.Urgent(ctx)
@@ -136,42 +136,4 @@ func behind(networkErr error) error {
 	why := hold.New(infrav1.WaitingForInfrastructureReason, "waiting for the network")
 	why.Brief = hold.Is(networkErr, infrav1.WaitingForHetznerReason)
 	return why
-}
-
-// SetupWithManager starts the controller.
-func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, options controller.Options) (err error) {
-	infrastructure := handler.EnqueueRequestsFromMapFunc(r.Gate.Infrastructure)
-	b := r.Gate.Controller(mgr, &infrav1.HetznerCluster{}, &infrav1.HetznerClusterList{}).
-		WithOptions(options).
-		Watches(&clusterv1.Cluster{}, infrastructure, builder.WithPredicates(pass.ClusterChanged())).
-		Watches(&clusterv1.Machine{}, infrastructure, builder.WithPredicates(pass.Changed(standingOf))).
-		WatchesMetadata(credentials.Metadata(), handler.EnqueueRequestsFromMapFunc(r.Projects.ClustersUsing)).
-		WatchesMetadata(rival.Deployment(), handler.Funcs{}, builder.WithPredicates(pass.CAPH.ComesOrGoes(mgr.GetLogger()))). // Tells the log, once.
-		WatchesRawSource(r.Workloads.GetClusterSource("hetznercluster", r.Gate.Infrastructure)).
-		WatchesRawSource(r.Projects.Changes(r.wake))
-	for _, kind := range roster.Kinds() {
-		b = b.Watches(kind, pass.Debounced(r.Projects.Pool.Timing().Fast, r.Gate.Infrastructure))
-	}
-	r.controller, err = b.Build(r)
-	return err
-}
-
-// wake queues the clusters that a change at Hetzner may concern.
-func (r *Reconciler) wake(ctx context.Context, change cloud.Change, queue pass.Queue) {
-	after := func(delay time.Duration, opts ...client.ListOption) {
-		for _, request := range r.Gate.Requests(ctx, &infrav1.HetznerClusterList{}, opts...) {
-			queue.AddAfter(request, delay)
-		}
-	}
-	fast, owner := r.Projects.Pool.Timing().Fast, client.MatchingFields{access.OwnerIndex: change.Meta.Owner()}
-	switch {
-	case change.Kind == cloud.KindServer:
-		after(fast, owner)
-	case change.Meta.Owner() == "":
-		after(0)
-	default:
-		// Any cluster may name another's network, load balancer or firewall. Few do, so they hear of many changes at once.
-		after(0, owner)
-		after(10 * fast)
-	}
 }

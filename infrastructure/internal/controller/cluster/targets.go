@@ -22,7 +22,7 @@ type standing struct {
 }
 
 func standingOf(machine *clusterv1.Machine) standing {
-	if _, controlPlane := machine.Labels[clusterv1.MachineControlPlaneLabel]; !controlPlane {
+	if !inControlPlane(machine) {
 		return standing{}
 	}
 	return standing{

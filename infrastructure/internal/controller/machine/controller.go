@@ -31,7 +31,8 @@ type Reconciler struct {
 	ImageURL ImageURLOptions
 }
 
-// visit is what one pass knows about a machine. Each object but hcloud is nil if it is missing.
+// visit is what one pass knows about a machine. Each object but hcloud is nil if it is missing, and
+// cluster and hetzner must not be changed.
 type visit struct {
 	*Reconciler
 	hcloud  *infrav1.HCloudMachine
@@ -54,8 +55,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, err
 	}
 	deleting := !hcloud.DeletionTimestamp.IsZero()
-	if deleting || v.controlPlane() {
+	if v.controlPlane() {
 		ctx = cloud.Urgent(ctx)
+	} else if deleting {
+		ctx = cloud.Pressing(ctx)
 	}
 	if !deleting && pass.Adopting(hcloud) {
 		return v.adoptFromCAPH(ctx)
@@ -88,7 +91,7 @@ func (r *Reconciler) gather(ctx context.Context, hcloud *infrav1.HCloudMachine) 
 	}
 	// The record still leads to the credentials when the Cluster is gone.
 	if name := pass.RecordOf(hcloud).HetznerCluster; name != "" {
-		v.hetzner, err = pass.Find(ctx, c, hcloud.Namespace, name, &infrav1.HetznerCluster{})
+		v.hetzner, err = pass.Peek(ctx, c, hcloud.Namespace, name, &infrav1.HetznerCluster{})
 	}
 	if v.hetzner == nil && err == nil {
 		v.hetzner, err = pass.HetznerCluster(ctx, c, v.cluster)

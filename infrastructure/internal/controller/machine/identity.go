@@ -82,14 +82,10 @@ func (v *visit) find(ctx context.Context) (*cloud.Server, error) {
 }
 
 func (v *visit) findByLabels() *cloud.Server {
-	found := v.project.Servers.Where(func(server *cloud.Server) bool { return v.names(server) && server.Owner() == v.ownerID })
-	if len(found) == 0 {
-		return nil
-	}
-	return found[0]
+	return v.project.Servers.ForMachine(v.ownerID, v.hcloud.Name)
 }
 
-// names reports whether a server bears the machine's name. Either mark will do, since a person can change each.
+// names reports whether a server bears the machine's name, in either of the ways that findByLabels goes by.
 func (v *visit) names(server *cloud.Server) bool {
 	return server.Name == v.hcloud.Name || server.Machine() == v.hcloud.Name
 }

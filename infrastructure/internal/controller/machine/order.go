@@ -57,6 +57,10 @@ func (v *visit) order(ctx context.Context) error {
 	}
 	defer leaveGroup()
 
+	// Without the claim, a machine that is deleted while it waits costs no search for its server.
+	if err := v.project.Affords(ctx); err != nil {
+		return err
+	}
 	if err := v.claim(ctx); err != nil {
 		return err
 	}

@@ -28,6 +28,21 @@ func Amend[T client.Object](ctx context.Context, c client.Client, obj T, edit fu
 	return outdated(c.Patch(ctx, obj, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))
 }
 
+// Current comes before a step that cannot be undone and writes none of the objects that it was decided on. It
+// returns Amend's hold unless each is the version that live shows.
+func Current(ctx context.Context, live client.Reader, objects ...client.Object) error {
+	for _, obj := range objects {
+		latest := Copy(obj)
+		if err := live.Get(ctx, client.ObjectKeyFromObject(obj), latest); err != nil {
+			return outdated(err)
+		}
+		if latest.GetResourceVersion() != obj.GetResourceVersion() {
+			return outdatedHold()
+		}
+	}
+	return nil
+}
+
 // Copy returns a deep copy of an object.
 func Copy[T client.Object](obj T) T {
 	copied, _ := obj.DeepCopyObject().(T)
@@ -51,7 +66,11 @@ func Only(all map[string]string, keys ...string) (kept map[string]string) {
 // outdated turns the errors that a lagging cache explains into a hold. The watch brings the next pass.
 func outdated(err error) error {
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return &hold.Hold{Reason: "Outdated", Message: errOutdated.Error(), After: 5 * time.Second, Brief: true, Cause: errOutdated}
+		return outdatedHold()
 	}
 	return err
+}
+
+func outdatedHold() *hold.Hold {
+	return &hold.Hold{Reason: "Outdated", Message: errOutdated.Error(), After: 5 * time.Second, Brief: true, Cause: errOutdated}
 }

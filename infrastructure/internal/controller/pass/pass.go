@@ -50,7 +50,7 @@ func (g Gate) Selects(ctx context.Context, obj client.Object) (bool, error) {
 		return false, err
 	}
 	namespace := namespaceMetadata()
-	if err := g.Client.Get(ctx, client.ObjectKey{Name: obj.GetNamespace()}, namespace); client.IgnoreNotFound(err) != nil {
+	if err := g.Client.Get(ctx, client.ObjectKey{Name: obj.GetNamespace()}, namespace, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
 		return false, fmt.Errorf("reading the namespace: %w", err)
 	}
 	return namespace.Annotations[infrav1.SkipNamespaceAnnotation] != "true", nil
@@ -88,12 +88,13 @@ func (g Gate) Run(ctx context.Context, cluster *clusterv1.Cluster, obj Object, o
 		return ctrl.Result{}, nil
 	}
 
-	s := saver{client: g.Client, before: Copy(obj), obj: obj, owned: append([]string{clusterv1.PausedCondition}, owned...)}
+	s := newSaver(g.Client, obj, append([]string{clusterv1.PausedCondition}, owned...))
 	version := obj.GetResourceVersion()
 	outcome := work()
 	if errors.Is(outcome, errUntold) {
 		return Result(outcome)
 	}
+	// EnsurePausedCondition would spend a write of its own on this.
 	conditions.Set(obj, metav1.Condition{Type: clusterv1.PausedCondition, Status: metav1.ConditionFalse, Reason: clusterv1.NotPausedReason})
 	// kstatus, and so Flux, takes an object for ready if its generation is observed and it has no Ready.
 	// A pass that was cut short may have left out that condition, or a part of it.

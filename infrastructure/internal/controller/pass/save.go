@@ -21,7 +21,7 @@ import (
 // Save calls work and then saves what it changed in obj, whether or not it succeeded. owned are the
 // conditions that work sets.
 func Save(ctx context.Context, c client.Client, obj Object, owned []string, work func() error) (ctrl.Result, error) {
-	s := saver{client: c, before: Copy(obj), obj: obj, owned: owned}
+	s := newSaver(c, obj, owned)
 	outcome := work()
 	return Result(errors.Join(outcome, s.save(ctx)))
 }
@@ -34,6 +34,10 @@ type saver struct {
 	owned       []string
 	// observe, unless nil, has status name the object's generation.
 	observe func()
+}
+
+func newSaver(c client.Client, obj Object, owned []string) saver {
+	return saver{client: c, before: Copy(obj), obj: obj, owned: owned}
 }
 
 // save writes all of status at once, provided that nobody else has written meanwhile. Cluster API's patch

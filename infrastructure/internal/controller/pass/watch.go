@@ -2,7 +2,6 @@ package pass
 
 import (
 	"context"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -52,20 +51,6 @@ func (g Gate) Namesake(kind client.Object) handler.EventHandler {
 		}
 		return []ctrl.Request{{NamespacedName: key}}
 	})
-}
-
-// Debounced wakes the mapped objects after a delay, so that a burst of events costs one pass.
-func Debounced(delay time.Duration, toRequests handler.MapFunc) handler.EventHandler {
-	add := func(ctx context.Context, obj client.Object, queue Queue) {
-		for _, request := range toRequests(ctx, obj) {
-			queue.AddAfter(request, delay)
-		}
-	}
-	return handler.Funcs{
-		CreateFunc: func(ctx context.Context, e event.CreateEvent, queue Queue) { add(ctx, e.Object, queue) },
-		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, queue Queue) { add(ctx, e.ObjectNew, queue) },
-		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, queue Queue) { add(ctx, e.Object, queue) },
-	}
 }
 
 // Queue is a controller's queue.

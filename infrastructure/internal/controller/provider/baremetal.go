@@ -64,6 +64,6 @@ func (o *BareMetalOptions) setup(ctx context.Context, mgr ctrl.Manager, gate pas
 	return errors.Join(
 		hosts.SetupWithManager(mgr, o.HostConcurrency),
 		(&baremetalmachine.Reconciler{Gate: gate, Live: mgr.GetAPIReader(), Recorder: recorder}).SetupWithManager(mgr, o.MachineConcurrency),
-		(&baremetalremediation.Reconciler{Gate: gate, Recorder: recorder}).SetupWithManager(mgr),
+		(&baremetalremediation.Reconciler{Gate: gate, Live: mgr.GetAPIReader(), Recorder: recorder}).SetupWithManager(mgr),
 	)
 }

@@ -2,13 +2,13 @@ package provider
 
 import (
 	"context"
-	"slices"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
+	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/controllers/clustercache"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -19,6 +19,8 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/controller/csr"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/node"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/secret"
+	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 	"github.com/werft-capi/werft/internal/manager"
 	"github.com/werft-capi/werft/internal/version"
 )
@@ -27,6 +29,7 @@ import (
 func Configure(options *ctrl.Options) {
 	options.Cache.DefaultTransform = slim
 	pass.CAPH.Cache(&options.Cache)
+	options.Cache.ByObject[credentials.Metadata()] = secret.Cached()
 	options.NewClient = func(config *rest.Config, o client.Options) (client.Client, error) {
 		c, err := client.New(config, o)
 		if err != nil {
@@ -58,17 +61,33 @@ func slim(in any) (any, error) {
 		obj.SetManagedFields(nil)
 	}
 	switch obj := in.(type) {
-	case *metav1.PartialObjectMetadata:
-		delete(obj.Annotations, corev1.LastAppliedConfigAnnotation) // It holds a Secret's content.
 	case *clusterv1.Machine:
-		obj.Labels = pass.Only(obj.Labels, clusterv1.ClusterNameLabel, clusterv1.MachineControlPlaneLabel, clusterv1.WatchLabel)
-		// The conditions stay whole, since a patch replaces the list. Decoding leaves it room to spare.
-		obj.Status.Conditions = slices.Clone(obj.Status.Conditions)
-		obj.Status.Deprecated, obj.Status.Addresses = nil, nil
+		slimMachine(obj)
 	case *corev1.Node:
 		node.Slim(obj)
 	}
 	return in, nil
+}
+
+// machineConditions are those of a Machine that a controller reads.
+var machineConditions = sets.New(
+	clusterv1.MachineNodeReadyCondition, clusterv1.MachineHealthCheckSucceededCondition, clusterv1.MachineOwnerRemediatedCondition,
+	controlplanev1.KubeadmControlPlaneMachineAPIServerPodHealthyCondition,
+)
+
+func slimMachine(machine *clusterv1.Machine) {
+	machine.Labels = pass.Only(machine.Labels, clusterv1.ClusterNameLabel, clusterv1.MachineControlPlaneLabel, clusterv1.WatchLabel)
+	machine.Finalizers = nil
+	status := clusterv1.MachineStatus{NodeRef: machine.Status.NodeRef}
+	if machine.Spec.InfrastructureRef.Kind == "HetznerBareMetalMachine" {
+		status.NodeInfo = machine.Status.NodeInfo // A host goes by its boot ID.
+	}
+	for _, condition := range machine.Status.Conditions {
+		if machineConditions.Has(condition.Type) {
+			status.Conditions = append(status.Conditions, condition)
+		}
+	}
+	machine.Status = status
 }
 
 func (o *Options) connectWorkloads(ctx context.Context, mgr ctrl.Manager, shared manager.Options) (clustercache.ClusterCache, error) {

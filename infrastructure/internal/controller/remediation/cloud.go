@@ -3,14 +3,17 @@ package remediation
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/cloud"
@@ -25,6 +28,7 @@ import (
 // CloudReconciler reconciles HCloudRemediations.
 type CloudReconciler struct {
 	Gate     pass.Gate
+	Live     client.Reader
 	Projects access.Projects
 	Recorder events.EventRecorder
 }
@@ -47,12 +51,12 @@ func (r *CloudReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	patient := &cloudServer{projects: r.Projects, cluster: cluster, requested: request.CreationTimestamp.Time}
+	patient := &cloudServer{projects: r.Projects, live: r.Live, cluster: cluster, requested: request.CreationTimestamp.Time}
 	if strategy := request.Spec.Strategy; strategy != nil {
 		patient.timeout = strategy.Timeout.Duration
 	}
 	course := Course{
-		Client: r.Gate.Client, Recorder: r.Recorder, Request: request, Status: &request.Status,
+		Client: r.Gate.Client, Live: r.Live, Recorder: r.Recorder, Request: request, Status: &request.Status,
 		Strategy: request.Spec.Strategy, Machine: machine, Patient: patient,
 	}
 	if ref := machine.Spec.InfrastructureRef; ref.Kind == "HCloudMachine" {
@@ -62,8 +66,13 @@ func (r *CloudReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl
 			course.InfraMachine = patient.machine
 		}
 	}
+	if util.IsControlPlaneMachine(machine) {
+		ctx = cloud.Urgent(ctx)
+	} else {
+		ctx = cloud.Pressing(ctx)
+	}
 	return gate.Run(ctx, cluster, request, []string{infrav1.RemediatedCondition}, func() error {
-		err := pass.Report(request, infrav1.RemediatedCondition, course.Run(cloud.Urgent(ctx)))
+		err := pass.Report(request, infrav1.RemediatedCondition, course.Run(ctx))
 		if err != nil && request.Status.Phase != infrav1.RemediationDeleting {
 			// Looking again costs no request, and spares watching the server and the credentials.
 			return errors.Join(err, pass.Again(5*r.Projects.Pool.Timing().Fast))
@@ -84,6 +93,7 @@ func (r *CloudReconciler) SetupWithManager(mgr ctrl.Manager) error {
 // cloudServer is an HCloudMachine as a Patient.
 type cloudServer struct {
 	projects access.Projects
+	live     client.Reader
 	cluster  *clusterv1.Cluster
 	machine  *infrav1.HCloudMachine
 	// requested is when the remediation began.
@@ -133,23 +143,44 @@ func (s *cloudServer) open(ctx context.Context) error {
 }
 
 // onItsWay returns a hold for a machine that is only late. A health check's time for a Node to appear also runs
-// while the order waits for the budget, and a replacement would join the same queue at its end.
+// while the order waits for the budget or for Hetzner, and a replacement would join the same queue at its end.
 func (s *cloudServer) onItsWay(ctx context.Context) error {
-	switch conditions.GetReason(s.machine, infrav1.ServerReadyCondition) {
+	switch reason := conditions.GetReason(s.machine, infrav1.ServerReadyCondition); reason {
 	case infrav1.WaitingForBudgetReason:
-		return hold.New(infrav1.WaitingForBudgetReason, "the machine is not at fault: its order waits for the project's Hetzner API requests to refill")
+		return hold.New(reason, "the machine is not at fault: its order waits for the project's Hetzner API requests to refill")
+	case infrav1.HetznerUnreachableReason:
+		return hold.New(reason, "the machine is not at fault: Hetzner's API does not answer")
+	case infrav1.WaitingForInfrastructureReason, infrav1.FirewallNotFoundReason:
+		hetzner, err := pass.HetznerCluster(ctx, s.live, s.cluster)
+		if hetzner != nil && slices.ContainsFunc(hetzner.GetConditions(), underWay) {
+			return hold.New(infrav1.WaitingForInfrastructureReason, "the machine is not at fault: HetznerCluster %s waits for Hetzner or for the budget", hetzner.Name)
+		}
+		return err
 	case infrav1.WaitingForHetznerReason, infrav1.ServerStartingReason, infrav1.InstallingImageReason:
+		return s.starting(ctx)
+	case "", clusterv1.ReadyReason: // Its first pass has yet to end, or its last to save the providerID.
+		return s.late()
 	default:
 		return nil
 	}
+}
+
+func underWay(c metav1.Condition) bool {
+	return c.Reason == infrav1.WaitingForBudgetReason || c.Reason == infrav1.WaitingForHetznerReason || c.Reason == infrav1.HetznerUnreachableReason
+}
+
+// starting returns a hold until the server has been seen unfinished after its time. The clock alone does not tell,
+// since reads wait for the budget too.
+func (s *cloudServer) starting(ctx context.Context) error {
 	if err := s.open(ctx); err != nil {
 		return err
 	}
-	ownerID := pass.RecordOf(s.machine).OwnerID
-	overdue := s.project.Servers.Where(func(server *cloud.Server) bool {
-		return server.Machine() == s.machine.Name && server.Owner() == ownerID && time.Since(server.Created) > s.timeout
-	})
-	if len(overdue) > 0 {
+	server := s.project.Servers.ForMachine(pass.RecordOf(s.machine).OwnerID, s.machine.Name)
+	if server == nil {
+		return s.late()
+	}
+	unfinished := server.Locked || (!server.Running() && !server.Off()) || s.machine.Spec.ImageURL != ""
+	if unfinished && s.project.Servers.SeenAfter(server, server.Created.Add(s.timeout)) {
 		return nil
 	}
 	return s.late()

@@ -10,10 +10,10 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/util/retry"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/annotations"
 	"sigs.k8s.io/cluster-api/util/conditions"
-	"sigs.k8s.io/cluster-api/util/patch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
@@ -35,7 +35,9 @@ type Patient interface {
 
 // Course is one pass over a remediation request, inside pass.Gate.Run.
 type Course struct {
-	Client   client.Client
+	Client client.Client
+	// Live reads past the cache.
+	Live     client.Reader
 	Recorder events.EventRecorder
 	// Request is the remediation object, and Status points into it.
 	Request pass.Object
@@ -181,18 +183,31 @@ func (c Course) await(done reboots, left time.Duration) error {
 
 // handOver asks the Machine's owner to replace it, as a MachineHealthCheck without a template would.
 func (c Course) handOver(ctx context.Context, why string) error {
+	// An old request would not show our own reboot, and an old machine not that its server has come up.
+	grounds := []client.Object{c.Request}
+	if c.InfraMachine != nil {
+		grounds = append(grounds, c.InfraMachine)
+	}
+	if err := pass.Current(ctx, c.Live, grounds...); err != nil {
+		return err
+	}
 	if err := c.Patient.GiveUp(ctx); err != nil {
 		return err
 	}
-	helper, err := patch.NewHelper(c.Machine, c.Client)
-	if err != nil {
-		return err
-	}
-	conditions.Set(c.Machine, metav1.Condition{
-		Type: clusterv1.MachineOwnerRemediatedCondition, Status: metav1.ConditionFalse,
-		Reason: clusterv1.MachineOwnerRemediatedWaitingForRemediationReason, Message: why,
+	// A patch replaces all conditions, and the cache holds only some.
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		machine := &clusterv1.Machine{}
+		if err := c.Live.Get(ctx, client.ObjectKeyFromObject(c.Machine), machine); err != nil {
+			return err
+		}
+		before := machine.DeepCopy()
+		conditions.Set(machine, metav1.Condition{
+			Type: clusterv1.MachineOwnerRemediatedCondition, Status: metav1.ConditionFalse,
+			Reason: clusterv1.MachineOwnerRemediatedWaitingForRemediationReason, Message: why,
+		})
+		return c.Client.Status().Patch(ctx, machine, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 	})
-	if err := helper.Patch(ctx, c.Machine); err != nil {
+	if client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("handing the Machine to its owner: %w", err)
 	}
 	c.Status.Phase = infrav1.RemediationDeleting

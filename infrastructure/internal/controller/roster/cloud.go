@@ -14,7 +14,7 @@ var cloudMachines = kind{object: &infrav1.HCloudMachine{}, list: listCloudMachin
 
 func listCloudMachines(ctx context.Context, c client.Reader, cluster client.ObjectKey, nodeName string) ([]Member, error) {
 	if nodeName != "" {
-		machine, err := pass.Find(ctx, c, cluster.Namespace, nodeName, &infrav1.HCloudMachine{})
+		machine, err := pass.Peek(ctx, c, cluster.Namespace, nodeName, &infrav1.HCloudMachine{})
 		if machine == nil || pass.ClusterName(machine) != cluster.Name {
 			return nil, err
 		}

@@ -124,7 +124,7 @@ func (r *reconciler) admit(ctx context.Context, key client.ObjectKey, node strin
 	if member == nil || !member.Observed() {
 		return nil, err
 	}
-	cluster, err := pass.Find(ctx, r.Gate.Client, key.Namespace, key.Name, &clusterv1.Cluster{})
+	cluster, err := pass.Peek(ctx, r.Gate.Client, key.Namespace, key.Name, &clusterv1.Cluster{})
 	if err != nil {
 		return nil, err
 	}
