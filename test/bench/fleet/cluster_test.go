@@ -3,9 +3,7 @@
 package fleet
 
 import (
-	"errors"
 	"fmt"
-	"os"
 
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,20 +11,16 @@ import (
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/cluster-api/cmd/clusterctl/client/yamlprocessor"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/cluster-api/util/kubeconfig"
-	utilyaml "sigs.k8s.io/cluster-api/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/werft-capi/werft/hack/toolchain"
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/test/bench/frame"
 )
 
-const (
-	plainTemplate   = "testdata/plain.yaml"
-	defaultTemplate = "../../../templates/cluster-template.yaml"
-)
+const plainTemplate = "testdata/plain.yaml"
 
 // cluster is one workload cluster. The scenario plays KubeadmControlPlane's manager for it, which would
 // need etcd on the nodes: the control plane is up from the start, and its machines join it.
@@ -39,20 +33,9 @@ type cluster struct {
 // apply creates a cluster without machines from a template.
 func (w *world) apply(template, name, project string) *cluster {
 	w.t.Helper()
-	variables := map[string]string{
+	objects := frame.Generate(w.t, template, map[string]string{
 		"CLUSTER_NAME": name, "HETZNER_SECRET_NAME": project, "SSH_KEY_NAME": sshKey, "KUBERNETES_VERSION": toolchain.KubernetesVersion,
-	}
-	text, err := os.ReadFile(template)
-	require.NoError(w.t, err)
-	text, err = yamlprocessor.NewSimpleProcessor().Process(text, func(name string) (string, error) {
-		if value, set := variables[name]; set {
-			return value, nil
-		}
-		return "", errors.New("not set")
 	})
-	require.NoError(w.t, err)
-	objects, err := utilyaml.ToUnstructured(text)
-	require.NoError(w.t, err)
 	for i := range objects {
 		w.create(&objects[i])
 	}

@@ -19,7 +19,6 @@ import (
 func TestFleet100(t *testing.T) {
 	c, size := newFleet(t, 100)
 	c.measureCreation(size, targets{requests: figure.AtMost(1.5)})
-	frame.Take(t, link.Shared)
 	c.measureDeletion(size - 1)
 }
 
@@ -53,7 +52,11 @@ type targets struct {
 func (c *cluster) measureCreation(size int, want targets) {
 	t := c.t
 	defer c.hetzner.Profile(t, "create")()
-	apiRequests := c.hetzner.APIRequests(t)
+	managers := map[string]*frame.Manager{parties[0]: c.hetzner, parties[1]: c.kubeadm, parties[2]: c.core}
+	writes := map[string]int{}
+	for party, manager := range managers {
+		writes[party] = manager.APIWrites(t)
+	}
 	phase := c.measure()
 	c.grow(size)
 	frame.Await(t, patience, "Machines with a Node", size, c.machines.counter(provisioned))
@@ -68,12 +71,14 @@ func (c *cluster) measureCreation(size int, want targets) {
 		figure.Number("Cloud requests per machine created", each(requests.Total(), size)).Require(want.requests),
 		refusals("creating", requests),
 		figure.Duration(report.CreateTime, took).Aim(want.seconds),
-		figure.Number("Kubernetes requests of werft-hetzner per machine created", each(c.hetzner.APIRequests(t)-apiRequests, size)),
 		figure.Memory(report.PeakMemory, c.hetzner.Usage(t).PeakMemory).Aim(want.memory),
 		figure.Memory("Peak memory of werft-kubeadm while creating", c.kubeadm.Usage(t).PeakMemory),
 		figure.Memory("Peak memory of Cluster API while creating", c.core.Usage(t).PeakMemory),
 		figure.Duration(report.CreateCPU, cpu[parties[0]]),
 	)
+	for _, party := range parties[:len(managers)] {
+		frame.Report(t, figure.Number("Kubernetes writes per machine created: "+party, each(managers[party].APIWrites(t)-writes[party], size)))
+	}
 	for i, party := range parties {
 		perMachine := figure.Latency("CPU per machine created: "+party, cpu[party]/time.Duration(size))
 		if i == 0 {

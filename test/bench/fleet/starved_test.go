@@ -28,12 +28,12 @@ import (
 const (
 	// requestsLeft is what the starved project begins with, out of 3,600.
 	requestsLeft = 80
-	// deletions and controlPlanes are the urgent work.
-	deletions, controlPlanes = 5, 2
+	// deletions and controlPlanes go before the workers. They are more than the project has to spare.
+	deletions, controlPlanes = 40, 2
 	rivalName                = "rival"
 )
 
-// TestStarved asks a project that is nearly out of requests for workers, and then for urgent work. Beside
+// TestStarved asks a project that is nearly out of requests for workers, and then for deletions and control planes. Beside
 // it, a cluster in another project grows as it did before.
 func TestStarved(t *testing.T) {
 	workers := frame.Size(t, 20)
@@ -48,8 +48,9 @@ func TestStarved(t *testing.T) {
 	starved.checkHealthImpatiently()
 	shrinking.grow(1 + deletions)
 	neighbour.addControlPlane(0)
+	frame.Await(t, patience, "Machines with a Node", 3+deletions, w.machines.counter(provisioned))
+	w.awaitQuiet()
 	undisturbed := neighbour.timeWorkers(workers)
-	frame.Await(t, patience, "Machines with a Node", 3+deletions+workers, w.machines.counter(provisioned))
 	w.awaitQuiet()
 
 	require.NoError(t, w.sim.SetRateLimit(hetznersim.DefaultProject, hetznersim.RateLimit{Spent: 3600 - requestsLeft}))
@@ -59,6 +60,10 @@ func TestStarved(t *testing.T) {
 	frame.Await(t, patience, "a Machine that waits for the budget", 1, w.machines.counter(func(m machine) bool { return m.reason == infrav1.WaitingForBudgetReason }))
 	urgentFrom := time.Now()
 	shrinking.scale(0)
+	frame.Await(t, patience, "Machines that wait for their server's deletion", deletions, w.machines.counter(func(m machine) bool {
+		return m.cluster == shrinking.name && (m.gone || m.reason == clusterv1.DeletingReason)
+	}))
+	controlPlanesFrom := time.Now()
 	for i := range controlPlanes {
 		starved.addControlPlane(1 + i)
 	}
@@ -68,7 +73,8 @@ func TestStarved(t *testing.T) {
 	frame.Await(t, patience, "urgent work done", deletions+1+controlPlanes, w.machines.counter(func(m machine) bool {
 		return m.cluster == shrinking.name && m.gone || m.cluster == starved.name && m.controlPlane && m.hasNode
 	}))
-	urgentUntil := starved.lastUrgentRequest()
+	lastControlPlane, lastDeletion := starved.lastControlPlaneOrder(), w.lastDeletion()
+	urgentUntil := slices.MaxFunc([]time.Time{lastControlPlane, lastDeletion}, time.Time.Compare)
 	frame.Await(t, patience, "workers with a Node", workers, w.machines.counter(starved.hasWorker))
 	took, lowest := time.Since(phase.began), stopRival()
 
@@ -79,30 +85,31 @@ func TestStarved(t *testing.T) {
 		return strings.HasPrefix(r.UserAgent, rivalName)
 	})
 	frame.Report(t,
-		figure.Duration("Time until 2 control plane machines were ordered and 5 servers deleted", urgentUntil.Sub(urgentFrom)),
+		figure.Duration("Time until 2 control plane machines were ordered", lastControlPlane.Sub(controlPlanesFrom)),
+		figure.Duration("Time until 40 servers were deleted", lastDeletion.Sub(urgentFrom)),
 		figure.Number("Workers that were ordered meanwhile", len(overtakers)).Require(figure.AtMost(0)),
 		figure.Duration("Time for "+figure.Format(float64(workers))+" workers", took),
 		figure.Number("Cloud requests for all of it", len(ours)),
 		figure.Number("Replies of 429, to either client", phase.requests().WithStatus(http.StatusTooManyRequests)).Require(figure.AtMost(0)),
-		figure.Number("Fewest requests that the other client found left", lowest).Require(figure.AtLeast(50)),
-		figure.Number("Workers that outwaited their health check", w.machines.counter(func(m machine) bool { return m.suspected })()),
+		figure.Number("Fewest requests that the other client found left", lowest).Require(figure.AtLeast(65)),
+		figure.Number("Workers that outwaited their health check", w.machines.counter(func(m machine) bool { return m.suspected })()).Require(figure.AtLeast(1)),
 		figure.Number("Machines replaced or rebooted", starved.harmed()).Require(figure.AtMost(0)),
 		figure.Quotient("Another project's time for as many workers, against its time before", disturbed, undisturbed).Aim(figure.AtMost(1.25)),
 	)
 }
 
-// lastUrgentRequest returns when a server was last deleted, or ordered for the cluster's control plane.
-func (c *cluster) lastUrgentRequest() time.Time {
-	var times []time.Time
-	for _, request := range c.sim.Requests(hetznersim.Filter{Route: "DELETE /servers/{id}"}) {
-		times = append(times, request.Time)
-	}
+func (w *world) lastDeletion() time.Time {
+	deleted := w.sim.Requests(hetznersim.Filter{Route: "DELETE /servers/{id}"})
+	return deleted[len(deleted)-1].Time
+}
+
+func (c *cluster) lastControlPlaneOrder() (last time.Time) {
 	for _, server := range c.project().Servers {
-		if strings.HasPrefix(server.Name, c.controlPlane.Name) {
-			times = append(times, server.Created)
+		if strings.HasPrefix(server.Name, c.controlPlane.Name) && server.Created.After(last) {
+			last = server.Created
 		}
 	}
-	return slices.MaxFunc(times, time.Time.Compare)
+	return last
 }
 
 func (c *cluster) hasWorker(m machine) bool {

@@ -21,7 +21,7 @@ func TestDefaultTemplate(t *testing.T) {
 	size := frame.Size(t, 90)
 	w := newWorld(t, netip.MustParsePrefix("10.0.128.0/17"))
 	phase := w.measure()
-	c := w.apply(defaultTemplate, "demo", hetznersim.DefaultProject)
+	c := w.apply(frame.DefaultTemplate, "demo", hetznersim.DefaultProject)
 	w.awaitClusters(1)
 	c.grow(size)
 	frame.Await(t, patience, "Machines with a Node", size, w.machines.counter(provisioned))

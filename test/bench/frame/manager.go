@@ -108,6 +108,7 @@ func (m *Manager) Start(tb testing.TB) {
 	}()
 	require.NoError(tb, <-started)
 	m.PID, m.process, m.ended = cmd.Process.Pid, cmd.Process, ended
+	go m.scrape(tb.Context(), ended)
 
 	Await(tb, startPatience, m.Name+" is ready", 1, func() int {
 		select {

@@ -9,11 +9,14 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/werft-capi/werft/test/bench/link"
 )
 
 // APIRequests counts the manager's requests to all Kubernetes API servers. A watch counts once.
@@ -28,7 +31,7 @@ func (m *Manager) APIWrites(tb testing.TB) int {
 	return int(m.sum(tb, "rest_client_requests_total", map[string]string{"method": http.MethodGet}))
 }
 
-// Metric sums the series of a counter or gauge. One that the manager has not yet touched is 0.
+// Metric sums the series of a counter or gauge.
 func (m *Manager) Metric(tb testing.TB, name string) float64 {
 	tb.Helper()
 	return m.sum(tb, name, nil)
@@ -42,6 +45,7 @@ func (m *Manager) sum(tb testing.TB, name string, excluded map[string]string) fl
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	families, err := parser.TextToMetricFamilies(bytes.NewReader(page))
 	require.NoError(tb, err)
+	require.NotNil(tb, families[name], "%s has no metric %s", m.Name, name)
 	var sum float64
 	for _, series := range families[name].GetMetric() {
 		value := series.GetCounter().GetValue() + series.GetGauge().GetValue()
@@ -55,11 +59,23 @@ func (m *Manager) sum(tb testing.TB, name string, excluded map[string]string) fl
 	return sum
 }
 
+// scrape plays Prometheus until the manager has ended.
+func (m *Manager) scrape(ctx context.Context, ended <-chan struct{}) {
+	for tick := time.Tick(30 * time.Second); ; {
+		select {
+		case <-tick:
+			_, _ = fetch(ctx, m.diagnostics, "/metrics") // Only its cost matters.
+		case <-ended:
+			return
+		}
+	}
+}
+
 // Profile records the manager's CPU profile if WERFT_BENCH_PROFILE is set. The returned function
 // ends it and adds the heap profile and the metrics. The files lie beside the log.
 func (m *Manager) Profile(tb testing.TB, phase string) (stop func()) {
 	tb.Helper()
-	if os.Getenv("WERFT_BENCH_PROFILE") == "" {
+	if os.Getenv(link.EnvProfile) == "" {
 		return func() {}
 	}
 	base := filepath.Join(logFolder(tb), m.Name+"."+phase)

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"sync"
 	"testing"
@@ -24,10 +23,8 @@ import (
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/cluster-api/cmd/clusterctl/client/yamlprocessor"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/cluster-api/util/secret"
-	utilyaml "sigs.k8s.io/cluster-api/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -83,18 +80,7 @@ func newCluster(t *testing.T, provider frame.Provider) *cluster {
 
 func readTemplate(t *testing.T, byKind map[string]client.Object) {
 	t.Helper()
-	text, err := os.ReadFile("../../../templates/cluster-template.yaml")
-	require.NoError(t, err)
-	text, err = yamlprocessor.NewSimpleProcessor().Process(text, func(name string) (string, error) {
-		if name == "CLUSTER_NAME" || name == "SSH_KEY_NAME" {
-			return clusterName, nil
-		}
-		return "", errors.New("not set")
-	})
-	require.NoError(t, err)
-	objects, err := utilyaml.ToUnstructured(text)
-	require.NoError(t, err)
-	for _, object := range objects {
+	for _, object := range frame.Generate(t, frame.DefaultTemplate, map[string]string{"CLUSTER_NAME": clusterName, "SSH_KEY_NAME": clusterName}) {
 		if into := byKind[object.GetKind()]; into != nil {
 			require.NoError(t, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, into))
 			into.SetNamespace(namespace)

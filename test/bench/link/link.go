@@ -15,6 +15,8 @@ const (
 	EnvRunner = "WERFT_BENCH_RUNNER"
 	// EnvSize replaces the size of every scenario, for a quick try.
 	EnvSize = "WERFT_BENCH_SIZE"
+	// EnvProfile has the managers profiled, which costs them CPU and memory.
+	EnvProfile = "WERFT_BENCH_PROFILE"
 )
 
 // Turn is how much of the machine a scenario needs.
@@ -25,7 +27,7 @@ const (
 	Alone Turn = "alone"
 	// Shared is for work of which only requests are counted.
 	Shared Turn = "shared"
-	// Resting is for waiting beside a settled fleet, and holds nobody up.
+	// Resting is for waiting, on a settled fleet or on the budget. It holds nobody up.
 	Resting Turn = "resting"
 )
 

@@ -31,6 +31,20 @@ func TestOnlyFailuresAndRequestTargetsFailARun(t *testing.T) {
 	assert.False(t, passed)
 }
 
+func TestFixedCostsDoNotHideQuadraticGrowth(t *testing.T) {
+	quadratic := func(size int) Outcome {
+		return fleet("Fleet", size, size, time.Minute+time.Duration(size*size)*100*time.Microsecond)
+	}
+	outcomes := WithGrowth([]Outcome{quadratic(100), quadratic(500), quadratic(1000)})
+	var missed []string
+	for _, f := range outcomes[3].Figures {
+		if f.Missed() {
+			missed = append(missed, f.Name)
+		}
+	}
+	assert.Equal(t, []string{CreateTime + ", each further machine above 500 against below"}, missed)
+}
+
 func TestFill(t *testing.T) {
 	results := Results{Machine: "Two cores."}
 	results.Add(fleet("Small", 100, 999, time.Hour))

@@ -66,7 +66,9 @@ func measure(root, pattern string) (passed bool, err error) {
 		defer log.Close()
 		program, err := s.compile(ctx, root, log)
 		if err != nil {
-			broken = append(broken, report.Outcome{Scenario: s.Name, Failure: "it does not compile: see " + s.logPath()})
+			outcome := report.Outcome{Scenario: s.Name, Failure: "it does not compile: see " + s.logPath()}
+			broken = append(broken, outcome)
+			keep(ctx, outcome)
 			continue
 		}
 		command := []string{program, "-test.v", "-test.run=^Test" + s.Name + "$"}
@@ -80,9 +82,7 @@ func measure(root, pattern string) (passed bool, err error) {
 		if o.Failure != "" {
 			fmt.Println("See", scenario{Name: o.Scenario}.logPath())
 		}
-		if err := save(o); err != nil {
-			fmt.Fprintln(os.Stderr, "bench: saving the results:", err)
-		}
+		keep(ctx, o)
 	})
 
 	outcomes = report.WithGrowth(slices.Concat(outcomes, broken))
@@ -93,6 +93,16 @@ func measure(root, pattern string) (passed bool, err error) {
 	line, passed := report.Summarize(outcomes)
 	fmt.Printf("\n%s, in %s\n", line, time.Since(start).Round(time.Second))
 	return passed, err
+}
+
+// keep saves an outcome, unless the run was interrupted: that says nothing against a scenario's last figures.
+func keep(ctx context.Context, outcome report.Outcome) {
+	if ctx.Err() != nil {
+		return
+	}
+	if err := save(outcome); err != nil {
+		fmt.Fprintln(os.Stderr, "bench: saving the results:", err)
+	}
 }
 
 func choose(pattern string) ([]scenario, error) {

@@ -34,9 +34,9 @@ func load() (report.Results, error) {
 	return results, nil
 }
 
-// save keeps an outcome for publish, unless it comes from a try at another size.
+// save keeps an outcome for publish, unless it comes from a try at another size or with profiling.
 func save(outcome report.Outcome) error {
-	if os.Getenv(link.EnvSize) != "" {
+	if os.Getenv(link.EnvSize) != "" || os.Getenv(link.EnvProfile) != "" {
 		return nil
 	}
 	results, err := load()

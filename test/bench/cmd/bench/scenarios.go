@@ -16,9 +16,15 @@ type scenario struct {
 	Patience time.Duration
 }
 
-// scenarios start in this order. Those that later rest for minutes come first, and those that
-// share a turn stand together.
+// scenarios start in this order. One that rests still has its managers running, so those whose times
+// are compared come before any such.
 var scenarios = []scenario{
+	// Alone.
+	{Name: "Bootstrap", Package: "test/bench/joins", Turn: link.Alone, Patience: 20 * time.Minute},
+	{Name: "Services", Package: "test/bench/services", Turn: link.Alone, Patience: 15 * time.Minute},
+	{Name: "Fleet100", Package: "test/bench/fleet", Turn: link.Alone, Patience: 10 * time.Minute},
+	{Name: "Fleet500", Package: "test/bench/fleet", Turn: link.Alone, Patience: 15 * time.Minute},
+
 	// Alone, then resting.
 	{Name: "Fleet1000", Package: "test/bench/fleet", Turn: link.Alone, Patience: 30 * time.Minute},
 	{Name: "Starved", Package: "test/bench/fleet", Turn: link.Alone, Patience: 15 * time.Minute},
@@ -27,10 +33,4 @@ var scenarios = []scenario{
 	// Shared.
 	{Name: "ManyClusters", Package: "test/bench/fleet", Turn: link.Shared, Patience: 30 * time.Minute},
 	{Name: "BareMetal", Package: "infrastructure/test/baremetal", Turn: link.Shared, Patience: 20 * time.Minute},
-
-	// Alone.
-	{Name: "Services", Package: "test/bench/services", Turn: link.Alone, Patience: 15 * time.Minute},
-	{Name: "Bootstrap", Package: "test/bench/joins", Turn: link.Alone, Patience: 20 * time.Minute},
-	{Name: "Fleet100", Package: "test/bench/fleet", Turn: link.Alone, Patience: 10 * time.Minute},
-	{Name: "Fleet500", Package: "test/bench/fleet", Turn: link.Alone, Patience: 15 * time.Minute},
 }
