@@ -96,10 +96,11 @@ func Setup(ctx context.Context, mgr ctrl.Manager, common manager.Options, settin
 		return err
 	}
 
+	wary := departures.Wary(live)
 	env := frame.Env{
-		Client:       live,
+		Client:       wary,
 		Cache:        mgr.GetCache(),
-		Connector:    access.Connector{Client: live, Dial: settings.Dial},
+		Connector:    access.Connector{Client: wary, Dial: settings.Dial},
 		Recorder:     mgr.GetEventRecorder(ProviderName),
 		Clock:        settings.Clock,
 		Departures:   departures,

@@ -36,6 +36,7 @@ var passing = []string{meshv1.UnreachableReason, meshv1.RequestFailedReason, mes
 // Env is what every reconciler works with.
 type Env struct {
 	// Client has no cache. These objects are few, and acting on a stale one would make or expire a key twice.
+	// It should be Departures.Wary.
 	Client client.Client
 	// Cache serves event handlers, and Clusters.
 	Cache     client.Reader
@@ -105,9 +106,9 @@ func (e Env) Run(ctx context.Context, obj Object, steps Steps) (ctrl.Result, err
 		within time.Duration
 		err    error
 	)
-	if !deleting {
-		within, err = steps.Normal(ctx)
-	} else if err = steps.Delete(ctx); err == nil {
+	if inSteps := context.WithValue(ctx, subjectKey{}, obj); !deleting {
+		within, err = steps.Normal(inSteps)
+	} else if err = steps.Delete(inSteps); err == nil {
 		held, _ := obj.DeepCopyObject().(client.Object)
 		controllerutil.RemoveFinalizer(obj, meshv1.Finalizer)
 		return ctrl.Result{}, client.IgnoreNotFound(e.Client.Patch(ctx, obj, client.MergeFrom(held)))

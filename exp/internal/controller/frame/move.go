@@ -2,21 +2,14 @@ package frame
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	toolscache "k8s.io/client-go/tools/cache"
-	"k8s.io/utils/clock"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/cluster-api/util/annotations"
 	"sigs.k8s.io/cluster-api/util/conditions"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -35,56 +28,20 @@ const (
 	longestMove = 15 * time.Minute
 )
 
-// Departures remembers the namespaces from which a move is deleting.
-type Departures struct {
-	clock clock.PassiveClock
-	mu    sync.Mutex
-	seen  map[string]time.Time
-}
-
-// WatchDepartures follows the kinds whose loss our objects would answer.
-func WatchDepartures(ctx context.Context, informers cache.Informers, clock clock.PassiveClock) (*Departures, error) {
-	d := &Departures{clock: clock, seen: map[string]time.Time{}}
-	secrets := &metav1.PartialObjectMetadata{}
-	secrets.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Secret"))
-	for _, kind := range []client.Object{secrets, &meshv1.ClusterMeshMember{}, &clusterv1.Cluster{}} {
-		informer, err := informers.GetInformer(ctx, kind)
-		if err == nil {
-			_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{UpdateFunc: d.note})
-		}
-		if err != nil {
-			return nil, fmt.Errorf("watching for a move: %w", err)
-		}
-	}
-	return d, nil
-}
-
-func (d *Departures) note(_, updated any) {
-	if obj, ok := updated.(client.Object); ok && movedAway(obj) {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		d.seen[obj.GetNamespace()] = d.clock.Now()
-	}
-}
-
-// include reports whether obj was in its namespace when a move that may still be running deleted from it.
-func (d *Departures) include(obj client.Object) bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	last := d.seen[obj.GetNamespace()]
-	return d.clock.Since(last) < longestMove && obj.GetCreationTimestamp().Time.Before(last)
-}
-
 // movedAway reports whether a move is deleting obj. The mark replaces all its other annotations, the pause included.
 func movedAway(obj client.Object) bool {
 	_, marked := obj.GetAnnotations()[clusterctlv1.DeleteForMoveAnnotation]
 	return marked
 }
 
+func departing() error {
+	return hold.New(meshv1.MovingReason, "clusterctl move is taking it to another management cluster; if that has failed, run it again")
+}
+
 // awaitMove returns a hold while obj is part of a move or a restore.
 func (e Env) awaitMove(ctx context.Context, obj Object) error {
 	if movedAway(obj) || e.Departures.include(obj) {
-		return hold.New(meshv1.MovingReason, "clusterctl move is taking it to another management cluster; if that has failed, run it again")
+		return departing()
 	}
 	// Our finalizer without our first condition means that obj has lost its status on the way here.
 	arrived := controllerutil.ContainsFinalizer(obj, meshv1.Finalizer) && !conditions.Has(obj, clusterv1.PausedCondition)

@@ -95,7 +95,7 @@ func Report(obj Object, conditionType string, err error) {
 		if len(p.Message) > maxMessage {
 			condition.Message = strings.ToValidUTF8(p.Message[:maxMessage], "") + "..."
 		}
-		if p.Unknown || slices.Contains(unobserved, p.Reason) {
+		if slices.Contains(unobserved, p.Reason) {
 			condition.Status = metav1.ConditionUnknown
 		}
 	}

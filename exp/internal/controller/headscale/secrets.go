@@ -35,7 +35,7 @@ func (r *Reconciler) labelForMove(ctx context.Context, h *meshv1.Headscale) erro
 	}
 	secret := &metav1.PartialObjectMetadata{}
 	secret.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Secret"))
-	err := r.Cache.Get(ctx, client.ObjectKey{Namespace: h.Namespace, Name: name}, secret)
+	err := r.Client.Get(ctx, client.ObjectKey{Namespace: h.Namespace, Name: name}, secret)
 	if err == nil && !metav1.HasLabel(secret.ObjectMeta, clusterctlv1.ClusterctlMoveLabel) {
 		before := secret.DeepCopy()
 		metav1.SetMetaDataLabel(&secret.ObjectMeta, clusterctlv1.ClusterctlMoveLabel, "")

@@ -1,0 +1,121 @@
+package frame
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+)
+
+// Departures remembers the namespaces from which a move is deleting.
+type Departures struct {
+	clock clock.PassiveClock
+	mu    sync.Mutex
+	seen  map[string]time.Time
+	// present holds, by name, the objects that the watches have seen neither go nor get a move's mark.
+	present map[shelf]map[string]types.UID
+}
+
+// shelf is the objects of one kind in one namespace.
+type shelf struct{ kind, namespace string }
+
+func newDepartures(clock clock.PassiveClock) *Departures {
+	return &Departures{clock: clock, seen: map[string]time.Time{}, present: map[shelf]map[string]types.UID{}}
+}
+
+// WatchDepartures follows the kinds whose loss our objects would answer.
+func WatchDepartures(ctx context.Context, informers cache.Informers, clock clock.PassiveClock) (*Departures, error) {
+	d := newDepartures(clock)
+	secrets := &metav1.PartialObjectMetadata{}
+	secrets.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Secret"))
+	for kind, obj := range map[string]client.Object{
+		"Secret": secrets, "Cluster": &clusterv1.Cluster{}, "ClusterMeshMember": &meshv1.ClusterMeshMember{},
+		"HeadscalePreAuthKey": &meshv1.HeadscalePreAuthKey{}, "HeadscaleAutoApprover": &meshv1.HeadscaleAutoApprover{},
+	} {
+		informer, err := informers.GetInformer(ctx, obj)
+		if err == nil {
+			_, err = informer.AddEventHandler(d.handler(kind))
+		}
+		if err != nil {
+			return nil, fmt.Errorf("watching for a move: %w", err)
+		}
+	}
+	return d, nil
+}
+
+func (d *Departures) handler(kind string) toolscache.ResourceEventHandler {
+	return toolscache.ResourceEventHandlerFuncs{
+		AddFunc: func(added any) {
+			if obj, ok := added.(client.Object); ok {
+				d.shelve(kind, obj, !movedAway(obj))
+			}
+		},
+		UpdateFunc: func(_, updated any) {
+			if obj, ok := updated.(client.Object); ok {
+				d.note(obj)
+				d.shelve(kind, obj, !movedAway(obj))
+			}
+		},
+		DeleteFunc: func(deleted any) {
+			if missed, ok := deleted.(toolscache.DeletedFinalStateUnknown); ok {
+				deleted = missed.Obj
+			}
+			if obj, ok := deleted.(client.Object); ok {
+				d.shelve(kind, obj, false)
+			}
+		},
+	}
+}
+
+func (d *Departures) note(obj client.Object) {
+	if movedAway(obj) {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.seen[obj.GetNamespace()] = d.clock.Now()
+	}
+}
+
+func (d *Departures) shelve(kind string, obj client.Object, present bool) {
+	if owner := metav1.GetControllerOfNoCopy(obj); kind == "Secret" && (owner == nil || owner.APIVersion != meshv1.GroupVersion.String()) {
+		present = false // A management cluster has many, and only ours would be replaced.
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	at := shelf{kind, obj.GetNamespace()}
+	if !present {
+		if delete(d.present[at], obj.GetName()); len(d.present[at]) == 0 {
+			delete(d.present, at)
+		}
+		return
+	}
+	if d.present[at] == nil {
+		d.present[at] = map[string]types.UID{}
+	}
+	d.present[at][obj.GetName()] = obj.GetUID()
+}
+
+func (d *Departures) on(at shelf) map[string]types.UID {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return maps.Clone(d.present[at])
+}
+
+// include reports whether obj was in its namespace when a move that may still be running deleted from it.
+func (d *Departures) include(obj client.Object) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	last := d.seen[obj.GetNamespace()]
+	return d.clock.Since(last) < longestMove && obj.GetCreationTimestamp().Time.Before(last)
+}
