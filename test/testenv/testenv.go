@@ -9,8 +9,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	goruntime "runtime"
 	"slices"
 	"testing"
 	"time"
@@ -125,6 +127,10 @@ func configure(ctx context.Context, opts Options) (*envtest.Environment, error) 
 
 	webhooks := opts.Webhooks
 	webhooks.Paths = resolve(root, webhooks.Paths)
+	if len(webhooks.Paths) > 0 && goruntime.GOOS == "linux" {
+		// The port is chosen long before it is bound. On a loopback host of its own, no other test can take it meanwhile.
+		webhooks.LocalServingHost = cmp.Or(webhooks.LocalServingHost, fmt.Sprintf("127.%d.%d.%d", 128+rand.IntN(64), rand.IntN(256), 1+rand.IntN(254)))
+	}
 	webhooks.MaxTime = cmp.Or(webhooks.MaxTime, patience)
 
 	return &envtest.Environment{

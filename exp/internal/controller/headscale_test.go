@@ -24,7 +24,7 @@ var hs = meshv1.LocalReference{Name: "hs"}
 
 func (w *world) secretValue(t require.TestingT, name, field string) string {
 	secret := &corev1.Secret{ObjectMeta: w.meta(name)}
-	require.NoError(t, reread(w.Context(), env.Client, secret))
+	require.NoError(t, w.Reread(secret))
 	return string(secret.Data[field])
 }
 
@@ -54,16 +54,16 @@ func TestAPIKeyIsMadeRotatedAndMadeAgain(t *testing.T) {
 
 	t.Log("the Secret is lost")
 	secret := &corev1.Secret{ObjectMeta: w.meta("hs-api-key")}
-	w.delete(secret)
+	w.Delete(secret)
 	key = w.awaitAPIKeys(a, 1, key)
 
 	t.Log("the Secret is overwritten")
-	w.edit(secret, func() { secret.Data[meshv1.APIKeyField] = []byte("not a key") })
+	w.Edit(secret, func() { secret.Data[meshv1.APIKeyField] = []byte("not a key") })
 	key = w.awaitAPIKeys(a, 1, key)
 
 	t.Log("the key comes due while the manager is down, and its predecessor is left to run out")
 	w.stopManager()
-	w.skip(1500 * time.Hour)
+	w.Advance(1500 * time.Hour)
 	w.startManager()
 	key = w.awaitAPIKeys(a, 2, key)
 
@@ -83,7 +83,7 @@ func TestEverythingReturnsAfterTheDatabaseIsLost(t *testing.T) {
 	k.Spec.Tags, k.Spec.UserRef = nil, &meshv1.LocalReference{Name: u.Name}
 
 	t.Log("the objects come before their Headscale")
-	w.create(k, approver, u)
+	w.Create(k, approver, u)
 	for _, obj := range []frame.Object{k, approver, u} {
 		w.awaitUnready(obj, meshv1.HeadscaleNotFoundReason)
 	}
@@ -106,17 +106,17 @@ func TestEverythingReturnsAfterTheDatabaseIsLost(t *testing.T) {
 		require.NoError(t, env.Client.Status().Update(t.Context(), obj))
 	}
 	writes := w.wire.writes.Load()
-	w.skip(time.Minute)
+	w.Advance(time.Minute)
 	w.startManager()
 	w.awaitReady(h, u, k)
 	assert.Equal(t, writes, w.wire.writes.Load())
 
 	t.Log("the Headscale waits for what has to clean up in it")
-	w.delete(h)
+	w.Delete(h)
 	assert.Contains(t, w.awaitUnready(h, meshv1.DeletionBlockedReason), "HeadscalePreAuthKey key, HeadscaleUser alice")
-	w.delete(k)
-	w.delete(u)
-	w.awaitGone(h)
+	w.Delete(k)
+	w.Delete(u)
+	w.AwaitGone(h)
 	assert.Empty(t, valid(t, w, headscale.PreAuthKeys{Client: a.Client}))
 	assert.False(t, slices.ContainsFunc(valid(t, w, headscale.APIKeys{Client: a.Client}), func(key headscale.Key) bool {
 		return time.Until(key.Expiration) > 24*time.Hour
@@ -138,55 +138,55 @@ func TestServerFollowsItsSpec(t *testing.T) {
 	h.Spec.Server.TLSSecretRef = &meshv1.LocalReference{Name: "tls"}
 	h.Spec.Server.Storage.DeletionPolicy = meshv1.DeleteData
 	h.Spec.Server.NodeSelector = map[string]string{"disk": "ssd"}
-	w.create(h)
+	w.Create(h)
 	assert.Contains(t, w.awaitUnready(h, meshv1.InvalidSecretReason), "does not exist")
 	secret := &corev1.Secret{ObjectMeta: w.meta("tls"), Data: selfSigned(t, "other.invalid")}
-	w.create(secret)
+	w.Create(secret)
 	w.eventually(func(c *assert.CollectT) {
 		assert.Contains(c, w.awaitUnready(h, meshv1.InvalidSecretReason), "is not for headscale.invalid")
 	})
-	w.edit(secret, func() { secret.Data = selfSigned(t, "headscale.invalid") })
+	w.Edit(secret, func() { secret.Data = selfSigned(t, "headscale.invalid") })
 	p := w.runPod(h)
 	w.awaitReady(h)
 
 	t.Log("a new certificate restarts the pod")
-	w.edit(secret, func() { secret.Data = selfSigned(t, "headscale.invalid") })
+	w.Edit(secret, func() { secret.Data = selfSigned(t, "headscale.invalid") })
 	w.awaitUnready(h, meshv1.PodNotReadyReason)
 	p.restart()
 	w.awaitReady(h)
 
 	t.Log("a removed field goes, and a deleted or edited object returns")
 	service := &corev1.Service{ObjectMeta: w.meta("hs")}
-	w.delete(service)
-	w.edit(p.set, func() { p.set.Spec.Replicas = new(int32(2)) })
-	w.edit(h, func() { h.Spec.Server.NodeSelector = nil })
+	w.Delete(service)
+	w.Edit(p.set, func() { p.set.Spec.Replicas = new(int32(2)) })
+	w.Edit(h, func() { h.Spec.Server.NodeSelector = nil })
 	w.eventually(func(c *assert.CollectT) {
-		require.NoError(c, reread(t.Context(), env.Client, service))
-		require.NoError(c, reread(t.Context(), env.Client, p.set))
+		require.NoError(c, w.Reread(service))
+		require.NoError(c, w.Reread(p.set))
 		assert.Empty(c, p.set.Spec.Template.Spec.NodeSelector)
 		assert.EqualValues(c, 1, *p.set.Spec.Replicas)
 	})
 
 	t.Log("a setting that is ours is refused")
-	w.edit(h, func() { h.Spec.Server.Config = &runtime.RawExtension{Raw: []byte(`{"policy": {"mode": "file"}}`)} })
+	w.Edit(h, func() { h.Spec.Server.Config = &runtime.RawExtension{Raw: []byte(`{"policy": {"mode": "file"}}`)} })
 	assert.Contains(t, w.awaitUnready(h, meshv1.InvalidConfigReason), "policy.mode")
 
 	t.Log("two quick upgrades would skip a minor version")
-	w.edit(h, func() { h.Spec.Server.Config, h.Spec.Server.Version = nil, "v0.30.0" })
+	w.Edit(h, func() { h.Spec.Server.Config, h.Spec.Server.Version = nil, "v0.30.0" })
 	w.awaitUnready(h, meshv1.PodNotReadyReason)
-	w.edit(h, func() { h.Spec.Server.Version = "v0.31.0" })
+	w.Edit(h, func() { h.Spec.Server.Version = "v0.31.0" })
 	assert.Contains(t, w.awaitUnready(h, meshv1.UpgradeRefusedReason), "from Headscale v0.29.2")
 	assert.Equal(t, "docker.io/headscale/headscale:v0.30.0", read(w, p.set).Spec.Template.Spec.Containers[0].Image)
 
 	t.Log("once a version has run, there is no way back")
-	w.edit(h, func() { h.Spec.Server.Version = "v0.30.0" })
+	w.Edit(h, func() { h.Spec.Server.Version = "v0.30.0" })
 	p.reportRolledOut()
 	w.awaitReady(h)
-	w.edit(h, func() { h.Spec.Server.Version = "v0.29.2" })
+	w.Edit(h, func() { h.Spec.Server.Version = "v0.29.2" })
 	w.awaitUnready(h, meshv1.UpgradeRefusedReason)
 
-	w.delete(h)
-	w.awaitGone(h)
+	w.Delete(h)
+	w.AwaitGone(h)
 	assert.NotZero(t, read(w, &corev1.PersistentVolumeClaim{ObjectMeta: w.meta("hs-data")}).DeletionTimestamp)
 }
 
@@ -196,19 +196,19 @@ func TestWhatTheUserBroughtIsLeftAlone(t *testing.T) {
 	h.Annotations = map[string]string{clusterv1.PausedAnnotation: ""}
 	h.Spec.Server.Storage.ClaimRef = &meshv1.LocalReference{Name: "mine"}
 	secret := &corev1.Secret{ObjectMeta: w.meta("hs-api-key"), StringData: map[string]string{meshv1.APIKeyField: "mine"}}
-	w.create(secret, h)
+	w.Create(secret, h)
 	w.awaitReason(h, clusterv1.PausedCondition, clusterv1.PausedReason)
 	assert.Len(t, h.Status.Conditions, 1)
 
-	w.edit(h, func() { h.Annotations = nil })
+	w.Edit(h, func() { h.Annotations = nil })
 	w.awaitUnready(h, meshv1.NameTakenReason)
 	assert.Equal(t, "mine", w.secretValue(t, secret.Name, meshv1.APIKeyField))
-	w.delete(secret)
+	w.Delete(secret)
 	w.awaitUnready(h, meshv1.ClaimNotFoundReason)
 
 	claim := server.Claim(h)
 	claim.Labels = nil
-	w.create(claim)
+	w.Create(claim)
 	w.awaitUnready(h, meshv1.PodNotReadyReason)
 	volumes := read(w, &appsv1.StatefulSet{ObjectMeta: w.meta("hs")}).Spec.Template.Spec.Volumes
 	assert.Equal(t, "mine", volumes[1].PersistentVolumeClaim.ClaimName)
@@ -216,11 +216,11 @@ func TestWhatTheUserBroughtIsLeftAlone(t *testing.T) {
 	t.Log("a server that never came up holds up no deletion")
 	k := w.newKey("key")
 	k.Annotations = map[string]string{meshv1.IssuedKeysAnnotation: `[{"expires": "2999-01-01T00:00:00Z", "by": "` + w.namespace + `/key"}]`}
-	w.create(k)
+	w.Create(k)
 	w.awaitUnready(k, meshv1.NoAPIKeyReason)
-	w.delete(h)
-	w.delete(k)
-	w.awaitGone(h)
+	w.Delete(h)
+	w.Delete(k)
+	w.AwaitGone(h)
 	assert.Zero(t, read(w, claim).DeletionTimestamp)
 	assert.Nil(t, metav1.GetControllerOf(claim))
 }

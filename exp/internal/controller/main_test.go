@@ -5,7 +5,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"reflect"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,11 +15,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -52,11 +48,12 @@ var asManager = sync.OnceValues(func() (*rest.Config, error) { return env.AsMana
 // world is one test's namespace, with a manager of its own.
 type world struct {
 	*testing.T
+	testenv.User
+	// Clock is the manager's. Headscale keeps the real one.
+	testenv.Clock
 	namespace string
 	// wire stands between the manager and Headscale.
 	wire *wire
-	// ahead is how far the manager's clock is ahead of the real one, which Headscale keeps.
-	ahead atomic.Int64
 	// writes counts the manager's writes to the management cluster, events aside.
 	writes      atomic.Int64
 	stopManager func()
@@ -66,14 +63,10 @@ type world struct {
 func newWorld(t *testing.T) *world {
 	t.Helper()
 	t.Parallel()
-	w := &world{T: t, namespace: env.Namespace(t), wire: newWire(t)}
+	w := &world{T: t, User: env.User(t), namespace: env.Namespace(t), wire: newWire(t)}
 	w.startManager()
 	return w
 }
-
-func (w *world) Now() time.Time                  { return time.Now().Add(time.Duration(w.ahead.Load())) }
-func (w *world) Since(t time.Time) time.Duration { return w.Now().Sub(t) }
-func (w *world) skip(d time.Duration)            { w.ahead.Add(int64(d)) }
 
 type roundTripper func(*http.Request) (*http.Response, error)
 
@@ -111,42 +104,11 @@ func (w *world) meta(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: w.namespace, Name: name}
 }
 
-func (w *world) create(objects ...client.Object) {
-	w.Helper()
-	for _, obj := range objects {
-		require.NoError(w, env.Client.Create(w.Context(), obj))
-	}
-}
-
-func (w *world) delete(obj client.Object) {
-	w.Helper()
-	require.NoError(w, env.Client.Delete(w.Context(), obj))
-}
-
 // read fills obj, whose name is set, from the server.
 func read[T client.Object](w *world, obj T) T {
 	w.Helper()
-	require.NoError(w, reread(w.Context(), env.Client, obj))
+	require.NoError(w, w.Reread(obj))
 	return obj
-}
-
-// reread clears obj first, since decoding keeps the fields that the server no longer has.
-func reread(ctx context.Context, c client.Client, obj client.Object) error {
-	key := client.ObjectKeyFromObject(obj)
-	reflect.ValueOf(obj).Elem().SetZero()
-	obj.SetNamespace(key.Namespace)
-	obj.SetName(key.Name)
-	return c.Get(ctx, key, obj)
-}
-
-// edit reads obj, runs change and writes it.
-func (w *world) edit(obj client.Object, change func()) {
-	w.Helper()
-	require.NoError(w, retry.RetryOnConflict(wait.Backoff{Steps: 100, Duration: tick}, func() error {
-		read(w, obj)
-		change()
-		return env.Client.Update(w.Context(), obj)
-	}))
 }
 
 func (w *world) eventually(check func(c *assert.CollectT)) {
@@ -158,7 +120,7 @@ func (w *world) eventually(check func(c *assert.CollectT)) {
 func (w *world) awaitReason(obj frame.Object, conditionType, reason string) string {
 	w.Helper()
 	w.eventually(func(c *assert.CollectT) {
-		require.NoError(c, reread(w.Context(), env.Client, obj))
+		require.NoError(c, w.Reread(obj))
 		condition := conditions.Get(obj, conditionType)
 		require.NotNil(c, condition, "%s has no condition %s", obj.GetName(), conditionType)
 		assert.Equal(c, reason, condition.Reason, "%s: %s", obj.GetName(), condition.Message)
@@ -177,14 +139,6 @@ func (w *world) awaitReady(objects ...frame.Object) {
 func (w *world) awaitUnready(obj frame.Object, reason string) string {
 	w.Helper()
 	return w.awaitReason(obj, meshv1.ReadyCondition, reason)
-}
-
-func (w *world) awaitGone(obj client.Object) {
-	w.Helper()
-	w.eventually(func(c *assert.CollectT) {
-		err := reread(w.Context(), env.Client, obj)
-		assert.True(c, apierrors.IsNotFound(err), "%s is still there: %v", obj.GetName(), obj)
-	})
 }
 
 // awaitQuiet waits until the manager has polled Headscale several times in a row without a write anywhere.

@@ -37,7 +37,7 @@ func (w *world) createCluster(name, pods string, meshes ...string) *clusterv1.Cl
 	for _, mesh := range meshes {
 		metav1.SetMetaDataLabel(&cluster.ObjectMeta, mesh, "yes")
 	}
-	w.create(cluster)
+	w.Create(cluster)
 	return cluster
 }
 
@@ -55,7 +55,7 @@ func (w *world) member(name string) *meshv1.ClusterMeshMember {
 func (w *world) awaitRows(mesh *meshv1.ClusterMesh, want map[string]string) {
 	w.Helper()
 	w.eventually(func(c *assert.CollectT) {
-		require.NoError(c, reread(w.Context(), env.Client, mesh))
+		require.NoError(c, w.Reread(mesh))
 		got := map[string]string{}
 		for _, row := range mesh.Status.Members {
 			got[row.Name] = row.Reason
@@ -80,7 +80,7 @@ func (w *world) awaitAgentConfig(workload *testenv.Env, check func(c *assert.Col
 	w.Helper()
 	w.eventually(func(c *assert.CollectT) {
 		secret := &corev1.Secret{ObjectMeta: agentMeta}
-		require.NoError(c, reread(w.Context(), workload.Client, secret))
+		require.NoError(c, testenv.Reread(w.Context(), workload.Client, secret))
 		var err error
 		config, err = agentconfig.FromSecret(secret)
 		require.NoError(c, err)
@@ -98,7 +98,7 @@ func TestMemberJoinsFollowsItsNodesAndLeaves(t *testing.T) {
 	workload := env
 	h, a := w.runExternal()
 	mesh, east, west := w.newMesh("mesh"), w.member("east"), w.member("west")
-	w.create(h, mesh)
+	w.Create(h, mesh)
 	cluster := w.createCluster("east", "10.1.0.0/16", "mesh")
 	env.WriteKubeconfig(t, cluster, workload)
 	w.markInitialized(cluster)
@@ -144,11 +144,11 @@ func TestMemberJoinsFollowsItsNodesAndLeaves(t *testing.T) {
 	shadow := w.createCluster("shadow", "10.0.0.0/16", "mesh")
 	assert.Contains(t, w.awaitUnready(east, meshv1.OverlappingCIDRReason), "10.0.0.0/16 of Cluster shadow")
 	assert.Equal(t, config.PeerRanges, w.awaitAgentConfig(workload, func(*assert.CollectT, agentconfig.Config) {}).PeerRanges)
-	w.delete(shadow)
-	w.awaitGone(w.member("shadow"))
+	w.Delete(shadow)
+	w.AwaitGone(w.member("shadow"))
 
 	t.Log("the key rotates without restarting a pod")
-	w.skip(25 * time.Hour)
+	w.Advance(25 * time.Hour)
 	w.awaitAgentConfig(workload, func(c *assert.CollectT, next agentconfig.Config) { assert.NotEqual(c, config.AuthKey, next.AuthKey) })
 	assert.Equal(t, agents.Generation, read(w, agents.DeepCopy()).Generation)
 
@@ -156,11 +156,11 @@ func TestMemberJoinsFollowsItsNodesAndLeaves(t *testing.T) {
 	laptop, inWest := a.register("seed", "laptop", ""), a.register("seed", "in-west", string(west.Status.Tag))
 	second := a.register("seed", agentconfig.Hostname(node), tag)
 	w.eventually(func(c *assert.CollectT) { assert.ElementsMatch(c, []uint64{laptop, inWest, second}, a.nodeIDs(c)) })
-	w.delete(node)
+	w.Delete(node)
 	w.eventually(func(c *assert.CollectT) { assert.ElementsMatch(c, []uint64{laptop, inWest}, a.nodeIDs(c)) })
 
 	t.Log("the unreachable member loses its access")
-	w.edit(unreachable, func() { unreachable.Labels = nil })
+	w.Edit(unreachable, func() { unreachable.Labels = nil })
 	w.awaitReason(west, meshv1.AccessRevokedCondition, meshv1.AccessRevokedCondition)
 	assert.Contains(t, w.awaitUnready(west, meshv1.ClusterUnreachableReason), "access is revoked")
 	assert.Equal(t, []uint64{laptop}, a.nodeIDs(t))
@@ -168,14 +168,14 @@ func TestMemberJoinsFollowsItsNodesAndLeaves(t *testing.T) {
 	w.awaitAgentConfig(workload, func(c *assert.CollectT, config agentconfig.Config) { assert.Empty(c, config.PeerRanges) })
 
 	t.Log("the reachable one is cleaned, and the mesh goes with its last member")
-	w.delete(mesh)
-	w.awaitGone(east)
+	w.Delete(mesh)
+	w.AwaitGone(east)
 	for _, obj := range []client.Object{agents, &corev1.Secret{ObjectMeta: agentMeta}, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: agentconfig.Name}}} {
-		assert.True(t, apierrors.IsNotFound(reread(t.Context(), workload.Client, obj)), "%T", obj)
+		assert.True(t, apierrors.IsNotFound(testenv.Reread(t.Context(), workload.Client, obj)), "%T", obj)
 	}
 	assert.Contains(t, w.awaitUnready(mesh, meshv1.DeletionBlockedReason), "west")
-	w.delete(unreachable)
-	w.awaitGone(mesh)
+	w.Delete(unreachable)
+	w.AwaitGone(mesh)
 	assert.Empty(t, valid(t, w, headscale.PreAuthKeys{Client: a.Client}))
 }
 
@@ -183,9 +183,9 @@ func TestNewcomersAreKeptOutAndMeshesApart(t *testing.T) {
 	w := newWorld(t)
 	h, a := w.runExternal()
 	red, blue := w.newMesh("red"), w.newMesh("blue")
-	w.create(red, blue)
+	w.Create(red, blue)
 	w.awaitUnready(red, meshv1.HeadscaleNotFoundReason)
-	w.create(h)
+	w.Create(h)
 	const waiting = meshv1.ClusterUnreachableReason
 	// The Cluster is the oldest, and still the newcomer.
 	late := w.createCluster("late", "10.1.128.0/17")
@@ -201,8 +201,8 @@ func TestNewcomersAreKeptOutAndMeshesApart(t *testing.T) {
 	assert.False(t, a.allows(t, "10.1.0.5", "10.1.1.5"))
 	policy := a.policy(t)
 
-	w.edit(late, func() { late.Labels = map[string]string{"blue": "yes"} })
-	w.edit(two, func() { two.Labels["blue"] = "yes" })
+	w.Edit(late, func() { late.Labels = map[string]string{"blue": "yes"} })
+	w.Edit(two, func() { two.Labels["blue"] = "yes" })
 	w.createCluster("cgnat", "100.96.0.0/16", "blue")
 	w.awaitRows(blue, map[string]string{
 		"three": waiting, "late": meshv1.OverlappingCIDRReason, "two": meshv1.InAnotherMeshReason, "cgnat": meshv1.ReservedRangeReason,
@@ -213,23 +213,23 @@ func TestNewcomersAreKeptOutAndMeshesApart(t *testing.T) {
 
 	t.Log("between a member and an approver of the same range, the first stays")
 	inside, office := w.newApprover("inside", "10.3.1.0/24", "tag:router"), w.newApprover("office", "192.168.0.0/16", "tag:router")
-	w.create(inside, office)
+	w.Create(inside, office)
 	assert.Contains(t, w.awaitUnready(inside, meshv1.PolicyRejectedReason), "Cluster three")
 	calico := w.createCluster("calico", "192.168.0.0/16", "red")
 	w.awaitRows(red, map[string]string{"one": waiting, "two": waiting, "calico": meshv1.OverlappingCIDRReason})
-	w.delete(calico)
+	w.Delete(calico)
 
 	t.Log("a selector that cannot be read dismisses nobody")
-	w.edit(red, func() {
+	w.Edit(red, func() {
 		red.Spec.ClusterSelector.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: "a", Operator: "Is"}}
 	})
 	w.awaitUnready(red, meshv1.InvalidSelectorReason)
 	assert.Zero(t, read(w, w.member("one")).DeletionTimestamp)
-	w.edit(red, func() { red.Spec.ClusterSelector.MatchExpressions = nil })
+	w.Edit(red, func() { red.Spec.ClusterSelector.MatchExpressions = nil })
 
 	t.Log("once the cause is gone they join unaided")
-	w.delete(one)
-	w.edit(two, func() { delete(two.Labels, "red") })
+	w.Delete(one)
+	w.Edit(two, func() { delete(two.Labels, "red") })
 	w.awaitRows(red, map[string]string{})
 	w.awaitRows(blue, map[string]string{"three": waiting, "late": waiting, "two": waiting, "cgnat": meshv1.ReservedRangeReason})
 	assert.True(t, a.allows(t, "10.1.128.5", "10.3.0.5"))

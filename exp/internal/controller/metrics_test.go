@@ -14,7 +14,7 @@ func TestMetricsAreThoseOfTheManualAndEndWithTheirObjects(t *testing.T) {
 	catalogue := metricstest.Documented(t)
 	h, mesh := w.newHeadscale(), w.newMesh("mesh")
 	w.runHeadscale(h)
-	w.create(mesh)
+	w.Create(mesh)
 	w.createCluster("kept-out", "100.64.0.0/16", "mesh")
 	w.awaitRows(mesh, map[string]string{"kept-out": meshv1.ReservedRangeReason})
 
@@ -25,7 +25,7 @@ func TestMetricsAreThoseOfTheManualAndEndWithTheirObjects(t *testing.T) {
 		assert.Greater(c, scrape.Sum("werft_headscale_api_key_expiry_timestamp_seconds", "name=hs"), float64(w.Now().Unix()))
 	})
 
-	w.delete(mesh)
+	w.Delete(mesh)
 	w.eventually(func(c *assert.CollectT) {
 		scrape := metricstest.Gather(c, w.metrics)
 		assert.Empty(c, scrape.Values("werft_mesh_member_ready"))

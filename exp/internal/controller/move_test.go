@@ -1,6 +1,7 @@
 package controller_test
 
 import (
+	"encoding/json"
 	"os"
 	"slices"
 	"testing"
@@ -74,7 +75,7 @@ func (w *world) vanish(all groups) {
 	for _, group := range slices.Backward(all) {
 		for _, obj := range group {
 			w.patch(&obj, types.JSONPatchType, `[{"op": "add", "path": "/metadata/annotations", "value": {"`+clusterctlv1.DeleteForMoveAnnotation+`": ""}}]`)
-			w.delete(&obj)
+			w.Delete(&obj)
 			w.patch(&obj, types.MergePatchType, `{"metadata": {"finalizers": []}}`)
 		}
 	}
@@ -90,14 +91,14 @@ func (w *world) arrive(all groups, uids map[types.UID]types.UID) {
 		}
 		obj.SetOwnerReferences(owners)
 		obj.SetResourceVersion("")
-		w.create(obj)
+		w.Create(obj)
 		uids[source.GetUID()] = obj.GetUID()
 	}
 }
 
 func (w *world) pause(paused bool, clusters ...*clusterv1.Cluster) {
 	for _, cluster := range clusters {
-		w.edit(cluster, func() { cluster.Spec.Paused = &paused })
+		w.Edit(cluster, func() { cluster.Spec.Paused = &paused })
 	}
 }
 
@@ -107,7 +108,7 @@ func TestAMoveChangesNothingInHeadscale(t *testing.T) {
 	h, a := w.runExternal()
 	h.Spec.Policy.TagOwners = []meshv1.TagOwner{{Tag: "tag:router"}}
 	mesh, u, k, approver := w.newMesh("mesh"), w.newUser("alice"), w.newKey("key"), w.newApprover("routers", "10.9.0.0/16", "tag:router")
-	w.create(h, mesh, u, k, approver)
+	w.Create(h, mesh, u, k, approver)
 	clusters := []*clusterv1.Cluster{w.createCluster("east", "10.1.0.0/16", "mesh"), w.createCluster("west", "10.2.0.0/16", "mesh")}
 	settle := func() {
 		w.awaitReady(h, u, k, approver, w.newKey("east-mesh-key"), w.newKey("west-mesh-key"))
@@ -137,10 +138,12 @@ func TestAMoveChangesNothingInHeadscale(t *testing.T) {
 	require.Empty(t, w.movable().names())
 
 	w.stopManager()
+	// A pass that was under way may have saved its policy again, which a garbage collector would remove.
+	require.NoError(t, client.IgnoreNotFound(env.Client.Delete(t.Context(), &corev1.ConfigMap{ObjectMeta: w.meta("hs-policy")})))
 	w.startManager()
 	uids := map[types.UID]types.UID{}
 	w.arrive(all[:1], uids)
-	w.skip(time.Minute)
+	w.Advance(time.Minute)
 	awaitMoving()
 	w.arrive(all[1:], uids)
 	w.pause(false, clusters...)
@@ -151,8 +154,8 @@ func TestAMoveChangesNothingInHeadscale(t *testing.T) {
 
 	t.Log("they still own what they made")
 	for _, obj := range []client.Object{u, k} {
-		w.delete(obj)
-		w.awaitGone(obj)
+		w.Delete(obj)
+		w.AwaitGone(obj)
 	}
 	assert.Nil(t, a.user("alice"))
 	assert.Len(t, valid(t, w, headscale.PreAuthKeys{Client: a.Client}), 2)
@@ -190,10 +193,15 @@ func TestTheExampleIsReappliedAndMoved(t *testing.T) {
 	assert.EqualValues(t, -1, read(w, mesh).Status.ObservedGeneration)
 	w.startManager()
 	certificate := &corev1.Secret{ObjectMeta: w.meta("headscale-tls"), Data: selfSigned(t, "headscale.invalid")}
-	w.create(certificate)
-	w.edit(h, func() { h.Spec.Server.Storage.DeletionPolicy = meshv1.DeleteData })
+	w.Create(certificate)
+	w.Edit(h, func() { h.Spec.Server.Storage.DeletionPolicy = meshv1.DeleteData })
 	w.runPod(h)
 	w.awaitReady(h, mesh)
+	w.eventually(func(c *assert.CollectT) {
+		var keys []json.RawMessage
+		require.NoError(c, json.Unmarshal([]byte(read(w, h).Annotations[meshv1.IssuedKeysAnnotation]), &keys))
+		assert.Len(c, keys, 1, "striking the sidecar's key is the manager's last write")
+	})
 
 	w.stopManager()
 	assert.Equal(t, []string{read(w, h).ResourceVersion, read(w, mesh).ResourceVersion}, apply())
@@ -204,8 +212,8 @@ func TestTheExampleIsReappliedAndMoved(t *testing.T) {
 	assert.ElementsMatch(t, []string{
 		"Headscale/headscale", "Secret/headscale-api-key", "ConfigMap/headscale-config", "ConfigMap/headscale-policy", "ClusterMesh/mesh",
 	}, w.movable().names())
-	w.edit(h, func() { h.Annotations = map[string]string{clusterctlv1.DeleteForMoveAnnotation: ""} })
-	w.delete(h)
+	w.Edit(h, func() { h.Annotations = map[string]string{clusterctlv1.DeleteForMoveAnnotation: ""} })
+	w.Delete(h)
 	w.awaitUnready(h, meshv1.MovingReason)
 	assert.Zero(t, read(w, &corev1.PersistentVolumeClaim{ObjectMeta: w.meta("headscale-data")}).DeletionTimestamp)
 }

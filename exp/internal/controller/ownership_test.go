@@ -19,7 +19,7 @@ func TestANamesakeTouchesNothingUntilItTakesOver(t *testing.T) {
 	manifest.Spec.Policy.Overwrite = true
 	applyManifest := func() (*meshv1.Headscale, *meshv1.ClusterMesh, *meshv1.HeadscaleUser, *meshv1.HeadscalePreAuthKey) {
 		h, mesh, u, k := manifest.DeepCopy(), w.newMesh("mesh"), w.newUser("alice"), w.newKey("key")
-		w.create(h, mesh, u, k)
+		w.Create(h, mesh, u, k)
 		w.awaitReady(u, k)
 		return h, mesh, u, k
 	}
@@ -35,9 +35,9 @@ func TestANamesakeTouchesNothingUntilItTakesOver(t *testing.T) {
 
 	t.Log("an ID that is in use survives a re-apply, and an edit")
 	for _, annotations := range []map[string]string{nil, {meshv1.OwnerIDAnnotation: "somethingelse"}} {
-		w.edit(h, func() { h.Annotations = annotations })
+		w.Edit(h, func() { h.Annotations = annotations })
 		w.eventually(func(c *assert.CollectT) {
-			require.NoError(c, reread(t.Context(), env.Client, h))
+			require.NoError(c, w.Reread(h))
 			assert.Equal(c, firstID, h.Annotations[meshv1.OwnerIDAnnotation])
 		})
 	}
@@ -51,8 +51,8 @@ func TestANamesakeTouchesNothingUntilItTakesOver(t *testing.T) {
 	w.awaitUnready(east, meshv1.ForeignPolicyReason)
 	assert.NotEqual(t, firstTag, east.Status.Tag)
 	for _, obj := range []client.Object{mesh, k, u} {
-		w.delete(obj)
-		w.awaitGone(obj)
+		w.Delete(obj)
+		w.AwaitGone(obj)
 	}
 	assert.Equal(t, policy, a.policy(t))
 	assert.Equal(t, nodes, a.nodeIDs(t))
@@ -62,11 +62,11 @@ func TestANamesakeTouchesNothingUntilItTakesOver(t *testing.T) {
 	assert.True(t, left[0].Matches(firstKey) || left[1].Matches(firstKey))
 
 	t.Log("with the ID it takes over, and finds its nodes")
-	w.create(w.newMesh("mesh"))
+	w.Create(w.newMesh("mesh"))
 	w.awaitUnready(east, meshv1.ForeignPolicyReason)
-	w.edit(h, func() { h.Annotations[meshv1.OwnerIDAnnotation] = "not an ID" })
+	w.Edit(h, func() { h.Annotations[meshv1.OwnerIDAnnotation] = "not an ID" })
 	assert.Contains(t, w.awaitUnready(h, meshv1.InvalidConfigReason), meshv1.OwnerIDAnnotation)
-	w.edit(h, func() {
+	w.Edit(h, func() {
 		h.Annotations[meshv1.OwnerIDAnnotation], h.Spec.Policy.Overwrite = strings.ToUpper(firstID)+"\n", false
 	})
 	w.awaitReady(h)
@@ -77,11 +77,11 @@ func TestANamesakeTouchesNothingUntilItTakesOver(t *testing.T) {
 
 	t.Log("under someone else's policy, even its own nodes stay")
 	require.NoError(t, a.SetPolicy(t.Context(), officePolicy))
-	w.delete(cluster)
+	w.Delete(cluster)
 	w.awaitReason(east, meshv1.AccessRevokedCondition, meshv1.ForeignPolicyReason)
 	assert.Equal(t, nodes, a.nodeIDs(t))
-	w.edit(h, func() { h.Spec.Policy.Overwrite = true })
-	w.awaitGone(east)
+	w.Edit(h, func() { h.Spec.Policy.Overwrite = true })
+	w.AwaitGone(east)
 	assert.Empty(t, a.nodeIDs(t))
 }
 
@@ -90,7 +90,7 @@ func TestACopyOrASuccessorIsNotTheOriginal(t *testing.T) {
 	h, a := w.runExternal()
 	h.Spec.Policy.Inline = officePolicy
 	alice, bob, k := w.newUser("alice"), w.newUser("bob"), w.newKey("key")
-	w.create(h, alice, bob, k)
+	w.Create(h, alice, bob, k)
 	w.awaitReady(h, alice, bob, k)
 	policy := a.policy(t)
 
@@ -99,12 +99,12 @@ func TestACopyOrASuccessorIsNotTheOriginal(t *testing.T) {
 	userCopy := &meshv1.HeadscaleUser{ObjectMeta: w.meta("copy"), Spec: alice.Spec}
 	keyCopy := &meshv1.HeadscalePreAuthKey{ObjectMeta: w.meta("copy"), Spec: k.Spec}
 	hCopy.Annotations, userCopy.Annotations, keyCopy.Annotations = h.Annotations, alice.Annotations, k.Annotations
-	w.create(hCopy, userCopy, keyCopy)
+	w.Create(hCopy, userCopy, keyCopy)
 	w.awaitUnready(hCopy, meshv1.ForeignPolicyReason)
 	w.awaitReady(userCopy, keyCopy)
 	for _, obj := range []client.Object{hCopy, userCopy, keyCopy} {
-		w.delete(obj)
-		w.awaitGone(obj)
+		w.Delete(obj)
+		w.AwaitGone(obj)
 	}
 	assert.Equal(t, policy, a.policy(t))
 	assert.NotNil(t, a.user("alice"))
@@ -115,12 +115,12 @@ func TestACopyOrASuccessorIsNotTheOriginal(t *testing.T) {
 	require.NoError(t, a.DeleteUser(t.Context(), alice.Status.UserID))
 	_, err := a.CreateUser(t.Context(), headscale.NewUser{Name: "alice"})
 	require.NoError(t, err)
-	w.edit(bob, func() { bob.Annotations = nil })
-	w.delete(alice)
-	w.delete(bob)
+	w.Edit(bob, func() { bob.Annotations = nil })
+	w.Delete(alice)
+	w.Delete(bob)
 	w.startManager()
-	w.awaitGone(alice)
-	w.awaitGone(bob)
+	w.AwaitGone(alice)
+	w.AwaitGone(bob)
 	assert.NotNil(t, a.user("alice"))
 	assert.Nil(t, a.user("bob"))
 }

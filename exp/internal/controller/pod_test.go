@@ -53,7 +53,7 @@ func (w *world) newHeadscale() *meshv1.Headscale {
 // runHeadscale creates h, runs its pod, and waits until it is ready.
 func (w *world) runHeadscale(h *meshv1.Headscale) *pod {
 	w.Helper()
-	w.create(h)
+	w.Create(h)
 	p := w.runPod(h)
 	w.awaitReady(h)
 	return p
@@ -71,7 +71,7 @@ func (p *pod) restart() {
 	w := p.w
 	w.Helper()
 	p.kill()
-	w.eventually(func(c *assert.CollectT) { assert.NoError(c, reread(w.Context(), env.Client, p.set)) })
+	w.eventually(func(c *assert.CollectT) { assert.NoError(c, w.Reread(p.set)) })
 	spec := p.set.Spec.Template.Spec
 	paths := p.mount(spec)
 	server, err := headscaletest.Start(w.Context(), w.wire.backend, strings.Fields(paths.Replace(strings.Join(spec.Containers[0].Args, " "))))
@@ -149,7 +149,7 @@ func (w *world) runExternal(settings ...string) (*meshv1.Headscale, admin) {
 	key, err := headscale.CreateAPIKeyOnSocket(w.Context(), socket, time.Now().Add(time.Hour))
 	require.NoError(w, err)
 	// As an editor on Windows would save it.
-	w.create(&corev1.Secret{ObjectMeta: w.meta("theirs"), StringData: map[string]string{meshv1.APIKeyField: "\ufeff" + key + "\r\n"}})
+	w.Create(&corev1.Secret{ObjectMeta: w.meta("theirs"), StringData: map[string]string{meshv1.APIKeyField: "\ufeff" + key + "\r\n"}})
 	return &meshv1.Headscale{ObjectMeta: w.meta("hs"), Spec: meshv1.HeadscaleSpec{
 		URL:      "https://headscale.invalid",
 		External: &meshv1.ExternalServer{SecretRef: meshv1.LocalReference{Name: "theirs"}, APIURL: meshv1.ServerURL(w.wire.proxy.URL)},

@@ -30,8 +30,8 @@ func TestPolicyIsMergedCheckedAndRepaired(t *testing.T) {
 	t.Log("a bad approver breaks no other")
 	good, bad := w.newApprover("good", "10.8.0.0/16", "tag:router"), w.newApprover("bad", "10.9.0.0/16", "tag:exit")
 	bad.Spec.ExitNodeTags = []meshv1.Tag{"tag:exit"}
-	w.create(good, bad)
-	w.edit(h, func() {
+	w.Create(good, bad)
+	w.Edit(h, func() {
 		h.Spec.Policy = meshv1.Policy{Inline: officePolicy, TagOwners: []meshv1.TagOwner{{Tag: "tag:router"}}}
 	})
 	w.awaitReady(h, good)
@@ -42,7 +42,7 @@ func TestPolicyIsMergedCheckedAndRepaired(t *testing.T) {
 	assert.False(t, a.allows(t, "192.168.2.1", "192.168.1.1"))
 
 	t.Log("a change of the parent heals it")
-	w.edit(h, func() { h.Spec.Policy.TagOwners = append(h.Spec.Policy.TagOwners, meshv1.TagOwner{Tag: "tag:exit"}) })
+	w.Edit(h, func() { h.Spec.Policy.TagOwners = append(h.Spec.Policy.TagOwners, meshv1.TagOwner{Tag: "tag:exit"}) })
 	w.awaitReady(h, bad)
 	merged := a.policy(t)
 	assert.Contains(t, merged, "exitNode")
@@ -53,16 +53,16 @@ func TestPolicyIsMergedCheckedAndRepaired(t *testing.T) {
 
 	t.Log("a bad inline policy leaves the last good one in force, and the others can still change")
 	for _, inline := range []string{`{"acls": [`, `{"acls": [{"action": "accept", "src": ["group:none"], "dst": ["*:*"]}]}`} {
-		w.edit(h, func() { h.Spec.Policy.Inline = inline })
+		w.Edit(h, func() { h.Spec.Policy.Inline = inline })
 		w.awaitUnready(h, meshv1.PolicyRejectedReason)
 		assert.Equal(t, merged, a.policy(t))
 	}
-	w.delete(good)
+	w.Delete(good)
 	w.eventually(func(c *assert.CollectT) { assert.NotContains(c, a.policy(c), "10.8.0.0/16") })
 	assert.True(t, a.allows(t, "192.168.1.1", "192.168.2.1"))
 
 	t.Log("without that record it closes, and never opens")
-	w.delete(&corev1.ConfigMap{ObjectMeta: w.meta("hs-policy")})
+	w.Delete(&corev1.ConfigMap{ObjectMeta: w.meta("hs-policy")})
 	w.eventually(func(c *assert.CollectT) { assert.False(c, a.allows(c, "192.168.1.1", "192.168.2.1")) })
 }
 
@@ -70,13 +70,13 @@ func TestPolicyOfAnExternalServerIsTheUsersUntilTheySayOtherwise(t *testing.T) {
 	w := newWorld(t)
 	h, a := w.runExternal()
 	a.register("alice", "laptop", "")
-	w.create(h)
+	w.Create(h)
 	w.awaitReady(h)
 
 	t.Log("with nodes and no policy, it allows everything")
 	approver := w.newApprover("routers", "10.8.0.0/16", "tag:router")
-	w.create(approver)
-	w.edit(h, func() { h.Spec.Policy.TagOwners = []meshv1.TagOwner{{Tag: "tag:router"}} })
+	w.Create(approver)
+	w.Edit(h, func() { h.Spec.Policy.TagOwners = []meshv1.TagOwner{{Tag: "tag:router"}} })
 	assert.Contains(t, w.awaitUnready(approver, meshv1.ForeignPolicyReason), "allows all traffic")
 	require.NoError(t, a.SetPolicy(t.Context(), officePolicy))
 	w.eventually(func(c *assert.CollectT) {
@@ -84,16 +84,16 @@ func TestPolicyOfAnExternalServerIsTheUsersUntilTheySayOtherwise(t *testing.T) {
 	})
 	assert.Zero(t, w.wire.writes.Load())
 
-	w.edit(h, func() { h.Spec.Policy.Overwrite = true })
+	w.Edit(h, func() { h.Spec.Policy.Overwrite = true })
 	w.awaitReady(h, approver)
 	t.Log("what we wrote stays ours")
-	w.edit(h, func() { h.Spec.Policy.Overwrite, h.Spec.Policy.Inline = false, officePolicy })
+	w.Edit(h, func() { h.Spec.Policy.Overwrite, h.Spec.Policy.Inline = false, officePolicy })
 	w.awaitReady(h)
 	assert.True(t, a.allows(t, "192.168.1.1", "192.168.2.1"))
 
 	t.Log("their key is reported, and not touched")
 	secret := &corev1.Secret{ObjectMeta: w.meta("theirs")}
-	w.edit(secret, func() { secret.Data[meshv1.APIKeyField] = []byte("hskey-api-wrong") })
+	w.Edit(secret, func() { secret.Data[meshv1.APIKeyField] = []byte("hskey-api-wrong") })
 	w.awaitUnready(h, meshv1.APIKeyRefusedReason)
 	assert.Equal(t, "hskey-api-wrong", w.secretValue(t, "theirs", meshv1.APIKeyField))
 }
@@ -101,9 +101,9 @@ func TestPolicyOfAnExternalServerIsTheUsersUntilTheySayOtherwise(t *testing.T) {
 func TestServerWithAPolicyFileSaysSo(t *testing.T) {
 	w := newWorld(t)
 	h, _ := w.runExternal("HEADSCALE_POLICY_MODE=file")
-	w.create(h)
+	w.Create(h)
 	w.awaitReady(h)
-	w.edit(h, func() { h.Spec.Policy.Inline = officePolicy })
+	w.Edit(h, func() { h.Spec.Policy.Inline = officePolicy })
 	w.awaitUnready(h, meshv1.PolicyModeUnsupportedReason)
 }
 
@@ -111,12 +111,12 @@ func TestATestThatANewcomerBreaksCostsOnlyThatPair(t *testing.T) {
 	w := newWorld(t)
 	h, a := w.runExternal()
 	mesh := w.newMesh("mesh")
-	w.create(h, mesh)
+	w.Create(h, mesh)
 	w.createCluster("east", "10.1.0.0/16", "mesh")
 	w.createCluster("south", "10.2.0.0/16", "mesh")
 	const waiting = meshv1.ClusterUnreachableReason
 	w.awaitRows(mesh, map[string]string{"east": waiting, "south": waiting})
-	w.edit(h, func() {
+	w.Edit(h, func() {
 		h.Spec.Policy.Inline = `{"tests": [{"src": "10.1.0.5", "accept": ["10.2.0.5:80"], "deny": ["10.3.0.5:80"]}]}`
 	})
 	w.awaitReady(h)
@@ -135,7 +135,7 @@ func TestATestThatANewcomerBreaksCostsOnlyThatPair(t *testing.T) {
 		}
 	}
 
-	w.edit(h, func() { h.Spec.Policy.Inline = "" })
+	w.Edit(h, func() { h.Spec.Policy.Inline = "" })
 	w.awaitReason(west, meshv1.PeersGrantedCondition, meshv1.PeersGrantedCondition)
 	assert.True(t, a.allows(t, "10.1.0.5", "10.3.0.5"))
 }

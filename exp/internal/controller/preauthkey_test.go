@@ -31,7 +31,7 @@ func (w *world) awaitKeys(a admin, k *meshv1.HeadscalePreAuthKey, count int, old
 		keys := valid(c, w, headscale.PreAuthKeys{Client: a.Client})
 		require.Len(c, keys, count)
 		require.True(c, keys[count-1].Matches(current))
-		require.NoError(c, reread(w.Context(), env.Client, k))
+		require.NoError(c, w.Reread(k))
 		assert.Equal(c, keys[count-1].ID, k.Status.KeyID)
 	})
 	return current
@@ -43,22 +43,22 @@ func TestNoValidKeyIsEverUnaccountedFor(t *testing.T) {
 	k := w.newKey("key")
 	k.Spec.SecretRef.Name = "elsewhere"
 	w.wire.loseReplies("POST /api/v1/preauthkey", "POST /api/v1/preauthkey", "POST /api/v1/preauthkey/expire")
-	w.create(h, k)
+	w.Create(h, k)
 	key := w.awaitOnlyKey(a, k, "")
 
 	t.Log("the Secret is lost while the manager is down")
 	secret := &corev1.Secret{ObjectMeta: w.meta("elsewhere")}
 	w.stopManager()
-	w.delete(secret)
+	w.Delete(secret)
 	w.startManager()
 	key = w.awaitOnlyKey(a, k, key)
 
 	t.Log("the key's end is edited, which the server's list cannot show")
-	w.edit(secret, func() { secret.Data[meshv1.PreAuthKeyField] = []byte(key + "x") })
+	w.Edit(secret, func() { secret.Data[meshv1.PreAuthKeyField] = []byte(key + "x") })
 	key = w.awaitOnlyKey(a, k, key+"x")
 
 	t.Log("a re-apply strips the annotations and changes the tags")
-	w.edit(k, func() { k.Annotations, k.Spec.Tags = nil, []meshv1.Tag{"tag:other"} })
+	w.Edit(k, func() { k.Annotations, k.Spec.Tags = nil, []meshv1.Tag{"tag:other"} })
 	w.awaitOnlyKey(a, k, key)
 
 	t.Log("deletion expires it and no other, even without the Secret")
@@ -66,15 +66,15 @@ func TestNoValidKeyIsEverUnaccountedFor(t *testing.T) {
 	theirs, err := foreign.Create(t.Context(), time.Now().Add(time.Hour))
 	require.NoError(t, err)
 	w.stopManager()
-	w.delete(secret)
-	w.delete(k)
+	w.Delete(secret)
+	w.Delete(k)
 	apiKey := read(w, &corev1.Secret{ObjectMeta: w.meta("theirs")})
-	w.delete(apiKey)
-	w.delete(h)
+	w.Delete(apiKey)
+	w.Delete(h)
 	w.startManager()
 	assert.Contains(t, w.awaitUnready(k, meshv1.NoAPIKeyReason), "restore it", "the server lives on")
-	w.create(&corev1.Secret{ObjectMeta: w.meta("theirs"), Data: apiKey.Data})
-	w.awaitGone(k)
+	w.Create(&corev1.Secret{ObjectMeta: w.meta("theirs"), Data: apiKey.Data})
+	w.AwaitGone(k)
 	left := valid(t, w, foreign)
 	require.Len(t, left, 1)
 	assert.True(t, left[0].Matches(theirs))
@@ -86,12 +86,12 @@ func TestKeyIsReadyOnlyWhileItIsUsable(t *testing.T) {
 	keys := headscale.PreAuthKeys{Client: a.Client}
 	k, secret := w.newKey("key"), &corev1.Secret{ObjectMeta: w.meta("key"), StringData: map[string]string{"key": "mine"}}
 	k.Spec.UserRef = &meshv1.LocalReference{Name: "alice"}
-	w.create(h, secret, k)
+	w.Create(h, secret, k)
 	w.awaitUnready(k, meshv1.UserNotFoundReason)
-	w.create(w.newUser("alice"))
+	w.Create(w.newUser("alice"))
 	w.awaitUnready(k, meshv1.NameTakenReason)
 	assert.Equal(t, "mine", w.secretValue(t, "key", "key"))
-	w.delete(secret)
+	w.Delete(secret)
 	key := w.awaitOnlyKey(a, k, "")
 	w.awaitReady(k)
 
@@ -101,16 +101,16 @@ func TestKeyIsReadyOnlyWhileItIsUsable(t *testing.T) {
 	assert.Empty(t, valid(t, w, keys))
 
 	t.Log("with renewBefore it is replaced, and later again ahead of its end")
-	w.edit(k, func() { k.Spec.RenewBefore = &metav1.Duration{Duration: 20 * time.Minute} })
+	w.Edit(k, func() { k.Spec.RenewBefore = &metav1.Duration{Duration: 20 * time.Minute} })
 	key = w.awaitOnlyKey(a, k, key)
-	w.skip(45 * time.Minute)
+	w.Advance(45 * time.Minute)
 	w.awaitKeys(a, k, 2, key)
 	w.awaitReady(k)
 
 	t.Log("without, it runs out")
-	w.edit(k, func() { k.Spec.RenewBefore = nil })
+	w.Edit(k, func() { k.Spec.RenewBefore = nil })
 	w.awaitReady(k)
-	w.skip(time.Hour)
+	w.Advance(time.Hour)
 	w.awaitUnready(k, meshv1.KeyExpiredReason)
 }
 
@@ -119,7 +119,7 @@ func TestASingleUseKeyIsUsedUp(t *testing.T) {
 	h, a := w.runExternal()
 	once, often := w.newKey("once"), w.newKey("often")
 	often.Spec.Reusable = true
-	w.create(h, once, often)
+	w.Create(h, once, often)
 	w.awaitReady(once, often)
 	key, shared := w.secretValue(t, once.Name, meshv1.PreAuthKeyField), w.secretValue(t, often.Name, meshv1.PreAuthKeyField)
 	a.join(shared, "one")
@@ -136,11 +136,11 @@ func TestASingleUseKeyIsUsedUp(t *testing.T) {
 		w.awaitReady(once)
 	}
 	t.Log("the fix that the message names works")
-	w.delete(&corev1.Secret{ObjectMeta: w.meta(once.Name)})
+	w.Delete(&corev1.Secret{ObjectMeta: w.meta(once.Name)})
 	awaitNext()
 
 	t.Log("with renewBefore each use brings a new key")
-	w.edit(once, func() { once.Spec.RenewBefore = &metav1.Duration{Duration: time.Minute} })
+	w.Edit(once, func() { once.Spec.RenewBefore = &metav1.Duration{Duration: time.Minute} })
 	a.join(key, "three")
 	awaitNext()
 	a.join(key, "four")

@@ -21,7 +21,7 @@ func TestUserIsKeptAndDeletedOnlyIfItIsOurs(t *testing.T) {
 	require.NoError(t, err)
 	alice, bob := w.newUser("alice"), w.newUser("bob")
 	w.wire.loseReplies("POST /api/v1/user", "DELETE /api/v1/user/3")
-	w.create(h, alice, bob)
+	w.Create(h, alice, bob)
 	w.awaitReady(alice, bob)
 	assert.Equal(t, a.user("alice").ID, alice.Status.UserID)
 	assert.Equal(t, theirs.ID, bob.Status.UserID)
@@ -30,18 +30,18 @@ func TestUserIsKeptAndDeletedOnlyIfItIsOurs(t *testing.T) {
 	first := alice.Status.UserID
 	require.NoError(t, a.DeleteUser(t.Context(), first))
 	w.eventually(func(c *assert.CollectT) {
-		require.NoError(c, reread(t.Context(), env.Client, alice))
+		require.NoError(c, w.Reread(alice))
 		assert.NotContains(c, []string{"", first}, alice.Status.UserID)
 	})
 
 	t.Log("a node blocks the deletion")
 	laptop := a.register("alice", "laptop", "")
-	w.delete(alice)
-	w.delete(bob)
+	w.Delete(alice)
+	w.Delete(bob)
 	assert.Contains(t, w.awaitUnready(alice, meshv1.DeletionBlockedReason), "laptop (ID 1)")
 	require.NoError(t, a.DeleteNode(t.Context(), laptop))
-	w.awaitGone(alice)
-	w.awaitGone(bob)
+	w.AwaitGone(alice)
+	w.AwaitGone(bob)
 	assert.Nil(t, a.user("alice"))
 	assert.NotNil(t, a.user("bob"))
 }

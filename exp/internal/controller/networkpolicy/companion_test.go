@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -25,15 +27,17 @@ func (s site) optIn(name, clusters, spec string) *networkingv1.NetworkPolicy {
 	s.w.Helper()
 	policy := &networkingv1.NetworkPolicy{ObjectMeta: s.w.meta(name), Spec: parse[networkingv1.NetworkPolicySpec](s.w.T, spec)}
 	policy.Annotations = map[string]string{meshv1.PeerClustersAnnotation: clusters}
-	s.create(policy)
+	s.Create(policy)
 	return policy
 }
 
-func (s site) awaitEvent(policy *networkingv1.NetworkPolicy, reason string) string {
+// awaitEvent waits for exactly one event with a reason whose message has the words.
+func (s site) awaitEvent(policy *networkingv1.NetworkPolicy, reason, words string) string {
 	s.w.Helper()
 	var events corev1.EventList
 	s.w.eventually(func(c *assert.CollectT) {
 		require.NoError(c, s.server.Client.List(s.w.Context(), &events, client.MatchingFields{"involvedObject.uid": string(policy.UID), "reason": reason}))
+		events.Items = slices.DeleteFunc(events.Items, func(event corev1.Event) bool { return !strings.Contains(event.Message, words) })
 		assert.Len(c, events.Items, 1)
 	})
 	return events.Items[0].Message
@@ -52,52 +56,52 @@ func TestACompanionFollowsRemotePods(t *testing.T) {
 	east.runPod(w.meta("local"), "client", "10.1.0.1")
 	west.runPod(w.meta("impostor"), "client", "10.1.0.2")
 	elsewhere := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.namespace + "-ops"}}
-	west.create(elsewhere)
+	west.Create(elsewhere)
 	west.runPod(metav1.ObjectMeta{Namespace: elsewhere.Name, Name: "agent"}, "client", "10.2.0.3")
 	stranger, first := west.runPod(w.meta("stranger"), "other", "10.2.0.2"), west.runPod(w.meta("first"), "client", "10.2.0.1")
 	east.awaitAllowed(policy, "from 10.2.0.1/32")
-	west.edit(stranger, func() { stranger.Labels["app"] = "client" })
+	west.Edit(stranger, func() { stranger.Labels["app"] = "client" })
 	east.awaitAllowed(policy, "from 10.2.0.1/32", "from 10.2.0.2/32")
-	west.edit(first, func() { first.Labels["app"] = "other" })
+	west.Edit(first, func() { first.Labels["app"] = "other" })
 	east.awaitAllowed(policy, "from 10.2.0.2/32")
 
 	t.Log("drift is repaired, also when it takes the marks")
-	east.edit(companion, func() {
+	east.Edit(companion, func() {
 		companion.Labels, companion.Annotations, companion.OwnerReferences = nil, nil, nil
 		companion.Spec.Ingress = append(companion.Spec.Ingress, networkingv1.NetworkPolicyIngressRule{})
 	})
 	assert.True(t, metav1.IsControlledBy(east.awaitAllowed(policy, "from 10.2.0.2/32"), policy))
-	east.delete(companion)
+	east.Delete(companion)
 	east.awaitAllowed(policy, "from 10.2.0.2/32")
 
 	t.Log("a pod that has finished, or is deleted, is withdrawn")
 	stranger.Status.Phase = corev1.PodSucceeded
 	require.NoError(t, westEnv.Client.Status().Update(t.Context(), stranger))
 	east.awaitAllowed(policy)
-	west.edit(first, func() { first.Labels["app"] = "client" })
+	west.Edit(first, func() { first.Labels["app"] = "client" })
 	east.awaitAllowed(policy, "from 10.2.0.1/32")
-	west.delete(first)
+	west.Delete(first)
 	east.awaitAllowed(policy)
 	assert.Equal(t, written, east.version(policy), "the user's policy is not rewritten")
 
 	t.Log("namespaces count by their labels there, and a port's name by the pod's number")
 	egress := east.optIn("out", "west", fmt.Sprintf(`egress: [{to: [{namespaceSelector: {matchLabels: {team: %s}}}], ports: [{port: http}]}]`, w.namespace))
 	east.awaitAllowed(egress)
-	west.edit(elsewhere, func() { elsewhere.Labels["team"] = w.namespace })
+	west.Edit(elsewhere, func() { elsewhere.Labels["team"] = w.namespace })
 	east.awaitAllowed(egress, "to 10.2.0.3/32 8080")
 
 	t.Log("a misspelt cluster allows nobody, and says so")
-	east.edit(egress, func() { egress.Annotations[meshv1.PeerClustersAnnotation] = "wset" })
+	east.Edit(egress, func() { egress.Annotations[meshv1.PeerClustersAnnotation] = "wset" })
 	assert.Contains(t, east.awaitAllowed(egress).Annotations[meshv1.WarningAnnotation], `"wset"`)
-	assert.Contains(t, east.awaitEvent(egress, meshv1.UnknownPeerClusterReason), `"wset"`)
-	east.edit(egress, func() { egress.Annotations[meshv1.PeerClustersAnnotation] = "West\n" })
+	east.awaitEvent(egress, meshv1.UnknownPeerClusterReason, `"wset"`)
+	east.Edit(egress, func() { egress.Annotations[meshv1.PeerClustersAnnotation] = "West\n" })
 	assert.NotContains(t, east.awaitAllowed(egress, "to 10.2.0.3/32 8080").Annotations, meshv1.WarningAnnotation)
 
 	t.Log("the companion goes with the annotation, and with the policy")
-	east.edit(egress, func() { egress.Annotations = nil })
-	east.awaitGone(companionOf(egress))
-	east.delete(policy)
-	east.awaitGone(companion)
+	east.Edit(egress, func() { egress.Annotations = nil })
+	east.AwaitGone(companionOf(egress))
+	east.Delete(policy)
+	east.AwaitGone(companion)
 }
 
 func TestACompanionThatCannotBeUpdatedIsRemoved(t *testing.T) {
@@ -115,20 +119,20 @@ webhooks:
      namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}},
      rules: [{apiGroups: ["*"], apiVersions: [v1], resources: [networkpolicies], operations: [CREATE, UPDATE]}]}`, w.namespace, webhook.URL)))
 	failing.Webhooks[0].ClientConfig.CABundle = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: webhook.Certificate().Raw})
-	w.west.create(failing)
+	w.west.Create(failing)
 	w.eventually(func(c *assert.CollectT) {
 		assert.ErrorContains(c, westEnv.Client.Update(t.Context(), policy.DeepCopy(), client.DryRunAll), "down.example.com")
 	})
 
 	t.Log("an address that cannot be added costs the others nothing")
 	w.east.runPod(w.meta("second"), "client", "10.1.0.2")
-	assert.Contains(t, w.west.awaitEvent(policy, meshv1.NetworkPolicyRefusedReason), "down.example.com")
+	assert.Contains(t, w.west.awaitEvent(policy, meshv1.NetworkPolicyRefusedReason, "updating"), "down.example.com")
 	w.west.awaitAllowed(policy, "from 10.1.0.1/32")
 
 	t.Log("one that cannot be withdrawn takes the companion with it")
-	w.east.delete(pod)
-	w.west.awaitGone(companion)
-	w.west.delete(failing)
+	w.east.Delete(pod)
+	w.west.AwaitGone(companion)
+	w.west.Delete(failing)
 	w.west.awaitAllowed(policy, "from 10.1.0.2/32")
 }
 
@@ -146,15 +150,15 @@ func TestChangesWhileTheManagerIsDown(t *testing.T) {
 	east.awaitAllowed(ofJobs, "from 10.2.0.2/32")
 
 	w.stopManager()
-	east.edit(edited, func() { edited.Spec.Ingress[0].Ports = parse[[]networkingv1.NetworkPolicyPort](t, `[{port: 5432}]`) })
-	east.delete(deleted)
+	east.Edit(edited, func() { edited.Spec.Ingress[0].Ports = parse[[]networkingv1.NetworkPolicyPort](t, `[{port: 5432}]`) })
+	east.Delete(deleted)
 	created := east.optIn("created", "*", fromClients)
-	west.delete(job)
+	west.Delete(job)
 	west.setAnswering(false)
 	w.startManager()
 
 	t.Log("before west was seen, its addresses stay where the policy is as it was")
-	east.awaitGone(companionOf(deleted))
+	east.AwaitGone(companionOf(deleted))
 	east.awaitAllowed(edited)
 	east.awaitAllowed(created)
 	east.awaitAllowed(ofJobs, "from 10.2.0.2/32")
@@ -183,22 +187,22 @@ func TestTheAddressesOfAMemberThatIsLostOrLeavesAreWithdrawn(t *testing.T) {
 	later := east.optIn("later", "*", fromClients)
 	east.awaitAllowed(later, "from 10.2.0.1/32")
 
-	w.ahead.Add(int64(gracePeriod))
+	w.Advance(gracePeriod)
 	east.awaitAllowed(inEast)
 	west.setAnswering(true)
 	east.awaitAllowed(inEast, "from 10.2.0.1/32")
 
 	t.Log("a member that leaves keeps only what its users wrote")
 	modelled := copyOf(declared)
-	require.NoError(t, west.reread(modelled))
+	require.NoError(t, west.Reread(modelled))
 	modelled.Namespace, modelled.ResourceVersion = metav1.NamespaceDefault, ""
-	west.create(modelled)
+	west.Create(modelled)
 	member := west.member()
-	w.management.delete(member)
+	w.management.Delete(member)
 	east.awaitAllowed(inEast)
-	require.NoError(t, w.management.reread(member))
+	require.NoError(t, w.management.Reread(member))
 	require.NoError(t, w.tracker.Leave(t.Context(), member, westEnv.Client))
-	west.delete(modelled) // It fails if the policy is gone.
+	west.Delete(modelled) // It fails if the policy is gone.
 	var left networkingv1.NetworkPolicyList
 	require.NoError(t, westEnv.Client.List(t.Context(), &left, client.InNamespace(w.namespace)))
 	require.Len(t, left.Items, 1)

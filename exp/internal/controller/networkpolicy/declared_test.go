@@ -27,7 +27,7 @@ func (w *world) declare(name, more string) *meshv1.ClusterMeshNetworkPolicy {
 	if declared.Spec.TargetNamespace == "" {
 		declared.Spec.TargetNamespace = w.namespace
 	}
-	w.management.create(declared)
+	w.management.Create(declared)
 	return declared
 }
 
@@ -35,7 +35,7 @@ func (w *world) declare(name, more string) *meshv1.ClusterMeshNetworkPolicy {
 func (w *world) awaitRows(declared *meshv1.ClusterMeshNetworkPolicy, reason string, want rows) string {
 	w.Helper()
 	w.eventually(func(c *assert.CollectT) {
-		require.NoError(c, w.management.reread(declared))
+		require.NoError(c, w.management.Reread(declared))
 		got := rows{}
 		for _, row := range declared.Status.Clusters {
 			got[row.Name] = row.Reason
@@ -54,7 +54,7 @@ func copyOf(declared *meshv1.ClusterMeshNetworkPolicy) *networkingv1.NetworkPoli
 func (s site) awaitSpec(policy *networkingv1.NetworkPolicy, want networkingv1.NetworkPolicySpec) {
 	s.w.Helper()
 	s.w.eventually(func(c *assert.CollectT) {
-		require.NoError(c, s.reread(policy))
+		require.NoError(c, s.Reread(policy))
 		assert.Equal(c, want, policy.Spec)
 	})
 }
@@ -69,7 +69,7 @@ func TestADeclaredPolicyIsKeptInTheSelectedMembers(t *testing.T) {
 	assert.EqualValues(t, -1, declared.Status.ObservedGeneration, "kstatus takes an object with no status for ready")
 	w.awaitRows(declared, meshv1.ReadyCondition, bothReady)
 	policy := copyOf(declared)
-	require.NoError(t, east.reread(policy))
+	require.NoError(t, east.Reread(policy))
 	west.awaitAllowed(policy, "from 10.1.0.1/32")
 
 	t.Log("every field arrives as Kubernetes would have stored it")
@@ -78,42 +78,42 @@ podSelector: {matchExpressions: [{key: app, operator: NotIn, values: [a, b]}]}
 ingress: [{}, {from: [{ipBlock: {cidr: 10.0.0.0/8, except: [10.9.0.0/16]}}], ports: [{port: 1, endPort: 9}, {protocol: UDP}]}]
 egress: [{to: [{podSelector: {}}, {namespaceSelector: {matchLabels: {a: ""}}}], ports: [{port: http}]}]`
 	byHand := &networkingv1.NetworkPolicy{ObjectMeta: w.meta("by-hand"), Spec: parse[networkingv1.NetworkPolicySpec](t, full)}
-	west.create(byHand)
-	w.management.edit(declared, func() { declared.Spec.Policy = parse[meshv1.PolicyRules](t, full) })
+	west.Create(byHand)
+	w.management.Edit(declared, func() { declared.Spec.Policy = parse[meshv1.PolicyRules](t, full) })
 	west.awaitSpec(policy, byHand.Spec)
 	west.awaitAllowed(policy, "to 10.1.0.1/32 8080")
 
 	t.Log("drift is repaired, and others' labels are kept")
-	west.edit(policy, func() {
+	west.Edit(policy, func() {
 		policy.Labels, policy.Annotations = map[string]string{"team": "data"}, nil
 		policy.Spec.PodSelector.MatchLabels = map[string]string{"exempt": "all"}
 	})
 	west.awaitSpec(policy, byHand.Spec)
 	assert.Equal(t, map[string]string{"team": "data", meshv1.PolicyRoleLabel: meshv1.DeclaredRole}, policy.Labels)
-	west.delete(policy)
+	west.Delete(policy)
 	west.awaitSpec(policy, byHand.Spec)
 
 	t.Log("without peer clusters it has no companion")
-	w.management.edit(declared, func() { declared.Spec.PeerClusters = nil })
-	west.awaitGone(companionOf(policy))
+	w.management.Edit(declared, func() { declared.Spec.PeerClusters = nil })
+	west.AwaitGone(companionOf(policy))
 
 	t.Log("it follows the selector and the Clusters' labels")
-	w.management.edit(declared, func() { declared.Spec.ClusterSelector = new(parse[meshv1.Selector](t, `matchLabels: {side: east}`)) })
+	w.management.Edit(declared, func() { declared.Spec.ClusterSelector = new(parse[meshv1.Selector](t, `matchLabels: {side: east}`)) })
 	w.awaitRows(declared, meshv1.ReadyCondition, rows{"east": ""})
-	west.awaitGone(policy)
+	west.AwaitGone(policy)
 	cluster := west.cluster()
-	w.management.edit(cluster, func() { cluster.Labels["side"] = "east" })
+	w.management.Edit(cluster, func() { cluster.Labels["side"] = "east" })
 	w.awaitRows(declared, meshv1.ReadyCondition, bothReady)
 
 	t.Log("an unreachable member holds up the deletion, but no other member")
 	west.setAnswering(false)
 	w.awaitRows(declared, meshv1.ClusterUnreachableReason, rows{"east": "", "west": meshv1.ClusterUnreachableReason})
-	w.management.delete(declared)
+	w.management.Delete(declared)
 	assert.Contains(t, w.awaitRows(declared, meshv1.DeletionBlockedReason, rows{"west": meshv1.ClusterUnreachableReason}), "remove the finalizer")
-	assert.Error(t, east.reread(policy))
+	assert.Error(t, east.Reread(policy))
 	west.setAnswering(true)
-	w.management.awaitGone(declared)
-	assert.Error(t, west.reread(policy))
+	w.management.AwaitGone(declared)
+	assert.Error(t, west.Reread(policy))
 }
 
 func TestADeclaredPolicySaysWhatIsInItsWay(t *testing.T) {
@@ -121,8 +121,8 @@ func TestADeclaredPolicySaysWhatIsInItsWay(t *testing.T) {
 	west := w.west
 	lost := w.declare("lost", `meshRef: {name: other}`)
 	w.awaitRows(lost, meshv1.MeshNotFoundReason, rows{})
-	w.management.delete(lost)
-	w.management.awaitGone(lost)
+	w.management.Delete(lost)
+	w.management.AwaitGone(lost)
 	w.awaitRows(w.declare("nowhere", `clusterSelector: {matchLabels: {side: north}}`), meshv1.NoClusterSelectedReason, rows{})
 	w.awaitRows(w.declare("typo", `peerClusters: [wset]`), meshv1.UnknownPeerClusterReason,
 		rows{"east": meshv1.UnknownPeerClusterReason, "west": meshv1.UnknownPeerClusterReason})
@@ -130,33 +130,33 @@ func TestADeclaredPolicySaysWhatIsInItsWay(t *testing.T) {
 	t.Log("a namespace that comes later")
 	early := w.declare("early", `targetNamespace: later-`+w.namespace)
 	w.awaitRows(early, meshv1.NamespaceNotFoundReason, rows{"east": meshv1.NamespaceNotFoundReason, "west": meshv1.NamespaceNotFoundReason})
-	west.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: early.Spec.TargetNamespace}})
+	west.Create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: early.Spec.TargetNamespace}})
 	w.awaitRows(early, meshv1.ReadyCondition, rows{"east": meshv1.NamespaceNotFoundReason, "west": ""})
 
 	t.Log("what admission cannot check leaves the copies as they were")
 	before := west.version(copyOf(early))
-	w.management.edit(early, func() { early.Spec.Policy.PodSelector.MatchLabels["not a key"] = "a" })
+	w.management.Edit(early, func() { early.Spec.Policy.PodSelector.MatchLabels["not a key"] = "a" })
 	assert.Contains(t, w.awaitRows(early, meshv1.NetworkPolicyRefusedReason,
 		rows{"east": meshv1.NamespaceNotFoundReason, "west": meshv1.NetworkPolicyRefusedReason}), "not a key")
-	w.management.edit(early, func() { early.Spec.ClusterSelector = new(parse[meshv1.Selector](t, `matchLabels: {"not a key": a}`)) })
+	w.management.Edit(early, func() { early.Spec.ClusterSelector = new(parse[meshv1.Selector](t, `matchLabels: {"not a key": a}`)) })
 	w.awaitReason(early, meshv1.ReadyCondition, meshv1.InvalidSelectorReason)
 	assert.Equal(t, before, west.version(copyOf(early)))
-	w.management.delete(early)
-	w.management.awaitGone(early)
-	assert.Error(t, west.reread(copyOf(early)))
+	w.management.Delete(early)
+	w.management.AwaitGone(early)
+	assert.Error(t, west.Reread(copyOf(early)))
 
 	t.Log("someone else's policy is neither changed nor deleted")
 	theirs := &networkingv1.NetworkPolicy{ObjectMeta: w.meta("taken")}
-	west.create(theirs)
+	west.Create(theirs)
 	before = theirs.ResourceVersion
 	taken := w.declare("taken", ``)
 	w.awaitRows(taken, meshv1.NameTakenReason, rows{"east": "", "west": meshv1.NameTakenReason})
-	w.management.delete(taken)
-	w.management.awaitGone(taken)
+	w.management.Delete(taken)
+	w.management.AwaitGone(taken)
 	assert.Equal(t, before, west.version(theirs))
 	taken = w.declare("taken", ``)
 	w.awaitRows(taken, meshv1.NameTakenReason, rows{"east": "", "west": meshv1.NameTakenReason})
-	west.delete(theirs)
+	west.Delete(theirs)
 	w.awaitRows(taken, meshv1.ReadyCondition, bothReady)
 }
 
@@ -176,24 +176,24 @@ func TestADeclaredPolicySurvivesARestartAndAMove(t *testing.T) {
 
 	t.Log("a new manager finishes a deletion, and writes nothing else")
 	w.stopManager()
-	w.management.delete(dropped)
+	w.management.Delete(dropped)
 	w.startManager()
-	w.management.awaitGone(dropped)
-	assert.Error(t, west.reread(copyOf(dropped)))
+	w.management.AwaitGone(dropped)
+	assert.Error(t, west.Reread(copyOf(dropped)))
 	assert.Equal(t, status, w.management.version(declared))
 
 	t.Log("a move pauses the Clusters, and recreates the object without its status")
 	pause := func(paused bool) {
 		for _, cluster := range []*clusterv1.Cluster{east.cluster(), west.cluster()} {
-			w.management.edit(cluster, func() { cluster.Spec.Paused = &paused })
+			w.management.Edit(cluster, func() { cluster.Spec.Paused = &paused })
 		}
 	}
 	pause(true)
 	bothPaused := rows{"east": meshv1.ClusterPausedReason, "west": meshv1.ClusterPausedReason}
 	w.awaitRows(declared, meshv1.ClusterPausedReason, bothPaused)
-	w.management.delete(declared)
+	w.management.Delete(declared)
 	w.awaitRows(declared, meshv1.DeletionBlockedReason, bothPaused)
-	w.management.edit(declared, func() { declared.Finalizers = nil })
+	w.management.Edit(declared, func() { declared.Finalizers = nil })
 	w.stopManager()
 	pause(false)
 	w.startManager()
@@ -204,10 +204,10 @@ func TestADeclaredPolicySurvivesARestartAndAMove(t *testing.T) {
 	assert.Equal(t, settled, versions())
 
 	t.Log("a copy that was replaced while no manager ran is still recognised")
-	require.NoError(t, west.reread(policy))
+	require.NoError(t, west.Reread(policy))
 	want := *policy.Spec.DeepCopy()
 	w.stopManager()
-	west.edit(policy, func() { policy.Labels, policy.Annotations, policy.Spec.Ingress[0].From = nil, nil, nil })
+	west.Edit(policy, func() { policy.Labels, policy.Annotations, policy.Spec.Ingress[0].From = nil, nil, nil })
 	w.startManager()
 	west.awaitSpec(policy, want)
 }

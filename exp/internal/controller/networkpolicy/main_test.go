@@ -4,9 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"reflect"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,10 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/util/retry"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/controllers/clustercache"
 	"sigs.k8s.io/cluster-api/util/conditions"
@@ -70,15 +65,16 @@ func TestMain(m *testing.M) {
 // world is a mesh of east and west. Its namespace has one name in the management cluster and in both members.
 type world struct {
 	*testing.T
+	testenv.Clock
 	namespace              string
 	management, east, west site
-	ahead                  atomic.Int64
 	tracker                *clusterset.Tracker[client.ObjectKey]
 	stopManager            func()
 }
 
 // site is an API server as its users see it.
 type site struct {
+	testenv.User
 	w      *world
 	name   string
 	server *testenv.Env
@@ -88,9 +84,9 @@ func newWorld(t *testing.T) *world {
 	t.Helper()
 	require.NoError(t, startWest())
 	w := &world{T: t, namespace: env.Namespace(t)}
-	w.management, w.east, w.west = site{w, "", env}, site{w, "east", env}, site{w, "west", westEnv}
-	w.west.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.namespace}})
-	w.management.create(&meshv1.ClusterMesh{ObjectMeta: w.meta("mesh"), Spec: meshv1.ClusterMeshSpec{
+	w.management, w.east, w.west = site{env.User(t), w, "", env}, site{env.User(t), w, "east", env}, site{westEnv.User(t), w, "west", westEnv}
+	w.west.Create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.namespace}})
+	w.management.Create(&meshv1.ClusterMesh{ObjectMeta: w.meta("mesh"), Spec: meshv1.ClusterMeshSpec{
 		HeadscaleRef:    meshv1.LocalReference{Name: "headscale"},
 		ClusterSelector: metav1.LabelSelector{MatchLabels: map[string]string{"mesh": "yes"}},
 		GracePeriod:     metav1.Duration{Duration: gracePeriod},
@@ -109,7 +105,7 @@ func (s site) join(pods meshv1.CIDR) {
 	credentials, err := user.KubeConfig()
 	require.NoError(w, err)
 	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: w.namespace}}
-	s.create(role, &rbacv1.ClusterRoleBinding{
+	s.Create(role, &rbacv1.ClusterRoleBinding{
 		ObjectMeta: role.ObjectMeta,
 		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: role.Name},
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: w.namespace}},
@@ -119,7 +115,7 @@ func (s site) join(pods meshv1.CIDR) {
 	cluster := s.cluster()
 	cluster.Labels = map[string]string{"side": s.name}
 	cluster.Spec.ClusterNetwork.Pods.CIDRBlocks = []string{string(pods)}
-	w.management.create(cluster)
+	w.management.Create(cluster)
 	cluster.Status.Initialization = clusterv1.ClusterInitializationStatus{InfrastructureProvisioned: new(true), ControlPlaneInitialized: new(true)}
 	require.NoError(w, env.Client.Status().Update(w.Context(), cluster))
 	member := s.member()
@@ -127,14 +123,14 @@ func (s site) join(pods meshv1.CIDR) {
 	member.Spec = meshv1.ClusterMeshMemberSpec{
 		MeshRef: meshv1.LocalReference{Name: "mesh"}, HeadscaleRef: meshv1.LocalReference{Name: "headscale"}, PodCIDRs: []meshv1.CIDR{pods},
 	}
-	w.management.create(kubeconfig.GenerateSecret(cluster, credentials), member)
+	w.management.Create(kubeconfig.GenerateSecret(cluster, credentials), member)
 }
 
 // setAnswering leaves Cluster API's own probe alone, which would otherwise wait 30 s before it connects again.
 func (s site) setAnswering(answering bool) {
 	all := []string{"*"}
 	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: s.w.namespace}}
-	s.edit(role, func() {
+	s.Edit(role, func() {
 		role.Rules = []rbacv1.PolicyRule{{NonResourceURLs: all, Verbs: all}}
 		if answering {
 			role.Rules = append(role.Rules, rbacv1.PolicyRule{APIGroups: all, Resources: all, Verbs: all})
@@ -154,9 +150,6 @@ func (s site) cluster() *clusterv1.Cluster { return &clusterv1.Cluster{ObjectMet
 func (s site) member() *meshv1.ClusterMeshMember {
 	return &meshv1.ClusterMeshMember{ObjectMeta: s.w.meta(s.name)}
 }
-
-func (w *world) Now() time.Time                  { return time.Now().Add(time.Duration(w.ahead.Load())) }
-func (w *world) Since(t time.Time) time.Duration { return w.Now().Sub(t) }
 
 func (w *world) startManager() {
 	options := env.ManagerOptions()
@@ -192,55 +185,18 @@ func parse[T any](t *testing.T, text string) (value T) {
 	return value
 }
 
-func (s site) create(objects ...client.Object) {
-	s.w.Helper()
-	for _, obj := range objects {
-		require.NoError(s.w, s.server.Client.Create(s.w.Context(), obj))
-	}
-}
-
-func (s site) delete(obj client.Object) {
-	s.w.Helper()
-	require.NoError(s.w, s.server.Client.Delete(s.w.Context(), obj))
-}
-
-// reread clears obj first, since decoding keeps the fields that the server no longer has.
-func (s site) reread(obj client.Object) error {
-	key := client.ObjectKeyFromObject(obj)
-	reflect.ValueOf(obj).Elem().SetZero()
-	obj.SetNamespace(key.Namespace)
-	obj.SetName(key.Name)
-	return s.server.Client.Get(s.w.Context(), key, obj)
-}
-
-func (s site) edit(obj client.Object, change func()) {
-	s.w.Helper()
-	require.NoError(s.w, retry.RetryOnConflict(wait.Backoff{Steps: 100, Duration: tick}, func() error {
-		require.NoError(s.w, s.reread(obj))
-		change()
-		return s.server.Client.Update(s.w.Context(), obj)
-	}))
-}
-
 // version changes with every write to obj.
 func (s site) version(obj client.Object) string {
 	s.w.Helper()
-	require.NoError(s.w, s.reread(obj))
+	require.NoError(s.w, s.Reread(obj))
 	return obj.GetResourceVersion()
-}
-
-func (s site) awaitGone(obj client.Object) {
-	s.w.Helper()
-	s.w.eventually(func(c *assert.CollectT) {
-		assert.True(c, apierrors.IsNotFound(s.reread(obj)), "%s is still there: %v", obj.GetName(), obj)
-	})
 }
 
 // awaitReason waits until a condition has this reason for the current spec, and returns its message.
 func (w *world) awaitReason(obj frame.Object, conditionType, reason string) string {
 	w.Helper()
 	w.eventually(func(c *assert.CollectT) {
-		require.NoError(c, w.management.reread(obj))
+		require.NoError(c, w.management.Reread(obj))
 		condition := conditions.Get(obj, conditionType)
 		require.NotNil(c, condition)
 		assert.Equal(c, reason, condition.Reason, condition.Message)
@@ -254,7 +210,7 @@ func (s site) runPod(meta metav1.ObjectMeta, app, address string) *corev1.Pod {
 	s.w.Helper()
 	meta.Labels = map[string]string{"app": app}
 	pod := &corev1.Pod{ObjectMeta: meta, Spec: parse[corev1.PodSpec](s.w.T, `containers: [{name: main, image: none, ports: [{name: http, containerPort: 8080}]}]`)}
-	s.create(pod)
+	s.Create(pod)
 	pod.Status = corev1.PodStatus{Phase: corev1.PodRunning, PodIP: address, PodIPs: []corev1.PodIP{{IP: address}}}
 	require.NoError(s.w, s.server.Client.Status().Update(s.w.Context(), pod))
 	return pod
@@ -269,7 +225,7 @@ func (s site) awaitAllowed(policy *networkingv1.NetworkPolicy, want ...string) *
 	s.w.Helper()
 	companion := companionOf(policy)
 	s.w.eventually(func(c *assert.CollectT) {
-		require.NoError(c, s.reread(companion))
+		require.NoError(c, s.Reread(companion))
 		var got []string
 		describe := func(direction string, peers []networkingv1.NetworkPolicyPeer, ports []networkingv1.NetworkPolicyPort) {
 			require.NotEmpty(c, peers, "a rule allows everyone")

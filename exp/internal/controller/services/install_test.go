@@ -46,7 +46,7 @@ func (s *site) runCoreDNS(image, text string) {
 			}},
 		}},
 	}
-	s.create(objects...)
+	s.Create(objects...)
 	s.Cleanup(func() {
 		for _, obj := range append(objects, &rbacv1.ClusterRole{ObjectMeta: roleMeta}, &rbacv1.ClusterRoleBinding{ObjectMeta: roleMeta}) {
 			assert.NoError(s, client.IgnoreNotFound(s.client.Delete(context.Background(), obj)))
@@ -57,7 +57,7 @@ func (s *site) runCoreDNS(image, text string) {
 
 func (s *site) setCoreDNSImage(image string) {
 	deployment := &appsv1.Deployment{ObjectMeta: dnsMeta}
-	s.edit(deployment, func() { deployment.Spec.Template.Spec.Containers[0].Image = image })
+	s.Edit(deployment, func() { deployment.Spec.Template.Spec.Containers[0].Image = image })
 }
 
 // finishRollout does the work of the Deployment controller.
@@ -127,7 +127,7 @@ func TestCoreDNSGetsTheZoneOnlyWhileItCanTakeIt(t *testing.T) {
 	edited := "# ours\n" + plainCorefile
 	require.NoError(t, west.client.Update(t.Context(), &corev1.ConfigMap{ObjectMeta: dnsMeta, Data: map[string]string{"Corefile": edited}}))
 	west.awaitCorefile(withZone(t, edited))
-	west.delete(&rbacv1.ClusterRole{ObjectMeta: roleMeta})
+	west.Delete(&rbacv1.ClusterRole{ObjectMeta: roleMeta})
 	await(west, &rbacv1.ClusterRole{ObjectMeta: roleMeta})
 
 	t.Log("a downgrade takes the zone out")
@@ -135,17 +135,17 @@ func TestCoreDNSGetsTheZoneOnlyWhileItCanTakeIt(t *testing.T) {
 	west.awaitCorefile(edited)
 	west.awaitRestart(false)
 	west.finishRollout()
-	west.awaitGone(&rbacv1.ClusterRole{ObjectMeta: roleMeta})
+	west.AwaitGone(&rbacv1.ClusterRole{ObjectMeta: roleMeta})
 
 	t.Log("a zone of the user's own stays, whatever the mesh is told")
 	config := &corev1.ConfigMap{ObjectMeta: dnsMeta}
-	west.edit(config, func() { config.Data["Corefile"] = "." })
+	west.Edit(config, func() { config.Data["Corefile"] = "." })
 	west.setCoreDNSImage("coredns:1.13.1")
 	west.awaitDNS(meshv1.CorefileUnsupportedReason)
 	west.takeWrites()
-	west.edit(config, func() { config.Data["Corefile"] = withZone(t, plainCorefile) })
+	west.Edit(config, func() { config.Data["Corefile"] = withZone(t, plainCorefile) })
 	west.awaitDNS(meshv1.DNSConfiguredCondition)
-	w.east.edit(w.mesh, func() { w.mesh.Spec.Services.DNS = meshv1.ClusterSetDNSNone })
+	w.east.Edit(w.mesh, func() { w.mesh.Spec.Services.DNS = meshv1.ClusterSetDNSNone })
 	w.east.awaitDNS(meshv1.DNSConfiguredCondition)
 	assert.Empty(t, west.takeWrites())
 }
@@ -159,17 +159,17 @@ func TestALeavingMemberIsCleanedInReverseAndKeepsWhatIsItsOwn(t *testing.T) {
 	west.awaitDNS(meshv1.DNSConfiguredCondition)
 	foreign := w.app("theirs").imported()
 	foreign.Spec = mcsv1.ServiceImportSpec{Type: mcsv1.ClusterSetIP, Ports: []mcsv1.ServicePort{{Port: 5432}}}
-	west.create(foreign)
+	west.Create(foreign)
 	await(west, foreign, func(c *assert.CollectT, imp *mcsv1.ServiceImport) { assert.NotEmpty(c, imp.Spec.IPs) })
 
 	member := await(east, west.member())
-	east.delete(member)
+	east.Delete(member)
 	leave := func() error { return w.tracker.Leave(t.Context(), member, west.client) }
 	err := leave()
 	assert.True(t, hold.Is(err, meshv1.LeavingReason), "%v", err)
 	east.awaitEndpoints(both, "east 10.1.0.1")
-	east.awaitGone(solo.imported(), solo.derived())
-	west.awaitGone(both.imported(), both.derived(), w.app("theirs").derived())
+	east.AwaitGone(solo.imported(), solo.derived())
+	west.AwaitGone(both.imported(), both.derived(), w.app("theirs").derived())
 	assert.Empty(t, west.endpoints(t, both))
 	assert.Empty(t, await(west, both.export()).Status.Conditions)
 	assert.Empty(t, await(west, foreign).Spec.IPs)
@@ -178,10 +178,10 @@ func TestALeavingMemberIsCleanedInReverseAndKeepsWhatIsItsOwn(t *testing.T) {
 	west.awaitRestart(false)
 	await(west, &rbacv1.ClusterRoleBinding{ObjectMeta: roleMeta})
 
-	west.delete(foreign)
+	west.Delete(foreign)
 	west.finishRollout()
 	require.NoError(t, leave())
-	west.awaitGone(&rbacv1.ClusterRoleBinding{ObjectMeta: roleMeta}, &rbacv1.ClusterRole{ObjectMeta: roleMeta}, crd(mcsv1.ServiceImportFullName))
+	west.AwaitGone(&rbacv1.ClusterRoleBinding{ObjectMeta: roleMeta}, &rbacv1.ClusterRole{ObjectMeta: roleMeta}, crd(mcsv1.ServiceImportFullName))
 	assert.Zero(t, await(west, crd(mcsv1.ServiceExportFullName)).DeletionTimestamp, "the user's exports would go with it")
 	assert.NoError(t, leave())
 }
@@ -191,7 +191,7 @@ func TestCRDsAreRestoredButNeverDowngradedOrTakenOver(t *testing.T) {
 	west, imports := w.west, crd(mcsv1.ServiceImportFullName)
 	restartAfter := func(change func()) {
 		w.stopManager()
-		west.edit(imports, change)
+		west.Edit(imports, change)
 		w.startManager()
 	}
 	shipped := await(west, imports).Labels[mcscrd.ReleaseVersionLabel]
@@ -204,7 +204,7 @@ func TestCRDsAreRestoredButNeverDowngradedOrTakenOver(t *testing.T) {
 	restartAfter(func() { imports.Labels, imports.Spec.Versions[0].Served = nil, false })
 	assert.Contains(t, west.awaitReason(meshv1.ServicesSharedCondition, meshv1.CRDUnusableReason), "v1alpha1")
 	for range 2 { // The second time, the manager is watching it.
-		west.delete(imports)
+		west.Delete(imports)
 		deleted := imports.UID
 		await(west, imports, func(c *assert.CollectT, crd *apiextensionsv1.CustomResourceDefinition) {
 			assert.NotEqual(c, deleted, crd.UID)

@@ -8,7 +8,6 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
-	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -20,11 +19,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/retry"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/controllers/clustercache"
 	"sigs.k8s.io/cluster-api/util/conditions"
@@ -70,6 +66,7 @@ func TestMain(m *testing.M) {
 // world is a mesh of two members, with a manager that runs nothing but the sharing of Services.
 type world struct {
 	*testing.T
+	testenv.Clock
 	// namespace holds the mesh, and exists in both members.
 	namespace  string
 	mesh       *meshv1.ClusterMesh
@@ -77,12 +74,12 @@ type world struct {
 
 	tracker     *clusterset.Tracker[client.ObjectKey]
 	stopManager func()
-	ahead       atomic.Int64
 }
 
 // site is a member. The manager reaches it through a proxy, and the test directly.
 type site struct {
 	*world
+	testenv.User
 	name   string
 	client client.Client
 	proxy  *httptest.Server
@@ -103,8 +100,8 @@ func newWorld(t *testing.T) *world {
 		GracePeriod:     metav1.Duration{Duration: grace},
 	}}
 	w.east, w.west = w.newSite("east", management), w.newSite("west", second)
-	w.east.create(w.mesh)
-	w.west.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.namespace}})
+	w.east.Create(w.mesh)
+	w.west.Create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.namespace}})
 	w.east.admit("10.1.0.0/16")
 	w.west.admit("10.2.0.0/16")
 	w.startManager()
@@ -113,7 +110,7 @@ func newWorld(t *testing.T) *world {
 }
 
 func (w *world) newSite(name string, server *testenv.Env) *site {
-	s := &site{world: w, name: name, client: server.Client}
+	s := &site{world: w, User: server.User(w), name: name, client: server.Client}
 	target, err := url.Parse(server.Config.Host)
 	require.NoError(w, err)
 	forward := httputil.NewSingleHostReverseProxy(target)
@@ -152,15 +149,12 @@ func (s *site) admit(pods meshv1.CIDR) {
 	member := s.member()
 	member.Finalizers = []string{meshv1.Finalizer}
 	member.Spec = meshv1.ClusterMeshMemberSpec{MeshRef: meshv1.LocalReference{Name: "mesh"}, HeadscaleRef: s.mesh.Spec.HeadscaleRef, PodCIDRs: []meshv1.CIDR{pods}}
-	s.east.create(cluster)
-	s.east.create(member, kubeconfig.GenerateSecret(cluster, fmt.Appendf(nil,
+	s.east.Create(cluster)
+	s.east.Create(member, kubeconfig.GenerateSecret(cluster, fmt.Appendf(nil,
 		"{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}", s.proxy.URL)))
 	cluster.Status.Initialization.InfrastructureProvisioned = new(true)
 	require.NoError(s, management.Client.Status().Update(s.Context(), cluster))
 }
-
-func (w *world) Now() time.Time                  { return time.Now().Add(time.Duration(w.ahead.Load())) }
-func (w *world) Since(t time.Time) time.Duration { return w.Now().Sub(t) }
 
 func (w *world) startManager() {
 	options := management.ManagerOptions()
@@ -240,56 +234,14 @@ func (s *site) takeWrites() (all []string) {
 	return all
 }
 
-func (s *site) create(objects ...client.Object) {
-	s.Helper()
-	for _, obj := range objects {
-		require.NoError(s, s.client.Create(s.Context(), obj))
-	}
-}
-
-func (s *site) delete(objects ...client.Object) {
-	s.Helper()
-	for _, obj := range objects {
-		require.NoError(s, s.client.Delete(s.Context(), obj))
-	}
-}
-
-// reread clears obj first, since decoding keeps the fields that the server no longer has.
-func (s *site) reread(obj client.Object) error {
-	key := client.ObjectKeyFromObject(obj)
-	reflect.ValueOf(obj).Elem().SetZero()
-	obj.SetNamespace(key.Namespace)
-	obj.SetName(key.Name)
-	return s.client.Get(s.Context(), key, obj)
-}
-
-func (s *site) edit(obj client.Object, change func()) {
-	s.Helper()
-	require.NoError(s, retry.RetryOnConflict(wait.Backoff{Steps: 100, Duration: tick}, func() error {
-		require.NoError(s, s.reread(obj))
-		change()
-		return s.client.Update(s.Context(), obj)
-	}))
-}
-
 // await reads obj until it exists and passes the checks.
 func await[T client.Object](s *site, obj T, checks ...func(*assert.CollectT, T)) T {
 	s.Helper()
 	s.eventually(func(c *assert.CollectT) {
-		require.NoError(c, s.reread(obj))
+		require.NoError(c, s.Reread(obj))
 		for _, check := range checks {
 			check(c, obj)
 		}
 	})
 	return obj
-}
-
-func (s *site) awaitGone(objects ...client.Object) {
-	s.Helper()
-	for _, obj := range objects {
-		s.eventually(func(c *assert.CollectT) {
-			err := s.reread(obj)
-			assert.True(c, apierrors.IsNotFound(err), "%T %s in %s: %v", obj, obj.GetName(), s.name, err)
-		})
-	}
 }

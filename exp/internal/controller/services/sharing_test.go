@@ -54,7 +54,7 @@ func (a app) slice(number int, addresses ...string) *discoveryv1.EndpointSlice {
 
 func (s *site) publish(a app, address string) {
 	s.Helper()
-	s.create(a.service(), a.slice(1, address), a.export())
+	s.Create(a.service(), a.slice(1, address), a.export())
 }
 
 // endpoints are those that kube-proxy would serve, each as "cluster address".
@@ -107,10 +107,10 @@ func TestAnExportIsImportedEverywhereUntilTheLastOneGoes(t *testing.T) {
 
 	export, service := cart.export(), cart.service()
 	export.Spec.ExportedLabels = map[string]string{"team": "shop"}
-	east.create(export)
+	east.Create(export)
 	east.awaitExport(cart, "Valid", "NoService")
 	service.Spec.SessionAffinity, service.Spec.TrafficDistribution = corev1.ServiceAffinityClientIP, new("PreferSameZone")
-	east.create(service, cart.slice(1, "10.1.0.1"), cart.slice(2, "10.1.0.2"))
+	east.Create(service, cart.slice(1, "10.1.0.1"), cart.slice(2, "10.1.0.2"))
 	east.awaitExport(cart, "Ready", "Exported")
 	for _, s := range []*site{east, west} {
 		imp, derived := s.awaitImport(cart, "Ready", "east"), await(s, cart.derived())
@@ -124,7 +124,7 @@ func TestAnExportIsImportedEverywhereUntilTheLastOneGoes(t *testing.T) {
 
 	t.Log("a change rewrites one slice, and a new manager nothing")
 	changed := cart.slice(2)
-	east.edit(changed, func() { changed.Endpoints[0].Addresses[0] = "10.1.0.3" })
+	east.Edit(changed, func() { changed.Endpoints[0].Addresses[0] = "10.1.0.3" })
 	for _, s := range []*site{east, west} {
 		s.awaitEndpoints(cart, "east 10.1.0.1", "east 10.1.0.3")
 		name := mcs.SliceName(client.ObjectKeyFromObject(export), "east", changed)
@@ -137,22 +137,22 @@ func TestAnExportIsImportedEverywhereUntilTheLastOneGoes(t *testing.T) {
 
 	t.Log("what is deleted or edited comes back, with the same address")
 	ips, imp := await(west, cart.imported()).Spec.IPs, cart.imported()
-	west.delete(cart.derived())
+	west.Delete(cart.derived())
 	assert.Equal(t, ips, await(west, cart.derived()).Spec.ClusterIPs)
 	require.NoError(t, west.client.DeleteAllOf(t.Context(), &discoveryv1.EndpointSlice{}, client.InNamespace(w.namespace)))
 	west.awaitEndpoints(cart, "east 10.1.0.1", "east 10.1.0.3")
 	mirror := &discoveryv1.EndpointSlice{ObjectMeta: w.meta(mcs.SliceName(client.ObjectKeyFromObject(export), "east", changed))}
-	west.edit(mirror, func() { delete(mirror.Labels, mcs.ImportedLabel) })
+	west.Edit(mirror, func() { delete(mirror.Labels, mcs.ImportedLabel) })
 	await(west, mirror, func(c *assert.CollectT, slice *discoveryv1.EndpointSlice) {
 		assert.Contains(c, slice.Labels, mcs.ImportedLabel)
 	})
-	west.edit(imp, func() { imp.Spec.Ports[0].Port = 1 })
+	west.Edit(imp, func() { imp.Spec.Ports[0].Port = 1 })
 	await(west, imp, func(c *assert.CollectT, imp *mcsv1.ServiceImport) { assert.EqualValues(c, 80, imp.Spec.Ports[0].Port) })
 
 	t.Log("a second export is merged, but for an address that is not its own")
 	headless := cart.service()
 	headless.Spec.ClusterIP = corev1.ClusterIPNone
-	west.create(headless, cart.slice(1, "10.2.0.1", "10.1.0.9"), cart.export())
+	west.Create(headless, cart.slice(1, "10.2.0.1", "10.1.0.9"), cart.export())
 	assert.Contains(t, west.awaitExport(cart, "Ready", "Failed"), "10.2.0.0/16")
 	for _, s := range []*site{east, west} {
 		s.awaitExport(cart, "Conflict", "TypeConflict,SessionAffinityConflict,SessionAffinityConfigConflict,LabelsConflict,TrafficDistributionConflict")
@@ -161,7 +161,7 @@ func TestAnExportIsImportedEverywhereUntilTheLastOneGoes(t *testing.T) {
 	}
 
 	t.Log("it decides once the first has gone")
-	east.delete(export)
+	east.Delete(export)
 	west.awaitExport(cart, "Conflict", "NoConflicts")
 	imp = east.awaitImport(cart, "Ready", "west")
 	assert.Equal(t, mcsv1.Headless, imp.Spec.Type)
@@ -172,10 +172,10 @@ func TestAnExportIsImportedEverywhereUntilTheLastOneGoes(t *testing.T) {
 
 	t.Log("the last one goes while no manager runs")
 	w.stopManager()
-	west.delete(cart.export())
+	west.Delete(cart.export())
 	w.startManager()
 	for _, s := range []*site{east, west} {
-		s.awaitGone(cart.imported(), cart.derived())
+		s.AwaitGone(cart.imported(), cart.derived())
 		s.awaitEndpoints(cart)
 		await(s, cart.service())
 	}
@@ -190,21 +190,21 @@ func TestOnlyNamespacesInTheSetImport(t *testing.T) {
 	assert.Contains(t, east.awaitExport(system, "Valid", meshv1.NamespaceExcludedReason), "excludedNamespaces")
 	east.awaitImport(late, "Ready", "east")
 	west.takeWrites()
-	west.awaitGone(system.imported(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: late.Namespace}})
+	west.AwaitGone(system.imported(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: late.Namespace}})
 
-	west.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: late.Namespace}})
+	west.Create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: late.Namespace}})
 	west.awaitEndpoints(late, "east 10.1.0.2")
 
-	east.edit(w.mesh, func() { w.mesh.Spec.Services.ExcludedNamespaces = []string{late.Namespace} })
+	east.Edit(w.mesh, func() { w.mesh.Spec.Services.ExcludedNamespaces = []string{late.Namespace} })
 	west.awaitEndpoints(system, "east 10.1.0.1")
-	west.awaitGone(late.imported(), late.derived())
+	west.AwaitGone(late.imported(), late.derived())
 
-	east.edit(w.mesh, func() { w.mesh.Spec.Services.ExcludedNamespaces = []string{} })
+	east.Edit(w.mesh, func() { w.mesh.Spec.Services.ExcludedNamespaces = []string{} })
 	west.awaitEndpoints(late, "east 10.1.0.2")
 	assert.Empty(t, w.mesh.Spec.Services.ExcludedNamespaces, "an empty list is not the default")
-	east.delete(system.export(), late.export())
-	west.awaitGone(system.derived(), late.derived())
-	east.awaitGone(system.derived())
+	east.Delete(system.export(), late.export())
+	west.AwaitGone(system.derived(), late.derived())
+	east.AwaitGone(system.derived())
 }
 
 func TestWhatOthersMadeIsLeftAlone(t *testing.T) {
@@ -214,7 +214,7 @@ func TestWhatOthersMadeIsLeftAlone(t *testing.T) {
 	t.Log("an import gets its Service and its address, and nothing from an export of that name")
 	foreign := theirs.imported()
 	foreign.Spec = mcsv1.ServiceImportSpec{Type: mcsv1.ClusterSetIP, Ports: []mcsv1.ServicePort{{Port: 5432}}}
-	west.create(foreign.DeepCopy())
+	west.Create(foreign.DeepCopy())
 	derived := await(west, theirs.derived())
 	assert.EqualValues(t, 5432, derived.Spec.Ports[0].Port)
 	imp := await(west, theirs.imported(), func(c *assert.CollectT, imp *mcsv1.ServiceImport) {
@@ -227,18 +227,18 @@ func TestWhatOthersMadeIsLeftAlone(t *testing.T) {
 	east.publish(theirs, "10.1.0.1")
 	east.awaitEndpoints(theirs, "east 10.1.0.1")
 	assert.Empty(t, west.takeWrites())
-	east.delete(theirs.export())
-	west.delete(foreign)
-	west.awaitGone(theirs.derived())
+	east.Delete(theirs.export())
+	west.Delete(foreign)
+	west.AwaitGone(theirs.derived())
 
 	t.Log("a Service of the derived name is not taken over")
 	stranger := taken.derived()
-	west.create(stranger)
+	west.Create(stranger)
 	east.publish(taken, "10.1.0.2")
 	assert.Empty(t, west.awaitImport(taken, meshv1.NameTakenReason, "east").Spec.IPs)
 	west.awaitEndpoints(taken)
 	assert.Equal(t, stranger.ResourceVersion, await(west, taken.derived()).ResourceVersion)
-	west.delete(stranger)
+	west.Delete(stranger)
 	west.awaitImport(taken, "Ready", "east")
 	west.awaitEndpoints(taken, "east 10.1.0.2")
 }
@@ -249,21 +249,21 @@ func TestAnImportSaysWhyItIsNotServed(t *testing.T) {
 	east.publish(cart, "10.1.0.1")
 	ips := west.awaitImport(cart, "Ready", "east").Spec.IPs
 	quota := &corev1.ResourceQuota{ObjectMeta: w.meta("none"), Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourceServices: {}}}}
-	west.create(quota)
+	west.Create(quota)
 	quota.Status = corev1.ResourceQuotaStatus{Hard: quota.Spec.Hard, Used: quota.Spec.Hard}
 	require.NoError(t, west.client.Status().Update(t.Context(), quota))
 	w.eventually(func(c *assert.CollectT) {
 		assert.Error(c, west.client.Create(t.Context(), cart.service(), client.DryRunAll))
 	})
-	west.delete(cart.derived())
+	west.Delete(cart.derived())
 	assert.Contains(t, west.awaitImport(cart, meshv1.DerivedServiceRefusedReason, "east").Status.Conditions[0].Message, "quota")
 	assert.Contains(t, west.awaitReason(meshv1.ServicesSharedCondition, meshv1.WritesFailingReason), "/cart: ")
-	west.delete(quota)
+	west.Delete(quota)
 	west.awaitReason(meshv1.ServicesSharedCondition, meshv1.ServicesSharedCondition)
 	assert.Equal(t, ips, west.awaitImport(cart, "Ready", "east").Spec.IPs)
 
 	member := west.member()
-	east.edit(member, func() { member.Spec.PodCIDRs = []meshv1.CIDR{"fd00:2::/48"} })
+	east.Edit(member, func() { member.Spec.PodCIDRs = []meshv1.CIDR{"fd00:2::/48"} })
 	assert.Empty(t, west.awaitImport(cart, "IPFamilyNotSupported", "east").Spec.IPs)
 	west.awaitEndpoints(cart)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
 )
 
-func (w *world) outlastGrace() { w.ahead.Add(int64(2 * grace)) }
+func (w *world) outlastGrace() { w.Advance(2 * grace) }
 
 // newBusyWorld has a Service that both members export, and one that only west does.
 func newBusyWorld(t *testing.T) (w *world, both, solo app) {
@@ -40,7 +40,7 @@ func TestAnUnreachableMemberIsWithdrawnAfterTheGracePeriodAndReturns(t *testing.
 	west.cut()
 	west.awaitReason(meshv1.ServicesSharedCondition, meshv1.ClusterUnreachableReason)
 	assert.Empty(t, east.takeWrites())
-	east.create(both.slice(2, "10.1.0.2"))
+	east.Create(both.slice(2, "10.1.0.2"))
 	east.awaitEndpoints(both, "east 10.1.0.1", "east 10.1.0.2", "west 10.2.0.1")
 
 	w.outlastGrace()
@@ -48,7 +48,7 @@ func TestAnUnreachableMemberIsWithdrawnAfterTheGracePeriodAndReturns(t *testing.
 	east.awaitEndpoints(solo)
 	assert.Equal(t, ips, east.awaitImport(solo, "Pending", "west").Spec.IPs)
 
-	west.create(solo.slice(2, "10.2.0.3"))
+	west.Create(solo.slice(2, "10.2.0.3"))
 	west.down.Store(false)
 	east.awaitEndpoints(solo, "west 10.2.0.2", "west 10.2.0.3")
 	assert.Equal(t, ips, east.awaitImport(solo, "Ready", "west").Spec.IPs)
@@ -74,7 +74,7 @@ func TestANewManagerWithdrawsNothingThatItHasNotLookedAt(t *testing.T) {
 	w.startManager()
 	w.awaitInSight(east)
 	assert.Empty(t, east.takeWrites())
-	east.create(both.slice(2, "10.1.0.2"))
+	east.Create(both.slice(2, "10.1.0.2"))
 	east.awaitEndpoints(both, "east 10.1.0.1", "east 10.1.0.2", "west 10.2.0.1")
 	assert.Equal(t, clusterset.Unseen, west.sight())
 
@@ -104,15 +104,15 @@ func TestAPausedClusterIsReadAndNotWrittenTo(t *testing.T) {
 	w, both, _ := newBusyWorld(t)
 	east, west := w.east, w.west
 	cluster := &clusterv1.Cluster{ObjectMeta: w.meta("west")}
-	east.edit(cluster, func() { cluster.Spec.Paused = new(true) })
+	east.Edit(cluster, func() { cluster.Spec.Paused = new(true) })
 	w.eventually(func(c *assert.CollectT) {
 		view, _ := w.tracker.View(client.ObjectKeyFromObject(w.mesh))
 		assert.True(c, view.Members[1].Paused)
 	})
-	west.create(both.slice(2, "10.2.0.3"))
+	west.Create(both.slice(2, "10.2.0.3"))
 	east.awaitEndpoints(both, "east 10.1.0.1", "west 10.2.0.1", "west 10.2.0.3")
 	assert.Empty(t, west.takeWrites())
 
-	east.edit(cluster, func() { cluster.Spec.Paused = new(false) })
+	east.Edit(cluster, func() { cluster.Spec.Paused = new(false) })
 	west.awaitEndpoints(both, "east 10.1.0.1", "west 10.2.0.1", "west 10.2.0.3")
 }
