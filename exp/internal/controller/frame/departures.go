@@ -62,9 +62,13 @@ func (d *Departures) handler(kind string) toolscache.ResourceEventHandler {
 				d.shelve(kind, obj, !movedAway(obj))
 			}
 		},
-		UpdateFunc: func(_, updated any) {
+		UpdateFunc: func(old, updated any) {
+			before, _ := old.(client.Object)
 			if obj, ok := updated.(client.Object); ok {
-				d.note(obj)
+				// A mark that a broken-off move has left comes by again with each resync.
+				if movedAway(obj) && (!movedAway(before) || before.GetUID() != obj.GetUID()) {
+					d.note(obj.GetNamespace())
+				}
 				d.shelve(kind, obj, !movedAway(obj))
 			}
 		},
@@ -79,12 +83,10 @@ func (d *Departures) handler(kind string) toolscache.ResourceEventHandler {
 	}
 }
 
-func (d *Departures) note(obj client.Object) {
-	if movedAway(obj) {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		d.seen[obj.GetNamespace()] = d.clock.Now()
-	}
+func (d *Departures) note(namespace string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.seen[namespace] = d.clock.Now()
 }
 
 func (d *Departures) shelve(kind string, obj client.Object, present bool) {

@@ -59,3 +59,19 @@ func TestAReadThatIsAheadOfTheWatchWaitsForItsReason(t *testing.T) {
 		}
 	}
 }
+
+func TestAMarkThatStaysDoesNotProlongTheWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		member := &meshv1.ClusterMeshMember{}
+		marked := member.DeepCopy()
+		marked.Annotations = map[string]string{clusterctlv1.DeleteForMoveAnnotation: ""}
+		d := newDepartures(clock.RealClock{})
+		watch := d.handler("ClusterMeshMember")
+		watch.OnUpdate(member, marked)
+		assert.True(t, d.include(member))
+
+		time.Sleep(longestMove)
+		watch.OnUpdate(marked, marked)
+		assert.False(t, d.include(member))
+	})
+}

@@ -130,7 +130,9 @@ func (r *Reconciler) delete(ctx context.Context, h *meshv1.Headscale) error {
 	if len(blockers) > 0 {
 		return hold.New(meshv1.DeletionBlockedReason, "still in use: delete %s", frame.Names(blockers))
 	}
-	if err := r.revokeAPIKeys(ctx, h); err != nil {
+	if err := r.revokeAPIKeys(ctx, h); hold.Is(err, meshv1.MovingReason) {
+		return err
+	} else if err != nil {
 		r.Recorder.Eventf(h, nil, corev1.EventTypeWarning, "APIKeyNotExpired", "Delete", "API keys may remain valid in the server's data: %s", err)
 	}
 	return r.releaseClaim(ctx, h)

@@ -35,7 +35,7 @@ func (r *Reconciler) leave(ctx context.Context, m *meshv1.ClusterMeshMember, clu
 	if err == nil || !ptr.Deref(cluster.Status.Initialization.ControlPlaneInitialized, false) {
 		return nil
 	}
-	if _, answered := errors.AsType[*apierrors.StatusError](err); answered || hold.Is(err, meshv1.LeavingReason) {
+	if _, answered := errors.AsType[*apierrors.StatusError](err); answered || hold.Is(err, meshv1.LeavingReason) || hold.Is(err, meshv1.MovingReason) {
 		return err
 	}
 	ctrl.LoggerFrom(ctx).V(2).Info("Cannot clean the cluster", "cause", err.Error())

@@ -137,7 +137,7 @@ func (r *Reconciler) seat(ctx context.Context, m *meshv1.ClusterMesh, clusters [
 		}
 		member.Labels[clusterv1.ClusterNameLabel] = cluster.Name
 		if err := apply.Owned(ctx, r.Client, m, member); err != nil {
-			if _, explained := errors.AsType[*hold.Hold](err); !explained {
+			if _, explained := errors.AsType[*hold.Hold](err); !explained || hold.Is(err, meshv1.MovingReason) {
 				return nil, nil, err
 			}
 			refusals[cluster.Name] = err
