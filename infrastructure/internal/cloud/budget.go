@@ -15,7 +15,7 @@ import (
 type priority int
 
 const (
-	// ordinary work is the ordering of workers.
+	// ordinary work is what makes and keeps workers.
 	ordinary priority = iota
 	// pressing work comes in numbers too, and goes before it.
 	pressing

@@ -22,7 +22,8 @@ type Timing struct {
 	// Settle is how long a request with an unknown outcome may still take effect, how old a read may be
 	// and still count as fresh, and the first pause after a refusal. The default is 30 seconds.
 	Settle time.Duration
-	// Slow is the time between two full reads of a project. The default repairs drift within five minutes.
+	// Slow is the time between two full reads of a project. The default repairs drift within five minutes,
+	// unless the budget is low.
 	Slow time.Duration
 }
 

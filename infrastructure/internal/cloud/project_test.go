@@ -257,6 +257,22 @@ func TestRateLimitLeavesTheInventoryUsable(t *testing.T) {
 	assert.Empty(t, b.changes)
 }
 
+func TestOnlyAReadCountsAsSeeing(t *testing.T) {
+	b := newBench(t)
+	server := b.orderMany(1)[0]
+	assert.True(t, b.Servers.SeenLater(server, time.Time{}, time.Minute))
+
+	unlock := b.lock()
+	b.Servers.outdate(server.ID)
+	unlock()
+	assert.False(t, b.Servers.SeenLater(server, time.Time{}, time.Minute), "the read is still to come")
+
+	b.step()
+	require.True(t, MayHaveRun(b.Shutdown(t.Context(), server)))
+	b.fullRead()
+	assert.False(t, b.Servers.SeenLater(server, time.Time{}, time.Minute), "the change has only just been asked for")
+}
+
 func TestServerIsFoundByItsNameOrItsLabel(t *testing.T) {
 	b := newBench(t)
 	id := b.orderMany(2)[0].ID

@@ -70,6 +70,8 @@ type entry[T Resource] struct {
 	// asOf is the time of what is known. A read that began earlier is ignored, so that a slow list
 	// cannot undo what a later reply has shown.
 	asOf time.Time
+	// asked is when we last set out to change it, apart from creating it.
+	asked time.Time
 	// changing is true from our request until the end of its actions.
 	changing bool
 	// stale is true while the resource has to be read again.
@@ -142,11 +144,11 @@ func (t *Table[T]) ForMachine(ownerID, name string) (found T) {
 	return found
 }
 
-// SeenAfter reports whether what is known of a resource is newer than a time.
-func (t *Table[T]) SeenAfter(item T, at time.Time) bool {
+// SeenLater reports whether a read has shown item more than d after a time, and after we last set out to change it.
+func (t *Table[T]) SeenLater(item T, since time.Time, d time.Duration) bool {
 	defer t.project.lock()()
 	e := t.entries[item.Info().ID]
-	return e != nil && e.item == item && e.asOf.After(at)
+	return e != nil && e.item == item && !e.stale && e.asOf.Sub(since) > d && e.asOf.Sub(e.asked) > d
 }
 
 // Confirm is Get for an ID that should exist. A paged list is no snapshot, so nil is only returned once

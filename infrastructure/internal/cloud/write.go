@@ -93,7 +93,8 @@ func (t *Table[T]) begin(item T, r request) error {
 	if err := t.idle(item); err != nil {
 		return err
 	}
-	t.entries[item.Info().ID].changing = true
+	e := t.entries[item.Info().ID]
+	e.changing, e.asked = true, time.Now()
 	return nil
 }
 

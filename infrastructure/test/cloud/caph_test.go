@@ -227,10 +227,12 @@ func asksForReview(t *testing.T, l *legacy) {
 	assert.Equal(t, 1, l.writes("POST /servers*"))
 
 	// A health check may get to them first. That reboots nothing, and leaks nothing.
-	request := &infrav1.HCloudRemediation{ObjectMeta: metav1.ObjectMeta{Namespace: l.namespaces[0], Name: "installing", OwnerReferences: ownedBy(installing.owner)}}
-	request.Spec.Strategy = &infrav1.RemediationStrategy{RetryLimit: 1}
-	l.create(request)
-	l.condition(request, infrav1.RemediatedCondition, infrav1.HandedToOwnerReason, "CAPH")
+	for _, m := range []*machine{installing, unsaved} {
+		request := &infrav1.HCloudRemediation{ObjectMeta: metav1.ObjectMeta{Namespace: l.namespaces[0], Name: m.owner.Name, OwnerReferences: ownedBy(m.owner)}}
+		request.Spec.Strategy = &infrav1.RemediationStrategy{RetryLimit: 1}
+		l.create(request)
+		l.condition(request, infrav1.RemediatedCondition, infrav1.HandedToOwnerReason, "CAPH")
+	}
 	assert.Equal(t, 1, l.writes("POST /servers*"))
 	l.delete(unsaved.hcloud)
 	l.condition(unsaved.hcloud, clusterv1.DeletingCondition, infrav1.NeedsReviewReason, providerID)

@@ -3,7 +3,6 @@ package remediation
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -51,7 +50,7 @@ func (r *CloudReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	patient := &cloudServer{projects: r.Projects, live: r.Live, cluster: cluster, requested: request.CreationTimestamp.Time}
+	patient := &cloudServer{projects: r.Projects, cluster: cluster, requested: request.CreationTimestamp.Time}
 	if strategy := request.Spec.Strategy; strategy != nil {
 		patient.timeout = strategy.Timeout.Duration
 	}
@@ -93,7 +92,6 @@ func (r *CloudReconciler) SetupWithManager(mgr ctrl.Manager) error {
 // cloudServer is an HCloudMachine as a Patient.
 type cloudServer struct {
 	projects access.Projects
-	live     client.Reader
 	cluster  *clusterv1.Cluster
 	machine  *infrav1.HCloudMachine
 	// requested is when the remediation began.
@@ -107,15 +105,15 @@ type cloudServer struct {
 }
 
 func (s *cloudServer) Hopeless(ctx context.Context) (string, error) {
+	if conditions.GetReason(s.machine, infrav1.AdoptedCondition) == infrav1.NeedsReviewReason {
+		return "CAPH left it unfinished", nil
+	}
 	id, provisioned := infrav1.ParseCloudProviderID(s.machine.Spec.ProviderID)
 	if !provisioned {
 		if err := s.onItsWay(ctx); err != nil {
 			return "", err
 		}
 		return "its server never ran", nil
-	}
-	if conditions.GetReason(s.machine, infrav1.AdoptedCondition) == infrav1.NeedsReviewReason {
-		return "CAPH left it unfinished", nil
 	}
 	err := s.open(ctx)
 	if err != nil {
@@ -143,7 +141,7 @@ func (s *cloudServer) open(ctx context.Context) error {
 }
 
 // onItsWay returns a hold for a machine that is only late. A health check's time for a Node to appear also runs
-// while the order waits for the budget or for Hetzner, and a replacement would join the same queue at its end.
+// while the order waits for the budget, for Hetzner or for the cluster, and a replacement would only wait again.
 func (s *cloudServer) onItsWay(ctx context.Context) error {
 	switch reason := conditions.GetReason(s.machine, infrav1.ServerReadyCondition); reason {
 	case infrav1.WaitingForBudgetReason:
@@ -151,36 +149,33 @@ func (s *cloudServer) onItsWay(ctx context.Context) error {
 	case infrav1.HetznerUnreachableReason:
 		return hold.New(reason, "the machine is not at fault: Hetzner's API does not answer")
 	case infrav1.WaitingForInfrastructureReason, infrav1.FirewallNotFoundReason:
-		hetzner, err := pass.HetznerCluster(ctx, s.live, s.cluster)
-		if hetzner != nil && slices.ContainsFunc(hetzner.GetConditions(), underWay) {
-			return hold.New(infrav1.WaitingForInfrastructureReason, "the machine is not at fault: HetznerCluster %s waits for Hetzner or for the budget", hetzner.Name)
-		}
-		return err
+		return hold.New(infrav1.WaitingForInfrastructureReason, "the machine is not at fault: it waits for its HetznerCluster, whose conditions say for what")
 	case infrav1.WaitingForHetznerReason, infrav1.ServerStartingReason, infrav1.InstallingImageReason:
 		return s.starting(ctx)
-	case "", clusterv1.ReadyReason: // Its first pass has yet to end, or its last to save the providerID.
+	case clusterv1.ReadyReason: // The providerID is about to be saved.
 		return s.late()
-	default:
-		return nil
+	case "": // As after a time without a manager.
+		if time.Since(s.requested) < s.timeout {
+			return hold.New(infrav1.ServerStartingReason, "the machine has yet to be reconciled, and has %s for that", s.timeout)
+		}
 	}
-}
-
-func underWay(c metav1.Condition) bool {
-	return c.Reason == infrav1.WaitingForBudgetReason || c.Reason == infrav1.WaitingForHetznerReason || c.Reason == infrav1.HetznerUnreachableReason
+	return nil
 }
 
 // starting returns a hold until the server has been seen unfinished after its time. The clock alone does not tell,
-// since reads wait for the budget too.
+// since requests and reads wait for the budget.
 func (s *cloudServer) starting(ctx context.Context) error {
 	if err := s.open(ctx); err != nil {
 		return err
 	}
-	server := s.project.Servers.ForMachine(pass.RecordOf(s.machine).OwnerID, s.machine.Name)
+	servers := s.project.Servers
+	server := servers.ForMachine(pass.RecordOf(s.machine).OwnerID, s.machine.Name)
 	if server == nil {
 		return s.late()
 	}
-	unfinished := server.Locked || (!server.Running() && !server.Off()) || s.machine.Spec.ImageURL != ""
-	if unfinished && s.project.Servers.SeenAfter(server, server.Created.Add(s.timeout)) {
+	// One that runs, or is off and ready for the next step, only waits for the machine's next pass.
+	waitsForUs := s.machine.Spec.ImageURL == "" && !server.Locked && (server.Running() || (server.Off() && servers.Idle(server) == nil))
+	if !waitsForUs && servers.SeenLater(server, server.Created, s.timeout) {
 		return nil
 	}
 	return s.late()
