@@ -1,7 +1,6 @@
 package templates_test
 
 import (
-	"errors"
 	"maps"
 	"os"
 	"path"
@@ -16,10 +15,10 @@ import (
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	"sigs.k8s.io/cluster-api/cmd/clusterctl/client/yamlprocessor"
-	utilyaml "sigs.k8s.io/cluster-api/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/test/templatetest"
 	"github.com/werft-capi/werft/test/testenv"
 )
 
@@ -55,17 +54,7 @@ func generate(t *testing.T, file string, overrides map[string]string) []unstruct
 	t.Helper()
 	variables := maps.Clone(requiredVariables)
 	maps.Copy(variables, overrides)
-	text, err := yamlprocessor.NewSimpleProcessor().Process(readFile(t, file), func(name string) (string, error) {
-		if value, set := variables[name]; set {
-			return value, nil
-		}
-		return "", errors.New("not set")
-	})
-	require.NoError(t, err)
-	objects, err := utilyaml.ToUnstructured(text)
-	require.NoError(t, err)
-	require.NotEmpty(t, objects)
-	return objects
+	return templatetest.Generate(t, file, variables)
 }
 
 func readFile(t *testing.T, file string) []byte {

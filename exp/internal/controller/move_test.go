@@ -2,7 +2,6 @@ package controller_test
 
 import (
 	"encoding/json"
-	"os"
 	"slices"
 	"testing"
 	"time"
@@ -16,13 +15,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
-	"sigs.k8s.io/cluster-api/cmd/clusterctl/client/yamlprocessor"
-	capiyaml "sigs.k8s.io/cluster-api/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/headscale"
+	"github.com/werft-capi/werft/test/templatetest"
 )
 
 // groups are objects in the order of a move: each group's owners are in those before it.
@@ -164,17 +162,7 @@ func TestAMoveChangesNothingInHeadscale(t *testing.T) {
 func TestTheExampleIsReappliedAndMoved(t *testing.T) {
 	w := newWorld(t)
 	w.wire.bypass.Store(true)
-	text, err := os.ReadFile("../../examples/mesh.yaml")
-	require.NoError(t, err)
-	text, err = yamlprocessor.NewSimpleProcessor().Process(text, func(name string) (string, error) {
-		if name == "HEADSCALE_URL" {
-			return "https://headscale.invalid", nil
-		}
-		return "", os.ErrNotExist
-	})
-	require.NoError(t, err)
-	example, err := capiyaml.ToUnstructured(text)
-	require.NoError(t, err)
+	example := templatetest.Generate(t, "../../examples/mesh.yaml", map[string]string{"HEADSCALE_URL": "https://headscale.invalid"})
 	apply := func() (versions []string) {
 		for _, source := range example {
 			obj := source.DeepCopy()

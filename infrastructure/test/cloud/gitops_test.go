@@ -3,7 +3,6 @@ package cloud_test
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -24,9 +23,7 @@ import (
 	"sigs.k8s.io/cli-utils/pkg/kstatus/status"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
-	"sigs.k8s.io/cluster-api/cmd/clusterctl/client/yamlprocessor"
 	"sigs.k8s.io/cluster-api/util/conditions"
-	utilyaml "sigs.k8s.io/cluster-api/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
@@ -34,6 +31,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/test/gitops"
 	"github.com/werft-capi/werft/test/hetznersim"
+	"github.com/werft-capi/werft/test/templatetest"
 )
 
 const checkout = "../../.."
@@ -75,18 +73,7 @@ func (w *world) generate(pattern string) (objects []unstructured.Unstructured) {
 			"CLUSTER_NAME": strings.TrimSuffix(filepath.Base(file), ".yaml"),
 			"SSH_KEY_NAME": "admin", "HCLOUD_NETWORK_NAME": "backbone", "POD_CIDR": "10.0.128.0/17",
 		}
-		text, err := os.ReadFile(file)
-		require.NoError(t, err)
-		text, err = yamlprocessor.NewSimpleProcessor().Process(text, func(name string) (string, error) {
-			if value, set := variables[name]; set {
-				return value, nil
-			}
-			return "", errors.New("not set")
-		})
-		require.NoError(t, err)
-		rendered, err := utilyaml.ToUnstructured(text)
-		require.NoError(t, err)
-		for _, object := range rendered {
+		for _, object := range templatetest.Generate(t, file, variables) {
 			object.SetNamespace(w.namespaces[0])
 			objects = append(objects, object)
 		}

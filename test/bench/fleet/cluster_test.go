@@ -17,7 +17,7 @@ import (
 
 	"github.com/werft-capi/werft/hack/toolchain"
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/test/bench/frame"
+	"github.com/werft-capi/werft/test/templatetest"
 )
 
 const plainTemplate = "testdata/plain.yaml"
@@ -33,7 +33,7 @@ type cluster struct {
 // apply creates a cluster without machines from a template.
 func (w *world) apply(template, name, project string) *cluster {
 	w.t.Helper()
-	objects := frame.Generate(w.t, template, map[string]string{
+	objects := templatetest.Generate(w.t, template, map[string]string{
 		"CLUSTER_NAME": name, "HETZNER_SECRET_NAME": project, "SSH_KEY_NAME": sshKey, "KUBERNETES_VERSION": toolchain.KubernetesVersion,
 	})
 	for i := range objects {

@@ -17,6 +17,9 @@ import (
 	"github.com/werft-capi/werft/test/bench/link"
 )
 
+// DefaultTemplate is the one that ships, as seen from a scenario's folder.
+const DefaultTemplate = "../../../templates/cluster-template.yaml"
+
 var grants = bufio.NewReader(os.Stdin)
 
 // Report hands figures to the runner at once, so that they outlive a later failure.

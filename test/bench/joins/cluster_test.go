@@ -29,6 +29,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/werft-capi/werft/test/bench/frame"
+	"github.com/werft-capi/werft/test/templatetest"
 )
 
 const (
@@ -80,7 +81,7 @@ func newCluster(t *testing.T, provider frame.Provider) *cluster {
 
 func readTemplate(t *testing.T, byKind map[string]client.Object) {
 	t.Helper()
-	for _, object := range frame.Generate(t, frame.DefaultTemplate, map[string]string{"CLUSTER_NAME": clusterName, "SSH_KEY_NAME": clusterName}) {
+	for _, object := range templatetest.Generate(t, frame.DefaultTemplate, map[string]string{"CLUSTER_NAME": clusterName, "SSH_KEY_NAME": clusterName}) {
 		if into := byKind[object.GetKind()]; into != nil {
 			require.NoError(t, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, into))
 			into.SetNamespace(namespace)

@@ -1,4 +1,5 @@
-package frame
+// Package templatetest renders templates for tests.
+package templatetest
 
 import (
 	"errors"
@@ -11,10 +12,7 @@ import (
 	utilyaml "sigs.k8s.io/cluster-api/util/yaml"
 )
 
-// DefaultTemplate is the one that ships, as seen from a scenario's folder.
-const DefaultTemplate = "../../../templates/cluster-template.yaml"
-
-// Generate returns the objects of a cluster template, as clusterctl would.
+// Generate returns the objects of a template, as clusterctl's own processor renders it.
 func Generate(tb testing.TB, template string, variables map[string]string) []unstructured.Unstructured {
 	tb.Helper()
 	text, err := os.ReadFile(template)
@@ -28,5 +26,6 @@ func Generate(tb testing.TB, template string, variables map[string]string) []uns
 	require.NoError(tb, err)
 	objects, err := utilyaml.ToUnstructured(text)
 	require.NoError(tb, err)
+	require.NotEmpty(tb, objects)
 	return objects
 }
