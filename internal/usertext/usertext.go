@@ -1,7 +1,10 @@
 // Package usertext undoes what editors and shells add to the text that people save.
 package usertext
 
-import "strings"
+import (
+	"strconv"
+	"strings"
+)
 
 // TrimBOM returns text without the byte order mark that an editor on Windows puts first.
 func TrimBOM(text string) string {
@@ -16,4 +19,9 @@ func Lines(text string) string {
 // Value is for a token, a key or a document. It is Lines without the surrounding white space.
 func Value[T ~string | ~[]byte](text T) T {
 	return T(strings.TrimSpace(Lines(string(text))))
+}
+
+// Bool reads "true" or "false" in any letter case. Other text, the empty one too, is an error.
+func Bool(text string) (bool, error) {
+	return strconv.ParseBool(strings.ToLower(Value(text)))
 }

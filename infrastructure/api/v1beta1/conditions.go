@@ -35,6 +35,9 @@ const (
 	RemediatedCondition = "Remediated"
 )
 
+// InvalidAnnotationReason says that an annotation of the user's cannot be read.
+const InvalidAnnotationReason = "InvalidAnnotation"
+
 // Reasons that concern credentials and ownership.
 const (
 	SecretNotFoundReason    = "SecretNotFound"
