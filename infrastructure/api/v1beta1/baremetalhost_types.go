@@ -38,10 +38,12 @@ type HetznerBareMetalHostSpec struct {
 
 	// description is a note for people.
 	// +optional
+	// +kubebuilder:validation:MaxLength=16384
 	Description string `json:"description,omitempty"`
 
 	// consumerRef names the HetznerBareMetalMachine that has claimed the host. The provider sets it.
 	// +optional
+	// +kubebuilder:validation:XValidation:rule="[self.?apiVersion, self.?kind, self.?__namespace__, self.?name, self.?uid, self.?resourceVersion, self.?fieldPath].all(f, f.orValue('').size() <= 317)",message="no part may have more than 317 characters: remove it, since the provider sets it"
 	ConsumerRef *corev1.ObjectReference `json:"consumerRef,omitempty"`
 
 	// status is where CAPH kept a host's state. It is read once, when the host is adopted.

@@ -41,6 +41,7 @@ type InstallImage struct {
 	// postInstallScript is run by bash inside the new system, before its first boot. If it fails, so does
 	// the install.
 	// +optional
+	// +kubebuilder:validation:MaxLength=262144
 	PostInstallScript string `json:"postInstallScript,omitempty"`
 
 	// imageURLCommand names a file in the manager's /shared folder, which installs image.url instead of

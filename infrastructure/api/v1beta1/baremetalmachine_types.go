@@ -33,6 +33,8 @@ type HetznerBareMetalMachineSpec struct {
 type HostSelector struct {
 	// matchLabels must all be on the host.
 	// +optional
+	// +kubebuilder:validation:MaxProperties=64
+	// +kubebuilder:validation:XValidation:rule="self.all(k, k.size() <= 317 && self[k].size() <= 63)",message="a label's key may have 317 characters and its value 63: shorten it"
 	MatchLabels map[string]string `json:"matchLabels,omitempty"`
 
 	// matchExpressions must all hold.
@@ -45,6 +47,7 @@ type HostSelector struct {
 // HostSelectorRequirement is a condition on one label.
 type HostSelectorRequirement struct {
 	// key is the label's key.
+	// +kubebuilder:validation:MaxLength=317
 	Key string `json:"key"`
 
 	// operator is In, NotIn, Exists, DoesNotExist, !, =, ==, !=, Gt or Lt, in any letter case.
@@ -55,6 +58,8 @@ type HostSelectorRequirement struct {
 	// values are what the label's value is compared with.
 	// +optional
 	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=1024
+	// +kubebuilder:validation:items:MaxLength=63
 	Values []string `json:"values"`
 }
 

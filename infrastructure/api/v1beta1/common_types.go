@@ -31,16 +31,19 @@ type CIDR string
 type SSHKey struct {
 	// name is the key's name in the project.
 	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=1024
 	Name string `json:"name"`
 
 	// fingerprint is the key's MD5 fingerprint. It finds the key if no key has the name.
 	// +optional
+	// +kubebuilder:validation:MaxLength=256
 	Fingerprint string `json:"fingerprint,omitempty"`
 }
 
 // SSHSecretRef names a Secret, in the same namespace, that holds an SSH key pair.
 type SSHSecretRef struct {
 	// name is the Secret's name.
+	// +kubebuilder:validation:MaxLength=253
 	Name string `json:"name"`
 
 	// key says where in the Secret each value is.
@@ -50,12 +53,15 @@ type SSHSecretRef struct {
 // SSHSecretKeyRef says where in a Secret the parts of an SSH key pair are.
 type SSHSecretKeyRef struct {
 	// name is the entry that holds the key pair's name.
+	// +kubebuilder:validation:MaxLength=253
 	Name string `json:"name"`
 
 	// publicKey is the entry that holds the public key.
+	// +kubebuilder:validation:MaxLength=253
 	PublicKey string `json:"publicKey"`
 
 	// privateKey is the entry that holds the private key.
+	// +kubebuilder:validation:MaxLength=253
 	PrivateKey string `json:"privateKey"`
 }
 

@@ -17,6 +17,8 @@ type RemediationStrategy struct {
 
 	// timeout is how long a reboot gets to cure the machine, such as 3m.
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration such as 180s or 3m"
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=64
 	Timeout metav1.Duration `json:"timeout"`
 
 	// cooldown is how long after a remediation the machine is replaced, not rebooted, if it fails again.
@@ -24,6 +26,8 @@ type RemediationStrategy struct {
 	// +optional
 	// +kubebuilder:default="30m"
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration such as 30m or 2h"
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=64
 	Cooldown *metav1.Duration `json:"cooldown,omitempty"`
 }
 

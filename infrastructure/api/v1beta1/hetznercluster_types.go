@@ -43,6 +43,8 @@ type HetznerClusterSpec struct {
 
 	// hcloudLabels are put on every resource that the provider creates, and kept in step without a rollout.
 	// +optional
+	// +kubebuilder:validation:MaxProperties=256
+	// +kubebuilder:validation:XValidation:rule="self.all(k, k.size() <= 317 && self[k].size() <= 63)",message="a label's key may have 317 characters and its value 63: shorten it"
 	HCloudLabels map[string]string `json:"hcloudLabels,omitempty"`
 
 	// sshKeys are the keys for logging in to machines.
@@ -64,6 +66,7 @@ type HetznerClusterSpec struct {
 type HetznerSecretRef struct {
 	// name is the Secret's name.
 	// +kubebuilder:default=hetzner
+	// +kubebuilder:validation:MaxLength=253
 	Name string `json:"name"`
 
 	// key says where in the Secret each value is.
@@ -73,21 +76,25 @@ type HetznerSecretRef struct {
 // HetznerSecretKeyRef says where in a Secret each credential is.
 type HetznerSecretKeyRef struct {
 	// hcloudToken is the entry that holds a Read & Write API token of the Hetzner Cloud project.
+	// +kubebuilder:validation:MaxLength=253
 	HCloudToken string `json:"hcloudToken"`
 
 	// hetznerRobotUser is the entry that holds the name of the Robot webservice user.
 	// +optional
 	// +kubebuilder:default=hetzner-robot-user
+	// +kubebuilder:validation:MaxLength=253
 	HetznerRobotUser string `json:"hetznerRobotUser,omitempty"`
 
 	// hetznerRobotPassword is the entry that holds the password of the Robot webservice user.
 	// +optional
 	// +kubebuilder:default=hetzner-robot-password
+	// +kubebuilder:validation:MaxLength=253
 	HetznerRobotPassword string `json:"hetznerRobotPassword,omitempty"`
 
 	// sshKey is the entry that holds the name of an SSH key to add to every cloud server. It may be missing.
 	// +optional
 	// +kubebuilder:default=hcloud-ssh-key-name
+	// +kubebuilder:validation:MaxLength=253
 	SSHKey string `json:"sshKey,omitempty"`
 }
 
@@ -96,6 +103,7 @@ type Endpoint struct {
 	// host is a DNS name or an IP address.
 	// +optional
 	// +kubebuilder:validation:MaxLength=512
+	// +kubebuilder:validation:XValidation:rule="self.size() == 0 || isIP(self) || (self.matches('^([A-Za-z0-9_]([A-Za-z0-9_-]{0,61}[A-Za-z0-9])?[.])*[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?[.]?$') && !self.matches('(^|[.])[0-9]+[.]?$'))",message="must be a DNS name or an IP address alone, such as api.example.com: remove any https://, path, brackets, white space or line break, and put the port into port"
 	Host string `json:"host,omitempty"`
 
 	// port is the TCP port. Left out or 0, it is controlPlaneLoadBalancer.port.
@@ -120,6 +128,7 @@ func (s *HetznerClusterSpec) APIPort() int32 {
 type SSHKeys struct {
 	// hcloud are the keys put on new cloud servers whose machine names none.
 	// +optional
+	// +kubebuilder:validation:MaxItems=256
 	HCloud []SSHKey `json:"hcloud,omitempty"`
 
 	// robotRescueSecretRef names the key pair with which the provider logs in to the rescue system.
@@ -131,6 +140,7 @@ type SSHKeys struct {
 type PlacementGroupSpec struct {
 	// name is what machines give as placementGroupName. At Hetzner the cluster's name comes before it.
 	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=256
 	Name string `json:"name"`
 
 	// type is spread, the only one that Hetzner has.
@@ -302,10 +312,14 @@ type HetznerClusterTemplateResource struct {
 type TemplateMeta struct {
 	// labels are copied to each object.
 	// +optional
+	// +kubebuilder:validation:MaxProperties=256
+	// +kubebuilder:validation:XValidation:rule="self.all(k, k.size() <= 317 && self[k].size() <= 63)",message="a label's key may have 317 characters and its value 63: shorten it"
 	Labels map[string]string `json:"labels,omitempty"`
 
 	// annotations are copied to each object.
 	// +optional
+	// +kubebuilder:validation:MaxProperties=256
+	// +kubebuilder:validation:XValidation:rule="self.all(k, k.size() <= 317 && self[k].size() <= 262144)",message="an annotation's key may have 317 characters and its value 262,144: shorten it"
 	Annotations map[string]string `json:"annotations,omitempty"`
 }
 

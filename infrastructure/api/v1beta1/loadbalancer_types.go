@@ -10,6 +10,7 @@ type LoadBalancerSpec struct {
 	// name selects an existing load balancer instead of a new one. It is never deleted or resized, and the
 	// services and targets that the provider did not add are left alone. It cannot change once in use.
 	// +optional
+	// +kubebuilder:validation:MaxLength=128
 	Name string `json:"name,omitempty"`
 
 	// region is the location of a new load balancer. Immutable.
@@ -138,18 +139,23 @@ type HealthCheckSpec struct {
 
 	// path is the URL path, such as /readyz. Left out, it is /.
 	// +optional
+	// +kubebuilder:validation:MaxLength=256
 	Path string `json:"path,omitempty"`
 
 	// domain is the Host header.
 	// +optional
+	// +kubebuilder:validation:MaxLength=128
 	Domain string `json:"domain,omitempty"`
 
 	// response is text that the answer must contain.
 	// +optional
+	// +kubebuilder:validation:MaxLength=256
 	Response string `json:"response,omitempty"`
 
 	// statusCodes are the codes that count as healthy, where ? stands for a digit. Left out, they are 2?? and 3??.
 	// +optional
+	// +kubebuilder:validation:MaxItems=20
+	// +kubebuilder:validation:items:MaxLength=16
 	StatusCodes []string `json:"statusCodes,omitempty"`
 }
 

@@ -164,9 +164,11 @@ spec:
                     fingerprint:
                       description: fingerprint is the key's MD5 fingerprint. It finds
                         the key if no key has the name.
+                      maxLength: 256
                       type: string
                     name:
                       description: name is the key's name in the project.
+                      maxLength: 1024
                       minLength: 1
                       type: string
                   required:

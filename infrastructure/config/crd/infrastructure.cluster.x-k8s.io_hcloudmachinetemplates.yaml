@@ -76,12 +76,22 @@ spec:
                         additionalProperties:
                           type: string
                         description: annotations are copied to each object.
+                        maxProperties: 256
                         type: object
+                        x-kubernetes-validations:
+                        - message: 'an annotation''s key may have 317 characters and
+                            its value 262,144: shorten it'
+                          rule: self.all(k, k.size() <= 317 && self[k].size() <= 262144)
                       labels:
                         additionalProperties:
                           type: string
                         description: labels are copied to each object.
+                        maxProperties: 256
                         type: object
+                        x-kubernetes-validations:
+                        - message: 'a label''s key may have 317 characters and its
+                            value 63: shorten it'
+                          rule: self.all(k, k.size() <= 317 && self[k].size() <= 63)
                     type: object
                   spec:
                     description: spec is the HCloudMachines' spec. Immutable.
@@ -164,9 +174,11 @@ spec:
                             fingerprint:
                               description: fingerprint is the key's MD5 fingerprint.
                                 It finds the key if no key has the name.
+                              maxLength: 256
                               type: string
                             name:
                               description: name is the key's name in the project.
+                              maxLength: 1024
                               minLength: 1
                               type: string
                           required:

@@ -131,8 +131,15 @@ spec:
                     type: string
                 type: object
                 x-kubernetes-map-type: atomic
+                x-kubernetes-validations:
+                - message: 'no part may have more than 317 characters: remove it,
+                    since the provider sets it'
+                  rule: '[self.?apiVersion, self.?kind, self.?__namespace__, self.?name,
+                    self.?uid, self.?resourceVersion, self.?fieldPath].all(f, f.orValue('''').size()
+                    <= 317)'
               description:
                 description: description is a note for people.
+                maxLength: 16384
                 type: string
               maintenanceMode:
                 description: maintenanceMode has the host's machine replaced and keeps
@@ -436,14 +443,17 @@ spec:
                                   name:
                                     description: name is the entry that holds the
                                       key pair's name.
+                                    maxLength: 253
                                     type: string
                                   privateKey:
                                     description: privateKey is the entry that holds
                                       the private key.
+                                    maxLength: 253
                                     type: string
                                   publicKey:
                                     description: publicKey is the entry that holds
                                       the public key.
+                                    maxLength: 253
                                     type: string
                                 required:
                                 - name
@@ -452,6 +462,7 @@ spec:
                                 type: object
                               name:
                                 description: name is the Secret's name.
+                                maxLength: 253
                                 type: string
                             required:
                             - key
@@ -469,23 +480,27 @@ spec:
                                     description: hcloudToken is the entry that holds
                                       a Read & Write API token of the Hetzner Cloud
                                       project.
+                                    maxLength: 253
                                     type: string
                                   hetznerRobotPassword:
                                     default: hetzner-robot-password
                                     description: hetznerRobotPassword is the entry
                                       that holds the password of the Robot webservice
                                       user.
+                                    maxLength: 253
                                     type: string
                                   hetznerRobotUser:
                                     default: hetzner-robot-user
                                     description: hetznerRobotUser is the entry that
                                       holds the name of the Robot webservice user.
+                                    maxLength: 253
                                     type: string
                                   sshKey:
                                     default: hcloud-ssh-key-name
                                     description: sshKey is the entry that holds the
                                       name of an SSH key to add to every cloud server.
                                       It may be missing.
+                                    maxLength: 253
                                     type: string
                                 required:
                                 - hcloudToken
@@ -493,6 +508,7 @@ spec:
                               name:
                                 default: hetzner
                                 description: name is the Secret's name.
+                                maxLength: 253
                                 type: string
                             required:
                             - key
@@ -533,14 +549,17 @@ spec:
                                       name:
                                         description: name is the entry that holds
                                           the key pair's name.
+                                        maxLength: 253
                                         type: string
                                       privateKey:
                                         description: privateKey is the entry that
                                           holds the private key.
+                                        maxLength: 253
                                         type: string
                                       publicKey:
                                         description: publicKey is the entry that holds
                                           the public key.
+                                        maxLength: 253
                                         type: string
                                     required:
                                     - name
@@ -549,6 +568,7 @@ spec:
                                     type: object
                                   name:
                                     description: name is the Secret's name.
+                                    maxLength: 253
                                     type: string
                                 required:
                                 - key

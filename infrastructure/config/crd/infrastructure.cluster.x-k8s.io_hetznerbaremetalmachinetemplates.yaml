@@ -61,12 +61,22 @@ spec:
                         additionalProperties:
                           type: string
                         description: annotations are copied to each object.
+                        maxProperties: 256
                         type: object
+                        x-kubernetes-validations:
+                        - message: 'an annotation''s key may have 317 characters and
+                            its value 262,144: shorten it'
+                          rule: self.all(k, k.size() <= 317 && self[k].size() <= 262144)
                       labels:
                         additionalProperties:
                           type: string
                         description: labels are copied to each object.
+                        maxProperties: 256
                         type: object
+                        x-kubernetes-validations:
+                        - message: 'a label''s key may have 317 characters and its
+                            value 63: shorten it'
+                          rule: self.all(k, k.size() <= 317 && self[k].size() <= 63)
                     type: object
                   spec:
                     description: spec is the HetznerBareMetalMachines' spec. Immutable.
@@ -83,6 +93,7 @@ spec:
                               properties:
                                 key:
                                   description: key is the label's key.
+                                  maxLength: 317
                                   type: string
                                 operator:
                                   description: operator is In, NotIn, Exists, DoesNotExist,
@@ -99,7 +110,9 @@ spec:
                                   description: values are what the label's value is
                                     compared with.
                                   items:
+                                    maxLength: 63
                                     type: string
+                                  maxItems: 1024
                                   type: array
                                   x-kubernetes-list-type: atomic
                               required:
@@ -113,7 +126,13 @@ spec:
                             additionalProperties:
                               type: string
                             description: matchLabels must all be on the host.
+                            maxProperties: 64
                             type: object
+                            x-kubernetes-validations:
+                            - message: 'a label''s key may have 317 characters and
+                                its value 63: shorten it'
+                              rule: self.all(k, k.size() <= 317 && self[k].size()
+                                <= 63)
                         type: object
                       installImage:
                         description: installImage says what is installed, and how
@@ -278,6 +297,7 @@ spec:
                             description: |-
                               postInstallScript is run by bash inside the new system, before its first boot. If it fails, so does
                               the install.
+                            maxLength: 262144
                             type: string
                           swraid:
                             default: 0
@@ -360,14 +380,17 @@ spec:
                                   name:
                                     description: name is the entry that holds the
                                       key pair's name.
+                                    maxLength: 253
                                     type: string
                                   privateKey:
                                     description: privateKey is the entry that holds
                                       the private key.
+                                    maxLength: 253
                                     type: string
                                   publicKey:
                                     description: publicKey is the entry that holds
                                       the public key.
+                                    maxLength: 253
                                     type: string
                                 required:
                                 - name
@@ -376,6 +399,7 @@ spec:
                                 type: object
                               name:
                                 description: name is the Secret's name.
+                                maxLength: 253
                                 type: string
                             required:
                             - key

@@ -71,6 +71,7 @@ spec:
                     description: |-
                       cooldown is how long after a remediation the machine is replaced, not rebooted, if it fails again.
                       With 0s it is always rebooted.
+                    maxLength: 64
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 30m or 2h
@@ -92,6 +93,7 @@ spec:
                   timeout:
                     description: timeout is how long a reboot gets to cure the machine,
                       such as 3m.
+                    maxLength: 64
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 180s or 3m

@@ -57,12 +57,22 @@ spec:
                         additionalProperties:
                           type: string
                         description: annotations are copied to each object.
+                        maxProperties: 256
                         type: object
+                        x-kubernetes-validations:
+                        - message: 'an annotation''s key may have 317 characters and
+                            its value 262,144: shorten it'
+                          rule: self.all(k, k.size() <= 317 && self[k].size() <= 262144)
                       labels:
                         additionalProperties:
                           type: string
                         description: labels are copied to each object.
+                        maxProperties: 256
                         type: object
+                        x-kubernetes-validations:
+                        - message: 'a label''s key may have 317 characters and its
+                            value 63: shorten it'
+                          rule: self.all(k, k.size() <= 317 && self[k].size() <= 63)
                     type: object
                   spec:
                     description: spec is the HetznerCluster's spec.
@@ -76,6 +86,13 @@ spec:
                             description: host is a DNS name or an IP address.
                             maxLength: 512
                             type: string
+                            x-kubernetes-validations:
+                            - message: 'must be a DNS name or an IP address alone,
+                                such as api.example.com: remove any https://, path,
+                                brackets, white space or line break, and put the port
+                                into port'
+                              rule: self.size() == 0 || isIP(self) || (self.matches('^([A-Za-z0-9_]([A-Za-z0-9_-]{0,61}[A-Za-z0-9])?[.])*[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?[.]?$')
+                                && !self.matches('(^|[.])[0-9]+[.]?$'))
                           port:
                             description: port is the TCP port. Left out or 0, it is
                               controlPlaneLoadBalancer.port.
@@ -157,6 +174,7 @@ spec:
                             properties:
                               domain:
                                 description: domain is the Host header.
+                                maxLength: 128
                                 type: string
                               intervalSeconds:
                                 description: intervalSeconds is the time between two
@@ -168,6 +186,7 @@ spec:
                               path:
                                 description: path is the URL path, such as /readyz.
                                   Left out, it is /.
+                                maxLength: 256
                                 type: string
                               port:
                                 description: port is the port that is probed. Left
@@ -187,6 +206,7 @@ spec:
                               response:
                                 description: response is text that the answer must
                                   contain.
+                                maxLength: 256
                                 type: string
                               retries:
                                 description: retries is how many checks must fail
@@ -200,7 +220,9 @@ spec:
                                   as healthy, where ? stands for a digit. Left out,
                                   they are 2?? and 3??.
                                 items:
+                                  maxLength: 16
                                   type: string
+                                maxItems: 20
                                 type: array
                               timeoutSeconds:
                                 description: timeoutSeconds is how long one check
@@ -225,6 +247,7 @@ spec:
                             description: |-
                               name selects an existing load balancer instead of a new one. It is never deleted or resized, and the
                               services and targets that the provider did not add are left alone. It cannot change once in use.
+                            maxLength: 128
                             type: string
                           port:
                             default: 6443
@@ -428,7 +451,12 @@ spec:
                           type: string
                         description: hcloudLabels are put on every resource that the
                           provider creates, and kept in step without a rollout.
+                        maxProperties: 256
                         type: object
+                        x-kubernetes-validations:
+                        - message: 'a label''s key may have 317 characters and its
+                            value 63: shorten it'
+                          rule: self.all(k, k.size() <= 317 && self[k].size() <= 63)
                       hcloudNetwork:
                         description: hcloudNetwork describes the private network.
                           Left out, there is none.
@@ -549,6 +577,7 @@ spec:
                             name:
                               description: name is what machines give as placementGroupName.
                                 At Hetzner the cluster's name comes before it.
+                              maxLength: 256
                               minLength: 1
                               type: string
                             overflow:
@@ -578,22 +607,26 @@ spec:
                               hcloudToken:
                                 description: hcloudToken is the entry that holds a
                                   Read & Write API token of the Hetzner Cloud project.
+                                maxLength: 253
                                 type: string
                               hetznerRobotPassword:
                                 default: hetzner-robot-password
                                 description: hetznerRobotPassword is the entry that
                                   holds the password of the Robot webservice user.
+                                maxLength: 253
                                 type: string
                               hetznerRobotUser:
                                 default: hetzner-robot-user
                                 description: hetznerRobotUser is the entry that holds
                                   the name of the Robot webservice user.
+                                maxLength: 253
                                 type: string
                               sshKey:
                                 default: hcloud-ssh-key-name
                                 description: sshKey is the entry that holds the name
                                   of an SSH key to add to every cloud server. It may
                                   be missing.
+                                maxLength: 253
                                 type: string
                             required:
                             - hcloudToken
@@ -601,6 +634,7 @@ spec:
                           name:
                             default: hetzner
                             description: name is the Secret's name.
+                            maxLength: 253
                             type: string
                         required:
                         - key
@@ -630,14 +664,17 @@ spec:
                                 fingerprint:
                                   description: fingerprint is the key's MD5 fingerprint.
                                     It finds the key if no key has the name.
+                                  maxLength: 256
                                   type: string
                                 name:
                                   description: name is the key's name in the project.
+                                  maxLength: 1024
                                   minLength: 1
                                   type: string
                               required:
                               - name
                               type: object
+                            maxItems: 256
                             type: array
                           robotRescueSecretRef:
                             description: robotRescueSecretRef names the key pair with
@@ -650,14 +687,17 @@ spec:
                                   name:
                                     description: name is the entry that holds the
                                       key pair's name.
+                                    maxLength: 253
                                     type: string
                                   privateKey:
                                     description: privateKey is the entry that holds
                                       the private key.
+                                    maxLength: 253
                                     type: string
                                   publicKey:
                                     description: publicKey is the entry that holds
                                       the public key.
+                                    maxLength: 253
                                     type: string
                                 required:
                                 - name
@@ -666,6 +706,7 @@ spec:
                                 type: object
                               name:
                                 description: name is the Secret's name.
+                                maxLength: 253
                                 type: string
                             required:
                             - key

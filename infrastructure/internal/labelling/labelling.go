@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/internal/usertext"
 )
 
 // ClusterKey returns the key of CAPH's label for a HetznerCluster.
@@ -60,10 +61,13 @@ func Merge(current, want map[string]string, added []string) map[string]string {
 	return merged
 }
 
+// maxLabels is also the limit of hcloudLabels. The record annotation holds each key, and must fit the object.
+const maxLabels = 256
+
 // Parse reads "key=value,key=value". Line breaks separate too, and white space around a part is dropped.
 func Parse(text string) (map[string]string, error) {
 	labels := map[string]string{}
-	for _, pair := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == '\n' }) {
+	for _, pair := range strings.FieldsFunc(usertext.TrimBOM(text), func(r rune) bool { return r == ',' || r == '\n' }) {
 		if strings.TrimSpace(pair) == "" {
 			continue
 		}
@@ -72,7 +76,9 @@ func Parse(text string) (map[string]string, error) {
 		if err := Check(key, value); err != nil {
 			return nil, err
 		}
-		labels[key] = value
+		if labels[key] = value; len(labels) > maxLabels {
+			return nil, fmt.Errorf("there are more than %d labels: remove some", maxLabels)
+		}
 	}
 	return labels, nil
 }

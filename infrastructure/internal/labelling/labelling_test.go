@@ -1,6 +1,7 @@
 package labelling
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -11,7 +12,7 @@ import (
 )
 
 func TestParseTakesListsAsPeopleWriteThem(t *testing.T) {
-	labels, err := Parse(" team = a,\r\nexample.com/tier=\nflag,\n")
+	labels, err := Parse("\uFEFF team = a,\r\nexample.com/tier=\nflag,\n")
 	require.NoError(t, err)
 	assert.Equal(t, map[string]string{"team": "a", "example.com/tier": "", "flag": ""}, labels)
 }
@@ -21,6 +22,18 @@ func TestParseRefusesWhatCouldPassForOursOrForASelector(t *testing.T) {
 		_, err := Parse(text)
 		assert.Error(t, err, text)
 	}
+}
+
+func TestParseRefusesTooManyLabels(t *testing.T) {
+	var text strings.Builder
+	for i := range maxLabels {
+		fmt.Fprintf(&text, "key%d=value,", i)
+	}
+	labels, err := Parse(text.String())
+	require.NoError(t, err)
+	assert.Len(t, labels, maxLabels)
+	_, err = Parse(text.String() + "one=more")
+	assert.ErrorContains(t, err, "more than 256 labels")
 }
 
 func TestMergeRemovesOnlyWhatWeAdded(t *testing.T) {

@@ -74,9 +74,10 @@ func TestHetznerClusterAdmission(t *testing.T) {
 		refused(rule(`{protocol: tcp, port: "22", sourceIPs: [192.0.2.1]}`), "sourceIPs[0]", "/32"),
 		refused(rule(`{protocol: icmp, direction: out, sourceIPs: ["::/0"]}`), "destinationIPs"),
 		refused(`metadata: {annotations: {werft-capi.github.io/owner-id: "a,b!=c"}}`, "owner-id", "letters and digits"),
+		refused(`metadata: {annotations: {capi.syself.com/allow-empty-control-plane-address: "sure"}}`, "allow-empty-control-plane-address", `"true" or "false"`),
 		accepted(rule(`{protocol: udp, port: "30000-32767", sourceIPs: ["2001:db8::/32", 192.0.2.1/32]}`)),
 		accepted(`spec: {hcloudNetwork: {name: corrected}, controlPlaneLoadBalancer: {name: corrected}, controlPlaneEndpoint: {port: 6443}}`),
-		accepted(`{metadata: {annotations: {capi.syself.com/allow-empty-control-plane-address: "true"}}, spec: {controlPlaneRegions: []}}`),
+		accepted(`{metadata: {annotations: {capi.syself.com/allow-empty-control-plane-address: "True"}}, spec: {controlPlaneRegions: []}}`),
 	)
 
 	cluster.Spec.ControlPlaneEndpoint.Host, cluster.Spec.ControlPlaneLoadBalancer.EnableProxyProtocol = "192.0.2.1", true

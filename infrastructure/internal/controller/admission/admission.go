@@ -103,19 +103,23 @@ func checkMachineTemplate(template *infrav1.HCloudMachineTemplate) field.ErrorLi
 	text := template.Spec.Template.ObjectMeta.Annotations[infrav1.HCloudLabelsAnnotation]
 	if _, err := labelling.Parse(text); err != nil {
 		path := field.NewPath("spec", "template", "metadata", "annotations").Key(infrav1.HCloudLabelsAnnotation)
-		return field.ErrorList{field.Invalid(path, text, err.Error())}
+		return field.ErrorList{field.Invalid(path, field.OmitValueType{}, err.Error())}
 	}
 	return nil
 }
 
 var (
-	specPath    = field.NewPath("spec")
-	ownerIDPath = field.NewPath("metadata", "annotations").Key(infrav1.OwnerIDAnnotation)
+	specPath       = field.NewPath("spec")
+	allowEmptyPath = field.NewPath("metadata", "annotations").Key(infrav1.AllowEmptyEndpointAnnotation)
+	ownerIDPath    = field.NewPath("metadata", "annotations").Key(infrav1.OwnerIDAnnotation)
 )
 
 func checkCluster(cluster *infrav1.HetznerCluster) (errs field.ErrorList) {
 	spec := cluster.Spec
-	if cluster.Annotations[infrav1.AllowEmptyEndpointAnnotation] != "true" && !annotations.IsExternallyManaged(cluster) {
+	allowEmpty, err := pass.Flag(cluster, infrav1.AllowEmptyEndpointAnnotation)
+	if err != nil {
+		errs = append(errs, field.Invalid(allowEmptyPath, field.OmitValueType{}, err.Error()))
+	} else if !allowEmpty && !annotations.IsExternallyManaged(cluster) {
 		if len(spec.ControlPlaneRegions) == 0 {
 			errs = append(errs, field.Required(specPath.Child("controlPlaneRegions"), "list at least one location, such as fsn1"))
 		}
