@@ -36,6 +36,10 @@ type action struct {
 // locked resources has been removed meanwhile.
 func (c *call) start(j job) *action {
 	p, s, failWith := c.project, c.sim, c.effect.FailAction
+	if cmp.Or(c.effect.FailOnly, j.command) != j.command {
+		failWith = ""
+	}
+	*c.started = append(*c.started, j.command)
 	a := &action{
 		id: s.nextID(), command: j.command, resources: slices.Concat(j.locks, j.mentions),
 		started: s.now(), duration: cmp.Or(j.duration, s.timing.Action),
@@ -173,6 +177,9 @@ func (c *call) listActions(keep func(*action) bool) (reply, error) {
 	})
 	if err != nil {
 		return reply{}, err
+	}
+	if c.effect.EmptyList {
+		actions = nil
 	}
 	return page(c.query, "actions", actions, c.wireAction)
 }

@@ -20,6 +20,8 @@ type call struct {
 	query  url.Values
 	body   []byte
 	effect Effect
+	// started collects the commands of the request's actions.
+	started *[]string
 }
 
 type handler func(*call) (reply, error)
@@ -74,7 +76,7 @@ func admitCloud(s *Simulator, x *exchange) (func() (reply, error), error) {
 		return nil, refuse("json_error", "the content type must be application/json")
 	}
 	id, _ := strconv.ParseInt(x.param, 10, 64) // One that overflows is then not found.
-	c := &call{project: g.project, id: id, query: x.http.URL.Query(), body: x.body, effect: x.effect}
+	c := &call{project: g.project, id: id, query: x.http.URL.Query(), body: x.body, effect: x.effect, started: &x.Actions}
 	return func() (reply, error) { return handle(c) }, nil
 }
 

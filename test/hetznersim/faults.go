@@ -28,6 +28,9 @@ type Request struct {
 	Status int
 	Code   string
 	Lost   bool
+	// Actions are the commands of the actions that it started, such as
+	// "create_server". They are not yet set in a Before hook either.
+	Actions []string
 }
 
 // IsWrite reports whether the request asks for a change.
@@ -82,6 +85,11 @@ type Effect struct {
 	// FailAction accepts the request, then ends its actions with this error code
 	// and without their effect.
 	FailAction string `json:"failAction,omitempty"`
+	// FailOnly limits FailAction to the actions with this command, such as a new
+	// server's "start_server". The request's other actions succeed.
+	FailOnly string `json:"failOnly,omitempty"`
+	// EmptyList answers a request for a Cloud list with no items.
+	EmptyList bool `json:"emptyList,omitempty"`
 	// StayOff leaves a server off although the action that starts it succeeds.
 	StayOff bool `json:"stayOff,omitempty"`
 }
@@ -95,6 +103,8 @@ func (e Effect) merge(o Effect) Effect {
 		HTML:       e.HTML || o.HTML,
 		LoseReply:  e.LoseReply || o.LoseReply,
 		FailAction: cmp.Or(e.FailAction, o.FailAction),
+		FailOnly:   cmp.Or(e.FailOnly, o.FailOnly),
+		EmptyList:  e.EmptyList || o.EmptyList,
 		StayOff:    e.StayOff || o.StayOff,
 	}
 }
@@ -117,8 +127,8 @@ type Fault struct {
 // with no lock held: they may block and may call the simulator. Either may be nil.
 type Hooks struct {
 	Before func(Request) Effect
-	// After runs before the reply is sent. It is too late for its FailAction and
-	// StayOff, and its Error counts as ErrorAfter.
+	// After runs before the reply is sent. It is too late for its FailAction,
+	// EmptyList and StayOff, and its Error counts as ErrorAfter.
 	After func(Request) Effect
 }
 
@@ -133,7 +143,9 @@ type armedFault struct {
 func (s *Simulator) Inject(f Fault) (int, error) {
 	switch {
 	case f.Effect == (Effect{}):
-		return 0, errors.New("the fault has no effect: set error, errorAfter, loseReply, latency, failAction or stayOff")
+		return 0, errors.New("the fault has no effect: set error, errorAfter, loseReply, latency, failAction, emptyList or stayOff")
+	case f.FailOnly != "" && f.FailAction == "":
+		return 0, errors.New("failOnly needs failAction")
 	case f.Nth < 0 || f.Times < Always:
 		return 0, errors.New("nth must not be negative, and times must be a count or -1 for always")
 	case f.Status != 0 && (f.Status < 400 || f.Status > 599):

@@ -70,6 +70,39 @@ func TestFailedActionHasNoEffect(t *testing.T) {
 	assert.Empty(t, before.Diff(w.project()))
 }
 
+func TestOneActionOfARequestFails(t *testing.T) {
+	w := newWorld(t)
+	network := w.addNetwork("a", 0)
+	failing := func(command string) sim.Server {
+		w.inject(sim.Fault{Effect: sim.Effect{FailAction: "action_failed", FailOnly: command}})
+		id := w.addServer("a", `"networks":[%d]`, network)
+		defer w.do("DELETE /servers/%d", id)
+		return w.server(id)
+	}
+	server := failing("start_server")
+	assert.Equal(t, sim.ServerOff, server.Status)
+	assert.Len(t, server.PrivateNets, 1)
+	server = failing("attach_to_network")
+	assert.Equal(t, sim.ServerRunning, server.Status)
+	assert.Empty(t, server.PrivateNets)
+	assert.Equal(t, []string{"create_server", "attach_to_network", "start_server"}, w.Requests(sim.Filter{Route: "POST /servers"})[0].Actions)
+
+	w.inject(sim.Fault{Effect: sim.Effect{FailAction: "action_failed"}})
+	w.do(`POST /firewalls {"name":"a","rules":[{"direction":"in","protocol":"icmp","source_ips":["0.0.0.0/0"]}]}`)
+	assert.Empty(t, w.project().Firewalls[0].Rules)
+}
+
+func TestListIsEmptyOnce(t *testing.T) {
+	w := newWorld(t)
+	w.addNetwork("a", 0)
+	w.inject(sim.Fault{Effect: sim.Effect{EmptyList: true}})
+	for want := range 2 {
+		networks, err := w.cloud.Network.All(t.Context())
+		require.NoError(t, err)
+		assert.Len(t, networks, want)
+	}
+}
+
 func TestFaultChoosesItsRequests(t *testing.T) {
 	w := newWorld(t)
 	w.inject(sim.Fault{Filter: sim.Filter{Route: "GET /locations*"}, Nth: 2, Times: 2, Effect: sim.Effect{Error: "conflict"}})

@@ -59,7 +59,8 @@ func createFirewall(c *call, req firewallRequest) (reply, error) {
 	c.firewalls.add(f)
 	actions := []actionJSON{}
 	if len(rules) > 0 {
-		actions = append(actions, c.startOnFirewall("set_firewall_rules", f, nil))
+		a := c.start(job{command: "set_firewall_rules", locks: []resourceRef{firewallKind().ref(f)}, undo: func() { f.Rules = nil }})
+		actions = append(actions, c.wireAction(a))
 	}
 	actions = append(actions, c.startApplying(f, req.ApplyTo)...)
 	return createdReply(envelope{"firewall": wireFirewall(c.project, f), "actions": actions})

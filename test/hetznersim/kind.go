@@ -150,6 +150,9 @@ func (k kind[T, W]) list(c *call) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
+	if c.effect.EmptyList {
+		items = nil
+	}
 	return page(c.query, k.name+"s", items, func(r T) W { return k.wire(c.project, r) })
 }
 

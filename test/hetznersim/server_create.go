@@ -253,6 +253,7 @@ func (o *serverOrder) launch(srv *server) (create *action, next []*action) {
 		next = append(next, o.start(job{
 			command: "attach_to_network", duration: timing.CreateServer, locks: locks, mentions: []resourceRef{s.network.ref()},
 			apply: func() { s.network.confirm(srv.ID) },
+			undo:  func() { s.network.leave(srv.ID) },
 		}))
 	}
 	if start {
@@ -264,6 +265,7 @@ func (o *serverOrder) launch(srv *server) (create *action, next []*action) {
 					srv.boot()
 				}
 			},
+			undo: func() { srv.transition = "" },
 		}))
 	}
 	return create, next
