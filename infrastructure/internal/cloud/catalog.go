@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -55,6 +56,9 @@ func lookUp[A, T any](ctx context.Context, p *Project, m *memo[A], what string, 
 			return found, nil
 		}
 	}
+	if failure := m.lastFailure(); failure != nil {
+		return found, failure // An old answer does not show what is missing now.
+	}
 	return found, missing.Retry(p.timing.Settle)
 }
 
@@ -96,6 +100,9 @@ func (p *Project) ServerType(ctx context.Context, name string) (*ServerType, err
 
 func (p *Project) listServerTypes(ctx context.Context) ([]*ServerType, error) {
 	all, err := p.api.ServerType.All(ctx)
+	if err == nil && len(all) == 0 {
+		return nil, errors.New("the list is empty")
+	}
 	types := make([]*ServerType, len(all))
 	for i, t := range all {
 		types[i] = &ServerType{Name: t.Name, Cores: t.Cores, MemoryGiB: t.Memory, Architecture: t.Architecture, retired: map[string]time.Time{}}

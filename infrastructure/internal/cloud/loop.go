@@ -89,7 +89,8 @@ func (p *Project) round(ctx context.Context) (cost int, err error) {
 			return cost, err
 		}
 	}
-	return cost, nil
+	requests, err := p.placeholderKeys.recheck(ctx, pace)
+	return cost + requests, err
 }
 
 // plan draws the consequences of a round.
@@ -120,7 +121,8 @@ func (p *Project) plan(cost int, err error) {
 	p.forgetRefusals(now)
 
 	next := p.nextCycle(now)
-	if len(p.operations) > 0 || slices.ContainsFunc(p.tables(), func(t anyTable) bool { return len(t.unsettled()) > 0 }) {
+	unsettled := func(t anyTable) bool { return len(t.unsettled()) > 0 }
+	if len(p.operations) > 0 || slices.ContainsFunc(p.tables(), unsettled) || unsettled(p.placeholderKeys) {
 		next = earlier(next, now.Add(max(p.timing.Fast, now.Sub(s.lastKick)/3)))
 		if p.rush.nextLook.After(now) {
 			next = earlier(next, p.rush.nextLook)

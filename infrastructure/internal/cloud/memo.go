@@ -43,3 +43,10 @@ func (m *memo[T]) get(ctx context.Context, p *Project, what string, notBefore ti
 	}
 	return m.value, nil
 }
+
+// lastFailure returns why the last request failed, or nil if it did not.
+func (m *memo[T]) lastFailure() *hold.Hold {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.failure
+}

@@ -39,6 +39,11 @@ type Project struct {
 	kicked   chan struct{}
 	catalog  catalog
 
+	// placeholderKeys is read on demand only, since most projects have none.
+	placeholderKeys *Table[*Meta]
+	// creatingKey lets one of the machines that need a placeholder key create it.
+	creatingKey sync.Mutex
+
 	// mu guards what follows and the tables' entries. It is never held during a request.
 	mu         sync.Mutex
 	health     error
@@ -48,6 +53,8 @@ type Project struct {
 	rush       rush
 	refusals   map[string]*refusal
 	doubts     map[string]time.Time // by owner ID: when a create last had an unknown outcome
+	answers    map[string]time.Time // by question: when a search by name was last answered
+	searches   map[string]time.Time // by owner ID: when SearchAll ended its first search
 	seats      map[int64]int        // by network or placement group: servers being created
 	changes    []Change             // to be announced once mu is released
 }
@@ -63,6 +70,8 @@ func newProject(token string, options Options, announce func(Change), stop conte
 		health:   waiting("reading the project"),
 		refusals: map[string]*refusal{},
 		doubts:   map[string]time.Time{},
+		answers:  map[string]time.Time{},
+		searches: map[string]time.Time{},
 		seats:    map[int64]int{},
 	}
 	p.meters = newMeters(p.digest)
@@ -82,6 +91,7 @@ func newProject(token string, options Options, announce func(Change), stop conte
 	p.LoadBalancers = newTable(p, loadBalancerSource(p.api))
 	p.Firewalls = newTable(p, firewallSource(p.api))
 	p.PlacementGroups = newTable(p, placementGroupSource(p.api))
+	p.placeholderKeys = newTable(p, sshKeySource(p.api))
 	return p
 }
 
@@ -108,40 +118,16 @@ func (p *Project) Shows(ownerID string) bool {
 	return false
 }
 
-// Settled returns a hold while a create by the owner could still take effect unseen: one whose outcome
-// is unknown, or one that an earlier manager sent. Until then, absence proves nothing.
-func (p *Project) Settled(ownerID string) error {
-	defer p.lock()()
-	since := p.started
-	if doubt, ok := p.doubts[ownerID]; ok {
-		since = doubt
-	}
-	if left := time.Until(since.Add(p.timing.Settle)); left > 0 {
-		return waiting("making sure that no request is still on its way").Retry(left)
-	}
-	delete(p.doubts, ownerID)
-	return nil
-}
-
-// SearchAll asks Hetzner for every resource of an owner, and adds what it finds to the inventory.
-func (p *Project) SearchAll(ctx context.Context, ownerID string) error {
-	for _, table := range p.tables() {
-		if err := table.Search(ctx, ownedBy(ownerID)); err != nil {
-			return err
-		}
-	}
-	return p.LoadBalancers.Search(ctx, Query{Selector: infrav1.UsedByLabel + "=" + ownerID})
-}
-
 // anyTable is a Table of whichever kind.
 type anyTable interface {
-	Search(ctx context.Context, query Query) error
+	walk(ctx context.Context, query Query, floor int64) (listing, error)
 	refresh(ctx context.Context) error
 	recheck(ctx context.Context, pace pace) (requests int, err error)
 	shows(ownerID string) bool
 	unsettled() []int64
 }
 
+// tables returns the tables that a full read covers.
 func (p *Project) tables() []anyTable {
 	return []anyTable{p.Networks, p.LoadBalancers, p.Firewalls, p.PlacementGroups, p.Servers}
 }

@@ -104,7 +104,7 @@ func TestServersAreFollowedInBatches(t *testing.T) {
 		assert.NoError(t, b.Servers.Idle(server))
 	}
 	assert.Zero(t, b.requests(b.step), "nothing is read while nothing changes")
-	assert.Equal(t, 4+2, b.requests(b.restart))
+	assert.Equal(t, 2*4+2, b.requests(b.restart), "an empty list is read twice")
 
 	assert.Equal(t, 100+4, b.requests(func() {
 		for _, server := range b.Servers.Owned("owner") {

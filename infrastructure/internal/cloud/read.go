@@ -39,66 +39,108 @@ type source[T Resource] struct {
 	remove  func(ctx context.Context, id int64) (*hcloud.Action, error)
 }
 
-// Search asks Hetzner, and adds what it finds to the inventory.
+// Search asks Hetzner, and adds what it finds to the inventory. Nothing is known that would show a gap in
+// the answer, so a list is read again if it is empty or has shrunk between two pages.
 func (t *Table[T]) Search(ctx context.Context, query Query) error {
-	_, _, err := t.walk(ctx, query, 0)
+	list, err := t.walk(ctx, query, 0)
+	if err == nil && (list.empty || list.shrank) {
+		_, err = t.walk(ctx, query, 0)
+	}
 	return err
 }
 
+// listing is the outcome of reading a list.
+type listing struct {
+	requests int
+	// discovered is true if it had a resource that the inventory lacked.
+	discovered bool
+	empty      bool
+	// shrank is true if a resource went between two pages. Pages are offsets, so another may have been skipped.
+	shrank bool
+}
+
 // walk reads a list page by page. With a floor, it may stop once all IDs from there upward have passed.
-func (t *Table[T]) walk(ctx context.Context, query Query, floor int64) (requests int, discovered bool, err error) {
+func (t *Table[T]) walk(ctx context.Context, query Query, floor int64) (listing, error) {
+	list := listing{empty: true}
+	var total int
 	for page := 1; page != 0; {
 		var items []T
 		var response *hcloud.Response
 		began := time.Now()
-		requests++
+		list.requests++
 		err := t.project.call(ctx, fmt.Sprintf("listing %ss", t.kind), func(ctx context.Context) (err error) {
 			items, response, err = t.list(ctx, hcloud.ListOpts{Page: page, PerPage: pageSize, LabelSelector: query.Selector}, query.Name)
 			return err
 		})
 		if err != nil {
-			return requests, discovered, err
+			return list, err
 		}
 		unlock := t.project.lock()
 		for _, item := range items {
-			discovered = t.observe(item.Info().ID, item, began) || discovered
+			list.discovered = t.observe(item.Info().ID, item, began) || list.discovered
+			list.empty = false
 		}
 		unlock()
 
 		page = 0
-		passedFloor := t.newestFirst && len(items) > 0 && items[len(items)-1].Info().ID <= floor
-		if response.Meta.Pagination != nil && !passedFloor {
-			page = response.Meta.Pagination.NextPage
+		if pagination := response.Meta.Pagination; pagination != nil {
+			list.shrank, total = list.shrank || pagination.TotalEntries < total, pagination.TotalEntries
+			if passedFloor := t.newestFirst && len(items) > 0 && items[len(items)-1].Info().ID <= floor; !passedFloor {
+				page = pagination.NextPage
+			}
 		}
 	}
-	return requests, discovered, nil
+	return list, nil
 }
 
-// read reads one resource.
-func (t *Table[T]) read(ctx context.Context, id int64) error {
-	var item T
-	began := time.Now()
-	err := t.project.call(ctx, fmt.Sprintf("reading %s %d", t.kind, id), func(ctx context.Context) (err error) {
-		item, err = t.get(ctx, id)
-		return err
-	})
-	if err == nil {
-		defer t.project.lock()()
-		t.observe(id, item, began)
+// read reads one resource. Taking it for gone cannot be undone, since its Machine is then replaced or its
+// finalizer removed. So a 404 counts only if a list by its name lacks it too, and a second read agrees.
+func (t *Table[T]) read(ctx context.Context, id int64) (requests int, err error) {
+	var item, none T
+	var began time.Time
+	get := func() error {
+		began = time.Now()
+		requests++
+		return t.project.call(ctx, fmt.Sprintf("reading %s %d", t.kind, id), func(ctx context.Context) (err error) {
+			item, err = t.get(ctx, id)
+			return err
+		})
 	}
-	return err
+	if err := get(); err != nil {
+		return requests, err
+	}
+	if item == none {
+		if known := t.Get(id); known != none {
+			list, err := t.walk(ctx, Query{Name: known.Info().Name}, 0)
+			if requests += list.requests; err != nil || !t.missed(id, began) {
+				return requests, err
+			}
+		}
+		if err := get(); err != nil {
+			return requests, err
+		}
+	}
+	defer t.project.lock()()
+	t.observe(id, item, began)
+	return requests, nil
 }
 
 // refresh reads the whole table if that is due.
 func (t *Table[T]) refresh(ctx context.Context) error {
 	began := time.Now()
 	unlock := t.project.lock()
-	due := !t.listed.After(t.project.schedule.cycle)
+	first, due := t.listed.IsZero(), !t.listed.After(t.project.schedule.cycle)
 	unlock()
 	if !due {
 		return nil
 	}
-	if _, _, err := t.walk(ctx, t.scope, 0); err != nil {
+	var err error
+	if first {
+		err = t.Search(ctx, t.scope)
+	} else {
+		_, err = t.walk(ctx, t.scope, 0)
+	}
+	if err != nil {
 		return err
 	}
 
@@ -130,7 +172,8 @@ func (t *Table[T]) recheck(ctx context.Context, pace pace) (requests int, err er
 	unlock()
 	// In a rush more will follow, and the list serves those too.
 	if len(ids) > pages || (pace == looking && len(ids)*rushSize > pages) {
-		if requests, _, err = t.walk(ctx, t.scope, floor); err != nil {
+		list, err := t.walk(ctx, t.scope, floor)
+		if requests = list.requests; err != nil {
 			return requests, err
 		}
 	}
@@ -138,22 +181,24 @@ func (t *Table[T]) recheck(ctx context.Context, pace pace) (requests int, err er
 	return requests + reads, err
 }
 
-// readMissed reads those of the resources that nothing has shown since a time, and that we are not
-// changing or deleting ourselves.
+// readMissed reads those of the resources that were missed since a time.
 func (t *Table[T]) readMissed(ctx context.Context, ids []int64, since time.Time) (requests int, err error) {
 	for _, id := range ids {
-		unlock := t.project.lock()
-		e := t.entries[id]
-		missed := e.exists() && !e.changing && e.asOf.Before(since)
-		unlock()
-		if missed {
-			requests++
-			if err := t.read(ctx, id); err != nil {
+		if t.missed(id, since) {
+			reads, err := t.read(ctx, id)
+			if requests += reads; err != nil {
 				return requests, err
 			}
 		}
 	}
 	return requests, nil
+}
+
+// missed reports whether nothing has shown a resource since a time, and we are not changing or deleting it ourselves.
+func (t *Table[T]) missed(id int64, since time.Time) bool {
+	defer t.project.lock()()
+	e := t.entries[id]
+	return e.exists() && !e.changing && e.asOf.Before(since)
 }
 
 // unsettled returns the resources that recheck has to read. The project's lock is held.

@@ -99,17 +99,8 @@ func (p *Project) succeed(r request) {
 	p.refusals[r.key("")] = known
 }
 
-// mayAsk reports whether a question has not been put to Hetzner within Timing.Settle, and notes that it is now.
-func (p *Project) mayAsk(question string) bool {
-	defer p.lock()()
-	if known := p.refusals[question]; known != nil && time.Now().Before(known.until) {
-		return false
-	}
-	p.refusals[question] = &refusal{until: time.Now().Add(p.timing.Settle)}
-	return true
-}
-
 // forgetRefusals drops what nobody has run into for a while. The lock is held.
 func (p *Project) forgetRefusals(now time.Time) {
 	maps.DeleteFunc(p.refusals, func(_ string, r *refusal) bool { return now.Sub(r.until) > 2*p.timing.Settle })
+	maps.DeleteFunc(p.answers, func(_ string, at time.Time) bool { return now.Sub(at) > p.timing.Settle })
 }

@@ -90,7 +90,8 @@ func (p *Project) listNewServers(ctx context.Context, open []*operation) (rest [
 			floor = min(floor, op.server)
 		}
 	}
-	if requests, _, err = p.Servers.walk(ctx, p.Servers.scope, floor); err != nil {
+	list, err := p.Servers.walk(ctx, p.Servers.scope, floor)
+	if requests = list.requests; err != nil {
 		return nil, requests, err
 	}
 

@@ -3,6 +3,7 @@ package cloud
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"net/netip"
 	"time"
@@ -169,7 +170,14 @@ func (p *Project) CreateServer(ctx context.Context, order ServerOrder) error {
 		return server, append(actionsOf(result.Action), result.NextActions...), nil
 	})
 	if hold.Is(err, infrav1.RequestRefusedReason) {
-		p.catalog.distrust() // An image or a key may have been replaced since it was looked up.
+		// An image or a key may have been replaced since it was looked up.
+		p.catalog.distrust()
+		if _, sent := errors.AsType[hcloud.Error](err); sent {
+			defer p.lock()()
+			for _, id := range order.SSHKeyIDs {
+				p.placeholderKeys.outdate(id)
+			}
+		}
 	}
 	return err
 }

@@ -2,7 +2,6 @@ package cloud
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"reflect"
 	"slices"
@@ -23,6 +22,7 @@ const (
 	KindLoadBalancer   Kind = "load balancer"
 	KindFirewall       Kind = "firewall"
 	KindPlacementGroup Kind = "placement group"
+	KindSSHKey         Kind = "SSH key"
 )
 
 // Labels are a resource's labels at Hetzner.
@@ -65,8 +65,10 @@ type Table[T Resource] struct {
 }
 
 type entry[T Resource] struct {
-	// item is nil once the resource is known to be gone. Hetzner never reuses an ID.
+	// item is nil while the resource counts as gone. Hetzner never reuses an ID.
 	item T
+	// deleted is true once our own deletion has succeeded. Without that, a later list can bring it back.
+	deleted bool
 	// asOf is the time of what is known. A read that began earlier is ignored, so that a slow list
 	// cannot undo what a later reply has shown.
 	asOf time.Time
@@ -102,16 +104,17 @@ func (t *Table[T]) Kind() Kind { return t.kind }
 
 // Get returns the resource with an ID, if the inventory has it.
 func (t *Table[T]) Get(id int64) T {
-	item, _ := t.lookup(id)
-	return item
+	e, _ := t.lookup(id)
+	return e.item
 }
 
-func (t *Table[T]) lookup(id int64) (item T, known bool) {
+// lookup returns a copy of a resource's entry.
+func (t *Table[T]) lookup(id int64) (e entry[T], known bool) {
 	defer t.project.lock()()
-	if e := t.entries[id]; e != nil {
-		return e.item, true
+	if found := t.entries[id]; found != nil {
+		return *found, true
 	}
-	return item, false
+	return e, false
 }
 
 // Where returns the resources that match, oldest first. match must not call the project.
@@ -149,29 +152,6 @@ func (t *Table[T]) SeenLater(item T, since time.Time, d time.Duration) bool {
 	defer t.project.lock()()
 	e := t.entries[item.Info().ID]
 	return e != nil && e.item == item && !e.stale && e.asOf.Sub(since) > d && e.asOf.Sub(e.asked) > d
-}
-
-// Confirm is Get for an ID that should exist. A paged list is no snapshot, so nil is only returned once
-// Hetzner itself has said that there is no such resource.
-func (t *Table[T]) Confirm(ctx context.Context, id int64) (T, error) {
-	if item, known := t.lookup(id); known {
-		return item, nil
-	}
-	err := t.read(ctx, id)
-	return t.Get(id), err
-}
-
-// Named returns the resources with a name, or if there are none, those that have it in another letter
-// case. While there are none at all it asks Hetzner, at most once in Timing.Settle.
-func (t *Table[T]) Named(ctx context.Context, name string) ([]T, error) {
-	find := func() []T {
-		return matching(t.Where(func(T) bool { return true }), name, func(item T) string { return item.Info().Name })
-	}
-	if found := find(); len(found) > 0 || !t.project.mayAsk(fmt.Sprintf("find %s %s", t.kind, name)) {
-		return found, nil
-	}
-	err := t.Search(ctx, Query{Name: name})
-	return find(), err
 }
 
 // Idle returns a hold while a resource is being changed or read again, or if item is not its latest state.
@@ -215,13 +195,14 @@ func (t *Table[T]) describe(item T) string { return fmt.Sprintf("%s %q", t.kind,
 func (t *Table[T]) observe(id int64, item T, asOf time.Time) (discovered bool) {
 	e := t.entries[id]
 	if e == nil {
-		e, discovered = &entry[T]{}, true
+		e = &entry[T]{}
 		t.entries[id] = e
-	} else if asOf.Before(e.asOf) || !e.exists() {
+	} else if asOf.Before(e.asOf) || e.deleted {
 		return false
 	}
 	var none T
-	if e.changing && item != none && t.inFlux != nil && t.inFlux(item) {
+	discovered = !e.exists() && item != none
+	if e.changing && e.exists() && item != none && t.inFlux != nil && t.inFlux(item) {
 		// A step on the way to the end of our own change is nothing to wake anyone for.
 		e.asOf = asOf
 		return false

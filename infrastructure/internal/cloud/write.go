@@ -138,7 +138,7 @@ func (t *Table[T]) end(id int64, r request, after effect[T]) {
 	}
 	e.stale = true // Those who wait are woken even if a read has shown the effect already.
 	t.observe(id, after(e.item), time.Now())
-	e.inferred = true
+	e.inferred, e.deleted = true, r.deletes
 }
 
 // outdate has a resource read again, by a read that begins from now on. The lock is held.
@@ -160,9 +160,9 @@ func (t *Table[T]) create(ctx context.Context, meta Meta, r request, call func(c
 	}
 	// A server's name is unique, which makes its create safe to repeat without this extra request.
 	if t.kind != KindServer {
-		if _, discovered, err := t.walk(ctx, ownedBy(meta.Owner()), 0); err != nil {
+		if list, err := t.walk(ctx, ownedBy(meta.Owner()), 0); err != nil {
 			return err
-		} else if discovered {
+		} else if list.discovered {
 			return waiting("found a %s of an earlier attempt", t.kind).Retry(p.timing.Fast)
 		}
 	}
@@ -188,9 +188,9 @@ func (t *Table[T]) createFailed(ctx context.Context, meta Meta, r request, why *
 	p := t.project
 	if why.Reason == infrav1.NameTakenReason {
 		// It may be ours, from an attempt whose reply was lost.
-		if _, discovered, err := t.walk(ctx, Query{Name: meta.Name}, 0); err != nil {
+		if list, err := t.walk(ctx, Query{Name: meta.Name}, 0); err != nil {
 			return err
-		} else if discovered {
+		} else if list.discovered {
 			return waiting("found a %s named %q", t.kind, meta.Name).Retry(p.timing.Fast)
 		}
 	}

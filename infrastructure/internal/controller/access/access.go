@@ -31,11 +31,10 @@ func (p Projects) Credentials(ctx context.Context, cluster *infrav1.HetznerClust
 
 // Open returns a cluster's project, or says why it cannot be used.
 func (p Projects) Open(ctx context.Context, cluster *infrav1.HetznerCluster) (*cloud.Project, error) {
-	secret, err := p.Credentials(ctx, cluster)
-	if err != nil {
-		return nil, err
+	token, err := p.token(ctx, cluster)
+	if holds, _ := hold.Split(err); len(holds) > 0 {
+		p.Close(client.ObjectKeyFromObject(cluster)) // A token that the user has taken away is not kept in use.
 	}
-	token, err := secret.Token(cluster.Spec.HetznerSecretRef)
 	if err != nil {
 		return nil, err
 	}
@@ -47,9 +46,12 @@ func (p Projects) Open(ctx context.Context, cluster *infrav1.HetznerCluster) (*c
 		return nil, err
 	}
 
+	record := pass.RecordOf(cluster)
+	if err := confirmResources(cloud.Urgent(ctx), project, cluster, record); err != nil {
+		return nil, err
+	}
 	// Seen through another project's token, all resources look deleted. Machines would be replaced, and
 	// deletions would end with everything still running.
-	record := pass.RecordOf(cluster)
 	if record.TokenDigest != "" && record.TokenDigest != project.Digest() && !project.Shows(record.OwnerID) {
 		return nil, WrongProject(cluster)
 	}
@@ -59,7 +61,15 @@ func (p Projects) Open(ctx context.Context, cluster *infrav1.HetznerCluster) (*c
 	return project, nil
 }
 
-// Close says that a cluster is gone.
+func (p Projects) token(ctx context.Context, cluster *infrav1.HetznerCluster) (string, error) {
+	secret, err := p.Credentials(ctx, cluster)
+	if err != nil {
+		return "", err
+	}
+	return secret.Token(cluster.Spec.HetznerSecretRef)
+}
+
+// Close says that a cluster or its token is gone.
 func (p Projects) Close(cluster client.ObjectKey) { p.Pool.Release(cluster.String()) }
 
 // WrongProject is the hold for a token that does not show what an earlier one did.
