@@ -18,7 +18,7 @@ resources:
 
 patches:
   - target:
-      kind: ValidatingWebhookConfiguration
+      kind: (Mutating|Validating)WebhookConfiguration
     patch: |
       kind: any
       metadata:

@@ -44,8 +44,8 @@ func Adopting(obj Object) bool {
 // can see the outcome before unpausing. adopt must therefore change nothing at Hetzner but labels. Its
 // outcome becomes the condition Adopted, which together with parts makes up Ready.
 func (g Gate) Adopt(ctx context.Context, cluster *clusterv1.Cluster, obj Object, parts []string, adopt func() error) (ctrl.Result, error) {
-	if selected, err := g.Selects(ctx, obj); err != nil || !selected {
-		return ctrl.Result{}, err
+	if selected, err := g.selects(ctx, obj); !selected {
+		return g.leave(ctx, obj, err)
 	}
 	if !conditions.Has(obj, infrav1.AdoptedCondition) {
 		return Result(replaceCAPHStatus(ctx, g.Client, obj, metav1.Condition{

@@ -35,6 +35,9 @@ type Gate struct {
 	WatchFilter string
 	// Writes may be nil.
 	Writes *Writes
+	// DeleteTimeout is the longest that the API server works on a request to delete an object. With zero, an
+	// object that was created without a finalizer does not wait for that.
+	DeleteTimeout time.Duration
 }
 
 // +kubebuilder:rbac:groups="",resources=namespaces,verbs=get;list;watch
@@ -43,6 +46,13 @@ type Gate struct {
 // Selects reports whether the object is in this manager's shard and outside skipped namespaces, and CAPH
 // is not installed. It is asked in each pass, and not in a predicate, since any other object can start a pass.
 func (g Gate) Selects(ctx context.Context, obj client.Object) (bool, error) {
+	selected, err := g.selects(ctx, obj)
+	_, failure := hold.Split(err) // Run reports it.
+	return selected, failure
+}
+
+// selects is Selects, and returns a hold if the namespace's annotation cannot be read.
+func (g Gate) selects(ctx context.Context, obj client.Object) (bool, error) {
 	if g.WatchFilter != "" && !labels.HasWatchLabel(obj, g.WatchFilter) {
 		return false, nil
 	}
@@ -53,7 +63,20 @@ func (g Gate) Selects(ctx context.Context, obj client.Object) (bool, error) {
 	if err := g.Client.Get(ctx, client.ObjectKey{Name: obj.GetNamespace()}, namespace, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
 		return false, fmt.Errorf("reading the namespace: %w", err)
 	}
-	return namespace.Annotations[infrav1.SkipNamespaceAnnotation] != "true", nil
+	skipped, err := Flag(namespace, infrav1.SkipNamespaceAnnotation)
+	return !skipped && err == nil, err
+}
+
+// leave is the pass over an object that is not selected. If a hold says why, the object shows as paused for it.
+func (g Gate) leave(ctx context.Context, obj Object, why error) (ctrl.Result, error) {
+	unreadable, ok := errors.AsType[*hold.Hold](why)
+	if !ok || storedByCAPH(obj) {
+		return ctrl.Result{}, why
+	}
+	return Save(ctx, g.Client, obj, []string{clusterv1.PausedCondition}, func() error {
+		conditions.Set(obj, metav1.Condition{Type: clusterv1.PausedCondition, Status: metav1.ConditionTrue, Reason: unreadable.Reason, Message: unreadable.Message})
+		return nil
+	})
 }
 
 // Through returns the gate for an object that is in whichever shard its owner is in, and whether that
@@ -74,8 +97,8 @@ func (g Gate) Active(ctx context.Context, cluster *clusterv1.Cluster, obj client
 // Run does one pass over an object: unless it is paused or not selected, it calls work and then saves
 // what work changed in obj. cluster may be nil. owned are the conditions that the caller sets.
 func (g Gate) Run(ctx context.Context, cluster *clusterv1.Cluster, obj Object, owned []string, work func() error) (ctrl.Result, error) {
-	if selected, err := g.Selects(ctx, obj); err != nil || !selected {
-		return ctrl.Result{}, err
+	if selected, err := g.selects(ctx, obj); !selected {
+		return g.leave(ctx, obj, err)
 	}
 	if storedByCAPH(obj) {
 		return Result(replaceCAPHStatus(ctx, g.Client, obj))
@@ -86,6 +109,11 @@ func (g Gate) Run(ctx context.Context, cluster *clusterv1.Cluster, obj Object, o
 	}
 	if g.Writes.supersede(obj) {
 		return ctrl.Result{}, nil
+	}
+	if err := g.awaitFinalizer(ctx, obj); hold.Is(err, infrav1.WaitingForFinalizerReason) {
+		work = func() error { return Report(obj, clusterv1.ReadyCondition, err) }
+	} else if err != nil {
+		return Result(err)
 	}
 
 	s := newSaver(g.Client, obj, append([]string{clusterv1.PausedCondition}, owned...))

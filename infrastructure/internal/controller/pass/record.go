@@ -64,6 +64,7 @@ func (b *Book) Write(ctx context.Context, edit func(*infrav1.Record)) error {
 		if obj.GetDeletionTimestamp().IsZero() {
 			controllerutil.AddFinalizer(obj, b.finalizer)
 			controllerutil.RemoveFinalizer(obj, infrav1.OldFinalizer(b.finalizer))
+			dropCreationFinalizer(obj)
 		}
 	})
 	if err != nil {

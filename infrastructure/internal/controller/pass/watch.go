@@ -26,8 +26,8 @@ func (g Gate) Controller(mgr ctrl.Manager, obj client.Object, list client.Object
 	inNamespace := func(ctx context.Context, namespace client.Object) []ctrl.Request {
 		return g.Requests(ctx, list, client.InNamespace(namespace.GetName()))
 	}
-	skipChanged := Changed(func(namespace client.Object) string {
-		return namespace.GetAnnotations()[infrav1.SkipNamespaceAnnotation]
+	skipChanged := Changed(func(namespace client.Object) map[string]string {
+		return Only(namespace.GetAnnotations(), infrav1.SkipNamespaceAnnotation)
 	})
 	return g.WatchCAPH(ctrl.NewControllerManagedBy(mgr), list, nil).
 		For(obj).

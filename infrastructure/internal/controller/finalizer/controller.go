@@ -1,0 +1,40 @@
+package finalizer
+
+import (
+	"context"
+	"errors"
+
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+)
+
+// SetupWithManager starts the controllers that remove the finalizer. They ignore pauses, watch filters and
+// skipped namespaces, so that it holds up no deletion.
+func SetupWithManager(mgr ctrl.Manager) error {
+	return errors.Join(
+		removeOnDeletion(mgr, "hetznercluster-finalizer", &infrav1.HetznerCluster{}),
+		removeOnDeletion(mgr, "hcloudmachine-finalizer", &infrav1.HCloudMachine{}),
+		removeOnDeletion(mgr, "hetznerbaremetalmachine-finalizer", &infrav1.HetznerBareMetalMachine{}),
+	)
+}
+
+func removeOnDeletion[T client.Object](mgr ctrl.Manager, name string, kind T) error {
+	due := func(obj client.Object) bool {
+		return !obj.GetDeletionTimestamp().IsZero() && controllerutil.ContainsFinalizer(obj, infrav1.CreationFinalizer)
+	}
+	remove := func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+		obj := pass.Copy(kind)
+		if err := mgr.GetClient().Get(ctx, req.NamespacedName, obj); err != nil || !due(obj) {
+			return ctrl.Result{}, client.IgnoreNotFound(err)
+		}
+		return pass.Result(pass.Amend(ctx, mgr.GetClient(), obj, func(obj T) { controllerutil.RemoveFinalizer(obj, infrav1.CreationFinalizer) }))
+	}
+	return ctrl.NewControllerManagedBy(mgr).Named(name).For(kind, builder.WithPredicates(predicate.NewPredicateFuncs(due))).Complete(reconcile.Func(remove))
+}

@@ -1,0 +1,60 @@
+// Package finalizer gives clusters and machines infrav1.CreationFinalizer as they are created, and removes it
+// when they are deleted. The package pass says why they need it.
+package finalizer
+
+import (
+	"context"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"sigs.k8s.io/cluster-api/util/annotations"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+)
+
+// A failure is ignored, since an object without the finalizer only starts later.
+// +kubebuilder:webhook:path=/add-creation-finalizer,mutating=true,failurePolicy=ignore,sideEffects=None,groups=infrastructure.cluster.x-k8s.io,resources=hetznerclusters;hcloudmachines;hetznerbaremetalmachines,verbs=create,versions=v1beta1,name=finalizer.werft-capi.github.io,admissionReviewVersions=v1
+
+// SetupWebhook serves the webhook that adds the finalizer.
+func SetupWebhook(mgr ctrl.Manager) {
+	handler := adder{client: mgr.GetClient(), decoder: serializer.NewCodecFactory(mgr.GetScheme()).UniversalDeserializer()}
+	mgr.GetWebhookServer().Register("/add-creation-finalizer", &admission.Webhook{Handler: handler})
+}
+
+type adder struct {
+	client  client.Client
+	decoder runtime.Decoder
+}
+
+// Handle implements admission.Handler. It never refuses.
+func (a adder) Handle(ctx context.Context, request admission.Request) admission.Response {
+	decoded, _ := runtime.Decode(a.decoder, request.Object.Raw) // The schema's validation comes later, and words errors better.
+	obj, ok := decoded.(client.Object)
+	if !ok || !a.needsFinalizer(ctx, obj) {
+		return admission.Allowed("")
+	}
+	return admission.Patched("", webhook.JSONPatchOp{
+		Operation: "add", Path: "/metadata/finalizers", Value: append(obj.GetFinalizers(), infrav1.CreationFinalizer),
+	})
+}
+
+func (a adder) needsFinalizer(ctx context.Context, obj client.Object) bool {
+	_, isCluster := obj.(*infrav1.HetznerCluster)
+	if pass.HasFinalizer(obj) || controllerutil.ContainsFinalizer(obj, infrav1.CreationFinalizer) || (isCluster && annotations.IsExternallyManaged(obj)) {
+		return false
+	}
+	// The cache has another error for a namespace outside --namespace, where nothing might remove the finalizer.
+	if err := a.client.Get(ctx, client.ObjectKeyFromObject(obj), pass.Copy(obj)); !apierrors.IsNotFound(err) {
+		return false
+	}
+	// No watch filter applies: one webhook serves all shards.
+	selected, _ := pass.Gate{Client: a.client}.Selects(ctx, obj)
+	return selected
+}
