@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -21,6 +22,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/controller/admission"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/cluster"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/csr"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/finalizer"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/machine"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/machinetemplate"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/mirror"
@@ -62,8 +64,11 @@ func Scheme() *runtime.Scheme {
 	return scheme
 }
 
-// SetupWebhooks serves the provider's admission checks.
-func SetupWebhooks(mgr ctrl.Manager) error { return admission.Setup(mgr) }
+// SetupWebhooks serves the provider's admission webhooks.
+func SetupWebhooks(mgr ctrl.Manager) error {
+	finalizer.SetupWebhook(mgr)
+	return admission.Setup(mgr)
+}
 
 // Setup adds the provider's controllers.
 func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Options) error {
@@ -75,8 +80,10 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 	if err != nil {
 		return fmt.Errorf("setting up connections to workload clusters: %w", err)
 	}
-	gate := pass.Gate{Client: mgr.GetClient(), WatchFilter: shared.WatchFilter, Writes: pass.NewWrites()}
-	projects := access.Projects{Gate: gate, Secrets: credentials.NewStore(mgr.GetClient(), mgr.GetAPIReader()), Pool: cloud.NewPool(o.Cloud)}
+	pool := cloud.NewPool(o.Cloud)
+	// A minute is the API server's default request timeout.
+	gate := pass.Gate{Client: mgr.GetClient(), WatchFilter: shared.WatchFilter, Writes: pass.NewWrites(), DeleteTimeout: min(2*pool.Timing().Settle, time.Minute)}
+	projects := access.Projects{Gate: gate, Secrets: credentials.NewStore(mgr.GetClient(), mgr.GetAPIReader()), Pool: pool}
 	recorder := mgr.GetEventRecorder(Name)
 	perCluster := controller.Options{MaxConcurrentReconciles: o.ClusterConcurrency}
 	perMachine := controller.Options{MaxConcurrentReconciles: o.MachineConcurrency}
@@ -88,6 +95,7 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 		shared.Export(mgr, projects.Pool, accounts, provisioning, newCensus(gate)),
 		mgr.Add(provisioning),
 		mgr.Add(projects.Pool),
+		finalizer.SetupWithManager(mgr),
 		(&cluster.Reconciler{Gate: gate, Projects: projects, Workloads: workloads, Recorder: recorder}).SetupWithManager(mgr, perCluster),
 		(&machine.Reconciler{Gate: gate, Projects: projects, Recorder: recorder, ImageURL: o.BareMetal.imageURL()}).SetupWithManager(ctx, mgr, perMachine),
 		(&machinetemplate.Reconciler{Gate: gate, Projects: projects}).SetupWithManager(mgr),
