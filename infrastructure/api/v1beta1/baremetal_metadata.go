@@ -30,6 +30,10 @@ const (
 // ReleaseAnnotation frees a host whose machine no longer exists, if it is set to "true".
 const ReleaseAnnotation = Prefix + "release"
 
+// ConfirmOverwriteAnnotation lets a host go on with a server that seems to be in other use. Its value is the
+// code in the host's Ready condition, and it is removed once it has been read.
+const ConfirmOverwriteAnnotation = Prefix + "confirm-overwrite"
+
 // Bare-metal finalizers. They are named as CAPH's are.
 const (
 	HetznerBareMetalMachineFinalizer = "infrastructure.cluster.x-k8s.io/hetznerbaremetalmachine"

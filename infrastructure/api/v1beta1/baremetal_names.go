@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 )
 
 const (
@@ -16,9 +14,9 @@ const (
 	HostnamePrefix = "bm-"
 )
 
-// BareMetalProviderID returns the providerID that a new machine of the cluster gets on a server.
-func BareMetalProviderID(cluster *HetznerCluster, serverID int) string {
-	if cluster.Annotations[HRobotProviderIDAnnotation] == "true" {
+// BareMetalProviderID returns the providerID of a server, in the form that HRobotProviderIDAnnotation chooses.
+func BareMetalProviderID(serverID int, hrobot bool) string {
+	if hrobot {
 		return robotProviderIDPrefix + strconv.Itoa(serverID)
 	}
 	return caphProviderIDPrefix + strconv.Itoa(serverID)
@@ -41,10 +39,7 @@ func (m *HetznerBareMetalMachine) HostName() string {
 	return name
 }
 
-// SystemName returns the hostname that the machine has on a server.
-func (m *HetznerBareMetalMachine) SystemName(cluster *clusterv1.Cluster, serverID int) string {
-	if cluster.Annotations[ConstantHostnameAnnotation] == "true" || m.Annotations[ConstantHostnameAnnotation] == "true" {
-		return fmt.Sprintf("%s%s-%d", HostnamePrefix, cluster.Name, serverID)
-	}
-	return HostnamePrefix + m.Name
+// ConstantHostname returns the hostname that ConstantHostnameAnnotation gives all machines of a cluster on a server.
+func ConstantHostname(cluster string, serverID int) string {
+	return fmt.Sprintf("%s%s-%d", HostnamePrefix, cluster, serverID)
 }

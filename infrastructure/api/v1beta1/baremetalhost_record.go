@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // HostState is where a host stands between one claim and the next.
@@ -51,6 +52,10 @@ type HostRecord struct {
 	// +optional
 	Revision int64 `json:"revision,omitempty"`
 
+	// uid is that of the host object that wrote the record. It differs after a move or a restore.
+	// +optional
+	UID types.UID `json:"uid,omitempty"`
+
 	// state is where the host stands.
 	// +optional
 	State HostState `json:"state,omitempty"`
@@ -59,6 +64,10 @@ type HostRecord struct {
 	// that is not its fault, such as credentials.
 	// +optional
 	Since *metav1.Time `json:"since,omitempty"`
+
+	// misses counts the checks in a row that did not find what the state waits for.
+	// +optional
+	Misses *HostMisses `json:"misses,omitempty"`
 
 	// server is what Robot said about the server.
 	// +optional
@@ -71,6 +80,76 @@ type HostRecord struct {
 	// claim is the host's current use. It outlasts the machine while the disks are wiped.
 	// +optional
 	Claim *HostClaim `json:"claim,omitempty"`
+
+	// released is what this host left on the server at its last release. It is empty for a new host, and
+	// unset if the server's last use, by CAPH or by a version without this field, is not on record.
+	// +optional
+	Released *ServerTraits `json:"released,omitempty"`
+
+	// accepted is what was found on the server and may be replaced by the next install.
+	// +optional
+	Accepted *ServerTraits `json:"accepted,omitempty"`
+
+	// review says why the server seems to be in other use. Nothing is done to it while this is set.
+	// +optional
+	Review *HostReview `json:"review,omitempty"`
+}
+
+// ServerTraits are what a server and the systems on it are recognised by.
+type ServerTraits struct {
+	// name is the server's name in Robot.
+	// +optional
+	Name string `json:"name,omitempty"`
+
+	// claims are the IDs of the claims that the systems were installed for.
+	// +optional
+	// +listType=atomic
+	Claims []string `json:"claims,omitempty"`
+
+	// hostKeys are fingerprints of the systems' SSH host keys.
+	// +optional
+	// +listType=atomic
+	HostKeys []string `json:"hostKeys,omitempty"`
+
+	// disks identify the disks that an install wrote to.
+	// +optional
+	// +listType=atomic
+	Disks []string `json:"disks,omitempty"`
+
+	// volumes are the UUIDs of the file systems, RAIDs and other volumes.
+	// +optional
+	// +listType=atomic
+	Volumes []string `json:"volumes,omitempty"`
+}
+
+// HostReview is a sign that the server is in other use.
+type HostReview struct {
+	// finding says what was found.
+	Finding string `json:"finding"`
+
+	// code is the value of the annotation werft-capi.github.io/confirm-overwrite that ends the review. It is
+	// random, so it confirms no other finding.
+	Code string `json:"code"`
+
+	// found is what the confirmation accepts.
+	// +optional
+	Found ServerTraits `json:"found,omitempty,omitzero"`
+
+	// onDisk says that it was found on a disk, from the rescue system.
+	// +optional
+	OnDisk bool `json:"onDisk,omitempty"`
+}
+
+// HostMisses is a run of checks with the same result.
+type HostMisses struct {
+	// reason names the result.
+	Reason string `json:"reason"`
+
+	// count is the number of checks.
+	Count int32 `json:"count"`
+
+	// last is when the last one was made.
+	Last metav1.Time `json:"last"`
 }
 
 // RobotServer is what Robot says about a dedicated server.
@@ -112,6 +191,15 @@ type HostClaim struct {
 	// +optional
 	Credentials *HostCredentials `json:"credentials,omitempty"`
 
+	// untouched says that the server has yet to be checked for other use, and nothing has been done to it.
+	// +optional
+	Untouched bool `json:"untouched,omitempty"`
+
+	// restored says that the claim came with a move or a restore, and the server has not proved since that
+	// it still serves it.
+	// +optional
+	Restored bool `json:"restored,omitempty"`
+
 	// attempts counts how often provisioning began again because the rescue system was lost.
 	// +optional
 	Attempts int32 `json:"attempts,omitempty"`
@@ -129,6 +217,16 @@ type HostClaim struct {
 	// +listType=atomic
 	Disks []string `json:"disks,omitempty"`
 
+	// checkedDisks are the disks whose content was found fit to be overwritten.
+	// +optional
+	// +listType=atomic
+	CheckedDisks []string `json:"checkedDisks,omitempty"`
+
+	// volumes are the UUIDs of the volumes that the install made.
+	// +optional
+	// +listType=atomic
+	Volumes []string `json:"volumes,omitempty"`
+
 	// wipeRequest is the value of the wipe-disk annotation that the install serves.
 	// +optional
 	WipeRequest string `json:"wipeRequest,omitempty"`
@@ -140,6 +238,11 @@ type HostClaim struct {
 	// authorizedKey is the fingerprint of the key that the installed system lets in.
 	// +optional
 	AuthorizedKey string `json:"authorizedKey,omitempty"`
+
+	// revokedKey is the fingerprint of the rescue key, once that has been removed from the installed system.
+	// +optional
+	// +kubebuilder:validation:MaxLength=128
+	RevokedKey string `json:"revokedKey,omitempty"`
 
 	// failure says why the host is in state Failed.
 	// +optional

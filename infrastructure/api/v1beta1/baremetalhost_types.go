@@ -14,7 +14,8 @@ type HetznerBareMetalHostSpec struct {
 	ServerID int `json:"serverID"`
 
 	// rootDeviceHints name the disks that an install overwrites. Without them nothing is installed: a
-	// machine that claims the host boots it into the rescue system, and status shows its disks.
+	// machine that claims the host boots it into the rescue system, and status shows its disks. A disk with
+	// data that this host did not install is overwritten only if they name it by WWN or serial number.
 	// +optional
 	RootDeviceHints *RootDeviceHints `json:"rootDeviceHints,omitempty"`
 
@@ -57,7 +58,7 @@ type HetznerBareMetalHostSpec struct {
 // +kubebuilder:validation:XValidation:rule="self.?wwn.orValue(\"\").size() == 0 || self.?raid.wwn.orValue([]).size() == 0",message="set wwn for one disk or raid.wwn for several, not both"
 // +kubebuilder:validation:XValidation:rule="!has(self.minSizeGB) || !has(self.maxSizeGB) || self.minSizeGB <= self.maxSizeGB",fieldPath=".maxSizeGB",message="must not be less than minSizeGB"
 type RootDeviceHints struct {
-	// wwn is a disk's World Wide Name as lsblk prints it, in any letter case. Quote it in YAML.
+	// wwn is a disk's World Wide Name, with or without its prefix (0x, eui., naa.), in any letter case. Quote it in YAML.
 	// +optional
 	// +kubebuilder:validation:MaxLength=256
 	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9._:-]*$`

@@ -148,7 +148,8 @@ spec:
               rootDeviceHints:
                 description: |-
                   rootDeviceHints name the disks that an install overwrites. Without them nothing is installed: a
-                  machine that claims the host boots it into the rescue system, and status shows its disks.
+                  machine that claims the host boots it into the rescue system, and status shows its disks. A disk with
+                  data that this host did not install is overwritten only if they name it by WWN or serial number.
                 properties:
                   maxSizeGB:
                     description: maxSizeGB is the greatest size, in units of 10^9
@@ -194,8 +195,9 @@ spec:
                     maxLength: 256
                     type: string
                   wwn:
-                    description: wwn is a disk's World Wide Name as lsblk prints it,
-                      in any letter case. Quote it in YAML.
+                    description: wwn is a disk's World Wide Name, with or without
+                      its prefix (0x, eui., naa.), in any letter case. Quote it in
+                      YAML.
                     maxLength: 256
                     pattern: ^[A-Za-z0-9._:-]*$
                     type: string
@@ -408,6 +410,42 @@ spec:
                 description: record is a copy of the provider's record annotation,
                   which holds the host's state.
                 properties:
+                  accepted:
+                    description: accepted is what was found on the server and may
+                      be replaced by the next install.
+                    properties:
+                      claims:
+                        description: claims are the IDs of the claims that the systems
+                          were installed for.
+                        items:
+                          type: string
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      disks:
+                        description: disks identify the disks that an install wrote
+                          to.
+                        items:
+                          type: string
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      hostKeys:
+                        description: hostKeys are fingerprints of the systems' SSH
+                          host keys.
+                        items:
+                          type: string
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      name:
+                        description: name is the server's name in Robot.
+                        type: string
+                      volumes:
+                        description: volumes are the UUIDs of the file systems, RAIDs
+                          and other volumes.
+                        items:
+                          type: string
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    type: object
                   adoptedFrom:
                     description: adoptedFrom is the state in which CAPH left the host,
                       or idle. Once it is set, spec.status is ignored.
@@ -425,6 +463,13 @@ spec:
                         description: authorizedKey is the fingerprint of the key that
                           the installed system lets in.
                         type: string
+                      checkedDisks:
+                        description: checkedDisks are the disks whose content was
+                          found fit to be overwritten.
+                        items:
+                          type: string
+                        type: array
+                        x-kubernetes-list-type: atomic
                       cluster:
                         description: cluster names its Cluster.
                         type: string
@@ -663,6 +708,16 @@ spec:
                             type: array
                             x-kubernetes-list-type: atomic
                         type: object
+                      restored:
+                        description: |-
+                          restored says that the claim came with a move or a restore, and the server has not proved since that
+                          it still serves it.
+                        type: boolean
+                      revokedKey:
+                        description: revokedKey is the fingerprint of the rescue key,
+                          once that has been removed from the installed system.
+                        maxLength: 128
+                        type: string
                       system:
                         description: system identifies the installed system. Once
                           it is set, nothing is installed until a release.
@@ -679,6 +734,17 @@ spec:
                             type: array
                             x-kubernetes-list-type: atomic
                         type: object
+                      untouched:
+                        description: untouched says that the server has yet to be
+                          checked for other use, and nothing has been done to it.
+                        type: boolean
+                      volumes:
+                        description: volumes are the UUIDs of the volumes that the
+                          install made.
+                        items:
+                          type: string
+                        type: array
+                        x-kubernetes-list-type: atomic
                       wipeRequest:
                         description: wipeRequest is the value of the wipe-disk annotation
                           that the install serves.
@@ -686,6 +752,118 @@ spec:
                     required:
                     - id
                     - machine
+                    type: object
+                  misses:
+                    description: misses counts the checks in a row that did not find
+                      what the state waits for.
+                    properties:
+                      count:
+                        description: count is the number of checks.
+                        format: int32
+                        type: integer
+                      last:
+                        description: last is when the last one was made.
+                        format: date-time
+                        type: string
+                      reason:
+                        description: reason names the result.
+                        type: string
+                    required:
+                    - count
+                    - last
+                    - reason
+                    type: object
+                  released:
+                    description: |-
+                      released is what this host left on the server at its last release. It is empty for a new host, and
+                      unset if the server's last use, by CAPH or by a version without this field, is not on record.
+                    properties:
+                      claims:
+                        description: claims are the IDs of the claims that the systems
+                          were installed for.
+                        items:
+                          type: string
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      disks:
+                        description: disks identify the disks that an install wrote
+                          to.
+                        items:
+                          type: string
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      hostKeys:
+                        description: hostKeys are fingerprints of the systems' SSH
+                          host keys.
+                        items:
+                          type: string
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      name:
+                        description: name is the server's name in Robot.
+                        type: string
+                      volumes:
+                        description: volumes are the UUIDs of the file systems, RAIDs
+                          and other volumes.
+                        items:
+                          type: string
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    type: object
+                  review:
+                    description: review says why the server seems to be in other use.
+                      Nothing is done to it while this is set.
+                    properties:
+                      code:
+                        description: |-
+                          code is the value of the annotation werft-capi.github.io/confirm-overwrite that ends the review. It is
+                          random, so it confirms no other finding.
+                        type: string
+                      finding:
+                        description: finding says what was found.
+                        type: string
+                      found:
+                        description: found is what the confirmation accepts.
+                        properties:
+                          claims:
+                            description: claims are the IDs of the claims that the
+                              systems were installed for.
+                            items:
+                              type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          disks:
+                            description: disks identify the disks that an install
+                              wrote to.
+                            items:
+                              type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          hostKeys:
+                            description: hostKeys are fingerprints of the systems'
+                              SSH host keys.
+                            items:
+                              type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          name:
+                            description: name is the server's name in Robot.
+                            type: string
+                          volumes:
+                            description: volumes are the UUIDs of the file systems,
+                              RAIDs and other volumes.
+                            items:
+                              type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                        type: object
+                      onDisk:
+                        description: onDisk says that it was found on a disk, from
+                          the rescue system.
+                        type: boolean
+                    required:
+                    - code
+                    - finding
                     type: object
                   revision:
                     description: revision counts the changes. Of the two copies, the
@@ -717,6 +895,10 @@ spec:
                     type: string
                   state:
                     description: state is where the host stands.
+                    type: string
+                  uid:
+                    description: uid is that of the host object that wrote the record.
+                      It differs after a move or a restore.
                     type: string
                 type: object
             type: object

@@ -128,6 +128,9 @@ func (p Pool) objection(host *infrav1.HetznerBareMetalHost, request Request, sel
 
 // rank is lower for a host that is likelier to be installed without a person's help.
 func rank(host *infrav1.HetznerBareMetalHost, layout disks.Layout) int {
+	if record, _ := host.Record(); record.Review != nil {
+		return 3
+	}
 	if !disks.Hinted(host.Spec.RootDeviceHints) {
 		return 2
 	}

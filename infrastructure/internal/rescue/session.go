@@ -61,6 +61,8 @@ type Target struct {
 	Keys    []ssh.Signer
 	// HostKeys are the fingerprints of which the host must have one. With none, any host is accepted.
 	HostKeys []string
+	// OnHostKey, unless nil, is given the key that the host has proved to have, even if the login then fails.
+	OnHostKey func(ssh.PublicKey)
 }
 
 // Session is a login. Close it when done.
@@ -104,6 +106,9 @@ func Dial(ctx context.Context, dial DialFunc, target Target) (*Session, error) {
 			return nil
 		},
 	})
+	if session.HostKey != nil && target.OnHostKey != nil {
+		target.OnHostKey(session.HostKey)
+	}
 	switch {
 	case err == nil:
 		session.client = ssh.NewClient(sshConn, channels, requests)

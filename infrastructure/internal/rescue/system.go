@@ -3,6 +3,7 @@ package rescue
 import (
 	"context"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -16,8 +17,12 @@ type Identity struct {
 	Rescue   bool
 	// Used says that a job has been started in this boot.
 	Used bool
-	// Claim is the ID of the claim for which installimage installed the system.
-	Claim     string
+	// Claim is the ID of the claim for which the system was installed.
+	Claim string
+	// Node says that the system has a kubelet's credentials.
+	Node bool
+	// Serving says that something other than SSH and a resolver listens on a TCP port.
+	Serving   bool
 	Addresses []string
 }
 
@@ -29,11 +34,23 @@ func (i Identity) IsFreshRescue(address string) bool {
 
 // IsSystem reports whether this is an installed system of that name, with or without a domain.
 func (i Identity) IsSystem(hostname string) bool {
-	short := func(name string) string {
-		label, _, _ := strings.Cut(name, ".")
-		return label
-	}
-	return !i.Rescue && strings.EqualFold(short(i.Hostname), short(hostname))
+	return !i.Rescue && SameHostname(i.Hostname, hostname)
+}
+
+// SameHostname compares two hostnames without their domains and letter case.
+func SameHostname(a, b string) bool {
+	a, _, _ = strings.Cut(a, ".")
+	b, _, _ = strings.Cut(b, ".")
+	return strings.EqualFold(a, b)
+}
+
+// stockHostname matches the name of one of Hetzner's images, such as Ubuntu-2404-noble-amd64-base.
+var stockHostname = regexp.MustCompile(`(?i)^[a-z]+-[a-z0-9-]+-(amd64|arm64|64)-(base|minimal)$`)
+
+// IsAsDelivered reports whether this is a system that Hetzner installed with the order: it is named after
+// its image, and serves nothing.
+func (i Identity) IsAsDelivered() bool {
+	return stockHostname.MatchString(i.Hostname) && !i.Serving
 }
 
 // Identify asks the system who it is.
@@ -51,8 +68,16 @@ func (s *Session) Identify(ctx context.Context) (Identity, error) {
 		Rescue:    reply.has("rescue"),
 		Used:      reply.has("used"),
 		Claim:     reply.first("claim"),
+		Node:      reply.has("node"),
+		Serving:   reply.has("serving"),
 		Addresses: reply["address"],
 	}, nil
+}
+
+// SetClaim writes a claim's ID into an installed system that has none, if its /etc can be written.
+func (s *Session) SetClaim(ctx context.Context, id string) error {
+	_, err := s.run(ctx, "set-claim", nil, id)
+	return err
 }
 
 // Reboot ends the boot with that ID. It does nothing to a later one, so it may be repeated.

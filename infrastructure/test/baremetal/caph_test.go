@@ -161,6 +161,11 @@ func adoptsEachState(t *testing.T, l *legacy) {
 	for name, s := range l.servers {
 		assert.Equal(t, 1, s.inRobot().Boots, name)
 	}
+
+	// A host that CAPH gave up is installed unasked, whatever its name.
+	idle.renameInRobot("some-former-machine")
+	idle.edit(func(h *hostObject) { h.Labels = map[string]string{"idle": "true"} })
+	l.provision(idle, l.addMachine("next", func(m *machineObject) { m.Spec.HostSelector.MatchLabels = idle.get().Labels }))
 }
 
 func storeControlPlanes(l *legacy) {

@@ -46,7 +46,9 @@ func byURL(checksum string) func(*machineObject) {
 
 func TestNothingIsWritten(t *testing.T) {
 	t.Parallel()
-	systemOnSecond := sshhost.Hardware{Disks: []sshhost.Disk{{}, {System: true}}}
+	systemOnSecond := func(r *rig) sshhost.Hardware {
+		return sshhost.Hardware{Disks: []sshhost.Disk{{}, {System: true, AuthorizedKeys: []string{r.key.public}}}}
+	}
 	// Each case returns its server once the provider has refused it.
 	sideBySide(t, map[string]func(*testing.T, *rig) *server{
 		"without hints, or with ambiguous or unknown ones": func(t *testing.T, r *rig) *server {
@@ -62,7 +64,7 @@ func TestNothingIsWritten(t *testing.T) {
 			return s
 		},
 		"beside a system on another disk": func(t *testing.T, r *rig) *server {
-			s := r.addServer(systemOnSecond, wipedOnRelease)
+			s := r.addServer(systemOnSecond(r), wipedOnRelease)
 			machine := r.addMachine("worker")
 			assert.Contains(t, s.await(infrav1.OtherSystemFoundReason), s.Disks[1].WWN)
 			assert.Contains(t, r.ownerOf(machine).Annotations, clusterv1.RemediateMachineAnnotation)
@@ -71,7 +73,7 @@ func TestNothingIsWritten(t *testing.T) {
 			return s
 		},
 		"by a command, beside a system on another disk": func(_ *testing.T, r *rig) *server {
-			s := r.addServer(systemOnSecond)
+			s := r.addServer(systemOnSecond(r))
 			r.addMachine("worker", r.byCommand(installCommand))
 			s.await(infrav1.OtherSystemFoundReason)
 			return s
@@ -235,7 +237,7 @@ func TestInstalls(t *testing.T) {
 			s.assertUntouched(1)
 		},
 		"after erasing the disk that the annotation names, on a failing disk that is waved through": func(t *testing.T, r *rig) {
-			s := r.addServer(sshhost.Hardware{Disks: []sshhost.Disk{{Failing: true}, {System: true}, {}}})
+			s := r.addServer(sshhost.Hardware{Disks: []sshhost.Disk{{Failing: true}, {System: true, AuthorizedKeys: []string{r.key.public}}, {}}})
 			s.annotate(infrav1.WipeDiskAnnotation, strings.ToUpper(s.Disks[1].WWN))
 			s.annotate(infrav1.IgnoreCheckDiskAnnotation, "")
 			r.provision(s, r.addMachine("worker"))

@@ -55,6 +55,10 @@ func (r *Reconciler) claim(ctx context.Context, machine *infrav1.HetznerBareMeta
 		host.Spec.ConsumerRef = &corev1.ObjectReference{
 			APIVersion: infrav1.GroupVersion.String(), Kind: "HetznerBareMetalMachine", Namespace: machine.Namespace, Name: machine.Name,
 		}
+		if machine.Spec.ProviderID == "" {
+			// This marks a claim on which no work has begun. The host drops it if the machine vanishes.
+			host.Spec.ConsumerRef.UID = machine.UID
+		}
 	})
 	if err != nil {
 		return nil, err

@@ -4,6 +4,8 @@ package baremetalmachine
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
@@ -84,7 +86,11 @@ func (r *Reconciler) ensureHost(ctx context.Context, cluster *clusterv1.Cluster,
 		return err
 	}
 	host := cached.HostOf(machine)
+	hrobot, unreadable := wantsHRobotID(infra, saved)
 	if host == nil {
+		if unreadable != nil {
+			return unreadable
+		}
 		if err := checkReadyToClaim(cluster, owner, saved); err != nil {
 			return err
 		}
@@ -96,8 +102,8 @@ func (r *Reconciler) ensureHost(ctx context.Context, cluster *clusterv1.Cluster,
 	err = pass.Amend(ctx, r.Client, saved, func(m *infrav1.HetznerBareMetalMachine) {
 		controllerutil.AddFinalizer(m, infrav1.HetznerBareMetalMachineFinalizer)
 		metav1.SetMetaDataAnnotation(&m.ObjectMeta, infrav1.HostAnnotation, client.ObjectKeyFromObject(host).String())
-		if m.Spec.ProviderID == "" && record.State == infrav1.HostProvisioned {
-			m.Spec.ProviderID = infrav1.BareMetalProviderID(infra, host.Spec.ServerID)
+		if m.Spec.ProviderID == "" && record.State == infrav1.HostProvisioned && record.Review == nil && unreadable == nil {
+			m.Spec.ProviderID = infrav1.BareMetalProviderID(host.Spec.ServerID, hrobot)
 		}
 	})
 	if err != nil {
@@ -107,13 +113,32 @@ func (r *Reconciler) ensureHost(ctx context.Context, cluster *clusterv1.Cluster,
 	if saved.Spec.ProviderID != "" {
 		machine.Status.Initialization.Provisioned = new(true)
 	}
+	if unreadable != nil {
+		return unreadable
+	}
 	return readiness(machine, host, record)
+}
+
+// wantsHRobotID reports which form of providerID a machine is to get. One that has a providerID keeps it.
+func wantsHRobotID(infra *infrav1.HetznerCluster, machine *infrav1.HetznerBareMetalMachine) (bool, error) {
+	if machine.Spec.ProviderID != "" {
+		return false, nil
+	}
+	hrobot, err := pass.Flag(infra, infrav1.HRobotProviderIDAnnotation)
+	if invalid, is := errors.AsType[*hold.Hold](err); is {
+		return false, invalid.Retry(time.Minute) // A HetznerCluster's annotations wake no machine.
+	}
+	return hrobot, err
 }
 
 // awaitRelease ends the deletion once no host names the machine. The host controller sees the deletion
 // and releases the host, within a deadline of its own.
 func (r *Reconciler) awaitRelease(ctx context.Context, machine *infrav1.HetznerBareMetalMachine) error {
-	if machine.Annotations[infrav1.AbandonAnnotation] != "true" {
+	abandoned, err := pass.Flag(machine, infrav1.AbandonAnnotation)
+	if err != nil {
+		return err
+	}
+	if !abandoned {
 		for _, reader := range []client.Reader{r.Client, r.Live} {
 			hosts, err := pool.Read(ctx, reader, client.InNamespace(machine.Namespace))
 			if err != nil {

@@ -110,13 +110,22 @@ func (v *visit) dialRescue(ctx context.Context) (login, error) {
 		session.Close()
 		return login{}, fmt.Errorf("%w: the host has rebooted", errRescueLost)
 	default:
+		v.proven = v.proven || err == nil
 		return session, err
 	}
 }
 
-// dialSystem logs in to the installed system, with the key in the Secret or the one before it.
+// dialSystem logs in to the installed system.
 func (v *visit) dialSystem(ctx context.Context) (login, error) {
-	var keys []ssh.Signer
+	keys, err := v.systemKeys(ctx)
+	if err != nil {
+		return login{}, err
+	}
+	return v.dialSystemWith(ctx, keys...)
+}
+
+// systemKeys returns the key in the Secret and the one before it. It fails if neither is to be had.
+func (v *visit) systemKeys(ctx context.Context) (keys []ssh.Signer, _ error) {
 	current, err := v.systemKey(ctx)
 	if err == nil {
 		keys = append(keys, current)
@@ -125,9 +134,9 @@ func (v *visit) dialSystem(ctx context.Context) (login, error) {
 		keys = append(keys, kept)
 	}
 	if len(keys) == 0 {
-		return login{}, err
+		return nil, err
 	}
-	return v.dialSystemWith(ctx, keys...)
+	return keys, nil
 }
 
 // dialSystemWith pins the host key if none is on record, provided that the system has the right name.
@@ -138,15 +147,20 @@ func (v *visit) dialSystemWith(ctx context.Context, keys ...ssh.Signer) (login, 
 		return login{}, err
 	}
 	unpinned := len(claim.System.HostKeys) == 0
-	if session.Rescue || (unpinned && !session.IsSystem(claim.Hostname)) {
+	if session.Rescue || (unpinned && !session.IsSystem(claim.Hostname)) || v.contradictsClaim(rescue.Contents{Hostname: session.Hostname, Claim: session.Claim}) {
 		session.Close()
 		return login{}, fmt.Errorf("%w, whose hostname is %q", errWrongSystem, session.Hostname)
 	}
 	if unpinned {
 		claim.System.HostKeys = []string{session.Fingerprint()}
 	}
-	claim.System.BootID = session.BootID
+	claim.System.BootID, claim.Restored, v.proven = session.BootID, false, true
 	return session, nil
+}
+
+// isStranger reports whether a dial failed because a system other than the expected one may have answered.
+func isStranger(err error) bool {
+	return errors.Is(err, rescue.ErrHostKey) || errors.Is(err, rescue.ErrLogin) || errors.Is(err, errWrongSystem)
 }
 
 // troubled reports a failed contact with the host as progress, so that the state's deadline keeps running.

@@ -92,8 +92,11 @@ func hardwareOf(found *infrav1.CAPHHardware) *infrav1.Hardware {
 // stays until the release: it is the one that a load balancer has as its target.
 func (v *visit) completeServer(ctx context.Context) error {
 	chosen := v.record.Server.IPv6
-	_, _, err := v.readServer(ctx)
+	server, err := v.readServer(ctx)
 	v.record.Server.IPv6 = cmp.Or(chosen, v.record.Server.IPv6)
+	if claim := v.record.Claim; v.hostnameIsConstant() && server.Name == infrav1.HostnamePrefix+claim.Machine {
+		claim.Hostname = server.Name // It was installed before the annotation asked for a constant one.
+	}
 	return err
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -27,15 +28,20 @@ func (v *visit) awaitClaim(ctx context.Context) (outcome, error) {
 		if withheld := pool.Withheld(v.host); withheld != nil {
 			return outcome{}, withheld
 		}
-		return outcome{}, v.checkRivals(ctx)
+		if err := v.checkRivals(ctx); err != nil || v.record.Review == nil {
+			return outcome{}, err
+		}
+		return outcome{}, v.reviewHold()
 	case v.machine.ServerID() == v.host.Spec.ServerID:
 		v.beginClaim()
+		v.record.Review = nil // The use that was found may be this very machine's.
 		return v.takeAsProvisioned()
 	case !v.machine.DeletionTimestamp.IsZero() || !v.host.DeletionTimestamp.IsZero() || v.machine.Spec.ProviderID != "":
 		v.dropConsumer()
 		return working("letting go of a claim that was never used")
 	case v.machine.HostName() == v.host.Name:
 		v.beginClaim()
+		v.record.Claim.Untouched = true
 		return enter(infrav1.HostPreparing)
 	default:
 		return v.yieldToOtherHost(ctx)
@@ -67,7 +73,7 @@ func (v *visit) beginClaim() {
 // takeAsProvisioned accepts a system whose install is not on record. Its host key is pinned at first contact.
 func (v *visit) takeAsProvisioned() (outcome, error) {
 	claim := v.record.Claim
-	claim.System, claim.Rescue = &infrav1.HostIdentity{}, nil
+	claim.System, claim.Rescue, claim.Untouched = &infrav1.HostIdentity{}, nil, false
 	if len(claim.Disks) == 0 {
 		claim.Disks = disks.NamedIDs(v.host.Spec.RootDeviceHints)
 	}
@@ -91,13 +97,13 @@ func (v *visit) interrupt(ctx context.Context) (outcome, error) {
 		return outcome{}, hold.New(clusterv1.PausedReason, "HetznerBareMetalMachine %s is paused", consumer).Retry(v.slowPoll())
 	case claim == nil:
 		return outcome{}, nil
-	case !v.machine.DeletionTimestamp.IsZero() && v.machine.Annotations[infrav1.AbandonAnnotation] == "true":
-		return outcome{}, hold.New(infrav1.MachineNotFoundReason, "HetznerBareMetalMachine %s is being abandoned", consumer).Retry(v.Poll)
 	case !v.machine.DeletionTimestamp.IsZero():
-		return enter(infrav1.HostReleasing)
+		return v.releaseUnlessAbandoned()
 	case claim.System == nil && v.machine.Spec.ProviderID != "":
 		// The record is older than the machine, as after a partial restore.
 		return v.takeAsProvisioned()
+	case claim.Untouched && v.record.Review != nil && (v.host.InMaintenance() || !v.host.DeletionTimestamp.IsZero() || hold.Is(v.checkRivals(ctx), infrav1.DuplicateServerReason)):
+		return v.giveUpUntouched() // The machine can still take another host.
 	case v.host.InMaintenance():
 		return outcome{}, v.evict(ctx, infrav1.MaintenanceReason, "spec.maintenanceMode is on")
 	case !v.host.DeletionTimestamp.IsZero():
@@ -107,18 +113,44 @@ func (v *visit) interrupt(ctx context.Context) (outcome, error) {
 	}
 }
 
-// awaitMachine never releases by itself: during a move or a restore, a host may arrive before its machine.
+func (v *visit) releaseUnlessAbandoned() (outcome, error) {
+	switch abandoned, err := pass.Flag(v.machine, infrav1.AbandonAnnotation); {
+	case err != nil:
+		return outcome{}, err
+	case abandoned:
+		return outcome{}, hold.New(infrav1.MachineNotFoundReason, "HetznerBareMetalMachine %s is being abandoned", v.machine.Name).Retry(v.Poll)
+	default:
+		return enter(infrav1.HostReleasing)
+	}
+}
+
+// awaitMachine never releases a server by itself: during a move or a restore, a host may arrive before its
+// machine. It does drop a claim on which no work has begun, since a deletion can overtake the machine's
+// finalizer. consumerRef has a UID only until work begins, so one whose record was lost is kept.
 func (v *visit) awaitMachine(name string) (outcome, error) {
-	if v.host.Annotations[infrav1.ReleaseAnnotation] != "true" {
+	release, err := pass.Flag(v.host, infrav1.ReleaseAnnotation)
+	claim := v.record.Claim
+	switch {
+	case err != nil:
+		return outcome{}, err
+	case claim == nil && (release || v.host.Spec.ConsumerRef.UID != ""):
+		v.dropConsumer()
+		return working("letting go of a claim that was never used")
+	case claim != nil && claim.Untouched:
+		return v.giveUpUntouched()
+	case release:
+		return enter(infrav1.HostReleasing)
+	default:
 		return outcome{}, hold.New(infrav1.MachineNotFoundReason,
 			"the host is claimed by HetznerBareMetalMachine %s, which does not exist. If it is gone for good, annotate the host with %s=true",
 			name, infrav1.ReleaseAnnotation)
 	}
-	if v.record.Claim == nil {
-		v.dropConsumer()
-		return working("letting go of a claim that was never used")
-	}
-	return enter(infrav1.HostReleasing)
+}
+
+// giveUpUntouched ends a claim that has done nothing to the server.
+func (v *visit) giveUpUntouched() (outcome, error) {
+	v.dropConsumer()
+	return enter(infrav1.HostAvailable)
 }
 
 // evict asks for the Machine to be replaced, which drains its Node first, and returns the hold meanwhile.
@@ -147,12 +179,14 @@ func movingAway(obj client.Object) bool {
 }
 
 // leaving reports whether the host is being deleted and nobody is left to release it for.
-func (v *visit) leaving() bool {
+func (v *visit) leaving() (bool, error) {
 	if v.host.DeletionTimestamp.IsZero() {
-		return false
+		return false, nil
 	}
-	orphaned := v.host.Consumer() != "" && v.machine == nil && v.record.State != infrav1.HostReleasing
-	return orphaned || movingAway(v.host) || v.host.Annotations[infrav1.AbandonAnnotation] == "true"
+	if orphaned := v.host.Consumer() != "" && v.machine == nil && v.record.State != infrav1.HostReleasing; orphaned || movingAway(v.host) {
+		return true, nil
+	}
+	return pass.Flag(v.host, infrav1.AbandonAnnotation)
 }
 
 // letGo lets the object go and leaves the server as it is.
@@ -205,10 +239,11 @@ func (v *visit) completeClaim() error {
 	if v.infra == nil || v.machine == nil {
 		return hold.New(infrav1.WaitingForClusterReason, "the Cluster or HetznerCluster of machine %s does not exist", claim.Machine).Retry(v.slowPoll())
 	}
-	v.noteCredentials()
-	claim.Cluster, claim.Hostname = v.cluster.Name, v.machine.SystemName(v.cluster, v.host.Spec.ServerID)
-	if v.owner != nil && v.owner.Status.NodeRef.IsDefined() {
-		claim.Hostname = v.owner.Status.NodeRef.Name
+	hostname, err := v.hostname()
+	if invalid, is := errors.AsType[*hold.Hold](err); is {
+		return invalid.Retry(v.slowPoll()) // A Cluster's annotations wake no host.
 	}
-	return nil
+	v.noteCredentials()
+	claim.Cluster, claim.Hostname = v.cluster.Name, hostname
+	return err
 }

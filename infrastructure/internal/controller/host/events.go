@@ -6,12 +6,13 @@ import (
 )
 
 var (
-	adopted     = pass.Event{Reason: "Adopted", Action: "Adopt"}
-	rebootSent  = pass.Event{Reason: "RebootSent", Action: "Reboot"}
-	keyRotated  = pass.Event{Reason: "SSHKeyRotated", Action: "RotateKey"}
-	notCleaned  = pass.Event{Reason: "NotCleaned", Action: "Release", Warning: true}
-	robotUntidy = pass.Event{Reason: "RobotNotUpdated", Action: "Release", Warning: true}
-	wipeSkipped = pass.Event{Reason: infrav1.WipeSkippedReason, Action: "Wipe", Warning: true}
+	adopted      = pass.Event{Reason: "Adopted", Action: "Adopt"}
+	rebootSent   = pass.Event{Reason: "RebootSent", Action: "Reboot"}
+	reviewNeeded = pass.Event{Reason: infrav1.NeedsReviewReason, Action: "Verify", Warning: true}
+	keyRotated   = pass.Event{Reason: "SSHKeyRotated", Action: "RotateKey"}
+	notCleaned   = pass.Event{Reason: "NotCleaned", Action: "Release", Warning: true}
+	robotUntidy  = pass.Event{Reason: "RobotNotUpdated", Action: "Release", Warning: true}
+	wipeSkipped  = pass.Event{Reason: infrav1.WipeSkippedReason, Action: "Wipe", Warning: true}
 )
 
 // announce records a change of state, once it is saved.

@@ -26,7 +26,7 @@ var nextMethod = map[infrav1.RebootMethod]infrav1.RebootMethod{
 func (v *visit) climb(ctx context.Context, l ladder, seen string) (outcome, error) {
 	reboot := v.record.Claim.Reboot
 	if reboot.SentAt != nil {
-		if v.elapsed(reboot.SentAt, v.RebootTimeout) {
+		if v.timedOut(reboot.SentAt, v.RebootTimeout) {
 			return v.escalate(l, seen)
 		}
 		return working("%s by %s: %s", l.goal, reboot.Method, seen)
@@ -35,9 +35,14 @@ func (v *visit) climb(ctx context.Context, l ladder, seen string) (outcome, erro
 	if err != nil {
 		return outcome{}, err
 	}
+	if !sent && reboot.Method == infrav1.RebootByHardware && !v.persists(missRefusal) {
+		// Giving up has the Machine replaced, which one reply does not justify.
+		return outcome{slow: true, progress: l.goal + ": Robot refused the hardware reset"}, nil
+	}
 	if !sent {
 		return v.escalate(l, string(reboot.Method)+" is not available, or failed")
 	}
+	v.forgetServerRead()
 	reboot.SentAt = v.now()
 	rebootSent.Emit(v.Recorder, v.host, "Sent a reboot by %s for %s", reboot.Method, l.goal)
 	return outcome{started: true, progress: l.goal + " by " + string(reboot.Method)}, nil
@@ -45,11 +50,15 @@ func (v *visit) climb(ctx context.Context, l ladder, seen string) (outcome, erro
 
 func (v *visit) send(ctx context.Context, l ladder) (bool, error) {
 	reboot := v.record.Claim.Reboot
+	before := func(ctx context.Context) error {
+		if err := v.verify(ctx); err != nil || l.before == nil {
+			return err
+		}
+		return l.before(ctx)
+	}
 	if reboot.Method == infrav1.RebootBySSH {
-		if l.before != nil {
-			if err := l.before(ctx); err != nil {
-				return false, err
-			}
+		if err := before(ctx); err != nil {
+			return false, err
 		}
 		session, err := l.dial(ctx)
 		if err == nil {
@@ -62,7 +71,7 @@ func (v *visit) send(ctx context.Context, l ladder) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return api.Reset(ctx, v.host.Spec.ServerID, reboot.Method == infrav1.RebootByHardware, l.before)
+	return api.Reset(ctx, v.host.Spec.ServerID, reboot.Method == infrav1.RebootByHardware, before)
 }
 
 func (v *visit) escalate(l ladder, seen string) (outcome, error) {

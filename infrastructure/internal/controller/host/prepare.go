@@ -27,26 +27,31 @@ func (v *visit) prepare(ctx context.Context) (outcome, error) {
 	if _, err := v.gather(ctx); err != nil {
 		return outcome{}, err
 	}
-	api, server, err := v.readServer(ctx)
+	server, err := v.readServer(ctx)
 	if err != nil {
 		return outcome{}, err
 	}
+	if err := v.verify(ctx); err != nil {
+		return outcome{}, err
+	}
+	claim := v.record.Claim
+	if claim.Untouched {
+		// From the next pass on, a server that has the claim's name may have got it from this claim.
+		claim.Untouched = false
+		return working("naming the server")
+	}
 	// Hetzner's cloud controller manager deletes a Node whose name is not its server's, by a list that
 	// it caches for minutes. So the name is set now.
-	if hostname := v.record.Claim.Hostname; server.Name != hostname {
-		if err := api.Rename(ctx, v.host.Spec.ServerID, hostname); err != nil {
+	if server.Name != claim.Hostname {
+		if err := v.rename(ctx, claim.Hostname); err != nil {
 			return outcome{}, err
 		}
 	}
 	return enter(infrav1.HostRescuing)
 }
 
-func (v *visit) readServer(ctx context.Context) (*robot.Client, robot.Server, error) {
-	api, err := v.robotClient(ctx)
-	if err != nil {
-		return nil, robot.Server{}, err
-	}
-	server, err := api.Server(ctx, v.host.Spec.ServerID)
+func (v *visit) readServer(ctx context.Context) (robot.Server, error) {
+	server, err := v.robotServer(ctx)
 	switch {
 	case err != nil:
 	case !server.Ready:
@@ -54,9 +59,12 @@ func (v *visit) readServer(ctx context.Context) (*robot.Client, robot.Server, er
 	case server.IPv4 == "":
 		err = hold.New(infrav1.InvalidConfigurationReason, "server %d has no IPv4 address: order one in Robot", v.host.Spec.ServerID).Retry(10 * v.slowPoll())
 	default:
+		if !v.lastUseUnknown() {
+			v.record.Released = new(v.lastRelease())
+		}
 		v.record.Server = server.RobotServer
 	}
-	return api, server, err
+	return server, err
 }
 
 func (v *visit) rescueToInstall(ctx context.Context) (outcome, error) {
@@ -82,13 +90,23 @@ func (v *visit) bootRescue(ctx context.Context, then infrav1.HostState) (outcome
 		return api.ArmRescue(ctx, v.host.Spec.ServerID, key.Name, key.PublicKey())
 	}}
 	if reboot.SentAt == nil {
+		if result := v.resume(v.probe(ctx)); result.next != "" {
+			return result, nil
+		}
 		return v.climb(ctx, l, "")
 	}
 	session, err := v.dial(ctx, []int{sshPort}, nil, key)
+	if err == nil {
+		defer session.Close()
+	}
+	if isStranger(err) || (err == nil && !session.Rescue && session.BootID != reboot.FromBootID) {
+		if result, err := v.resumeOrVerify(ctx); err != nil || result.next != "" {
+			return result, err
+		}
+	}
 	if err != nil {
 		return v.climb(ctx, l, err.Error())
 	}
-	defer session.Close()
 	switch {
 	case session.BootID == reboot.FromBootID:
 		return v.climb(ctx, l, "the host has not gone down yet")
@@ -110,14 +128,30 @@ func (v *visit) planRescue(ctx context.Context) (outcome, error) {
 	claim.Reboot = &infrav1.HostReboot{Method: infrav1.RebootBySoftware}
 	if session, err := v.dialAny(ctx); err == nil {
 		defer session.Close()
-		if session.Claim == claim.ID && claim.System == nil {
-			// The install did finish, and the record is behind, as after a restore from an old backup.
-			claim.System = &infrav1.HostIdentity{HostKeys: []string{session.Fingerprint()}, BootID: session.BootID}
-			return enter(infrav1.HostBootstrapping)
-		}
 		claim.Reboot = &infrav1.HostReboot{Method: infrav1.RebootBySSH, FromBootID: session.BootID}
 	}
 	return working("booting the rescue system")
+}
+
+// resume goes on to the installed system if that is the claim's own. The install did finish then, and the
+// record is behind, as after a restore from an old backup.
+func (v *visit) resume(found probeResult) outcome {
+	claim := v.record.Claim
+	if claim.System != nil || found.Claim != claim.ID {
+		return outcome{}
+	}
+	claim.System = &infrav1.HostIdentity{HostKeys: found.system().HostKeys, BootID: found.BootID}
+	if v.sshOff() {
+		return outcome{next: infrav1.HostProvisioned}
+	}
+	return outcome{next: infrav1.HostBootstrapping}
+}
+
+func (v *visit) resumeOrVerify(ctx context.Context) (outcome, error) {
+	if result := v.resume(v.probe(ctx)); result.next != "" {
+		return result, nil
+	}
+	return outcome{}, v.verifyStranger(ctx)
 }
 
 func (v *visit) pinRescue(ctx context.Context, l ladder, session login, then infrav1.HostState) (outcome, error) {
@@ -135,6 +169,8 @@ func (v *visit) pinRescue(ctx context.Context, l ladder, session login, then inf
 		return result, err
 	}
 	v.record.Claim.Rescue = &infrav1.HostIdentity{HostKeys: []string{session.Fingerprint()}, BootID: session.BootID}
+	// It may still run when the claim has ended, or the key has been replaced.
+	v.accept(infrav1.ServerTraits{HostKeys: v.record.Claim.Rescue.HostKeys})
 	return enter(then)
 }
 
@@ -145,6 +181,9 @@ func (v *visit) inspect(ctx context.Context) (outcome, error) {
 			return troubled("reading the hardware", err)
 		}
 		v.record.Claim.Disks = disks.IDs(targets)
+		if result, err := v.checkContents(ctx, session); err != nil || result != (outcome{}) {
+			return result, err
+		}
 		if v.PreProvisionCommand != "" {
 			return enter(infrav1.HostPreProvisioning)
 		}
@@ -189,8 +228,13 @@ func (v *visit) preProvision(ctx context.Context) (outcome, error) {
 	})
 }
 
-// start starts a job after a last look at the claim.
+// start starts a job after a last look at the disks and the claim.
 func (v *visit) start(ctx context.Context, session login, job rescue.Job, doing string) (outcome, error) {
+	if v.record.State == infrav1.HostInstalling || v.record.State == infrav1.HostWiping {
+		if result, err := v.checkContents(ctx, session); err != nil || result != (outcome{}) {
+			return result, err
+		}
+	}
 	if err := v.confirm(ctx); err != nil {
 		return outcome{}, err
 	}

@@ -37,13 +37,15 @@ func (v *visit) reboot(ctx context.Context) (outcome, error) {
 		return v.planReboot(ctx, request)
 	}
 	reboot := claim.Reboot
-	back, seen := v.backFromReboot(ctx)
+	back, seen, err := v.backFromReboot(ctx)
 	switch {
 	case back:
 		v.consumeAnnotation(infrav1.RebootAnnotation, request)
 		return enter(infrav1.HostProvisioned)
 	case !requested:
 		return enter(infrav1.HostProvisioned)
+	case err != nil:
+		return outcome{}, err
 	case request != reboot.Request:
 		reboot.Request = request
 		if reboot.SentAt != nil && reboot.Method != infrav1.RebootByHardware {
@@ -68,24 +70,27 @@ func (v *visit) planReboot(ctx context.Context, request string) (outcome, error)
 }
 
 // backFromReboot also says what it saw of a host that is not back.
-func (v *visit) backFromReboot(ctx context.Context) (back bool, seen string) {
+func (v *visit) backFromReboot(ctx context.Context) (back bool, seen string, _ error) {
 	reboot := v.record.Claim.Reboot
 	if now := v.nodeBootID(); reboot.FromNodeBootID != "" && now != "" && now != reboot.FromNodeBootID && reboot.SentAt != nil {
-		return true, ""
+		return true, "", nil
 	}
 	if v.sshOff() {
 		// Without a Node, nothing could ever tell.
-		return reboot.FromNodeBootID == "" && reboot.SentAt != nil, "the Node has not reported a new boot"
+		return reboot.FromNodeBootID == "" && reboot.SentAt != nil, "the Node has not reported a new boot", nil
 	}
 	if reboot.SentAt == nil && reboot.FromBootID == "" {
-		return false, ""
+		return false, "", nil
 	}
 	session, err := v.dialSystem(ctx)
+	if isStranger(err) {
+		return false, err.Error(), v.verifyStranger(ctx)
+	}
 	if err != nil {
-		return false, err.Error()
+		return false, err.Error(), nil
 	}
 	session.Close()
-	return session.BootID != reboot.FromBootID, "the host has not gone down yet"
+	return session.BootID != reboot.FromBootID, "the host has not gone down yet", nil
 }
 
 // nodeBootID is the boot that the kubelet reports, which Cluster API copies to the Machine.

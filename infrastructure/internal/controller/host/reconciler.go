@@ -4,6 +4,7 @@ package host
 import (
 	"cmp"
 	"context"
+	"sync"
 	"time"
 
 	"k8s.io/client-go/tools/events"
@@ -34,6 +35,9 @@ type Reconciler struct {
 	Recorder events.EventRecorder
 	Clock    clock.PassiveClock
 	Options
+
+	// serverReads holds a serverRead for each server's number.
+	serverReads sync.Map
 }
 
 // Options are the manager's settings for hosts.

@@ -3,13 +3,17 @@ package host
 import (
 	"context"
 	"errors"
-	"strings"
+	"time"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/rescue"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 const cleaning = "removing the cluster's credentials"
+
+// releaseTimeout bounds how long a Machine's deletion waits for its host or for Robot.
+const releaseTimeout = 3 * time.Minute
 
 // release never returns a hold: its deadline must run, or the Machine's deletion could wait for ever.
 func (v *visit) release(ctx context.Context) (outcome, error) {
@@ -37,6 +41,9 @@ func (v *visit) clean(ctx context.Context) (outcome, error) {
 			return v.cleanSystem(ctx, session)
 		}
 		trouble = err
+	}
+	if isStranger(trouble) && hold.Is(v.verifyStranger(ctx), infrav1.NeedsReviewReason) {
+		return v.released(ctx, false, infrav1.NeedsReviewReason, v.record.Review.Finding)
 	}
 	session, err := v.dialRescue(ctx)
 	switch {
@@ -93,7 +100,6 @@ func (v *visit) abortInstall(ctx context.Context, session login) (outcome, error
 	case result.failure != nil:
 		return v.released(ctx, false, infrav1.CleanupIncompleteReason, result.failure.Message)
 	case done:
-		v.record.Claim.Rescue = nil
 		return v.released(ctx, true, infrav1.CredentialsRemovedReason, "")
 	default:
 		return result, err
@@ -119,14 +125,25 @@ func (v *visit) releaseUncleaned(ctx context.Context) (outcome, error) {
 // released lets the machine go. obstacle says why the host was not cleaned.
 func (v *visit) released(ctx context.Context, cleaned bool, reason, obstacle string) (outcome, error) {
 	claim := v.record.Claim
+	untidy := v.tidyRobot(ctx)
+	if isPassing(untidy) && !v.elapsed(v.record.Since, releaseTimeout) {
+		return outcome{slow: true, progress: "updating Robot: " + v.explain(untidy).Error()}, nil
+	}
 	message := ""
 	if !cleaned {
 		message = "the credentials and etcd data of cluster " + claim.Cluster + " may still be on the disks, until the next install or a wipe: " + obstacle
 		notCleaned.Emit(v.Recorder, v.host, "Released, but %s", message)
 	}
 	v.setCondition(infrav1.CleanedCondition, cleaned, reason, message)
-	if err := v.tidyRobot(ctx); err != nil {
-		robotUntidy.Emit(v.Recorder, v.host, "The server may keep its name in Robot, or an activated rescue system: %v", err)
+	if untidy != nil && v.record.Review == nil {
+		robotUntidy.Emit(v.Recorder, v.host, "The server may keep its name in Robot, or an activated rescue system: %v", untidy)
+	}
+	v.noteRelease(reason != infrav1.NothingInstalledReason && v.record.Review == nil)
+	if v.record.Released != nil && !claim.Untouched && !hold.Is(untidy, infrav1.NeedsReviewReason) {
+		v.record.Released.Name = releasedName(claim.Hostname)
+		if untidy != nil && !v.hostnameIsConstant() {
+			v.record.Released.Name = claim.Hostname
+		}
 	}
 	v.dropConsumer()
 	claim.Rescue, claim.Attempts, claim.Failure = nil, 0, nil
@@ -136,6 +153,8 @@ func (v *visit) released(ctx context.Context, cleaned bool, reason, obstacle str
 	case !v.host.Spec.WipeOnRelease || claim.System == nil:
 	case v.host.InMaintenance():
 		wipeSkipped.Emit(v.Recorder, v.host, "Nothing is wiped in maintenance mode")
+	case v.record.Review != nil:
+		wipeSkipped.Emit(v.Recorder, v.host, "Nothing is wiped, since the server seems to be in other use")
 	case len(claim.Disks) == 0 || claim.Credentials == nil:
 		wipeSkipped.Emit(v.Recorder, v.host, "Nothing is wiped, since the disks of the install are not on record")
 	default:
@@ -147,12 +166,21 @@ func (v *visit) released(ctx context.Context, cleaned bool, reason, obstacle str
 // tidyRobot takes the prefix off the server's name, so that it no longer passes for a Node's.
 func (v *visit) tidyRobot(ctx context.Context) error {
 	claim := v.record.Claim
-	if claim.Credentials == nil || v.record.Server.IPv4 == "" {
+	if claim.Credentials == nil || v.record.Server.IPv4 == "" || claim.Untouched {
 		return nil
 	}
 	if rival := v.checkRivals(ctx); rival != nil {
 		return rival
 	}
+	if !v.proven {
+		if err := v.verify(ctx); err != nil {
+			return err
+		}
+	}
+	if v.record.Review != nil && v.record.Review.OnDisk {
+		return v.reviewHold()
+	}
+	v.record.Review = nil
 	api, err := v.robotClient(ctx)
 	if err != nil {
 		return err
@@ -162,5 +190,5 @@ func (v *visit) tidyRobot(ctx context.Context) error {
 			return err
 		}
 	}
-	return api.Rename(ctx, v.host.Spec.ServerID, strings.TrimPrefix(claim.Hostname, infrav1.HostnamePrefix))
+	return v.rename(ctx, releasedName(claim.Hostname))
 }

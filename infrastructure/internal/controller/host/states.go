@@ -8,8 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/cluster-api/util/conditions"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/internal/hold"
@@ -68,7 +66,7 @@ func (o Options) states() map[infrav1.HostState]state {
 		infrav1.HostRebooting:       {run: (*visit).reboot, deadline: reboot},
 		infrav1.HostFailed:          {run: (*visit).awaitReplacement},
 		infrav1.HostNeedsReview:     {run: (*visit).awaitReview},
-		infrav1.HostReleasing:       {run: (*visit).release, deadline: 3 * time.Minute, overdue: (*visit).releaseUncleaned},
+		infrav1.HostReleasing:       {run: (*visit).release, deadline: releaseTimeout, overdue: (*visit).releaseUncleaned},
 		infrav1.HostRescuingToWipe:  {run: (*visit).rescueToWipe, deadline: reboot},
 		infrav1.HostWiping:          {run: (*visit).wipe, deadline: 72 * time.Hour},
 	}
@@ -87,7 +85,9 @@ func (v *visit) step(ctx context.Context) error {
 	if !known || (v.record.Claim == nil) != (from == infrav1.HostAvailable) {
 		return hold.New(infrav1.RecordDamagedReason, "this version does not know state %q with this claim: run the version that wrote it", from)
 	}
-	if v.leaving() {
+	if leaving, err := v.leaving(); err != nil {
+		return err
+	} else if leaving {
 		return v.letGo(ctx)
 	}
 	if v.record.Revision > 0 && !equality.Semantic.DeepEqual(v.host.Status.Record, v.record) {
@@ -95,10 +95,16 @@ func (v *visit) step(ctx context.Context) error {
 		return errors.Join(v.save(ctx), v.unchanged())
 	}
 
+	reviewed := v.record.Review
+	v.noteMove()
+	v.takeConfirmation(ctx)
 	result, waiting := v.dispatch(ctx, current)
 	v.apply(result, waiting, current)
 	if err := v.save(ctx); err != nil {
 		return err
+	}
+	if review := v.record.Review; review != nil && review != reviewed {
+		reviewNeeded.Emit(v.Recorder, v.host, "Server %d seems to be in other use: %s", v.host.Spec.ServerID, review.Finding)
 	}
 	if v.record.State != from {
 		v.announce(from, result)
@@ -128,8 +134,11 @@ func (v *visit) dispatch(ctx context.Context, current state) (outcome, error) {
 	if result, err := v.interrupt(ctx); err != nil || result != (outcome{}) {
 		return result, err
 	}
+	if err := v.recheck(ctx); err != nil {
+		return outcome{}, v.explain(err)
+	}
 	result, err := current.run(v, ctx)
-	if err != nil || result.next != "" || result.failure != nil || result.started || current.deadline == 0 || !v.elapsed(v.record.Since, current.deadline) {
+	if err != nil || result.next != "" || result.failure != nil || result.started || current.deadline == 0 || !v.timedOut(v.record.Since, current.deadline) {
 		return result, v.explain(err)
 	}
 	if current.overdue != nil {
@@ -139,21 +148,13 @@ func (v *visit) dispatch(ctx context.Context, current state) (outcome, error) {
 	return failure(infrav1.DeadlineExceededReason, "state %s did not end within %s: %s", v.record.State, current.deadline, result.progress), nil
 }
 
-// elapsed reports whether d has passed since start. Time before the last pause or move does not count.
-func (v *visit) elapsed(start *metav1.Time, d time.Duration) bool {
-	if start == nil {
-		return false
-	}
-	if resumed := conditions.GetLastTransitionTime(v.host, clusterv1.PausedCondition); start.Before(resumed) {
-		start = resumed
-	}
-	return v.Clock.Since(start.Time) > d
-}
-
 // apply is the one place where the state changes.
 func (v *visit) apply(result outcome, waiting error, current state) {
 	if result.failure != nil {
 		result.next = v.fail(result)
+	}
+	if result.next != "" || result.started || (!v.missed && waiting == nil) {
+		v.record.Misses = nil
 	}
 	switch {
 	case result.next != "":

@@ -42,6 +42,13 @@ func (v *visit) setCondition(conditionType string, holds bool, reason, message s
 	conditions.Set(v.host, metav1.Condition{Type: conditionType, Status: status, Reason: reason, Message: message})
 }
 
+// isPassing reports whether Robot failed in a way that the next request may not. That includes a 404.
+func isPassing(err error) bool {
+	refusal, refused := errors.AsType[*robot.APIError](err)
+	_, unanswered := errors.AsType[*url.Error](err)
+	return unanswered || refused && (refusal.Status == http.StatusNotFound || refusal.Status >= http.StatusInternalServerError)
+}
+
 // explain turns Robot's errors into holds, and leaves others alone. Retries are far apart, since they draw
 // on a budget that all hosts share.
 func (v *visit) explain(err error) error {

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -32,6 +33,11 @@ type visit struct {
 	record infrav1.HostRecord
 	// edits are changes to the host's metadata and spec that are saved along with the record.
 	edits []func(*infrav1.HetznerBareMetalHost)
+
+	// missed says that this pass has counted a miss.
+	missed bool
+	// proven says that this pass has logged in to the claim's own system, or to its rescue system.
+	proven bool
 
 	// Any of these may be nil.
 	machine *infrav1.HetznerBareMetalMachine
@@ -89,7 +95,7 @@ func (v *visit) save(ctx context.Context) error {
 	before, _ := v.saved.Record()
 	v.record.Revision = before.Revision
 	if !equality.Semantic.DeepEqual(before, v.record) {
-		v.record.Revision++
+		v.record.Revision, v.record.UID = v.record.Revision+1, cmp.Or(v.record.UID, v.host.UID)
 	}
 	encoded, err := json.Marshal(v.record)
 	if err != nil {
@@ -134,7 +140,7 @@ func (v *visit) imprint(host *infrav1.HetznerBareMetalHost, record string) {
 	if claim == nil || v.wiping() {
 		return
 	}
-	if host.Spec.ConsumerRef == nil || host.Spec.ConsumerRef.Name != claim.Machine {
+	if ref := host.Spec.ConsumerRef; ref == nil || ref.Name != claim.Machine || (ref.UID != "" && !claim.Untouched) {
 		host.Spec.ConsumerRef = &corev1.ObjectReference{APIVersion: infrav1.GroupVersion.String(), Kind: machineKind, Namespace: host.Namespace, Name: claim.Machine}
 	}
 	if claim.Cluster != "" {

@@ -21,8 +21,11 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, concurrency int) error {
 	type machineView struct {
 		Host       string
 		Generation int64 // Deletion raises it too.
+		Abandon    string
 	}
-	machineChanged := pass.Changed(func(m *infrav1.HetznerBareMetalMachine) machineView { return machineView{m.HostName(), m.Generation} })
+	machineChanged := pass.Changed(func(m *infrav1.HetznerBareMetalMachine) machineView {
+		return machineView{m.HostName(), m.Generation, m.Annotations[infrav1.AbandonAnnotation]}
+	})
 	pauseChanged := pass.Changed(func(cluster *clusterv1.Cluster) *bool { return cluster.Spec.Paused })
 	specChanged := builder.WithPredicates(predicate.GenerationChangedPredicate{})
 	return r.Controller(mgr, &infrav1.HetznerBareMetalHost{}, &infrav1.HetznerBareMetalHostList{}).

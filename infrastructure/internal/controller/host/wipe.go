@@ -62,18 +62,21 @@ func (v *visit) startErase(ctx context.Context, session login, thorough bool, do
 // interruptWipe stops a wipe that is no longer wanted. That is also the way out of one that cannot go on,
 // so it does not wait for the host or for Robot.
 func (v *visit) interruptWipe(ctx context.Context) (outcome, error) {
-	if v.host.Spec.WipeOnRelease && !v.host.InMaintenance() {
+	deletedUnderReview := v.record.Review != nil && !v.host.DeletionTimestamp.IsZero()
+	if v.host.Spec.WipeOnRelease && !v.host.InMaintenance() && !deletedUnderReview {
 		return outcome{}, nil
 	}
 	var err error
-	if v.record.State == infrav1.HostWiping {
+	if v.record.State == infrav1.HostWiping && v.record.Review == nil {
 		var session login
 		if session, err = v.dialRescue(ctx); err == nil {
 			defer session.Close()
 			err = session.Cancel(ctx, rescue.WipeJob)
 		}
-	} else if api, robotErr := v.robotClient(ctx); robotErr == nil {
-		err = api.DisarmRescue(ctx, v.host.Spec.ServerID)
+	} else if api, robotErr := v.robotClient(ctx); robotErr == nil && v.record.Review == nil {
+		if err = v.verify(ctx); err == nil {
+			err = api.DisarmRescue(ctx, v.host.Spec.ServerID)
+		}
 	}
 	if err != nil {
 		wipeSkipped.Emit(v.Recorder, v.host, "The wipe is called off, but what was under way could not be stopped: %v", err)

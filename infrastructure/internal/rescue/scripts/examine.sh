@@ -1,5 +1,4 @@
-# Arguments: BOOT_ID, then for each disk health:NAME, system:NAME or volumes:NAME. Nothing is written:
-# journals are not replayed, which a plain read-only mount would do.
+# Arguments: BOOT_ID, then for each disk health:NAME, system:NAME or volumes:NAME. Nothing is written.
 require_rescue "$1"
 shift
 
@@ -12,23 +11,11 @@ check_health() {
 }
 
 holds_system() {
-  local options dir found=1
-  case $2 in
-  ext2) options=ro ;;
-  ext3 | ext4) options=ro,noload ;;
-  xfs) options=ro,norecovery ;;
-  btrfs) options=ro,rescue=nologreplay ;;
-  *) return 1 ;;
-  esac
-  dir=$(mktemp -d)
-  if mount -t "$2" -o "$options" "$1" "$dir" 2>/dev/null; then
-    for sign in etc/os-release boot/grub boot/grub2 grub grub2 @/etc/os-release; do
-      if [ -e "$dir/$sign" ] || [ -L "$dir/$sign" ]; then found=0; fi
-    done
-    umount "$dir"
-  fi
-  rmdir "$dir" || true
-  return "$found"
+  local sign
+  for sign in etc/os-release boot/grub boot/grub2 grub grub2 @/etc/os-release; do
+    if [ -e "$1/$sign" ] || [ -L "$1/$sign" ]; then return 0; fi
+  done
+  return 1
 }
 
 find_system() {
@@ -37,7 +24,7 @@ find_system() {
   while IFS= read -r volume; do
     if [ "$(column PARTTYPE "$volume")" = c12a7328-f81f-11d2-ba4b-00a0c93ec93b ]; then
       echo "system $1 an EFI system partition"
-    elif holds_system "$(column NAME "$volume")" "$(column FSTYPE "$volume")"; then
+    elif with_files "$volume" holds_system; then
       echo "system $1 an operating system"
     fi
   done < <(volumes "$1")

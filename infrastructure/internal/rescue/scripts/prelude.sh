@@ -27,6 +27,33 @@ volumes() { lsblk -b -P -p -o NAME,TYPE,FSTYPE,PARTTYPE,UUID "/dev/$1"; }
 # column KEY LINE prints one value of a line of lsblk -P.
 column() { sed -n "s/.* $1=\"\([^\"]*\)\".*/\1/p" <<<" $2"; }
 
+# with_files VOLUME COMMAND mounts a line of volumes, and runs COMMAND with the folder as its argument. It
+# fails if either does. Journals are not replayed, which a plain read-only mount would do.
+with_files() {
+  local type options dir status=1
+  type=$(column FSTYPE "$1")
+  case $type in
+  ext2) options=ro ;;
+  ext3 | ext4) options=ro,noload ;;
+  xfs) options=ro,norecovery ;;
+  btrfs) options=ro,rescue=nologreplay ;;
+  *) return 1 ;;
+  esac
+  dir=$(mktemp -d)
+  if mount -t "$type" -o "$options" "$(column NAME "$1")" "$dir" 2>/dev/null; then
+    if "$2" "$dir"; then status=0; fi
+    umount "$dir"
+  fi
+  rmdir "$dir" || true
+  return "$status"
+}
+
+# is_node ROOT says whether the system there has a kubelet's credentials.
+is_node() {
+  [ -e "$1/etc/kubernetes/kubelet.conf" ] || compgen -G "$1/var/lib/kubelet/pki/*" >/dev/null ||
+    compgen -G "$1/var/lib/rancher/*/agent" >/dev/null
+}
+
 # stage TEXT reports a job's progress.
 stage() { echo "$*" >stage; }
 
