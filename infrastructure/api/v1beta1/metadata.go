@@ -9,6 +9,10 @@ const (
 	// The provider sets it. A user sets it to take over the resources of a lost management cluster.
 	OwnerIDAnnotation = Prefix + "owner-id"
 
+	// TakeOverAnnotation, set to "true" on a new HetznerCluster, confirms that the resources which already have
+	// its name and its owner ID are its own. It is needed if a person chose that ID, since another may have too.
+	TakeOverAnnotation = Prefix + "take-over"
+
 	// RecordAnnotation holds an object's Record as JSON. It is the provider's alone.
 	RecordAnnotation = Prefix + "record"
 
@@ -26,6 +30,10 @@ const (
 
 	// RebootsAnnotation on a remediation holds its reboots so far, as JSON. It is the provider's alone.
 	RebootsAnnotation = Prefix + "reboots"
+
+	// HeldBackAnnotation on a Machine says that its skip-remediation annotation is the provider's. It is empty
+	// while many of the Machine's pool are unhealthy, and then holds the time at which both are removed.
+	HeldBackAnnotation = Prefix + "remediation-held-back"
 )
 
 // Labels on Hetzner resources.
@@ -36,6 +44,9 @@ const (
 
 	// UsedByLabel holds the owner ID on an existing load balancer, which keeps other clusters off it.
 	UsedByLabel = Prefix + "used-by"
+
+	// ProtectedLabel holds the owner ID on a load balancer whose protection from deletion is the provider's own.
+	ProtectedLabel = Prefix + "protected"
 )
 
 // Finalizers. They are named as CAPH's are.

@@ -53,6 +53,12 @@ rules:
 - apiGroups:
   - cluster.x-k8s.io
   resources:
+  - machinehealthchecks
+  verbs:
+  - list
+- apiGroups:
+  - cluster.x-k8s.io
+  resources:
   - machines
   verbs:
   - get

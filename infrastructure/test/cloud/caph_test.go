@@ -230,6 +230,7 @@ func asksForReview(t *testing.T, l *legacy) {
 	for _, m := range []*machine{installing, unsaved} {
 		request := &infrav1.HCloudRemediation{ObjectMeta: metav1.ObjectMeta{Namespace: l.namespaces[0], Name: m.owner.Name, OwnerReferences: ownedBy(m.owner)}}
 		request.Spec.Strategy = &infrav1.RemediationStrategy{RetryLimit: 1}
+		l.setHealth(m, metav1.ConditionFalse)
 		l.create(request)
 		l.condition(request, infrav1.RemediatedCondition, infrav1.HandedToOwnerReason, "CAPH")
 	}

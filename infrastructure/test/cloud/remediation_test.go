@@ -89,7 +89,9 @@ func TestMachineIsReplacedWhenRebootsDoNotOrCannotHelp(t *testing.T) {
 	w.blocked(never.hcloud, infrav1.ServerTypeNotFoundReason)
 
 	w.inject(rebootRoute, 1, hetznersim.Effect{LoseReply: true})
+	f.setNodeReady(metav1.ConditionFalse, stubborn)
 	f.handedOver(stubborn, f.remediate(stubborn, 2, 50*time.Millisecond), "after 2 reboots")
+	f.setNodeReady(metav1.ConditionFalse, forbidden)
 	f.handedOver(forbidden, f.remediate(forbidden, 0, time.Hour), "no reboot")
 	f.handedOver(never, f.remediate(never, 1, time.Hour), "never ran")
 	assert.Equal(t, 2, w.writes(rebootRoute), "a reboot whose reply was lost counts")
@@ -111,7 +113,7 @@ func TestMachineThatWaitsForTheBudgetIsNeitherReplacedNorRebooted(t *testing.T) 
 	w.ready(f.add("shows-the-budget", controlPlane).hcloud)
 	m := f.add("worker")
 	w.blocked(m.hcloud, infrav1.WaitingForBudgetReason)
-	assert.Empty(t, read(w, t, m.hcloud).Finalizers, "nothing was ordered, so a deletion would have nothing to search for")
+	assert.NotContains(t, read(w, t, m.hcloud).Finalizers, infrav1.HCloudMachineFinalizer, "nothing was ordered, so a deletion would have nothing to search for")
 	request := f.remediate(m, 1, time.Hour)
 	w.condition(request, infrav1.RemediatedCondition, infrav1.WaitingForBudgetReason)
 

@@ -18,6 +18,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/remediation"
 	"github.com/werft-capi/werft/infrastructure/internal/pool"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 // +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hetznerbaremetalremediations,verbs=get;list;watch;patch
@@ -56,8 +57,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if strategy := request.Spec.Strategy; strategy != nil {
 		course.Strategy, p.retire = &strategy.RemediationStrategy, strategy.OnExhaustion == infrav1.RetireHost
 	}
-	if p.machine != nil {
-		course.InfraMachine = p.machine
+	if p.machine == nil {
+		course.Missing = "HetznerBareMetalMachine"
+	} else if course.InfraMachine = p.machine; p.host == nil && p.machine.Spec.ProviderID != "" {
+		course.Missing = "HetznerBareMetalHost"
 	}
 	return gate.Run(ctx, cluster, request, []string{infrav1.RemediatedCondition}, func() error {
 		return pass.Report(request, infrav1.RemediatedCondition, course.Run(ctx))
@@ -101,13 +104,18 @@ func (p *patient) find(ctx context.Context) (err error) {
 }
 
 func (p *patient) Hopeless(context.Context) (string, error) {
-	if p.host == nil || p.machine.Spec.ProviderID == "" {
+	var record infrav1.HostRecord
+	if p.host != nil {
+		record, _ = p.host.Record() // The host's condition reports a damaged one.
+	}
+	switch {
+	case record.State == infrav1.HostNeedsReview:
+		return "", hold.New(infrav1.NeedsReviewReason, "host %s may be a live node: its condition Ready says what to do", p.host.Name).Retry(time.Minute)
+	case p.host == nil || p.machine.Spec.ProviderID == "":
 		return "it has no provisioned host", nil
-	}
-	if p.host.InMaintenance() {
+	case p.host.InMaintenance():
 		return "its host is in maintenance mode", nil
-	}
-	if record, _ := p.host.Record(); record.State == infrav1.HostFailed {
+	case record.State == infrav1.HostFailed:
 		return "its host has failed", nil
 	}
 	return "", nil

@@ -76,7 +76,8 @@ var machineConditions = sets.New(
 )
 
 func slimMachine(machine *clusterv1.Machine) {
-	machine.Labels = pass.Only(machine.Labels, clusterv1.ClusterNameLabel, clusterv1.MachineControlPlaneLabel, clusterv1.WatchLabel)
+	machine.Labels = pass.Only(machine.Labels, clusterv1.ClusterNameLabel, clusterv1.MachineControlPlaneLabel, clusterv1.WatchLabel,
+		clusterv1.MachineDeploymentNameLabel, clusterv1.MachineSetNameLabel)
 	machine.Finalizers = nil
 	status := clusterv1.MachineStatus{NodeRef: machine.Status.NodeRef}
 	if machine.Spec.InfrastructureRef.Kind == "HetznerBareMetalMachine" {

@@ -100,6 +100,7 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 		(&machine.Reconciler{Gate: gate, Projects: projects, Recorder: recorder, ImageURL: o.BareMetal.imageURL()}).SetupWithManager(ctx, mgr, perMachine),
 		(&machinetemplate.Reconciler{Gate: gate, Projects: projects}).SetupWithManager(mgr),
 		(&remediation.CloudReconciler{Gate: gate, Live: mgr.GetAPIReader(), Projects: projects, Recorder: recorder}).SetupWithManager(mgr),
+		(&remediation.PoolReconciler{Gate: gate, Live: mgr.GetAPIReader()}).SetupWithManager(mgr),
 		(&secret.Reconciler{Gate: gate, Projects: projects}).SetupWithManager(mgr),
 		(&mirror.Reconciler{Gate: gate, Projects: projects, Workloads: workloads}).SetupWithManager(mgr, perCluster),
 		inWorkloads.Start(mgr, node.Task(), perMachine),

@@ -56,13 +56,13 @@ func (r *CloudReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl
 	}
 	course := Course{
 		Client: r.Gate.Client, Live: r.Live, Recorder: r.Recorder, Request: request, Status: &request.Status,
-		Strategy: request.Spec.Strategy, Machine: machine, Patient: patient,
+		Strategy: request.Spec.Strategy, Machine: machine, Patient: patient, Missing: "HCloudMachine",
 	}
 	if ref := machine.Spec.InfrastructureRef; ref.Kind == "HCloudMachine" {
 		if patient.machine, err = pass.Find(ctx, r.Gate.Client, req.Namespace, ref.Name, &infrav1.HCloudMachine{}); err != nil {
 			return ctrl.Result{}, err
 		} else if patient.machine != nil {
-			course.InfraMachine = patient.machine
+			course.InfraMachine, course.Missing = patient.machine, ""
 		}
 	}
 	if util.IsControlPlaneMachine(machine) {
@@ -119,7 +119,7 @@ func (s *cloudServer) Hopeless(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if s.server, err = s.project.Servers.Confirm(ctx, id); err != nil {
+	if s.server, err = s.project.Servers.ConfirmNamed(ctx, id, s.machine.Name); err != nil {
 		return "", err
 	}
 	if ownerID := pass.RecordOf(s.machine).OwnerID; s.server == nil || (s.server.Owner() != "" && s.server.Owner() != ownerID) {
@@ -150,6 +150,8 @@ func (s *cloudServer) onItsWay(ctx context.Context) error {
 		return hold.New(reason, "the machine is not at fault: Hetzner's API does not answer")
 	case infrav1.WaitingForInfrastructureReason, infrav1.FirewallNotFoundReason:
 		return hold.New(infrav1.WaitingForInfrastructureReason, "the machine is not at fault: it waits for its HetznerCluster, whose conditions say for what")
+	case infrav1.NeedsReviewReason:
+		return hold.New(reason, "the machine's server may be a live node: its condition ServerReady says what to do")
 	case infrav1.WaitingForHetznerReason, infrav1.ServerStartingReason, infrav1.InstallingImageReason:
 		return s.starting(ctx)
 	case clusterv1.ReadyReason: // The providerID is about to be saved.

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,7 +24,7 @@ import (
 
 // Patient is a machine of some kind that can be rebooted.
 type Patient interface {
-	// Hopeless says why no reboot can help, or returns nothing.
+	// Hopeless says why the machine cannot recover, whatever becomes of its pool, or returns nothing.
 	Hopeless(ctx context.Context) (why string, err error)
 	// Rebootable returns a hold while a reboot cannot be asked for.
 	Rebootable(ctx context.Context) error
@@ -47,7 +48,9 @@ type Course struct {
 	Machine  *clusterv1.Machine
 	// InfraMachine keeps the time of the last reboot for the cooldown. It is nil if it is missing.
 	InfraMachine client.Object
-	Patient      Patient
+	// Missing names the object, if any, without which the machine cannot be rebooted.
+	Missing string
+	Patient Patient
 }
 
 // reboots is the content of the reboots annotation. It is not in status, which a move would drop and
@@ -57,6 +60,9 @@ type reboots struct {
 	Last  time.Time `json:"last,omitzero"`
 	// Setback is why the last reboot could not be asked for, or nil.
 	Setback *setback `json:"setback,omitempty"`
+	// HeldBack is true while many of the pool are unhealthy, and Resumed is when that last ended.
+	HeldBack bool      `json:"heldBack,omitempty"`
+	Resumed  time.Time `json:"resumed,omitzero"`
 }
 
 // setback paces attempts that fail. Each writes the annotation twice, and so would start the next at once.
@@ -89,20 +95,30 @@ func (c Course) Run(ctx context.Context) error {
 		return nil
 	}
 
-	why, err := c.hopeless(ctx, done)
+	why, err := c.hopeless(ctx)
 	if err != nil {
 		return err
 	}
 	if why != "" {
 		return c.handOver(ctx, why)
 	}
-	if left := time.Until(done.Last.Add(c.Strategy.Timeout.Duration)); done.Count > 0 && left > 0 {
-		return c.await(done, left)
+	health, err := c.readHealth(ctx)
+	if err != nil {
+		return err
 	}
-	if done.Count >= c.Strategy.RetryLimit {
-		return c.handOver(ctx, fmt.Sprintf("it is still unhealthy after %d reboots", done.Count))
+	if err := c.holdBack(ctx, health, done); err != nil {
+		return err
 	}
-	return c.reboot(ctx, done)
+	if why, err = c.exhausted(done); err != nil {
+		return err
+	}
+	if why == "" {
+		return c.reboot(ctx, done)
+	}
+	if err := c.awaitPool(health); err != nil {
+		return err
+	}
+	return c.handOver(ctx, why)
 }
 
 func (c Course) show(done reboots) {
@@ -115,20 +131,42 @@ func (c Course) show(done reboots) {
 	}
 }
 
-func (c Course) hopeless(ctx context.Context, done reboots) (string, error) {
-	switch {
-	case c.Strategy == nil || c.Strategy.RetryLimit == 0:
-		return "the strategy allows no reboot", nil
-	case annotations.HasRemediateMachine(c.Machine):
+// hopeless says why the Machine is replaced even while many of its pool are unhealthy, or returns nothing.
+func (c Course) hopeless(ctx context.Context) (string, error) {
+	if annotations.HasRemediateMachine(c.Machine) {
 		return "it has the annotation " + clusterv1.RemediateMachineAnnotation, nil
-	case c.InfraMachine == nil:
-		return "its infrastructure machine is missing", nil
 	}
-	last, err := time.Parse(time.RFC3339, c.InfraMachine.GetAnnotations()[infrav1.LastRemediatedAnnotation])
-	if cooldown := c.Strategy.Cooldown; done.Count == 0 && err == nil && cooldown != nil && time.Since(last) < cooldown.Duration {
-		return fmt.Sprintf("it failed again within %s of its last reboot", cooldown.Duration), nil
+	if err := c.awaitVerdict(); err != nil || c.Missing != "" {
+		return "", err
 	}
 	return c.Patient.Hopeless(ctx)
+}
+
+// exhausted says why no further reboot is tried, or returns nothing. It returns a hold while the machine has time left.
+func (c Course) exhausted(done reboots) (string, error) {
+	if c.Strategy == nil || c.Strategy.RetryLimit == 0 {
+		return "the strategy allows no reboot", nil
+	}
+	timeout := c.Strategy.Timeout.Duration
+	// The time starts anew after a hold, since no reboot could have helped during it.
+	end := func(start time.Time) time.Time {
+		return slices.MaxFunc([]time.Time{start, done.Resumed}, time.Time.Compare).Add(timeout)
+	}
+	if c.Missing != "" {
+		return "its " + c.Missing + " is missing", waitUntil(end(c.Request.GetCreationTimestamp().Time), hold.New(infrav1.WaitingForMachineReason,
+			"the Machine cannot be rebooted without its %s: restore that, or the Machine is replaced after %s", c.Missing, timeout))
+	}
+	if done.Count == 0 {
+		last, err := time.Parse(time.RFC3339, c.InfraMachine.GetAnnotations()[infrav1.LastRemediatedAnnotation])
+		if cooldown := c.Strategy.Cooldown; err == nil && cooldown != nil && time.Since(last) < cooldown.Duration {
+			return fmt.Sprintf("it failed again within %s of its last reboot", cooldown.Duration), nil
+		}
+		return "", nil
+	}
+	if err := waitUntil(end(done.Last), c.rebooted(done)); err != nil || done.Count < c.Strategy.RetryLimit {
+		return "", err
+	}
+	return fmt.Sprintf("it is still unhealthy after %d reboots", done.Count), nil
 }
 
 // reboot counts a reboot before it asks for it, so that no crash can make it one too many.
@@ -154,7 +192,7 @@ func (c Course) reboot(ctx context.Context, before reboots) error {
 	}
 	c.show(done)
 	rebootEvent.Emit(c.Recorder, c.Request, "Reboot %d of %d", done.Count, c.Strategy.RetryLimit)
-	return errors.Join(c.await(done, c.Strategy.Timeout.Duration), c.startCooldown(ctx, done.Last))
+	return errors.Join(c.rebooted(done).Retry(poolPoll), c.startCooldown(ctx, done.Last))
 }
 
 // startCooldown patches without a lock: the time is right whatever else has changed, and there is no second chance.
@@ -174,9 +212,8 @@ func (c Course) save(ctx context.Context, request pass.Object, done reboots) err
 	})
 }
 
-func (c Course) await(done reboots, left time.Duration) error {
-	return hold.New(infrav1.RebootedReason, "reboot %d of %d has %s to make the machine healthy", done.Count, c.Strategy.RetryLimit, c.Strategy.Timeout.Duration).
-		Retry(max(left, time.Millisecond))
+func (c Course) rebooted(done reboots) *hold.Hold {
+	return hold.New(infrav1.RebootedReason, "reboot %d of %d has %s to make the machine healthy", done.Count, c.Strategy.RetryLimit, c.Strategy.Timeout.Duration)
 }
 
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machines/status,verbs=patch

@@ -1,0 +1,149 @@
+package remediation
+
+import (
+	"context"
+	"fmt"
+
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util"
+	"sigs.k8s.io/cluster-api/util/annotations"
+	"sigs.k8s.io/cluster-api/util/conditions"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/roster"
+	"github.com/werft-capi/werft/internal/hold"
+)
+
+const (
+	// maxUnhealthyPercent is the share of a pool that may be unhealthy by chance. It is two control planes of five.
+	maxUnhealthyPercent = 40
+	// minSmallPools is the number of pools from which the failure of all workers counts as one fault, even though
+	// each pool may have only one machine.
+	minSmallPools = 3
+
+	controlPlanePool = "the control plane"
+)
+
+// poolOf names the pool of a Machine as a message does. A MachineDeployment is one pool also while it rolls out.
+func poolOf(machine *clusterv1.Machine) string {
+	if util.IsControlPlaneMachine(machine) {
+		return controlPlanePool
+	}
+	if name := machine.Labels[clusterv1.MachineDeploymentNameLabel]; name != "" {
+		return "MachineDeployment " + name
+	}
+	if name := machine.Labels[clusterv1.MachineSetNameLabel]; name != "" {
+		return "MachineSet " + name
+	}
+	return "the cluster that have no MachineSet"
+}
+
+// poolHealth counts the machines of a pool that tell something about a shared fault.
+type poolHealth struct{ total, unhealthy int }
+
+// clusterHealth holds the health of a cluster's pools, by poolOf.
+type clusterHealth map[string]poolHealth
+
+// add counts a Machine whose server or host has run. requested tells that it has a remediation.
+func (h clusterHealth) add(machine *clusterv1.Machine, requested bool) {
+	// A health check creates the remediation before it saves its verdict.
+	unhealthy := nodeDown(machine) || conditions.IsFalse(machine, clusterv1.MachineHealthCheckSucceededCondition) ||
+		(requested && !conditions.IsTrue(machine, clusterv1.MachineHealthCheckSucceededCondition))
+	// New machines do not count as healthy, or a scale-up that the fault has caused would hide it.
+	starting := !unhealthy && conditions.IsUnknown(machine, clusterv1.MachineNodeReadyCondition)
+	if starting || leaving(machine) {
+		return
+	}
+	pool := h[poolOf(machine)]
+	pool.total++
+	if unhealthy {
+		pool.unhealthy++
+	}
+	h[poolOf(machine)] = pool
+}
+
+// nodeDown reports whether a Machine has had a Node, and that is not ready. This shows minutes before a health
+// check's timeout ends, and also for machines that it has not got to: it stops at the first that has a remediation.
+func nodeDown(machine *clusterv1.Machine) bool {
+	return conditions.IsFalse(machine, clusterv1.MachineNodeReadyCondition) ||
+		(machine.Status.NodeRef.IsDefined() && conditions.IsUnknown(machine, clusterv1.MachineNodeReadyCondition))
+}
+
+// leaving reports whether a Machine is to go anyway, as one is whose server is gone.
+func leaving(machine *clusterv1.Machine) bool {
+	return !machine.DeletionTimestamp.IsZero() || annotations.HasRemediateMachine(machine) ||
+		conditions.IsFalse(machine, clusterv1.MachineOwnerRemediatedCondition)
+}
+
+// sharedFault returns a hold if so many machines beside this one are unhealthy that replacing them is unlikely to help.
+func (h clusterHealth) sharedFault(machine *clusterv1.Machine) *hold.Hold {
+	const advice = "look for a shared cause, such as the network or the CNI; to replace a Machine anyway, delete it"
+	name := poolOf(machine)
+	if pool := h[name]; pool.unhealthy > 1 && pool.unhealthy*100 > pool.total*maxUnhealthyPercent {
+		return hold.New(infrav1.TooManyUnhealthyReason, "remediation holds back while more than %d%% of the machines of %s are unhealthy: %s",
+			maxUnhealthyPercent, name, advice)
+	}
+	var workerPools int
+	for other, pool := range h {
+		if other == controlPlanePool {
+			continue
+		}
+		if pool.unhealthy < pool.total {
+			return nil
+		}
+		workerPools++
+	}
+	if name == controlPlanePool || workerPools < minSmallPools {
+		return nil
+	}
+	return hold.New(infrav1.TooManyUnhealthyReason, "remediation holds back while all workers are unhealthy: %s", advice)
+}
+
+// listMachines returns a cluster's Machines, which must not be changed.
+func listMachines(ctx context.Context, c client.Reader, cluster client.ObjectKey) ([]clusterv1.Machine, error) {
+	var machines clusterv1.MachineList
+	err := c.List(ctx, &machines, client.InNamespace(cluster.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: cluster.Name},
+		client.UnsafeDisableDeepCopy)
+	if err != nil {
+		return nil, fmt.Errorf("listing Machines: %w", err)
+	}
+	return machines.Items, nil
+}
+
+// readHealth counts a cluster's Machines. Those that never ran, as for lack of quota or hosts, say nothing about the others.
+func readHealth(ctx context.Context, c client.Reader, cluster client.ObjectKey, machines []clusterv1.Machine) (clusterHealth, error) {
+	members, err := roster.List(ctx, c, cluster)
+	if err != nil {
+		return nil, err
+	}
+	providerIDs := make(map[string]string, len(members))
+	for _, member := range members {
+		providerIDs[member.Object.GetName()] = member.ProviderID
+	}
+	health := clusterHealth{}
+	for i := range machines {
+		machine := &machines[i]
+		providerID, exists := providerIDs[machine.Spec.InfrastructureRef.Name]
+		if !exists || (providerID == "" && machine.Spec.ProviderID == "") {
+			continue
+		}
+		requested, err := hasRemediation(ctx, c, machine)
+		if err != nil {
+			return nil, err
+		}
+		health.add(machine, requested)
+	}
+	return health, nil
+}
+
+// hasRemediation looks for a request, which is named as its Machine.
+func hasRemediation(ctx context.Context, c client.Reader, machine *clusterv1.Machine) (bool, error) {
+	var kind client.Object = &infrav1.HCloudRemediation{}
+	if machine.Spec.InfrastructureRef.Kind == "HetznerBareMetalMachine" {
+		kind = &infrav1.HetznerBareMetalRemediation{}
+	}
+	request, err := pass.Peek(ctx, c, machine.Namespace, machine.Name, kind)
+	return request != nil, err
+}
