@@ -41,6 +41,8 @@ spec:
     port: 443
   controlPlaneLoadBalancer:
     region: "${HCLOUD_REGION:=fsn1}"
+    # Its address is the endpoint for good. The provider lifts the protection when the cluster is deleted.
+    deleteProtection: true
     # A server is a target from the start. It gets requests only while its API server is ready for them.
     healthCheck:
       protocol: https

@@ -172,7 +172,7 @@ func TestOnlyTheCloudControllerManagerGetsTheToken(t *testing.T) {
 		"cluster-template-hcloud-network.yaml": true,
 	} {
 		spec := ofKind[infrav1.HetznerCluster](t, generate(t, file, nil), "HetznerCluster")[0].Spec
-		assert.Equal(t, !token, spec.SkipCreatingHetznerSecretInWorkloadCluster, file)
+		assert.Equal(t, !token, spec.SkipCreatingHetznerSecretInWorkloadCluster != nil && *spec.SkipCreatingHetznerSecretInWorkloadCluster, file)
 		assert.Equal(t, !token, spec.InitializeNodes, file)
 	}
 }

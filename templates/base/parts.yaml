@@ -35,6 +35,8 @@ controlPlaneEndpoint:
   port: 443
 controlPlaneLoadBalancer:
   region: "[[ var "HCLOUD_REGION" ]]"
+  # Its address is the endpoint for good. The provider lifts the protection when the cluster is deleted.
+  deleteProtection: true
   [[- if .Private ]]
   privateOnly: [[ var "HCLOUD_LOAD_BALANCER_PRIVATE_ONLY" ]]
   [[- end ]]

@@ -56,10 +56,12 @@ type HetznerClusterSpec struct {
 	// +optional
 	InitializeNodes bool `json:"initializeNodes,omitempty"`
 
-	// skipCreatingHetznerSecretInWorkloadCluster keeps the credentials out of the workload cluster. Left
-	// off, they are mirrored into kube-system for Hetzner's cloud controller manager and CSI driver.
+	// skipCreatingHetznerSecretInWorkloadCluster says whether the credentials are mirrored into the workload
+	// cluster's kube-system, for Hetzner's cloud controller manager and CSI driver. False mirrors them, and
+	// true deletes the mirror. Left out, a mirror is created only if initializeNodes is off, and one that
+	// exists is kept up to date. Robot's login is mirrored only into a cluster that has bare-metal machines.
 	// +optional
-	SkipCreatingHetznerSecretInWorkloadCluster bool `json:"skipCreatingHetznerSecretInWorkloadCluster,omitempty"`
+	SkipCreatingHetznerSecretInWorkloadCluster *bool `json:"skipCreatingHetznerSecretInWorkloadCluster,omitempty"`
 }
 
 // HetznerSecretRef names the Secret, in the same namespace, that holds Hetzner's credentials.
@@ -183,7 +185,8 @@ func (s InitializationStatus) Done() bool { return s.Provisioned != nil && *s.Pr
 // HetznerClusterStatus is what the provider last saw of a cluster.
 type HetznerClusterStatus struct {
 	// conditions are Ready, Paused, Deleting, ProjectReady, NetworkReady, RoutesReady, LoadBalancerReady,
-	// EndpointReady, FirewallsReady, PlacementGroupsReady, ServersAccountedFor and WorkloadSecretsReady.
+	// EndpointReady, FirewallsReady, PlacementGroupsReady, ServersAccountedFor, WorkloadSecretsReady and
+	// RemediationAllowed.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -221,6 +224,11 @@ type HetznerClusterStatus struct {
 	// monthlyCost is the price of the cluster's cloud servers, their addresses and its load balancer.
 	// +optional
 	MonthlyCost *Cost `json:"monthlyCost,omitempty"`
+
+	// offeredOwnerID is the ID of another cluster of this name, whose resources the provider has offered for a takeover.
+	// +optional
+	// +kubebuilder:validation:MaxLength=63
+	OfferedOwnerID string `json:"offeredOwnerID,omitempty"`
 
 	// record is a copy of the provider's record annotation.
 	// +optional

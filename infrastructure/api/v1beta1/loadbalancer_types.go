@@ -41,6 +41,11 @@ type LoadBalancerSpec struct {
 	// +optional
 	PrivateOnly bool `json:"privateOnly,omitempty"`
 
+	// deleteProtection has Hetzner refuse to delete the load balancer while the cluster exists. The provider
+	// lifts its own protection when the cluster is deleted or this is switched off, and never one that you set.
+	// +optional
+	DeleteProtection bool `json:"deleteProtection,omitempty"`
+
 	// enableProxyProtocol sends the proxy protocol to the API servers' port. A load balancer that is in use
 	// switches once every control plane machine has the annotation
 	// capi.syself.com/proxy-protocol-for-controlplane-loadbalancer. It cannot be switched off again.
@@ -177,7 +182,7 @@ type LoadBalancerStatus struct {
 	// +optional
 	InternalIP string `json:"internalIP,omitempty"`
 
-	// protected is true if it is protected from deletion, so that it outlives the cluster.
+	// protected is true if it is protected from deletion. Unless deleteProtection did that, it outlives the cluster.
 	// +optional
 	Protected bool `json:"protected,omitempty"`
 
@@ -202,4 +207,8 @@ type TargetStatus struct {
 	// ip is the address of a bare-metal host.
 	// +optional
 	IP string `json:"ip,omitempty"`
+
+	// leaving is true for an ip target whose machine is being deleted, or has been.
+	// +optional
+	Leaving bool `json:"leaving,omitempty"`
 }

@@ -110,6 +110,11 @@ spec:
                     - round_robin
                     - least_connections
                     type: string
+                  deleteProtection:
+                    description: |-
+                      deleteProtection has Hetzner refuse to delete the load balancer while the cluster exists. The provider
+                      lifts its own protection when the cluster is deleted or this is switched off, and never one that you set.
+                    type: boolean
                   enableProxyProtocol:
                     description: |-
                       enableProxyProtocol sends the proxy protocol to the API servers' port. A load balancer that is in use
@@ -624,8 +629,10 @@ spec:
                 type: boolean
               skipCreatingHetznerSecretInWorkloadCluster:
                 description: |-
-                  skipCreatingHetznerSecretInWorkloadCluster keeps the credentials out of the workload cluster. Left
-                  off, they are mirrored into kube-system for Hetzner's cloud controller manager and CSI driver.
+                  skipCreatingHetznerSecretInWorkloadCluster says whether the credentials are mirrored into the workload
+                  cluster's kube-system, for Hetzner's cloud controller manager and CSI driver. False mirrors them, and
+                  true deletes the mirror. Left out, a mirror is created only if initializeNodes is off, and one that
+                  exists is kept up to date. Robot's login is mirrored only into a cluster that has bare-metal machines.
                 type: boolean
               sshKeys:
                 description: sshKeys are the keys for logging in to machines.
@@ -763,7 +770,8 @@ spec:
               conditions:
                 description: |-
                   conditions are Ready, Paused, Deleting, ProjectReady, NetworkReady, RoutesReady, LoadBalancerReady,
-                  EndpointReady, FirewallsReady, PlacementGroupsReady, ServersAccountedFor and WorkloadSecretsReady.
+                  EndpointReady, FirewallsReady, PlacementGroupsReady, ServersAccountedFor, WorkloadSecretsReady and
+                  RemediationAllowed.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -840,8 +848,8 @@ spec:
                     description: ipv6 is its public IPv6 address.
                     type: string
                   protected:
-                    description: protected is true if it is protected from deletion,
-                      so that it outlives the cluster.
+                    description: protected is true if it is protected from deletion.
+                      Unless deleteProtection did that, it outlives the cluster.
                     type: boolean
                   proxyProtocolEnabled:
                     description: proxyProtocolEnabled is true if the API servers get
@@ -855,6 +863,10 @@ spec:
                         ip:
                           description: ip is the address of a bare-metal host.
                           type: string
+                        leaving:
+                          description: leaving is true for an ip target whose machine
+                            is being deleted, or has been.
+                          type: boolean
                         serverID:
                           description: serverID is the ID of a cloud server.
                           format: int64
@@ -981,6 +993,11 @@ spec:
                   describes. It is -1 until there is a Ready condition.
                 format: int64
                 type: integer
+              offeredOwnerID:
+                description: offeredOwnerID is the ID of another cluster of this name,
+                  whose resources the provider has offered for a takeover.
+                maxLength: 63
+                type: string
               record:
                 description: record is a copy of the provider's record annotation.
                 properties:

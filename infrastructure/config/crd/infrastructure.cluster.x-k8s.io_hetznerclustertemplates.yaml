@@ -112,6 +112,11 @@ spec:
                             - round_robin
                             - least_connections
                             type: string
+                          deleteProtection:
+                            description: |-
+                              deleteProtection has Hetzner refuse to delete the load balancer while the cluster exists. The provider
+                              lifts its own protection when the cluster is deleted or this is switched off, and never one that you set.
+                            type: boolean
                           enableProxyProtocol:
                             description: |-
                               enableProxyProtocol sends the proxy protocol to the API servers' port. A load balancer that is in use
@@ -648,8 +653,10 @@ spec:
                         type: boolean
                       skipCreatingHetznerSecretInWorkloadCluster:
                         description: |-
-                          skipCreatingHetznerSecretInWorkloadCluster keeps the credentials out of the workload cluster. Left
-                          off, they are mirrored into kube-system for Hetzner's cloud controller manager and CSI driver.
+                          skipCreatingHetznerSecretInWorkloadCluster says whether the credentials are mirrored into the workload
+                          cluster's kube-system, for Hetzner's cloud controller manager and CSI driver. False mirrors them, and
+                          true deletes the mirror. Left out, a mirror is created only if initializeNodes is off, and one that
+                          exists is kept up to date. Robot's login is mirrored only into a cluster that has bare-metal machines.
                         type: boolean
                       sshKeys:
                         description: sshKeys are the keys for logging in to machines.

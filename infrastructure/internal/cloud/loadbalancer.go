@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 )
@@ -18,6 +19,8 @@ type LoadBalancer struct {
 	Private    Attachments
 	Services   []Service
 	Targets    []Target
+	// Unhealthy are the IP targets that fail the health checks of all services.
+	Unhealthy []netip.Addr
 }
 
 // Target is where a load balancer sends connections: a server, an IP address or a label selector.
@@ -67,12 +70,21 @@ func loadBalancerOf(l *hcloud.LoadBalancer) *LoadBalancer {
 			target.ServerID = t.Server.Server.ID
 		case t.IP != nil:
 			target.IP, _ = netip.ParseAddr(t.IP.IP)
+			if failsAllChecks(t) {
+				lb.Unhealthy = append(lb.Unhealthy, target.IP)
+			}
 		case t.LabelSelector != nil:
 			target.Selector = t.LabelSelector.Selector
 		}
 		lb.Targets = append(lb.Targets, target)
 	}
 	return lb
+}
+
+func failsAllChecks(target hcloud.LoadBalancerTarget) bool {
+	return len(target.HealthStatus) > 0 && !slices.ContainsFunc(target.HealthStatus, func(s hcloud.LoadBalancerTargetHealthStatus) bool {
+		return s.Status != hcloud.LoadBalancerTargetHealthStatusStatusUnhealthy
+	})
 }
 
 func loadBalancerSource(api *hcloud.Client) source[*LoadBalancer] {
@@ -158,6 +170,17 @@ func (p *Project) SetPublic(ctx context.Context, lb *LoadBalancer, public bool) 
 		return p.changeLoadBalancer(ctx, lb, request{what: "enabling the public interface of"}, p.api.LoadBalancer.EnablePublicInterface)
 	}
 	return p.changeLoadBalancer(ctx, lb, request{what: "disabling the public interface of"}, p.api.LoadBalancer.DisablePublicInterface)
+}
+
+// ProtectLoadBalancer switches a load balancer's protection from deletion.
+func (p *Project) ProtectLoadBalancer(ctx context.Context, lb *LoadBalancer, protected bool) error {
+	r := request{what: "lifting the protection of"}
+	if protected {
+		r.what = "protecting"
+	}
+	return p.changeLoadBalancer(ctx, lb, r, func(ctx context.Context, l *hcloud.LoadBalancer) (*hcloud.Action, *hcloud.Response, error) {
+		return p.api.LoadBalancer.ChangeProtection(ctx, l, hcloud.LoadBalancerChangeProtectionOpts{Delete: &protected})
+	})
 }
 
 // AttachLoadBalancer gives a load balancer an address in a subnet.

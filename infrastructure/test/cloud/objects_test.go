@@ -42,7 +42,7 @@ func hetznerClusterSpec() infrav1.HetznerClusterSpec {
 		HCloudNetwork:            infrav1.NetworkSpec{Enabled: true},
 		SSHKeys:                  infrav1.SSHKeys{HCloud: []infrav1.SSHKey{{Name: "admin"}}},
 
-		SkipCreatingHetznerSecretInWorkloadCluster: true,
+		SkipCreatingHetznerSecretInWorkloadCluster: new(true),
 	}
 }
 

@@ -48,7 +48,7 @@ func TestRebuiltManagementClusterChoosesBetweenTakeoverAndANewCluster(t *testing
 	separate := w.draft(w.namespaces[1], "demo").apply(everything)
 	w.blocked(separate.hetzner, infrav1.OwnershipConflictReason, infrav1.OwnerIDAnnotation+"="+lost.ownerID())
 	assert.Empty(t, original.Diff(w.project()))
-	annotate(w, separate.hetzner, infrav1.OwnerIDAnnotation, "staging2")
+	separate.followSeparateAdvice()
 	separate.up()
 	assert.Len(t, w.project().LoadBalancers, 2)
 	separate.down()

@@ -174,7 +174,7 @@ func TestServingCertificatesAreApprovedForAMachinesOwnAddresses(t *testing.T) {
 func TestCredentialsAreMirroredRotatedAndWithdrawn(t *testing.T) {
 	w := newWorld(t, eventDriven)
 	f := w.newFleet(func(f *fleet) {
-		f.hetzner.Spec.SkipCreatingHetznerSecretInWorkloadCluster = false
+		f.hetzner.Spec.SkipCreatingHetznerSecretInWorkloadCluster = new(false)
 		f.hetzner.Spec.HetznerSecretRef.Key.HCloudToken = "api-token"
 		f.secret.Data = map[string][]byte{"api-token": []byte(hetznersim.DefaultToken + "\n"), "hetzner-robot-user": []byte("user"), "hetzner-robot-password": []byte("pass")}
 	})
@@ -204,6 +204,6 @@ func TestCredentialsAreMirroredRotatedAndWithdrawn(t *testing.T) {
 	edit(w, f.secret, func(s *corev1.Secret) { s.Data["api-token"] = []byte(rotated) })
 	w.eventually(func(c *assert.CollectT) { assert.Equal(c, rotated, content(c, "hcloud")["token"]) })
 
-	f.editSpec(func(s *infrav1.HetznerClusterSpec) { s.SkipCreatingHetznerSecretInWorkloadCluster = true })
+	f.editSpec(func(s *infrav1.HetznerClusterSpec) { s.SkipCreatingHetznerSecretInWorkloadCluster = new(true) })
 	w.gone(inWorkload("hetzner"), inWorkload("hcloud"))
 }

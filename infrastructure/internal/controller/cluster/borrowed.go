@@ -81,7 +81,7 @@ func (v *visit) returnLoadBalancer(ctx context.Context, lb *cloud.LoadBalancer) 
 	if err := v.project.LoadBalancers.Idle(lb); err != nil {
 		return err
 	}
-	if err := errors.Join(v.syncServices(ctx, lb, nil), v.syncIPTargets(ctx, lb, nil)); err != nil {
+	if err := errors.Join(v.syncServices(ctx, lb, nil), v.returnIPTargets(ctx, lb)); err != nil {
 		return err
 	}
 	if former := v.formerSetting(algorithmSetting); former != "" && former != lb.Algorithm {
@@ -95,7 +95,15 @@ func (v *visit) returnLoadBalancer(ctx context.Context, lb *cloud.LoadBalancer) 
 			return v.note(changedEvent, v.project.DetachLoadBalancer(ctx, lb, attachment.NetworkID))
 		}
 	}
+	if lb.Protected && v.protects(lb) {
+		return v.liftProtection(ctx, lb)
+	}
 	return dropMarks(ctx, v, v.project.LoadBalancers, lb)
+}
+
+func (v *visit) returnIPTargets(ctx context.Context, lb *cloud.LoadBalancer) error {
+	added := slices.DeleteFunc(slices.Clone(lb.Targets), func(t cloud.Target) bool { return !v.book.Has(infrav1.AddedTarget, t.IP.String()) })
+	return v.changeTargets(ctx, lb, nil, added)
 }
 
 // returnNetwork takes our routes and our subnet out of the user's network.

@@ -37,7 +37,8 @@ func (v *visit) handleCAPH(ctx context.Context) (result ctrl.Result, handled boo
 		return ctrl.Result{}, true, nil
 	}
 	deleting := !v.hetzner.DeletionTimestamp.IsZero()
-	if !pass.Adopting(v.hetzner) || (deleting && (access.Abandoned(v.hetzner) || (len(v.members) == 0 && !v.namesResources()))) {
+	abandoned, unreadable := v.abandoned() // remove stops for a value that cannot be read.
+	if !pass.Adopting(v.hetzner) || (deleting && (abandoned || unreadable != nil || (len(v.members) == 0 && !v.namesResources()))) {
 		return ctrl.Result{}, false, nil
 	}
 	// What is left then is no reason to neglect the load balancer.
@@ -108,7 +109,7 @@ func (v *visit) adopt(ctx context.Context) (missing []string, err error) {
 		switch {
 		case h.meta == nil:
 			missing = append(missing, fmt.Sprintf("%s %d, which CAPH used, does not exist", h.kind, h.id))
-		case h.meta.User() == "" || h.meta.User() == v.book.OwnerID:
+		case h.meta.User() == "" || (h.meta.User() == v.book.OwnerID && !v.foreign(h.meta)):
 			if err := h.take(); err != nil {
 				return nil, err
 			}
@@ -156,8 +157,8 @@ func (v *visit) proveProject(ctx context.Context, heirlooms []heirloom) error {
 		return nil
 	}
 	return hold.New(infrav1.WrongProjectReason,
-		"the token in Secret %q shows none of the resources that CAPH used: use a token of their project, or if they are all gone, set the annotation %s to 8 or more letters and digits of your choice",
-		v.hetzner.Spec.HetznerSecretRef.Name, infrav1.OwnerIDAnnotation)
+		"the token in Secret %q shows none of the resources that CAPH used: use a token of their project, or if they are all gone, %s",
+		v.hetzner.Spec.HetznerSecretRef.Name, v.newIDAdvice())
 }
 
 func (v *visit) heirlooms(ctx context.Context) ([]heirloom, error) {

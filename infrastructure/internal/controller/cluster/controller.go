@@ -48,6 +48,8 @@ type visit struct {
 	book    *pass.Book
 	members []roster.Member
 	project *cloud.Project
+	// unmarkedAreForeign is true if the resources with the cluster's owner ID and no cluster's label are another's.
+	unmarkedAreForeign bool
 }
 
 // Reconcile does one pass.
@@ -99,6 +101,9 @@ func (r *Reconciler) membersOf(ctx context.Context, hetzner *infrav1.HetznerClus
 // ensure converges each part on its own, so that one that is stuck holds up no other.
 func (v *visit) ensure(ctx context.Context) error {
 	v.reportFailureDomains()
+	if err := v.markLeavingTargets(ctx); err != nil {
+		return err
+	}
 	if err := pass.Report(v.hetzner, infrav1.ProjectReadyCondition, v.open(ctx)); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/cloud"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/internal/hold"
 )
 
@@ -20,12 +21,16 @@ func (v *visit) remove(ctx context.Context) error {
 	if v.book.OwnerID == "" && !v.namesResources() {
 		return v.book.Release(ctx)
 	}
-	if access.Abandoned(v.hetzner) {
+	if abandoned, err := v.abandoned(); err != nil {
+		return err
+	} else if abandoned {
 		abandonedEvent.Emit(v.Recorder, v.hetzner, "Leaving the resources labelled %s=%s at Hetzner", infrav1.OwnerLabel, v.book.OwnerID)
 		return v.book.Release(ctx)
 	}
 	return access.OfferAbandon(v.removeAtHetzner(ctx))
 }
+
+func (v *visit) abandoned() (bool, error) { return pass.Flag(v.hetzner, infrav1.AbandonAnnotation) }
 
 // namesResources reports whether status has the ID of any resource.
 func (v *visit) namesResources() bool {
@@ -35,8 +40,8 @@ func (v *visit) namesResources() bool {
 // followToken keeps the record up to date while the machines go, so that a token that is rotated
 // meanwhile is not taken for another project's once they are gone.
 func (v *visit) followToken(ctx context.Context) error {
-	if v.book.OwnerID == "" || access.Abandoned(v.hetzner) {
-		return nil
+	if abandoned, err := v.abandoned(); err != nil || abandoned || v.book.OwnerID == "" {
+		return err
 	}
 	return v.open(ctx)
 }
@@ -55,8 +60,14 @@ func (v *visit) removeAtHetzner(ctx context.Context) error {
 	if err := v.project.SearchAll(ctx, v.book.OwnerID); err != nil {
 		return err
 	}
+	_, foreign := v.partition(v.book.OwnerID)
 	if err := v.removeResources(ctx); err != nil {
 		return err
+	}
+	if len(foreign) == 0 { // Clusters with one owner ID share the key.
+		if err := v.project.DeletePlaceholderKey(ctx, v.book.OwnerID); err != nil {
+			return err
+		}
 	}
 	return v.book.Release(ctx)
 }
@@ -65,11 +76,11 @@ func (v *visit) removeAtHetzner(ctx context.Context) error {
 func (v *visit) removeResources(ctx context.Context) error {
 	p := v.project
 	var errs []error
-	for _, orphan := range p.Servers.Owned(v.book.OwnerID) {
+	for _, orphan := range v.ownServers() {
 		errs = append(errs, v.deleteOrphan(ctx, orphan))
 	}
 	for _, lb := range v.ownLoadBalancers() {
-		errs = append(errs, deleteUnlessProtected(ctx, v, p.LoadBalancers, lb, nil))
+		errs = append(errs, v.deleteLoadBalancer(ctx, lb))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return err
@@ -102,6 +113,13 @@ func (v *visit) deleteOrphan(ctx context.Context, server *cloud.Server) error {
 			"server %q is protected from deletion: lift the protection, or take the label %s off it to keep it", server.Name, infrav1.OwnerLabel))
 	}
 	return v.note(deletedEvent, servers.Delete(ctx, server))
+}
+
+func (v *visit) deleteLoadBalancer(ctx context.Context, lb *cloud.LoadBalancer) error {
+	if lb.Protected && v.protects(lb) {
+		return v.liftProtection(ctx, lb)
+	}
+	return deleteUnlessProtected(ctx, v, v.project.LoadBalancers, lb, nil)
 }
 
 func (v *visit) removeNetworks(ctx context.Context) error {

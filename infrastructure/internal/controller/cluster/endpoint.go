@@ -5,17 +5,19 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/internal/hold"
 )
 
-func (v *visit) endpointOptional() bool {
-	return v.hetzner.Annotations[infrav1.AllowEmptyEndpointAnnotation] == "true"
+func (v *visit) endpointOptional() (bool, error) {
+	return pass.Flag(v.hetzner, infrav1.AllowEmptyEndpointAnnotation)
 }
 
 // ensureEndpoint fills in what the user left out of the endpoint, also after a re-apply has emptied it.
 func (v *visit) ensureEndpoint(lb *cloud.LoadBalancer) error {
 	spec := &v.hetzner.Spec
-	if lb != nil && !spec.ControlPlaneEndpoint.Complete() {
+	// A create can still fail after it has shown an address. Hetzner takes a service only once it has succeeded.
+	if lb != nil && len(lb.Services) > 0 && !spec.ControlPlaneEndpoint.Complete() {
 		address := lb.Private.In(v.hetzner.Status.Network.ID)
 		if lb.Public && !spec.ControlPlaneLoadBalancer.PrivateOnly {
 			address = cmp.Or(lb.IPv4, lb.IPv6)
@@ -25,12 +27,14 @@ func (v *visit) ensureEndpoint(lb *cloud.LoadBalancer) error {
 			spec.ControlPlaneEndpoint = &infrav1.Endpoint{Host: cmp.Or(given.Host, address.String()), Port: spec.APIPort()}
 		}
 	}
-	switch {
+	switch optional, err := v.endpointOptional(); {
 	case spec.ControlPlaneEndpoint.Complete():
 		return nil
+	case err != nil:
+		return err
 	case spec.ControlPlaneLoadBalancer.Enabled:
 		return hold.New(infrav1.WaitingForEndpointReason, "waiting for the load balancer's address")
-	case v.endpointOptional() && v.cluster.Spec.ControlPlaneEndpoint.IsValid():
+	case optional && v.cluster.Spec.ControlPlaneEndpoint.IsValid():
 		return nil
 	default:
 		return hold.New(infrav1.WaitingForEndpointReason, "there is no load balancer: set host and port in spec.controlPlaneEndpoint")
@@ -41,7 +45,8 @@ func (v *visit) ensureEndpoint(lb *cloud.LoadBalancer) error {
 func (v *visit) serving(lb *cloud.LoadBalancer) bool {
 	spec := v.hetzner.Spec
 	if !spec.ControlPlaneLoadBalancer.Enabled {
-		return spec.ControlPlaneEndpoint.Complete() || v.endpointOptional()
+		optional, _ := v.endpointOptional() // ensureEndpoint reports a value that cannot be read.
+		return spec.ControlPlaneEndpoint.Complete() || optional
 	}
 	if lb == nil || !spec.ControlPlaneEndpoint.Complete() {
 		return false

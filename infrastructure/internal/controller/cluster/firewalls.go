@@ -89,17 +89,36 @@ func rulesOf(spec infrav1.FirewallSpec) ([]cloud.Rule, error) {
 	return rules, nil
 }
 
+// serverRole is a server, and whether it is a control plane.
+type serverRole struct {
+	server       *cloud.Server
+	controlPlane bool
+}
+
+// guardedServers returns the public servers that are to stay. One without a machine has the role that its label names.
+func (v *visit) guardedServers() []serverRole {
+	servers := v.serversByMachine()
+	var all []serverRole
+	for _, member := range v.members {
+		if server := servers[member.Object.GetName()]; server != nil && member.Object.GetDeletionTimestamp().IsZero() {
+			all = append(all, serverRole{server, member.ControlPlane()})
+		}
+	}
+	for _, server := range v.orphans() {
+		if role, known := server.Labels[infrav1.MachineTypeLabel]; known {
+			all = append(all, serverRole{server, role == infrav1.MachineTypeControlPlane})
+		}
+	}
+	return slices.DeleteFunc(all, func(s serverRole) bool { return !s.server.Public() })
+}
+
 // ensureReach applies a firewall to the servers of its role, and takes it off the cluster's other servers.
 func (v *visit) ensureReach(ctx context.Context, firewall *cloud.Firewall, role infrav1.Role) error {
-	servers := v.serversByMachine()
 	var apply, lift []*cloud.Server
 	var errs []error
-	for _, member := range v.members {
-		server := servers[member.Object.GetName()]
-		if server == nil || !server.Public() || !member.Object.GetDeletionTimestamp().IsZero() {
-			continue
-		}
-		covered, applied := role.Covers(member.ControlPlane()), slices.Contains(server.FirewallIDs, firewall.ID)
+	for _, guarded := range v.guardedServers() {
+		server := guarded.server
+		covered, applied := role.Covers(guarded.controlPlane), slices.Contains(server.FirewallIDs, firewall.ID)
 		if covered == applied || (applied && !liftable(firewall, server)) {
 			continue
 		}
@@ -143,11 +162,13 @@ func (v *visit) retireFirewalls(ctx context.Context, own []*cloud.Firewall, curr
 	}
 	borrowed := slices.DeleteFunc(v.book.Added(infrav1.AddedFirewall), func(text string) bool {
 		id, _ := strconv.ParseInt(text, 10, 64)
-		firewall := v.project.Firewalls.Get(id)
-		if firewall == nil || !retired(id) {
-			return firewall == nil
+		if !retired(id) {
+			return false
 		}
-		err := v.liftEverywhere(ctx, firewall)
+		firewall, err := v.project.Firewalls.Confirm(ctx, id)
+		if firewall != nil {
+			err = v.liftEverywhere(ctx, firewall)
+		}
 		errs = append(errs, err)
 		return err == nil
 	})
@@ -155,7 +176,7 @@ func (v *visit) retireFirewalls(ctx context.Context, own []*cloud.Firewall, curr
 }
 
 func (v *visit) liftEverywhere(ctx context.Context, firewall *cloud.Firewall) error {
-	servers := slices.DeleteFunc(v.project.Servers.Owned(v.book.OwnerID), func(server *cloud.Server) bool {
+	servers := slices.DeleteFunc(v.ownServers(), func(server *cloud.Server) bool {
 		return !slices.Contains(server.FirewallIDs, firewall.ID) || !liftable(firewall, server)
 	})
 	for _, server := range servers {

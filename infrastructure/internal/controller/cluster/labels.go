@@ -5,10 +5,23 @@ import (
 	"maps"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/cloud"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
+	"github.com/werft-capi/werft/internal/hold"
 )
+
+// recordLabels puts the keys of the user's labels on record, so that they can be removed again.
+func (v *visit) recordLabels(ctx context.Context) error {
+	labels := v.hetzner.Spec.HCloudLabels
+	err := v.book.Add(ctx, infrav1.AddedLabel, labelling.UserKeys(labels)...)
+	if apierrors.IsInvalid(err) || apierrors.IsRequestEntityTooLargeError(err) {
+		return hold.New(infrav1.InvalidConfigurationReason, "the keys of the %d hcloudLabels do not fit into an annotation: remove most of them", len(labels))
+	}
+	return err
+}
 
 // ensureLabels keeps the labels of a resource that the cluster made.
 func ensureLabels[T cloud.Resource](ctx context.Context, v *visit, table *cloud.Table[T], item T) error {
@@ -18,7 +31,7 @@ func ensureLabels[T cloud.Resource](ctx context.Context, v *visit, table *cloud.
 
 // dropMarks takes the labels that tie a resource to the cluster off one that outlives it.
 func dropMarks[T cloud.Resource](ctx context.Context, v *visit, table *cloud.Table[T], item T) error {
-	marks := []string{infrav1.OwnerLabel, infrav1.UsedByLabel, labelling.ClusterKey(v.hetzner.Name)}
+	marks := []string{infrav1.OwnerLabel, infrav1.UsedByLabel, infrav1.ProtectedLabel, labelling.ClusterKey(v.hetzner.Name)}
 	return setLabels(ctx, v, table, item, labelling.Merge(item.Info().Labels, nil, marks))
 }
 
@@ -31,16 +44,16 @@ func setLabels[T cloud.Resource](ctx context.Context, v *visit, table *cloud.Tab
 
 // forgetRetiredLabels takes the keys that the user has dropped off the record, once no resource has them.
 func (v *visit) forgetRetiredLabels(ctx context.Context) error {
-	p, id := v.project, v.book.OwnerID
+	p := v.project
 	return v.book.Keep(ctx, infrav1.AddedLabel, slices.DeleteFunc(v.book.Added(infrav1.AddedLabel), func(key string) bool {
 		_, wanted := v.hetzner.Spec.HCloudLabels[key]
-		return !wanted && !carries(p.Networks, id, key) && !carries(p.LoadBalancers, id, key) &&
-			!carries(p.Firewalls, id, key) && !carries(p.PlacementGroups, id, key)
+		return !wanted && !carries(v, p.Networks, key) && !carries(v, p.LoadBalancers, key) &&
+			!carries(v, p.Firewalls, key) && !carries(v, p.PlacementGroups, key)
 	}))
 }
 
-func carries[T cloud.Resource](table *cloud.Table[T], ownerID, key string) bool {
-	return slices.ContainsFunc(table.Owned(ownerID), func(item T) bool {
+func carries[T cloud.Resource](v *visit, table *cloud.Table[T], key string) bool {
+	return slices.ContainsFunc(ours(v, table), func(item T) bool {
 		_, has := item.Info().Labels[key]
 		return has
 	})

@@ -12,6 +12,9 @@ import (
 	"github.com/werft-capi/werft/internal/hold"
 )
 
+// loadBalancerSuffix follows the cluster's name in that of its load balancer.
+const loadBalancerSuffix = "-kube-apiserver"
+
 // ensureLoadBalancer returns the load balancer once it is the cluster's, also alongside an error.
 // network is nil if the cluster has none.
 func (v *visit) ensureLoadBalancer(ctx context.Context, network *cloud.Network) (*cloud.LoadBalancer, error) {
@@ -19,8 +22,12 @@ func (v *visit) ensureLoadBalancer(ctx context.Context, network *cloud.Network) 
 	if !spec.Enabled {
 		return nil, nil
 	}
-	if v.hetzner.Spec.ControlPlaneEndpoint == nil && v.endpointOptional() {
-		return nil, hold.New(infrav1.WaitingForEndpointReason, "the load balancer is created once spec.controlPlaneEndpoint gives its port")
+	if v.hetzner.Spec.ControlPlaneEndpoint == nil {
+		if optional, err := v.endpointOptional(); err != nil {
+			return nil, err
+		} else if optional {
+			return nil, hold.New(infrav1.WaitingForEndpointReason, "the load balancer is created once spec.controlPlaneEndpoint gives its port")
+		}
 	}
 	var lb *cloud.LoadBalancer
 	var err error
@@ -44,6 +51,7 @@ func (v *visit) ensureLoadBalancer(ctx context.Context, network *cloud.Network) 
 		v.ensurePublicInterface(ctx, lb),
 		v.ensureServices(ctx, lb),
 		v.ensureTargets(ctx, lb, network),
+		v.ensureProtection(ctx, lb),
 		v.ensureSettings(ctx, lb),
 	)
 }
@@ -65,7 +73,9 @@ func (v *visit) ownLoadBalancers() []*cloud.LoadBalancer {
 }
 
 func (v *visit) borrowedLoadBalancers() []*cloud.LoadBalancer {
-	return v.project.LoadBalancers.Where(func(lb *cloud.LoadBalancer) bool { return lb.Labels[infrav1.UsedByLabel] == v.book.OwnerID })
+	return v.project.LoadBalancers.Where(func(lb *cloud.LoadBalancer) bool {
+		return lb.Labels[infrav1.UsedByLabel] == v.book.OwnerID && !v.foreign(&lb.Meta)
+	})
 }
 
 func (v *visit) createLoadBalancer(ctx context.Context, network *cloud.Network) error {
@@ -76,8 +86,11 @@ func (v *visit) createLoadBalancer(ctx context.Context, network *cloud.Network) 
 			before.ID, endpoint.Host)
 	}
 	order := cloud.LoadBalancerOrder{
-		Meta: newMeta(v, v.project.LoadBalancers, v.hetzner.Name+"-kube-apiserver"+v.suffix()),
+		Meta: newMeta(v, v.project.LoadBalancers, v.hetzner.Name+loadBalancerSuffix+v.suffix()),
 		Type: spec.Type, Location: string(spec.Region), Algorithm: spec.Algorithm, Public: true,
+	}
+	if spec.DeleteProtection {
+		order.Labels[infrav1.ProtectedLabel] = v.book.OwnerID // A create cannot protect, but it saves a request for the label.
 	}
 	// A create cannot choose among subnets. With several, it is attached and made private afterwards.
 	if network != nil && network.CloudSubnets() == 1 {

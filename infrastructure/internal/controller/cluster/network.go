@@ -29,7 +29,7 @@ func (v *visit) ensureNetwork(ctx context.Context) (*cloud.Network, error) {
 		return nil, err
 	}
 	if network == nil {
-		if id := v.hetzner.Status.Network.ID; id != 0 && len(v.project.Servers.Owned(v.book.OwnerID)) > 0 {
+		if id := v.hetzner.Status.Network.ID; id != 0 && len(v.ownServers()) > 0 {
 			return nil, hold.New(infrav1.NetworkNotFoundReason,
 				"network %d was deleted, and the servers have lost their private addresses: a new network is created once the cluster has no servers", id)
 		}

@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/cluster-api/controllers/clustercache"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -23,21 +22,15 @@ import (
 	"github.com/werft-capi/werft/internal/hold"
 )
 
-// podRoutes returns a route from each Node's pod CIDR to its server. Alongside an error it returns the
-// routes on record that still lead to a server, since not seeing the Nodes is no reason to cut them off.
+// podRoutes returns a route from each Node's pod CIDR to its server, and the routes that have to stay although no
+// Node asks for them. It does so alongside an error too, since not seeing the Nodes is no reason to cut them off.
 func (v *visit) podRoutes(ctx context.Context, network *cloud.Network) ([]cloud.Route, error) {
 	if !v.hetzner.Spec.HCloudNetwork.PodRoutes {
 		return nil, nil
 	}
-	gateways := map[string]netip.Addr{} // by providerID
-	for _, server := range v.serversByMachine() {
-		if ip := server.Private.In(network.ID); ip.IsValid() {
-			gateways[infrav1.CloudProviderID(server.ID)] = ip
-		}
-	}
 	podRanges, err := podRanges(v.cluster.Spec.ClusterNetwork.Pods.CIDRBlocks, network)
 	if err != nil {
-		return v.recordedRoutes(gateways), err
+		return v.recordedRoutes(network), err
 	}
 	nodes, err := v.nodes(ctx)
 	if errors.Is(err, clustercache.ErrClusterNotConnected) {
@@ -46,12 +39,19 @@ func (v *visit) podRoutes(ctx context.Context, network *cloud.Network) ([]cloud.
 			// Cluster API reports a lost connection itself, and the routes that exist keep working.
 			err = &hold.Hold{Reason: infrav1.WaitingForWorkloadClusterReason, Message: "new Nodes get their routes once the cluster's API server answers", Brief: true}
 		}
-		return v.recordedRoutes(gateways), err
 	}
-	if err != nil {
-		return v.recordedRoutes(gateways), err
+	gateways := map[string]netip.Addr{} // by providerID
+	for _, server := range slices.Concat(v.ownServers(), slices.Collect(maps.Values(v.serversByMachine()))) {
+		if ip := server.Private.In(network.ID); ip.IsValid() {
+			gateways[infrav1.CloudProviderID(server.ID)] = ip
+		}
 	}
-	return routesOf(nodes, gateways, podRanges), nil
+	var orphans []netip.Addr
+	for _, server := range v.orphans() {
+		orphans = append(orphans, server.Private.In(network.ID))
+	}
+	want := routesOf(nodes, gateways, podRanges)
+	return append(want, keptRoutes(network.Routes, want, slices.Collect(maps.Values(gateways)), orphans, podRanges)...), err
 }
 
 // routesOf takes only CIDRs in the cluster's pod ranges, so that a Node cannot draw other traffic to itself.
@@ -70,15 +70,21 @@ func routesOf(nodes []corev1.Node, gateways map[string]netip.Addr, podRanges []n
 	return routes
 }
 
-func (v *visit) recordedRoutes(gateways map[string]netip.Addr) []cloud.Route {
-	alive := sets.New(slices.Collect(maps.Values(gateways))...)
-	var routes []cloud.Route
-	for _, text := range v.book.Added(infrav1.AddedRoute) {
-		if route, ok := parseRoute(text); ok && alive.Has(route.Gateway) {
-			routes = append(routes, route)
-		}
-	}
-	return routes
+// keptRoutes returns the pod routes in have that lead to one of the cluster's servers whose Node is not seen. Such
+// a route gives way to a Node that now has its CIDR, unless the server has no machine either: after a takeover, the
+// Nodes may be those of a new cluster, and the old one still running.
+func keptRoutes(have, want []cloud.Route, servers, orphans []netip.Addr, podRanges []netip.Prefix) []cloud.Route {
+	return slices.DeleteFunc(slices.Clone(have), func(route cloud.Route) bool {
+		forPods := slices.ContainsFunc(podRanges, func(r netip.Prefix) bool { return inside(route.Destination, r) })
+		nodeSeen := slices.ContainsFunc(want, func(w cloud.Route) bool { return w.Gateway == route.Gateway })
+		reused := slices.ContainsFunc(want, func(w cloud.Route) bool { return collide(w, route) })
+		return !forPods || !slices.Contains(servers, route.Gateway) || nodeSeen || (reused && !slices.Contains(orphans, route.Gateway))
+	})
+}
+
+// recordedRoutes returns the routes that the network has and that are on record.
+func (v *visit) recordedRoutes(network *cloud.Network) []cloud.Route {
+	return slices.DeleteFunc(slices.Clone(network.Routes), func(r cloud.Route) bool { return !v.book.Has(infrav1.AddedRoute, r.String()) })
 }
 
 // podRanges returns a Cluster's IPv4 pod ranges, if Hetzner can route them. Servers only send a network's

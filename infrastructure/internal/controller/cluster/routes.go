@@ -87,7 +87,7 @@ func planRoutes(network *cloud.Network, want []cloud.Route, recorded func(cloud.
 			plan.record = append(plan.record, route.String())
 		case !slices.Contains(plan.remove, network.Routes[i]):
 			plan.conflicts = append(plan.conflicts, hold.New(infrav1.RouteConflictReason,
-				"route %s overlaps route %s in network %q: remove that one, or give this cluster a range of its own", route, network.Routes[i], network.Name))
+				"route %s overlaps route %s in network %q: remove that one if nothing needs it any more, or give this cluster a range of its own", route, network.Routes[i], network.Name))
 		}
 	}
 	return plan

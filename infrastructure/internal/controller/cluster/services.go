@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"reflect"
 	"slices"
 	"strconv"
@@ -12,6 +13,7 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/internal/hold"
 )
 
@@ -26,7 +28,7 @@ func (v *visit) ensureServices(ctx context.Context, lb *cloud.LoadBalancer) erro
 			return err
 		}
 	}
-	api, err := v.apiService(inUse)
+	api, err := v.apiService(lb, inUse)
 	want := []cloud.Service{api}
 	for _, extra := range spec.ExtraServices {
 		want = append(want, extraService(extra))
@@ -91,7 +93,7 @@ func satisfies(have, want cloud.Service) bool {
 
 // apiService returns the API servers' service. have is the one in use, or nil. A switch that machines
 // have to understand is held back, with an error that says so, until all say that they do.
-func (v *visit) apiService(have *cloud.Service) (cloud.Service, error) {
+func (v *visit) apiService(lb *cloud.LoadBalancer, have *cloud.Service) (cloud.Service, error) {
 	spec := v.hetzner.Spec.ControlPlaneLoadBalancer
 	service := cloud.Service{
 		Protocol: infrav1.ProtocolTCP, ListenPort: int(v.hetzner.Spec.APIPort()), DestinationPort: int(spec.Port),
@@ -102,11 +104,11 @@ func (v *visit) apiService(have *cloud.Service) (cloud.Service, error) {
 	}
 	var proxyErr, checkErr error
 	if service.ProxyProtocol && !have.ProxyProtocol && !v.book.Has(infrav1.AddedSwitch, proxySwitch) {
-		proxyErr = v.awaitAnnotation("the proxy protocol", infrav1.ProxyProtocolAnnotation)
+		proxyErr = v.awaitAnnotation(lb, "the proxy protocol", infrav1.ProxyProtocolAnnotation)
 		service.ProxyProtocol = proxyErr == nil
 	}
 	if service.Check.HTTP() && !have.Check.HTTP() && !v.book.Has(infrav1.AddedSwitch, httpCheckSwitch) {
-		if checkErr = v.awaitAnnotation("the HTTP health check", infrav1.HTTPHealthCheckAnnotation); checkErr != nil {
+		if checkErr = v.awaitAnnotation(lb, "the HTTP health check", infrav1.HTTPHealthCheckAnnotation); checkErr != nil {
 			service.Check = cloud.HealthCheck{}
 		}
 	}
@@ -133,10 +135,19 @@ func (v *visit) recordSwitches(ctx context.Context, have *cloud.Service) error {
 	return v.book.Keep(ctx, infrav1.AddedSwitch, made)
 }
 
-func (v *visit) awaitAnnotation(what, annotation string) error {
+// awaitAnnotation returns a hold until every control plane has a machine with the annotation.
+func (v *visit) awaitAnnotation(lb *cloud.LoadBalancer, what, annotation string) error {
 	var lacking []string
+	for _, target := range v.unaccountedTargets(lb) {
+		lacking = append(lacking, fmt.Sprintf("target %s, which has no machine", target))
+	}
 	for _, member := range v.members {
-		if member.ControlPlane() && member.Object.GetAnnotations()[annotation] != "true" {
+		if !member.ControlPlane() {
+			continue
+		}
+		if set, err := pass.Flag(member.Object, annotation); err != nil {
+			return err
+		} else if !set {
 			lacking = append(lacking, member.Object.GetName())
 		}
 	}

@@ -66,7 +66,7 @@ func (v *visit) reportLoadBalancer(lb *cloud.LoadBalancer, network *cloud.Networ
 		if target.ServerID != 0 {
 			status.Targets = append(status.Targets, infrav1.TargetStatus{Type: "server", ServerID: target.ServerID})
 		} else if target.IP.IsValid() {
-			status.Targets = append(status.Targets, infrav1.TargetStatus{Type: "ip", IP: target.IP.String()})
+			status.Targets = append(status.Targets, infrav1.TargetStatus{Type: "ip", IP: target.IP.String(), Leaving: v.markedLeaving(target.IP)})
 		}
 	}
 	v.hetzner.Status.ControlPlaneLoadBalancer = status
@@ -82,16 +82,9 @@ func addrText(addr netip.Addr) string {
 // reportOrphans only tells. While the cluster lives, a server without a machine may be one whose object
 // is about to be restored.
 func (v *visit) reportOrphans() {
-	servers := v.serversByMachine()
-	accounted := sets.New[int64]()
-	for _, member := range v.members {
-		if server := servers[member.Object.GetName()]; server != nil {
-			accounted.Insert(server.ID)
-		}
-	}
 	var orphans []string
-	for _, server := range v.project.Servers.Owned(v.book.OwnerID) {
-		if !accounted.Has(server.ID) && !server.InFlux() && v.project.Servers.Idle(server) == nil {
+	for _, server := range v.orphans() {
+		if !server.InFlux() && v.project.Servers.Idle(server) == nil {
 			orphans = append(orphans, fmt.Sprintf("%s (%d)", server.Name, server.ID))
 		}
 	}
@@ -102,7 +95,7 @@ func (v *visit) reportOrphans() {
 			orphans = append(orphans[:shown], fmt.Sprintf("and %d more", len(orphans)-shown))
 		}
 		condition.Status, condition.Reason = metav1.ConditionFalse, infrav1.OrphanedServersReason
-		condition.Message = "these servers have the cluster's owner label and no machine; delete them, or they go with the cluster: " + strings.Join(orphans, ", ")
+		condition.Message = "these servers have the cluster's owner label and no machine, and keep their targets, routes and firewalls; restore their Machines or delete them, or they go with the cluster: " + strings.Join(orphans, ", ")
 		if condition.Message != conditions.GetMessage(v.hetzner, condition.Type) {
 			orphansEvent.Emit(v.Recorder, v.hetzner, "%s", condition.Message)
 		}
@@ -114,7 +107,7 @@ func (v *visit) reportOrphans() {
 func (v *visit) reportCost(ctx context.Context, lb *cloud.LoadBalancer) error {
 	prices, err := v.project.Prices(ctx)
 	if err == nil {
-		v.hetzner.Status.MonthlyCost = prices.Total(lb, v.project.Servers.Owned(v.book.OwnerID)...)
+		v.hetzner.Status.MonthlyCost = prices.Total(lb, v.ownServers()...)
 	}
 	return err
 }

@@ -59,48 +59,67 @@ func chooseTargets(lb *cloud.LoadBalancer, candidates []candidate, cautious bool
 	return want
 }
 
+// ensureTargets adds the control plane machines. It removes a target only for a reason that it can see, and never
+// because no machine has it: after a takeover, and during a restore or a move, running control planes have none.
 func (v *visit) ensureTargets(ctx context.Context, lb *cloud.LoadBalancer, network *cloud.Network) error {
 	if network != nil && !lb.Private.In(network.ID).IsValid() {
 		return nil // The attachment comes first, and reports for itself.
 	}
-	candidates, allKnown, err := v.candidates(ctx, network)
+	candidates, err := v.candidates(ctx, network)
 	if err != nil {
 		return err
+	}
+	if len(v.unaccountedTargets(lb)) > 0 { // So a machine that is leaving is not the last.
+		candidates = slices.DeleteFunc(candidates, func(c candidate) bool { return c.Leaving })
 	}
 	service := serviceOn(lb, int(v.hetzner.Spec.APIPort()))
 	cautious := v.cluster.Spec.ControlPlaneRef.Kind == "KubeadmControlPlane" && (service == nil || !service.Check.HTTP())
 	want := chooseTargets(lb, candidates, cautious)
-	if !allKnown {
-		want = append(want, lb.Targets...)
+
+	// A server that is there with the wrong address has to go first.
+	add := slices.DeleteFunc(slices.Clone(want), func(w cloud.Target) bool {
+		return slices.ContainsFunc(lb.Targets, func(t cloud.Target) bool { return t.ServerID == w.ServerID && t.IP == w.IP })
+	})
+	var remove []cloud.Target
+	for _, target := range lb.Targets {
+		if slices.Contains(want, target) {
+			continue
+		}
+		if obsolete, err := v.obsolete(ctx, lb, target); err != nil {
+			return err
+		} else if obsolete {
+			remove = append(remove, target)
+		}
 	}
-	return errors.Join(v.syncServerTargets(ctx, lb, want), v.syncIPTargets(ctx, lb, want))
+	return v.changeTargets(ctx, lb, add, remove)
 }
 
-// candidates returns the provisioned control plane machines. allKnown is false while one of them has
-// yet to be seen again, as after a move, and no target may be taken for a stranger.
-func (v *visit) candidates(ctx context.Context, network *cloud.Network) (candidates []candidate, allKnown bool, err error) {
-	allKnown = true
+// candidates returns the control plane machines.
+func (v *visit) candidates(ctx context.Context, network *cloud.Network) ([]candidate, error) {
+	var candidates []candidate
 	for _, member := range v.members {
 		if !member.ControlPlane() {
 			continue
 		}
-		machine, err := pass.Machine(ctx, v.Gate.Client, member.Object)
-		if err != nil {
-			return nil, false, err
-		}
 		if err := v.confirmServers(ctx, member); err != nil {
-			return nil, false, err
+			return nil, err
 		}
-		c := candidate{targets: v.targetsOf(member, network)}
-		if machine != nil {
-			c.standing = standingOf(machine)
+		standing, err := v.standingOfMember(ctx, member)
+		if err != nil {
+			return nil, err
 		}
-		c.Leaving = c.Leaving || !member.Object.GetDeletionTimestamp().IsZero()
-		provisioned := member.ProviderID != "" || (machine != nil && machine.Spec.ProviderID != "")
-		allKnown = allKnown && (!provisioned || member.Observed() || c.Leaving)
-		candidates = append(candidates, c)
+		candidates = append(candidates, candidate{standing: standing, targets: v.targetsOf(member, network)})
 	}
-	return candidates, allKnown, nil
+	return candidates, nil
+}
+
+func (v *visit) standingOfMember(ctx context.Context, member roster.Member) (s standing, err error) {
+	machine, err := pass.Machine(ctx, v.Gate.Client, member.Object)
+	if machine != nil {
+		s = standingOf(machine)
+	}
+	s.Leaving = s.Leaving || !member.Object.GetDeletionTimestamp().IsZero()
+	return s, err
 }
 
 func (v *visit) targetsOf(member roster.Member, network *cloud.Network) []cloud.Target {
@@ -120,42 +139,18 @@ func inFamily(ip netip.Addr, family infrav1.AddressFamily) bool {
 	return (family != infrav1.AddressFamilyIPv4 || ip.Is4()) && (family != infrav1.AddressFamilyIPv6 || ip.Is6())
 }
 
-// syncServerTargets handles all targets but IP addresses. On the user's load balancer, it only removes
-// the cluster's own servers.
-func (v *visit) syncServerTargets(ctx context.Context, lb *cloud.LoadBalancer, want []cloud.Target) error {
-	var errs []error
-	for _, target := range want {
-		// One that is there with the wrong address has to go first.
-		present := slices.ContainsFunc(lb.Targets, func(t cloud.Target) bool { return t.ServerID == target.ServerID })
-		if target.ServerID != 0 && !present {
-			errs = append(errs, v.note(changedEvent, v.project.AddTarget(ctx, lb, target)))
-		}
-	}
-	for _, target := range lb.Targets {
-		server := v.project.Servers.Get(target.ServerID)
-		ours := !v.broughtLoadBalancer() || (server != nil && server.Owner() == v.book.OwnerID)
-		if ours && !target.IP.IsValid() && !slices.Contains(want, target) {
-			errs = append(errs, v.note(changedEvent, v.project.RemoveTarget(ctx, lb, target)))
-		}
-	}
-	return errors.Join(errs...)
-}
-
-func (v *visit) syncIPTargets(ctx context.Context, lb *cloud.LoadBalancer, want []cloud.Target) error {
-	plan := planSet(addresses(lb.Targets), addresses(want), v.mayRemove(infrav1.AddedTarget))
-	if err := v.keepOnBorrowed(ctx, infrav1.AddedTarget, plan.ours); err != nil {
+// changeTargets adds and removes targets. On the user's load balancer, it first records which IP targets are ours.
+func (v *visit) changeTargets(ctx context.Context, lb *cloud.LoadBalancer, add, remove []cloud.Target) error {
+	present := slices.DeleteFunc(addresses(lb.Targets), func(ip string) bool { return !v.book.Has(infrav1.AddedTarget, ip) })
+	if err := v.keepOnBorrowed(ctx, infrav1.AddedTarget, append(present, addresses(add)...)); err != nil {
 		return err
 	}
 	var errs []error
-	for _, target := range want {
-		if target.IP.IsValid() && !slices.Contains(lb.Targets, target) {
-			errs = append(errs, v.note(changedEvent, v.project.AddTarget(ctx, lb, target)))
-		}
+	for _, target := range add {
+		errs = append(errs, v.note(changedEvent, v.project.AddTarget(ctx, lb, target)))
 	}
-	for _, target := range lb.Targets {
-		if target.IP.IsValid() && slices.Contains(plan.remove, target.IP.String()) {
-			errs = append(errs, v.note(changedEvent, v.project.RemoveTarget(ctx, lb, target)))
-		}
+	for _, target := range remove {
+		errs = append(errs, v.note(changedEvent, v.project.RemoveTarget(ctx, lb, target)))
 	}
 	return errors.Join(errs...)
 }

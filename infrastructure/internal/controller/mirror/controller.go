@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/controllers/clustercache"
 	"sigs.k8s.io/cluster-api/util/annotations"
@@ -61,7 +62,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 	return pass.Save(ctx, r.Gate.Client, hetzner, []string{infrav1.WorkloadSecretsReadyCondition}, func() error {
 		err := r.sync(ctx, cluster, hetzner)
-		if hetzner.Spec.SkipCreatingHetznerSecretInWorkloadCluster {
+		if ptr.Deref(hetzner.Spec.SkipCreatingHetznerSecretInWorkloadCluster, false) {
 			conditions.Delete(hetzner, infrav1.WorkloadSecretsReadyCondition)
 			return err
 		}
@@ -77,7 +78,7 @@ func (r *Reconciler) sync(ctx context.Context, cluster *clusterv1.Cluster, hetzn
 		return err
 	}
 	var want map[string]content
-	if !hetzner.Spec.SkipCreatingHetznerSecretInWorkloadCluster {
+	if !ptr.Deref(hetzner.Spec.SkipCreatingHetznerSecretInWorkloadCluster, false) {
 		secret, err := r.Projects.Credentials(ctx, hetzner)
 		if err != nil {
 			return err

@@ -1,0 +1,47 @@
+package cluster
+
+import (
+	"context"
+	"time"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/labelling"
+)
+
+// Hetzner does not say who protected a load balancer. So a label on it does, which outlasts a move, a restore and
+// a takeover. It is set before the protection and removed after it. Protection without it is the user's.
+
+// ensureProtection protects the load balancer if the spec asks for that, and otherwise lifts our own protection.
+func (v *visit) ensureProtection(ctx context.Context, lb *cloud.LoadBalancer) error {
+	table := v.project.LoadBalancers
+	wanted, labelled := v.hetzner.Spec.ControlPlaneLoadBalancer.DeleteProtection, v.protects(lb)
+	switch {
+	case wanted && !labelled && !lb.Protected:
+		// The user may have protected it since the last read.
+		if err := table.Fresh(lb, time.Now()); err != nil {
+			return err
+		}
+		return setLabels(ctx, v, table, lb, labelling.Merge(lb.Labels, cloud.Labels{infrav1.ProtectedLabel: v.book.OwnerID}, nil))
+	case wanted && !lb.Protected:
+		return v.note(changedEvent, v.project.ProtectLoadBalancer(ctx, lb, true))
+	case !wanted && labelled && lb.Protected:
+		return v.liftProtection(ctx, lb)
+	case !wanted && labelled:
+		return setLabels(ctx, v, table, lb, labelling.Merge(lb.Labels, nil, []string{infrav1.ProtectedLabel}))
+	}
+	return nil
+}
+
+// protects reports whether any protection that a load balancer has is the provider's own.
+func (v *visit) protects(lb *cloud.LoadBalancer) bool {
+	return lb.Labels[infrav1.ProtectedLabel] == v.book.OwnerID
+}
+
+func (v *visit) liftProtection(ctx context.Context, lb *cloud.LoadBalancer) error {
+	// The user may have made the protection theirs since the last read, by removing the label.
+	if err := v.project.LoadBalancers.Fresh(lb, time.Now()); err != nil {
+		return err
+	}
+	return v.note(changedEvent, v.project.ProtectLoadBalancer(ctx, lb, false))
+}
