@@ -18,20 +18,33 @@ DIST_FLAGS = $(if $(REGISTRY),-registry '$(REGISTRY)') $(if $(ARCH),-arch '$(ARC
 help: ## List the targets.
 	@awk -F ':.*## ' '/^##@/ { printf "\n%s\n", substr($$0, 5) } /^[a-z0-9-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
+# Each of these installs what a new machine lacks, or stops before anything is built.
+.PHONY: needs-go needs-git needs-test needs-lab
+needs-go:
+	@hack/prerequisites.sh
+needs-git:
+	@hack/prerequisites.sh git
+needs-test:
+	@# A few packages' tests may do without what the machine lacks.
+	@hack/prerequisites.sh test || [ '$(PKGS)' != ./... ]
+needs-lab:
+	@hack/prerequisites.sh lab
+	@$(TOOLPATH) kubernetes >/dev/null
+
 ##@ Lab (Linux; asks for root through sudo)
 
 .PHONY: up down e2e conformance bin/lab
-up: bin/lab ## Start the lab and create the cluster demo, or with MESH=1 two connected ones. Run again to redeploy changed providers.
+up: needs-lab bin/lab ## Start the lab and create the cluster demo, or with MESH=1 two connected ones. Run again to redeploy changed providers.
 	@bin/lab up $(if $(filter-out 0,$(MESH)),--mesh)
 
-down: bin/lab ## Remove all that the lab started. Keeps the caches.
+down: needs-go bin/lab ## Remove all that the lab started. Keeps the caches.
 	@bin/lab down
 
 e2e: export E2E_PATTERN := $(or $(value RUN),Lifecycle)
-e2e: ## Run the core scenarios in the lab, or those that match RUN=pattern.
+e2e: needs-git needs-lab ## Run the core scenarios in the lab, or those that match RUN=pattern.
 	@hack/e2e.sh "$$E2E_PATTERN"
 
-conformance: ## Run upstream's Multi-Cluster Services suite on two connected clusters in the lab.
+conformance: needs-lab ## Run upstream's Multi-Cluster Services suite on two connected clusters in the lab.
 	@hack/e2e.sh '^TestConformance$$'
 
 bin/lab:
@@ -40,7 +53,7 @@ bin/lab:
 ##@ Development (PKGS=./folder/... narrows generate, lint and test)
 
 .PHONY: test lint generate verify
-test: ## Run the unit and integration tests with the race detector. Needs no root.
+test: needs-test ## Run the unit and integration tests with the race detector. Needs root only to install a missing package.
 	@$(TOOLPATH) kubernetes etcd kustomize clusterctl headscale >/dev/null
 	CGO_ENABLED=1 go test -race -timeout 20m -skip '^TestSweep$$' $(PKGS)
 	@# The sweep repeats code that has just run with the race detector some hundred times, so it goes without.
@@ -50,14 +63,14 @@ test: ## Run the unit and integration tests with the race detector. Needs no roo
 # golangci-lint finds cached results by content but keeps absolute paths in them. A result from another
 # checkout then escapes its nolint comment, so each place has a cache of its own.
 lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache/$(firstword $(shell pwd | cksum))
-lint: ## Run golangci-lint.
+lint: needs-go ## Run golangci-lint.
 	@lint=$$($(TOOLPATH) golangci-lint); "$$lint" run $(PKGS)
 
-generate: ## Regenerate deep copies, CRDs, RBAC, templates and the API reference.
+generate: needs-go ## Regenerate deep copies, CRDs, RBAC, templates and the API reference.
 	@gen=$$($(TOOLPATH) controller-gen); PATH="$${gen%/*}:$$PATH" go generate $(PKGS)
 	go run ./hack/cmd/apidoc -o docs/api.md infrastructure/config/crd exp/config/crd
 
-verify: lint ## Lint, vet, and check that generated files and every go.mod are current.
+verify: needs-git lint ## Lint, vet, and check that generated files and every go.mod are current.
 	go vet -tags e2e,bench $(PKGS)
 	hack/verify-current.sh
 
@@ -65,7 +78,7 @@ verify: lint ## Lint, vet, and check that generated files and every go.mod are c
 
 .PHONY: bench bench-doc
 bench: export BENCH_PATTERN := $(value RUN)
-bench: ## Run the benchmarks, or those that match RUN=pattern. Fails if a request target is missed.
+bench: needs-go ## Run the benchmarks, or those that match RUN=pattern. Fails if a request target is missed.
 	@$(TOOLPATH) kubernetes etcd capi-core capi-bootstrap >/dev/null
 	@go build -o bin/bench/bench ./test/bench/cmd/bench
 	@bin/bench/bench -run "$$BENCH_PATTERN"
@@ -76,8 +89,8 @@ bench-doc: ## Write the benchmarks' latest figures and plot into docs/performanc
 ##@ Release
 
 .PHONY: dist push
-dist: ## Build the images, the clusterctl repository and their archive in dist/. Takes REGISTRY and ARCH.
+dist: needs-go ## Build the images, the clusterctl repository and their archive in dist/. Takes REGISTRY and ARCH.
 	@go run ./hack/cmd/dist $(DIST_FLAGS)
 
-push: ## Build dist/ for REGISTRY=host/path and push its images there.
+push: needs-go ## Build dist/ for REGISTRY=host/path and push its images there.
 	@go run ./hack/cmd/dist -push $(if $(filter-out 0,$(REPLACE)),-replace) $(DIST_FLAGS)

@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
+
+	"github.com/werft-capi/werft/hack/toolchain"
 )
 
 // series is in promtool's notation, with a sample each minute. Time starts at 0.
@@ -70,10 +72,8 @@ var cases = map[string]struct {
 // promtool runs a command on a file, beside the rules as the manual cuts them out.
 func promtool(t *testing.T, command string, file any) {
 	t.Helper()
-	program := os.Getenv("PROMTOOL")
-	if program == "" {
-		t.Skip("PROMTOOL does not name Prometheus's promtool")
-	}
+	program, err := toolchain.Promtool(t.Context())
+	require.NoError(t, err)
 	dir := t.TempDir()
 	_, rules, _ := bytes.Cut(read(t, "alerts.yaml"), []byte("\nspec:\n"))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "werft.rules.yml"), rules, 0o600))

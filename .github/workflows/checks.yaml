@@ -42,17 +42,14 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        scenario: [Lifecycle, Move, Adopt]
+        scenario: [Lifecycle, Move, Adopt, UpgradeFromRelease]
     steps:
       - uses: actions/checkout@v5
         with:
+          # UpgradeFromRelease builds the released commit.
+          fetch-depth: 0
           persist-credentials: false
       - uses: ./.github/actions/setup
-      - name: Install what the lab needs
-        run: |
-          sudo apt-get update
-          sudo apt-get install --yes --no-install-recommends debian-archive-keyring mmdebstrap
-          sudo sysctl fs.inotify.max_user_instances=1024
       - run: make e2e RUN=${{ matrix.scenario }}
       - if: failure()
         uses: actions/upload-artifact@v4

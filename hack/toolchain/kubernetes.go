@@ -90,7 +90,7 @@ func downloadKubernetes(ctx context.Context, version string) (string, error) {
 		for _, program := range kubernetesPrograms {
 			url := fmt.Sprintf("%s/%s/bin/linux/%s/%s", base, version, runtime.GOARCH, program)
 			if err := downloadProgram(ctx, url, filepath.Join(dir, program)); err != nil {
-				return err
+				return fmt.Errorf("%w\nif that server is out of reach, install micromamba, or set %s or %s", err, envKubernetesURL, envKubernetesDir)
 			}
 		}
 		return nil

@@ -27,6 +27,7 @@ const (
 	envKubernetesDir = "WERFT_KUBERNETES_DIR"
 	envKubernetesURL = "WERFT_KUBERNETES_URL"
 	envMicromamba    = "WERFT_MICROMAMBA"
+	envPromtool      = "PROMTOOL"
 )
 
 // Root returns the checkout that holds the working directory.

@@ -8,15 +8,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/werft-capi/werft/hack/toolchain"
-	"github.com/werft-capi/werft/test/lab/internal/cgroup"
 	"github.com/werft-capi/werft/test/lab/internal/layout"
-	"github.com/werft-capi/werft/test/lab/internal/rootfs"
 )
 
 // The parts of the lab command that need root. All else, builds included, runs as the user.
@@ -25,41 +21,6 @@ const (
 	SpawnCommand    = "spawn"
 	TeardownCommand = "teardown"
 )
-
-// minInotifyInstances is enough for a dozen nodes, which all count as root.
-const minInotifyInstances = 512
-
-// checkPrerequisites gives one line for each thing that the machine lacks.
-func checkPrerequisites() error {
-	if runtime.GOOS != "linux" {
-		return errors.New("the lab is made of Linux namespaces: run it in a Linux virtual machine")
-	}
-	var missing []error
-	need := func(program, pkg string) {
-		if _, err := exec.LookPath(program); err != nil {
-			missing = append(missing, fmt.Errorf("%s is missing: install the package %s, for example with `apt-get install %s`", program, pkg, pkg))
-		}
-	}
-	need("nsenter", "util-linux")
-	if os.Geteuid() != 0 {
-		need("sudo", "sudo")
-	}
-	if !rootfs.HaveDebian() {
-		need("mmdebstrap", "mmdebstrap")
-		if _, err := os.Stat("/usr/share/keyrings/debian-archive-keyring.gpg"); err != nil {
-			missing = append(missing, errors.New("the keys of Debian's archive are missing: install the package debian-archive-keyring"))
-		}
-	}
-	group, err := cgroup.Current()
-	if err == nil {
-		err = group.Check()
-	}
-	limit, _ := os.ReadFile("/proc/sys/fs/inotify/max_user_instances")
-	if n, _ := strconv.Atoi(strings.TrimSpace(string(limit))); n < minInotifyInstances {
-		missing = append(missing, fmt.Errorf("the limit of %d inotify instances is too low: run `sudo sysctl fs.inotify.max_user_instances=%d`", n, minInotifyInstances))
-	}
-	return errors.Join(append(missing, err)...)
-}
 
 // AsRoot prepares a program to run as root, through sudo if need be, on the caller's terminal.
 func AsRoot(ctx context.Context, argv ...string) *exec.Cmd {

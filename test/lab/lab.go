@@ -93,11 +93,6 @@ func Start(ctx context.Context, opts Options) (_ *Lab, err error) {
 		return nil, err
 	}
 	l.started = len(status.Kubeconfig) == 0
-	if l.started {
-		if err := checkPrerequisites(); err != nil {
-			return nil, err
-		}
-	}
 	l.step("Building the providers")
 	build := dist.Options{Dir: filepath.Join(root, "bin", "release")}
 	if !opts.Mesh {

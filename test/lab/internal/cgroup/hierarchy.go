@@ -3,7 +3,6 @@ package cgroup
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -84,28 +83,4 @@ func findMount(mountinfo string, h Hierarchy) (root, point string, found bool) {
 		}
 	}
 	return "", "", false
-}
-
-// Check reports a controller that the kubelet needs and that the lab's group would not get.
-func (g Group) Check() error {
-	var available []string
-	for _, h := range g {
-		available = append(available, h.Controllers...)
-	}
-	fix := "mount it under " + Root
-	if g.Unified() {
-		control := filepath.Join(g[0].MountPoint, "cgroup.subtree_control")
-		enabled, err := os.ReadFile(control)
-		if err != nil {
-			return err
-		}
-		available = strings.Fields(string(enabled))
-		fix = "run `echo +cpu +cpuset +memory +pids | sudo tee " + control + "`"
-	}
-	for _, controller := range []string{"cpu", "cpuset", "memory", "pids"} {
-		if !slices.Contains(available, controller) {
-			return fmt.Errorf("the %s cgroup controller is not available: %s", controller, fix)
-		}
-	}
-	return nil
 }

@@ -45,18 +45,6 @@ func TestParse(t *testing.T) {
 	}
 }
 
-func TestCheckNamesAMissingController(t *testing.T) {
-	v2 := Group{{MountPoint: t.TempDir()}}
-	enabled := filepath.Join(v2[0].MountPoint, "cgroup.subtree_control")
-	require.NoError(t, os.WriteFile(enabled, []byte("cpu memory pids\n"), 0o644))
-	assert.ErrorContains(t, v2.Check(), "the cpuset cgroup controller")
-	require.NoError(t, os.WriteFile(enabled, []byte("cpuset cpu io memory pids\n"), 0o644))
-	assert.NoError(t, v2.Check())
-
-	v1 := Group{{Controllers: []string{"cpu", "cpuacct"}}, {Controllers: []string{"cpuset"}}, {Controllers: []string{"pids"}}, {}}
-	assert.ErrorContains(t, v1.Check(), "the memory cgroup controller")
-}
-
 func TestTheLabIsFoundAndRemovedWhereverItIs(t *testing.T) {
 	caller := Group{{MountPoint: t.TempDir()}}
 	root := caller[0].MountPoint
