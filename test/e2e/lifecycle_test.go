@@ -7,6 +7,8 @@ import (
 	"crypto/tls"
 	"encoding/base64"
 	"net"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -17,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -43,6 +46,7 @@ func TestLifecycle(t *testing.T) {
 		assert.NoError(t, err, "%s", diff)
 	})
 	t.Run("kubectl get has useful columns", func(t *testing.T) { c.checkColumns(t, first) })
+	t.Run("clusterctl get kubeconfig works on the host", func(t *testing.T) { c.checkKubeconfig(t, first) })
 	t.Run("nodes are initialised", func(t *testing.T) { c.checkNodes(t, first) })
 	t.Run("pod network", func(t *testing.T) { c.checkPodNetwork(t, first.workers[0], first.workers[1]) })
 	t.Run("logs over verified certificates", func(t *testing.T) { c.checkLogs(t, first) })
@@ -115,6 +119,21 @@ func (c *cluster) checkColumns(t *testing.T, f fleet) {
 		server := serverOf(t, m)
 		assert.Regexp(t, server.Name+" .* True .* "+server.Type+" .*"+server.Location+" .*"+server.IPv4.String(), table)
 	}
+}
+
+// checkKubeconfig takes the steps of docs/getting-started.md.
+func (c *cluster) checkKubeconfig(t *testing.T, f fleet) {
+	t.Helper()
+	kubeconfig, err := env.Clusterctl(t.Context(), nil, "get", "kubeconfig", c.Name, "--namespace", c.Namespace)
+	require.NoError(t, err)
+	config, err := clientcmd.RESTConfigFromKubeConfig(kubeconfig)
+	require.NoError(t, err)
+	require.Regexp(t, `^https://127\.0\.0\.1:`, config.Host)
+	file := filepath.Join(t.TempDir(), "kubeconfig")
+	require.NoError(t, os.WriteFile(file, kubeconfig, 0o600))
+	nodes, err := env.Kubectl(t.Context(), nil, "--kubeconfig", file, "get", "nodes", "--output=name")
+	require.NoError(t, err)
+	assert.Len(t, strings.Fields(string(nodes)), len(f.all()))
 }
 
 func (c *cluster) checkNodes(t *testing.T, f fleet) {

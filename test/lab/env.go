@@ -18,7 +18,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/werft-capi/werft/hack/dist"
-	"github.com/werft-capi/werft/hack/toolchain"
 	"github.com/werft-capi/werft/test/hetznersim"
 	"github.com/werft-capi/werft/test/lab/internal/control"
 	"github.com/werft-capi/werft/test/lab/internal/layout"
@@ -48,7 +47,7 @@ func (l *Lab) connect(ctx context.Context, status control.Status, release *dist.
 		"HCLOUD_CONTROL_PLANE_MACHINE_TYPE": "cpx22",
 		"HCLOUD_WORKER_MACHINE_TYPE":        "cpx22",
 	}
-	if err := l.writePrograms(ctx); err != nil {
+	if err := l.writePrograms(ctx, status.ProxyURL); err != nil {
 		return err
 	}
 	config, err := clusterctlConfig(ctx, release)
@@ -67,31 +66,6 @@ func (l *Lab) connect(ctx context.Context, status control.Status, release *dist.
 	}
 	l.Config, l.Client, err = newClient(status.Kubeconfig)
 	return err
-}
-
-// clusterctlScript is needed because clusterctl reads no variable for its configuration file, and
-// because the endpoints that it puts into a provider's Deployment must be those inside the lab.
-const clusterctlScript = `#!/bin/sh
-export CLUSTERCTL_DISABLE_VERSIONCHECK=true HCLOUD_ENDPOINT=%s ROBOT_ENDPOINT=%s
-exec %s --config "$CLUSTERCTL_CONFIG" "$@"
-`
-
-func (l *Lab) writePrograms(ctx context.Context) error {
-	clusterctl, err := toolchain.Path(ctx, toolchain.Clusterctl)
-	if err != nil {
-		return err
-	}
-	kubernetes, err := toolchain.Kubernetes(ctx, KubernetesVersion)
-	if err != nil {
-		return err
-	}
-	bin, simulator := filepath.Join(l.dir, "bin"), "http://"+layout.SimulatorTCP
-	script := fmt.Appendf(nil, clusterctlScript, simulator+hetznersim.CloudPath, simulator+hetznersim.RobotPath, quote(clusterctl))
-	return errors.Join(
-		os.RemoveAll(bin), os.MkdirAll(bin, 0o755),
-		os.WriteFile(filepath.Join(bin, "clusterctl"), script, 0o755),
-		os.Symlink(filepath.Join(kubernetes, "kubectl"), filepath.Join(bin, "kubectl")),
-	)
 }
 
 // renderEnv writes env for a shell. The PATH of whoever sources it stays, behind bin.

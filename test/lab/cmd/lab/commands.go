@@ -5,12 +5,14 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"text/tabwriter"
 
 	"github.com/werft-capi/werft/test/lab"
 	"github.com/werft-capi/werft/test/lab/internal/control"
+	"github.com/werft-capi/werft/test/lab/internal/kubeconfig"
 	"github.com/werft-capi/werft/test/lab/internal/node"
 )
 
@@ -98,5 +100,18 @@ func logs(ctx context.Context, name string, unit []string) error {
 		return err
 	}
 	_, err = os.Stdout.Write(result.Output)
+	return err
+}
+
+func localize(ctx context.Context) error {
+	original, err := io.ReadAll(os.Stdin)
+	if err != nil {
+		return err
+	}
+	local, err := kubeconfig.Localize(original, func(address string) (string, error) { return control.Forward.Do(ctx, address) })
+	if err != nil {
+		return err
+	}
+	_, err = os.Stdout.Write(local)
 	return err
 }

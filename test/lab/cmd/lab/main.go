@@ -26,7 +26,8 @@ var errUsage = errors.New(`usage:
   lab down                     remove all that the lab started
   lab status                   list the nodes
   lab exec NODE [COMMAND...]   run a command, or a shell, as root in a node
-  lab logs NODE [UNIT]         show cloud-init's output, or a systemd unit's journal`)
+  lab logs NODE [UNIT]         show cloud-init's output, or a systemd unit's journal
+  lab localize                 point the kubeconfig on standard input at a loopback port of the host`)
 
 // The main thread stands for the process in /proc, so no goroutine may take it into another namespace.
 func init() { runtime.LockOSThread() }
@@ -60,6 +61,8 @@ func run(ctx context.Context, args []string) error {
 		return status(ctx)
 	case command == "exec" && len(args) > 0:
 		return execute(ctx, args[0], args[1:])
+	case command == lab.LocalizeCommand && len(args) == 0:
+		return localize(ctx)
 	case command == "logs" && (len(args) == 1 || len(args) == 2):
 		return logs(ctx, args[0], args[1:])
 	default:

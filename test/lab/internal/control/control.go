@@ -38,6 +38,8 @@ type None struct{}
 type Status struct {
 	// SimulatorURL reaches the simulator from the host.
 	SimulatorURL string
+	// ProxyURL is an HTTPS proxy on the host that reaches the lab's addresses and no others.
+	ProxyURL string
 	// Kubeconfig reaches the management cluster from the host. It is empty until that has started.
 	Kubeconfig []byte
 	Nodes      []Node

@@ -70,7 +70,7 @@ func (d *daemon) status(context.Context, control.None) (control.Status, error) {
 	simulator, err := d.forwards.open(layout.SimulatorTCP)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	status := control.Status{SimulatorURL: "http://" + simulator, Kubeconfig: d.kubeconfig}
+	status := control.Status{SimulatorURL: "http://" + simulator, ProxyURL: d.proxyURL, Kubeconfig: d.kubeconfig}
 	for m := range d.machines {
 		status.Nodes = append(status.Nodes, m.status())
 	}

@@ -36,6 +36,7 @@ type daemon struct {
 	sim      *hetznersim.Simulator
 	mirror   *mirror.Mirror
 	forwards *forwards
+	proxyURL string
 	output   *output
 	// dirty asks for another pass over the management cluster.
 	dirty chan struct{}
@@ -85,6 +86,9 @@ func Run(ctx context.Context, owner Owner) error {
 	}
 	// Whoever can use the socket is as good as root.
 	if err := errors.Join(os.Chmod(layout.Socket, 0o600), os.Chown(layout.Socket, owner.UID, owner.GID)); err != nil {
+		return err
+	}
+	if d.proxyURL, err = d.forwards.openProxy(ctx); err != nil {
 		return err
 	}
 	failed := make(chan error, 2)
