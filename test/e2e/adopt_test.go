@@ -38,8 +38,10 @@ func TestAdopt(t *testing.T) {
 	pauseOthers(t)
 	t.Cleanup(func() { c.recoverFromSwitch(t) })
 	edit(t, c, func(hetzner *infrav1.HetznerCluster) {
+		// CAPH has neither field.
+		hetzner.Spec.ControlPlaneLoadBalancer.DeleteProtection = false
 		for i := range hetzner.Spec.HCloudPlacementGroups {
-			hetzner.Spec.HCloudPlacementGroups[i].Overflow = false // CAPH has none.
+			hetzner.Spec.HCloudPlacementGroups[i].Overflow = false
 		}
 	})
 
@@ -121,7 +123,7 @@ func kubectl(t *testing.T, args ...string) string {
 	return string(out)
 }
 
-// pauseOthers keeps the lab's other clusters out of the switch, until the test ends.
+// pauseOthers keeps the lab's other clusters out of a change of providers, until the test ends.
 func pauseOthers(t *testing.T) {
 	t.Helper()
 	var all clusterv1.ClusterList

@@ -162,6 +162,9 @@ func discard(t *testing.T, c *cluster) {
 	balancers, err := api.LoadBalancer.AllWithOpts(ctx, hcloud.LoadBalancerListOpts{ListOpts: own})
 	require.NoError(t, err)
 	for _, balancer := range balancers {
+		action, _, err := api.LoadBalancer.ChangeProtection(ctx, balancer, hcloud.LoadBalancerChangeProtectionOpts{Delete: new(false)})
+		require.NoError(t, err)
+		require.NoError(t, api.Action.WaitFor(ctx, action))
 		result, _, err := api.LoadBalancer.DeleteWithResult(ctx, balancer)
 		require.NoError(t, err)
 		require.NoError(t, api.Action.WaitFor(ctx, result.Action))
