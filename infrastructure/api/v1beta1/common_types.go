@@ -108,7 +108,7 @@ type Record struct {
 
 // Addition is one thing that the provider added to a resource.
 type Addition struct {
-	// kind is Label, Subnet, Route, Service, Target, Attachment, Setting, Switch or Firewall.
+	// kind is Label, Subnet, Route, Service, Target, Attachment, Setting, Switch, Firewall or SSHKey.
 	Kind AdditionKind `json:"kind"`
 
 	// value identifies the thing among its kind.
@@ -138,4 +138,6 @@ const (
 	AddedSwitch AdditionKind = "Switch"
 	// AddedFirewall is the ID of an existing firewall that was applied to the cluster's servers.
 	AddedFirewall AdditionKind = "Firewall"
+	// AddedSSHKey is the owner ID of a placeholder SSH key that goes with a machine, and not with its cluster.
+	AddedSSHKey AdditionKind = "SSHKey"
 )

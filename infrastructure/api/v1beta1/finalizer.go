@@ -1,8 +1,8 @@
 package v1beta1
 
 const (
-	// CreationFinalizer is on a new cluster or machine until it gets its kind's finalizer. It stands for nothing
-	// at Hetzner, and is removed as soon as the object is being deleted.
+	// CreationFinalizer is on a new cluster or machine until it gets its kind's finalizer. It is removed on
+	// deletion, even if the object is paused or another shard's.
 	CreationFinalizer = Prefix + "creation"
 
 	// FinalizerAddedAnnotation holds the time at which an object got CreationFinalizer, if that was not at its

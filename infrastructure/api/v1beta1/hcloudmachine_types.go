@@ -6,6 +6,16 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 )
 
+// ImageInstallLabel on a server that is installed from imageURL says whether the image may have run. A
+// machine's record may come from a backup, so only this label allows or ends an install.
+const (
+	ImageInstallLabel = Prefix + "image-install"
+	// ImageInstallPending is its value from the server's order on.
+	ImageInstallPending = "pending"
+	// ImageInstallDone is set before the image's first boot.
+	ImageInstallDone = "done"
+)
+
 // HCloudMachineSpec describes a cloud server. It says how the server is ordered, so only the choice of
 // type, image and keys can be corrected, and only until the server exists.
 // +kubebuilder:validation:XValidation:rule="has(self.imageName) != has(self.imageURL)",message="set exactly one of imageName and imageURL"
@@ -109,6 +119,10 @@ type HCloudMachineStatus struct {
 	// addresses are the server's private address, then its public ones.
 	// +optional
 	Addresses []clusterv1.MachineAddress `json:"addresses,omitempty"`
+
+	// serverID is the server's ID, which is known before providerID is set.
+	// +optional
+	ServerID int64 `json:"serverID,omitempty"`
 
 	// serverType is the type that the server has, which may be a fallback.
 	// +optional

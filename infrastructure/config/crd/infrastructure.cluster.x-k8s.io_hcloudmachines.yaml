@@ -375,7 +375,7 @@ spec:
                       properties:
                         kind:
                           description: kind is Label, Subnet, Route, Service, Target,
-                            Attachment, Setting, Switch or Firewall.
+                            Attachment, Setting, Switch, Firewall or SSHKey.
                           type: string
                         value:
                           description: value identifies the thing among its kind.
@@ -441,6 +441,11 @@ spec:
               region:
                 description: region is the server's location, which may be a fallback.
                 type: string
+              serverID:
+                description: serverID is the server's ID, which is known before providerID
+                  is set.
+                format: int64
+                type: integer
               serverType:
                 description: serverType is the type that the server has, which may
                   be a fallback.

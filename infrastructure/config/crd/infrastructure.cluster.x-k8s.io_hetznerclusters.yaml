@@ -1011,7 +1011,7 @@ spec:
                       properties:
                         kind:
                           description: kind is Label, Subnet, Route, Service, Target,
-                            Attachment, Setting, Switch or Firewall.
+                            Attachment, Setting, Switch, Firewall or SSHKey.
                           type: string
                         value:
                           description: value identifies the thing among its kind.

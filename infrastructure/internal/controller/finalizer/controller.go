@@ -16,11 +16,11 @@ import (
 )
 
 // SetupWithManager starts the controllers that remove the finalizer. They ignore pauses, watch filters and
-// skipped namespaces, so that it holds up no deletion.
+// skipped namespaces, so that it holds up no deletion. An HCloudMachine's is left to its reconciler, which
+// first looks for a server.
 func SetupWithManager(mgr ctrl.Manager) error {
 	return errors.Join(
 		removeOnDeletion(mgr, "hetznercluster-finalizer", &infrav1.HetznerCluster{}),
-		removeOnDeletion(mgr, "hcloudmachine-finalizer", &infrav1.HCloudMachine{}),
 		removeOnDeletion(mgr, "hetznerbaremetalmachine-finalizer", &infrav1.HetznerBareMetalMachine{}),
 	)
 }

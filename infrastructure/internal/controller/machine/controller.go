@@ -29,6 +29,8 @@ type Reconciler struct {
 	Projects access.Projects
 	Recorder events.EventRecorder
 	ImageURL ImageURLOptions
+
+	symptoms symptoms
 }
 
 // visit is what one pass knows about a machine. Each object but hcloud is nil if it is missing, and
@@ -53,6 +55,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	v, err := r.gather(ctx, hcloud)
 	if err != nil {
 		return ctrl.Result{}, err
+	}
+	if err := r.Gate.ReleaseInactive(ctx, v.cluster, hcloud); err != nil {
+		return pass.Result(err)
 	}
 	deleting := !hcloud.DeletionTimestamp.IsZero()
 	if v.controlPlane() {

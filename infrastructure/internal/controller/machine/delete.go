@@ -2,6 +2,7 @@ package machine
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
@@ -16,20 +17,44 @@ import (
 
 // remove deletes the server, and lets the object go once Hetzner has confirmed that there is none.
 func (v *visit) remove(ctx context.Context) error {
-	abandoned := access.Abandoned(v.hcloud) || (v.hetzner != nil && access.Abandoned(v.hetzner))
-	if v.book.OwnerID == "" && !v.provisioned() {
-		if pass.Adopting(v.hcloud) && !abandoned {
-			if err := v.checkUnsaved(ctx); err != nil {
-				return access.OfferAbandon(err)
-			}
-		}
-		return v.book.Release(ctx)
-	}
-	if abandoned {
+	switch abandoned, err := v.abandoned(); {
+	case err != nil:
+		return err
+	case abandoned:
 		abandonedEvent.Emit(v.Recorder, v.hcloud, "Leaving server %q at Hetzner", v.hcloud.Name)
 		return v.book.Release(ctx)
+	case v.book.OwnerID != "" || v.provisioned():
+		return access.OfferAbandon(v.removeAtHetzner(ctx))
+	default:
+		return access.OfferAbandon(v.removeUnclaimed(ctx))
 	}
-	return access.OfferAbandon(v.removeAtHetzner(ctx))
+}
+
+// removeUnclaimed is for a machine that has ordered nothing, unless CAPH made it or it comes from a backup that
+// is older than its order. That is worth a look at the inventory, but not a wait for working credentials.
+func (v *visit) removeUnclaimed(ctx context.Context) error {
+	if pass.Adopting(v.hcloud) {
+		if err := v.checkUnsaved(ctx); err != nil {
+			return err
+		}
+	}
+	err := v.open(ctx)
+	if err == nil && v.findByLabels() != nil {
+		return v.removeAtHetzner(ctx)
+	}
+	if why, ok := errors.AsType[*hold.Hold](err); err != nil && (!ok || why.Brief || why.Unknown) {
+		return err
+	}
+	return v.book.Release(ctx)
+}
+
+// abandoned reports whether the machine's annotation or its cluster's says to leave the server at Hetzner.
+func (v *visit) abandoned() (bool, error) {
+	abandoned, err := pass.Flag(v.hcloud, infrav1.AbandonAnnotation)
+	if abandoned || err != nil || v.hetzner == nil {
+		return abandoned, err
+	}
+	return pass.Flag(v.hetzner, infrav1.AbandonAnnotation)
 }
 
 func (v *visit) removeAtHetzner(ctx context.Context) error {
@@ -39,7 +64,7 @@ func (v *visit) removeAtHetzner(ctx context.Context) error {
 	server, err := v.find(ctx)
 	if hold.Is(err, infrav1.OwnershipConflictReason) {
 		abandonedEvent.Emit(v.Recorder, v.hcloud, "Leaving %s at Hetzner, since it is not this machine's", v.providerID())
-		return v.book.Release(ctx)
+		return v.release(ctx)
 	}
 	if server == nil && err == nil && v.providerID() == "" {
 		server, err = v.findUnseen(ctx)
@@ -48,7 +73,7 @@ func (v *visit) removeAtHetzner(ctx context.Context) error {
 	case err != nil:
 		return err
 	case server == nil:
-		return v.book.Release(ctx)
+		return v.release(ctx)
 	}
 	// The token may be new. It has to be on record before the server, which vouches for it, is gone.
 	if err := v.claim(ctx); err != nil {
@@ -58,6 +83,16 @@ func (v *visit) removeAtHetzner(ctx context.Context) error {
 		return v.awaitInfrastructure()
 	}
 	return v.deleteServer(ctx, server)
+}
+
+// release deletes the machine's own placeholder key, if it has one, and lets the object go.
+func (v *visit) release(ctx context.Context) error {
+	for _, ownerID := range v.book.Added(infrav1.AddedSSHKey) {
+		if err := v.project.DeletePlaceholderKey(ctx, ownerID); err != nil {
+			return err
+		}
+	}
+	return v.book.Release(ctx)
 }
 
 // findUnseen asks Hetzner for a server that an order with a lost reply may have made.

@@ -46,8 +46,8 @@ func (v *visit) awaitInfrastructure() *hold.Hold {
 	return hold.New(infrav1.WaitingForInfrastructureReason, "waiting for HetznerCluster %s: its conditions say for what", v.hetzner.Name)
 }
 
-// claim puts the finalizer and the record in place. No server is ordered before that, so a machine
-// without them has nothing to delete.
+// claim puts the finalizer and the record in place. No server is ordered before that, so only a
+// restored machine can have a server without them.
 func (v *visit) claim(ctx context.Context) error {
 	return v.book.Write(ctx, func(record *infrav1.Record) {
 		record.OwnerID, record.HetznerCluster = v.ownerID, v.hetzner.Name
@@ -60,13 +60,13 @@ func (v *visit) claim(ctx context.Context) error {
 // find returns the machine's server, or nil if it has none.
 func (v *visit) find(ctx context.Context) (*cloud.Server, error) {
 	if v.providerID() == "" {
-		return v.findByLabels(), nil
+		return v.findUnprovisioned(ctx)
 	}
 	id, ok := infrav1.ParseCloudProviderID(v.providerID())
 	if !ok {
 		return nil, hold.New(infrav1.OwnershipConflictReason, "providerID %q names no cloud server: create the machine without it", v.providerID())
 	}
-	server, err := v.project.Servers.Confirm(ctx, id)
+	server, err := v.project.Servers.ConfirmNamed(ctx, id, v.hcloud.Name)
 	switch {
 	case err != nil:
 		return nil, err
@@ -79,6 +79,16 @@ func (v *visit) find(ctx context.Context) (*cloud.Server, error) {
 			"server %d (%s) was made for another cluster or machine, and is left alone: delete this Machine", server.ID, server.Name)
 	}
 	return server, nil
+}
+
+// findUnprovisioned is find for a machine without a providerID. A list may have missed the server that status names.
+func (v *visit) findUnprovisioned(ctx context.Context) (*cloud.Server, error) {
+	if id := v.hcloud.Status.ServerID; id != 0 {
+		if _, err := v.project.Servers.Confirm(ctx, id); err != nil {
+			return nil, err
+		}
+	}
+	return v.findByLabels(), nil
 }
 
 func (v *visit) findByLabels() *cloud.Server {

@@ -43,6 +43,7 @@ func (v *visit) fillImage(ctx context.Context, order *cloud.ServerOrder, serverT
 			return err
 		}
 		name, order.Stopped = placeholderImage, true
+		order.Labels[infrav1.ImageInstallLabel] = infrav1.ImageInstallPending
 	}
 	order.ImageID, err = v.project.Image(ctx, name, serverType.Architecture)
 	return err

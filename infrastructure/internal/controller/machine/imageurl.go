@@ -23,11 +23,8 @@ import (
 )
 
 const (
-	// stepDeadline bounds the boot of the rescue system, the command, and the reboot, each.
+	// stepDeadline bounds the boot of the rescue system, the command, and switching off, each.
 	stepDeadline = 30 * time.Minute
-	// silenceMeansRebooted is how long the rescue system must be gone before a reboot that it never
-	// confirmed counts as sent.
-	silenceMeansRebooted = 2 * time.Minute
 	// knockTimeout bounds the TCP handshake. A server that boots or is firewalled does not answer at all, and
 	// would keep one of the few workers that all machines share for as long as SSH may take.
 	knockTimeout = 4 * time.Second
@@ -36,33 +33,66 @@ const (
 // rootDisk tells a server's own disk from volumes, whose model is "Volume".
 var rootDisk = &infrav1.RootDeviceHints{Model: "QEMU HARDDISK"}
 
-// installImage installs imageURL on a server that has never run, from its rescue system. It returns nil
-// once the server has left that for the image.
+// Progress that decides the install if it lasts.
+const (
+	rescueLost   = "the rescue system went away during the install"
+	rescueSilent = "booting the image"
+)
+
+// installImage installs imageURL on a server that runs or is off, from its rescue system. It returns nil once
+// the server's label says that this is done. The server then runs the image, or will once it is started.
 func (v *visit) installImage(ctx context.Context, server *cloud.Server) error {
+	if server.Labels[infrav1.ImageInstallLabel] == infrav1.ImageInstallDone {
+		return v.checkBootsImage(server)
+	}
 	install := cmp.Or(v.book.ImageInstall, &infrav1.ImageInstall{})
+	if err := v.checkNotLive(server); err != nil && (!install.Installed || install.Failure != "") {
+		return err
+	}
 	switch {
 	case install.Failure != "":
 		return v.giveUp(ctx, install.Failure)
-	case install.Installed && !server.Running():
-		return nil
-	case !server.Running():
+	case server.Off() && install.Installed:
+		return v.markInstalled(ctx, server)
+	case server.Off():
 		return v.bootRescue(ctx, server)
 	case install.Since == nil:
 		return v.advance(ctx, "booting the rescue system", func(*infrav1.ImageInstall) {})
 	}
 	progress, err := v.stepInRescue(ctx, server, install)
-	switch {
-	case err != nil || progress == "":
+	if err != nil {
 		return err
+	}
+	return v.awaitStep(ctx, server, install, progress)
+}
+
+// awaitStep returns the hold for a step that has not ended, or ends the install if it will not.
+func (v *visit) awaitStep(ctx context.Context, server *cloud.Server, install *infrav1.ImageInstall, progress string) error {
+	var symptom string
+	switch {
+	case progress == rescueLost || progress == rescueSilent:
+		symptom = progress
 	case time.Since(install.Since.Time) > stepDeadline:
-		return v.fail(ctx, fmt.Sprintf("no end within %s of: %s", stepDeadline, progress))
-	default:
+		symptom = "overdue"
+	}
+	switch {
+	case !v.symptoms.persists(v.hcloud.UID, symptom, 4*v.project.Timing().Settle):
 		return v.installing(progress)
+	case symptom == rescueSilent:
+		return v.markInstalled(ctx, server)
+	case symptom == rescueLost:
+		return v.fail(ctx, rescueLost)
+	default:
+		return v.fail(ctx, fmt.Sprintf("no end within %s of: %s", stepDeadline, progress))
 	}
 }
 
+func (v *visit) forgetInstall(ctx context.Context) error {
+	return v.book.Write(ctx, func(record *infrav1.Record) { record.ImageInstall = nil })
+}
+
 func (v *visit) bootRescue(ctx context.Context, server *cloud.Server) error {
-	if err := v.book.Write(ctx, func(record *infrav1.Record) { record.ImageInstall = nil }); err != nil {
+	if err := v.forgetInstall(ctx); err != nil {
 		return err
 	}
 	if server.RescueEnabled {
@@ -75,40 +105,50 @@ func (v *visit) bootRescue(ctx context.Context, server *cloud.Server) error {
 	return v.project.EnableRescue(ctx, server, keyID)
 }
 
-// stepInRescue returns what is still going on, or nothing.
+// stepInRescue returns what is still going on, or the hold that follows a step.
 func (v *visit) stepInRescue(ctx context.Context, server *cloud.Server, install *infrav1.ImageInstall) (string, error) {
 	key, err := v.rescueKey(ctx)
 	if err != nil {
 		return "", err
 	}
 	pinned := cmp.Or(install.Rescue, &infrav1.HostIdentity{})
-	var identity rescue.Identity
-	session, err := rescue.Dial(ctx, v.dial, rescue.Target{Address: server.IPv4.String(), Port: 22, Keys: []ssh.Signer{key}, HostKeys: pinned.HostKeys})
+	target := rescue.Target{Address: server.IPv4.String(), Port: 22, Keys: []ssh.Signer{key}, HostKeys: pinned.HostKeys}
+	if install.Installed {
+		return v.leaveRescue(ctx, server, install, target)
+	}
+	session, identity, err := v.identify(ctx, target)
 	if err == nil {
 		defer session.Close()
-		identity, err = session.Identify(ctx)
 	}
-	sameBoot := err == nil && identity.Rescue && identity.BootID == pinned.BootID
 	switch {
-	case install.Installed && sameBoot:
-		return v.leaveRescue(ctx, session, install)
-	case install.Installed && (install.RebootSent || time.Since(install.Since.Time) > silenceMeansRebooted):
-		return "", nil
-	case install.Installed:
-		return "booting the image", nil
-	case sameBoot:
+	case err == nil && identity.Rescue && identity.BootID == pinned.BootID:
 		return v.runCommand(ctx, session, pinned.BootID)
 	case install.Rescue != nil && !errors.Is(err, rescue.ErrUnreachable):
-		return "", v.fail(ctx, "the rescue system went away during the install")
+		return rescueLost, nil
 	case err != nil:
 		return fmt.Sprintf("reaching the rescue system: %v. A firewall must let the manager reach port 22", err), nil
-	case !identity.IsFreshRescue(server.IPv4.String()):
-		return fmt.Sprintf("%q answers, and is not this server's rescue system", identity.Hostname), nil
-	default:
+	// After a restore, the install may be under way in a rescue system that is not on record.
+	case identity.IsFreshRescue(target.Address) || (identity.Rescue && identity.Used && slices.Contains(identity.Addresses, target.Address)):
 		return "", v.advance(ctx, "starting the image command", func(install *infrav1.ImageInstall) {
 			install.Rescue = &infrav1.HostIdentity{HostKeys: []string{session.Fingerprint()}, BootID: identity.BootID}
 		})
+	default:
+		return fmt.Sprintf("%q answers, and is not this server's rescue system", identity.Hostname), nil
 	}
+}
+
+// identify logs in and asks which system answers. Without an error, the caller closes the session.
+func (v *visit) identify(ctx context.Context, target rescue.Target) (*rescue.Session, rescue.Identity, error) {
+	session, err := rescue.Dial(ctx, v.dial, target)
+	if err != nil {
+		return nil, rescue.Identity{}, err
+	}
+	identity, err := session.Identify(ctx)
+	if err != nil {
+		session.Close()
+		return nil, rescue.Identity{}, err
+	}
+	return session, identity, nil
 }
 
 func (v *visit) dial(ctx context.Context, network, address string) (net.Conn, error) {
@@ -126,7 +166,7 @@ func (v *visit) runCommand(ctx context.Context, session *rescue.Session, bootID 
 		return fmt.Sprintf("running the image command: %v", err), nil
 	}
 	if job.State == rescue.Succeeded {
-		return "", v.advance(ctx, "booting the image", func(install *infrav1.ImageInstall) { install.Installed = true })
+		return "", v.advance(ctx, switchingOff, func(install *infrav1.ImageInstall) { install.Installed = true })
 	}
 	data, err := v.bootstrapData(ctx)
 	if err != nil {
@@ -162,13 +202,6 @@ func (v *visit) startCommand(ctx context.Context, session *rescue.Session, bootI
 		return fmt.Sprintf("starting the image command: %v", err), nil
 	}
 	return "", v.advance(ctx, "running the image command", func(*infrav1.ImageInstall) {})
-}
-
-func (v *visit) leaveRescue(ctx context.Context, session *rescue.Session, install *infrav1.ImageInstall) (string, error) {
-	if install.RebootSent || session.Reboot(ctx, install.Rescue.BootID) != nil {
-		return "booting the image", nil
-	}
-	return "", v.advance(ctx, "booting the image", func(install *infrav1.ImageInstall) { install.RebootSent = true })
 }
 
 // advance saves a step, restarts the deadline, and returns the hold until the next pass.

@@ -23,6 +23,9 @@ func (v *visit) order(ctx context.Context) error {
 	if !v.machine.DeletionTimestamp.IsZero() || !v.hetzner.DeletionTimestamp.IsZero() {
 		return hold.New(infrav1.WaitingForMachineReason, "no server is ordered, since the Machine or the HetznerCluster is being deleted")
 	}
+	if err := v.checkSuperseded(ctx); err != nil {
+		return err
+	}
 	// The user's own mistakes come first, so that they show while everything else is still waited for.
 	offers, err := v.offers(ctx)
 	if err != nil {
@@ -64,10 +67,31 @@ func (v *visit) order(ctx context.Context) error {
 	if err := v.claim(ctx); err != nil {
 		return err
 	}
+	if err := v.forgetInstall(ctx); err != nil {
+		return err
+	}
 	if err := v.book.Add(ctx, infrav1.AddedLabel, labelling.UserKeys(order.Labels)...); err != nil {
 		return err
 	}
+	if err := v.preventRootPassword(ctx, &order); err != nil {
+		return err
+	}
 	return v.place(ctx, order, offers)
+}
+
+// preventRootPassword gives an order without SSH keys the owner's placeholder key. It comes after the claim.
+func (v *visit) preventRootPassword(ctx context.Context, order *cloud.ServerOrder) error {
+	if len(order.SSHKeyIDs) > 0 {
+		return nil
+	}
+	if v.external() { // The owner ID is the machine's own, so no cluster deletes the key.
+		if err := v.book.Add(ctx, infrav1.AddedSSHKey, v.ownerID); err != nil {
+			return err
+		}
+	}
+	id, err := v.project.PlaceholderKey(ctx, v.ownerID)
+	order.SSHKeyIDs = []int64{id}
+	return err
 }
 
 // draft returns the parts of the order that follow from the specs alone.

@@ -12,7 +12,8 @@ import (
 
 // start sees a new server through to its first boot. It returns nil once it runs with all its addresses.
 func (v *visit) start(ctx context.Context, server *cloud.Server) error {
-	if v.project.Servers.Idle(server) != nil || server.InFlux() {
+	// A restored machine's server may have moved on since the inventory last read it.
+	if v.project.Servers.Fresh(server, v.hcloud.CreationTimestamp.Add(v.project.Timing().Settle)) != nil || server.InFlux() {
 		return v.starting()
 	}
 	network, subnet, err := v.network(ctx)
@@ -27,16 +28,16 @@ func (v *visit) start(ctx context.Context, server *cloud.Server) error {
 			return v.project.DetachServer(ctx, server, network)
 		}
 	}
+	if !server.Running() && !server.Off() {
+		return v.project.Servers.Await(server, v.starting())
+	}
 	if v.hcloud.Spec.ImageURL != "" {
 		if err := v.installImage(ctx, server); err != nil {
 			return err
 		}
 	}
-	switch {
-	case server.Off(): // As ordered, or because a new server sometimes stays off.
+	if server.Off() { // As ordered, or because a new server sometimes stays off.
 		return v.project.PowerOn(ctx, server)
-	case !server.Running():
-		return v.project.Servers.Await(server, v.starting())
 	}
 	return nil
 }

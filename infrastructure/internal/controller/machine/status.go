@@ -39,7 +39,7 @@ func (v *visit) keep(ctx context.Context, server *cloud.Server) error {
 	}
 	status := &v.hcloud.Status
 	status.ServerType, status.Region, status.FailureDomain = server.Type, server.Location, server.Location
-	status.InstanceState = string(server.Status)
+	status.ServerID, status.InstanceState = server.ID, string(server.Status)
 	if !v.provisioned() {
 		return nil
 	}

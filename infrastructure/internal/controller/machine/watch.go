@@ -4,6 +4,7 @@ import (
 	"context"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -14,7 +15,6 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/cloud"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 )
@@ -24,6 +24,7 @@ const nameIndex = "name"
 
 // SetupWithManager starts the controller.
 func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, options controller.Options) error {
+	r.symptoms = symptoms{byUID: cache.NewExpiring()}
 	err := mgr.GetFieldIndexer().IndexField(ctx, &infrav1.HCloudMachine{}, nameIndex, func(obj client.Object) []string { return []string{obj.GetName()} })
 	if err != nil {
 		return err
@@ -55,7 +56,8 @@ func demandOf(machine *clusterv1.Machine) demand {
 type ground struct {
 	Generation           int64
 	OwnerID, TokenDigest string
-	Abandoned, Usable    bool
+	Abandon              map[string]string
+	Usable               bool
 	IDs                  []int64
 }
 
@@ -63,7 +65,7 @@ func groundOf(hetzner *infrav1.HetznerCluster) ground {
 	record, status := pass.RecordOf(hetzner), hetzner.Status
 	g := ground{
 		Generation: hetzner.Generation, OwnerID: record.OwnerID, TokenDigest: record.TokenDigest,
-		Abandoned: access.Abandoned(hetzner), Usable: status.Initialization.Done(), IDs: []int64{status.Network.ID},
+		Abandon: pass.Only(hetzner.Annotations, infrav1.AbandonAnnotation), Usable: status.Initialization.Done(), IDs: []int64{status.Network.ID},
 	}
 	for _, group := range status.HCloudPlacementGroups {
 		g.IDs = append(g.IDs, group.ID)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/annotations"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -70,6 +71,18 @@ func (g Gate) awaitFinalizer(ctx context.Context, obj client.Object) error {
 		}
 	}
 	return nil
+}
+
+// ReleaseInactive removes infrav1.CreationFinalizer from an object that is being deleted and that Run leaves
+// alone. It keeps obj up to date. cluster may be nil.
+func (g Gate) ReleaseInactive(ctx context.Context, cluster *clusterv1.Cluster, obj client.Object) error {
+	if obj.GetDeletionTimestamp().IsZero() || !controllerutil.ContainsFinalizer(obj, infrav1.CreationFinalizer) {
+		return nil
+	}
+	if active, err := g.Active(ctx, cluster, obj); active || err != nil {
+		return err
+	}
+	return Amend(ctx, g.Client, obj, dropCreationFinalizer)
 }
 
 func dropCreationFinalizer(obj client.Object) {

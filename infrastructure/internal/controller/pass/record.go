@@ -78,6 +78,7 @@ func (b *Book) Write(ctx context.Context, edit func(*infrav1.Record)) error {
 // Release removes the finalizer.
 func (b *Book) Release(ctx context.Context) error {
 	return b.amend(ctx, func(obj Recorded) {
+		dropCreationFinalizer(obj)
 		controllerutil.RemoveFinalizer(obj, b.finalizer)
 		controllerutil.RemoveFinalizer(obj, infrav1.OldFinalizer(b.finalizer))
 	})
