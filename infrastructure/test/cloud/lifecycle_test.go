@@ -184,7 +184,7 @@ func TestPausedFilteredAndSkippedObjectsAreLeftAlone(t *testing.T) {
 		f.hetzner.Labels[clusterv1.WatchLabel], f.cluster.Labels[clusterv1.WatchLabel] = "mine", "mine"
 	}
 	skipped := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.namespaces[1]}}
-	annotate(w, skipped, infrav1.SkipNamespaceAnnotation, "true")
+	annotate(w, skipped, infrav1.SkipNamespaceAnnotation, "True")
 	w.restart() // Its cache then holds the annotation before any object.
 
 	paused := w.draft(w.namespaces[0], "paused").apply(mine, func(f *fleet) { f.cluster.Spec.Paused = new(true) })

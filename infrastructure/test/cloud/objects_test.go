@@ -224,3 +224,5 @@ func (f *fleet) settle() {
 	})
 	f.fullReads(2)
 }
+
+func keyless(f *fleet) { f.hetzner.Spec.SSHKeys.HCloud = nil }

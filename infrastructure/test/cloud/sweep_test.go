@@ -1,6 +1,7 @@
 package cloud_test
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net"
@@ -32,7 +33,34 @@ const (
 	lostReply   mishap = "reply lost after the effect"
 	crash       mishap = "manager killed after the effect"
 	deletion    mishap = "objects deleted at that moment"
+	notFound    mishap = "false 404"
+	emptyList   mishap = "empty list"
+	// failedAction fails all of a request's actions, or with a saboteur's command, that one.
+	failedAction mishap = "failed action"
 )
+
+// saboteursOf returns one for each thing that can go wrong at the nth request of a route.
+func saboteursOf(r hetznersim.Request, nth int) []*saboteur {
+	mishaps := []mishap{errorBefore, lostReply, crash, deletion}
+	if strings.Contains(r.Route, "{id}") {
+		mishaps = append(mishaps, notFound)
+	} else if !r.IsWrite() && r.Route != "GET /pricing" && r.Route != "GET /server_types" {
+		mishaps = append(mishaps, emptyList)
+	}
+	if len(r.Actions) > 0 {
+		mishaps = append(mishaps, failedAction)
+	}
+	var all []*saboteur
+	for _, m := range mishaps {
+		all = append(all, &saboteur{route: r.Route, nth: nth, mishap: m})
+	}
+	if len(r.Actions) > 1 {
+		for _, command := range r.Actions {
+			all = append(all, &saboteur{route: r.Route, nth: nth, mishap: failedAction, command: command})
+		}
+	}
+	return all
+}
 
 // voyage is a cluster's life, from creation to deletion.
 type voyage struct {
@@ -51,6 +79,10 @@ var voyages = []voyage{
 		name: "existing resources", prepare: bringResources, adjust: useBrought, machine: []func(*machine){controlPlane},
 		only: func(route string) bool { return !strings.HasPrefix(route, http.MethodGet) },
 	},
+	{
+		name: "no SSH key", prepare: func(*world) {}, adjust: keyless, machine: []func(*machine){controlPlane},
+		only: func(route string) bool { return strings.Contains(route, "/ssh_keys") },
+	},
 }
 
 // TestSweep takes a cluster through its life once for each request that it makes and each thing that can
@@ -62,23 +94,23 @@ func TestSweep(t *testing.T) {
 		fmt.Printf("The sweep ran %d cases, and the fault struck in %d. The others aimed at a poll that their run did not need.\n", cases.Load(), struck.Load())
 	})
 	for _, v := range voyages {
-		var requests map[string]int
+		var requests map[string][]hetznersim.Request
 		require.True(t, t.Run(v.name+"/undisturbed", func(t *testing.T) { requests = v.run(t, &saboteur{}) }))
 		for _, route := range slices.Sorted(maps.Keys(requests)) {
 			if v.only != nil && !v.only(route) {
 				continue
 			}
-			for nth := 1; nth <= requests[route]; nth++ {
-				for _, m := range []mishap{errorBefore, lostReply, crash, deletion} {
-					t.Run(fmt.Sprintf("%s/%s #%d/%s", v.name, strings.ReplaceAll(route, "/", " "), nth, m), func(t *testing.T) {
+			for i, request := range requests[route] {
+				for _, s := range saboteursOf(request, i+1) {
+					name := fmt.Sprintf("%s/%s #%d/%s %s", v.name, strings.ReplaceAll(route, "/", " "), s.nth, s.mishap, s.command)
+					t.Run(strings.TrimSpace(name), func(t *testing.T) {
 						t.Parallel()
-						s := &saboteur{route: route, nth: nth, mishap: m}
 						v.run(t, s)
 						cases.Add(1)
 						if s.struck.Load() {
 							struck.Add(1)
 						} else {
-							assert.NotEqual(t, 1, nth, "each kind of request is made in every run")
+							assert.NotEqual(t, 1, s.nth, "each kind of request is made in every run")
 						}
 					})
 				}
@@ -92,6 +124,8 @@ type saboteur struct {
 	route  string
 	nth    int
 	mishap mishap
+	// command is the one action that fails, or empty for all.
+	command string
 
 	mu     sync.Mutex
 	seen   int
@@ -117,6 +151,12 @@ func (s *saboteur) hooks(w *world, deleteAll func()) hetznersim.Hooks {
 				switch s.mishap {
 				case errorBefore:
 					effect.Error = "unavailable"
+				case notFound:
+					effect.Error = "not_found"
+				case emptyList:
+					effect.EmptyList = true
+				case failedAction:
+					effect.FailAction, effect.FailOnly = "action_failed", s.command
 				case deletion:
 					deleteAll()
 				}
@@ -133,8 +173,8 @@ func (s *saboteur) hooks(w *world, deleteAll func()) hetznersim.Hooks {
 	}
 }
 
-// run returns how often each route was requested.
-func (v voyage) run(t *testing.T, s *saboteur) map[string]int {
+// run returns the requests that were made, by route.
+func (v voyage) run(t *testing.T, s *saboteur) map[string][]hetznersim.Request {
 	w := newWorld(t, eventDriven)
 	v.prepare(w)
 	before := w.project()
@@ -162,6 +202,7 @@ func (v voyage) run(t *testing.T, s *saboteur) map[string]int {
 			return
 		}
 		require.True(c, targeted(c))
+		assertWorks(c, read(w, c, f.hetzner), w.project())
 		for _, obj := range []client.Object{m.hcloud, f.hetzner} {
 			fresh, _ := w.latest(c, obj).(pass.Object)
 			require.True(c, fresh != nil && conditions.IsTrue(fresh, clusterv1.ReadyCondition), conditionsOf(fresh))
@@ -180,15 +221,32 @@ func (v voyage) run(t *testing.T, s *saboteur) map[string]int {
 	w.process.Load().stop()
 
 	assert.Empty(t, before.Diff(w.project()), "leaked or harmed")
-	requests, created := map[string]int{}, map[string]int{}
+	requests, created := map[string][]hetznersim.Request{}, map[string]int{}
 	for _, r := range w.sim.Requests(hetznersim.Filter{}) {
-		requests[r.Route]++
-		if r.Status == http.StatusCreated && !strings.Contains(r.Route, "{id}") {
+		requests[r.Route] = append(requests[r.Route], r)
+		// A server or a load balancer goes with its failed create action.
+		undone := r.Seq == s.victim && s.mishap == failedAction && strings.HasPrefix(cmp.Or(s.command, strings.Join(r.Actions, " ")), "create_")
+		if r.Status == http.StatusCreated && !strings.Contains(r.Route, "{id}") && !undone {
 			created[r.Route]++
 			assert.Equal(t, 1, created[r.Route], "%s succeeded twice", r.Route)
 		}
 	}
 	return requests
+}
+
+// assertWorks checks that Hetzner has what a ready cluster with one control plane machine says that it has.
+func assertWorks(c *assert.CollectT, hetzner *infrav1.HetznerCluster, p hetznersim.ProjectState) {
+	server, lb := one(c, p.Servers), one(c, p.LoadBalancers)
+	assert.True(c, server.On)
+	assert.NotEmpty(c, server.SSHKeys)
+	assert.Len(c, server.PrivateNets, 1)
+	assert.Len(c, server.Firewalls, len(hetzner.Spec.HCloudFirewalls))
+	assert.Equal(c, lb.IPv4.String(), hetzner.Spec.ControlPlaneEndpoint.Host)
+	assert.Contains(c, lb.Targets, hetznersim.Target{Server: server.ID, UsePrivateIP: true})
+	assert.GreaterOrEqual(c, len(one(c, p.Networks).Routes), len(hetzner.Spec.HCloudNetwork.Routes))
+	for i, firewall := range hetzner.Spec.HCloudFirewalls {
+		assert.Len(c, p.Firewalls[i].Rules, len(firewall.Rules))
+	}
 }
 
 // survive is eventually with a supervisor that restarts a dead manager.
