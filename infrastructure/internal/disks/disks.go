@@ -4,6 +4,7 @@ package disks
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -61,24 +62,33 @@ func Suit(hints *infrav1.RootDeviceHints, layout Layout) bool {
 	}
 }
 
-// Select returns the disks that hints name for the layout. Its error says what to change.
+// Select returns the disks that hints name for the layout. Its error says what to change. It suggests
+// overwriting a disk only if there are no hints, or if that disk matches them.
 func Select(all []infrav1.Disk, hints *infrav1.RootDeviceHints, layout Layout) ([]infrav1.Disk, error) {
-	if !Hinted(hints) {
-		return nil, advise(all, layout, "spec.rootDeviceHints is not set")
+	refuse := func(format string, args ...any) error {
+		return fmt.Errorf("%s. The disks are: %s", fmt.Sprintf(format, args...), Describe(all))
 	}
-	chosen := slices.DeleteFunc(slices.Clone(all), func(disk infrav1.Disk) bool { return !Matches(disk, hints) })
+	if !Hinted(hints) {
+		return nil, suggest(refuse("spec.rootDeviceHints is not set"), all, layout)
+	}
 	for _, wwn := range wwns(hints) {
-		if !slices.ContainsFunc(chosen, func(disk infrav1.Disk) bool { return sameWWN(disk.WWN, wwn) }) {
-			return nil, advise(all, layout, fmt.Sprintf("no disk has the WWN %q and matches the other hints", wwn))
+		switch named := withID(all, wwn); {
+		case len(named) == 0:
+			return nil, refuse("no disk has the WWN %q: correct spec.rootDeviceHints, or check that spec.serverID is the right server", wwn)
+		case len(named) > 1:
+			return nil, refuse("%d disks have the WWN %q, so they cannot be told apart", len(named), wwn)
+		case !Matches(named[0], hints):
+			return nil, refuse("%s has the WWN %q and does not match the other hints: correct or remove those", named[0].Name, wwn)
 		}
 	}
+	chosen := slices.DeleteFunc(slices.Clone(all), func(disk infrav1.Disk) bool { return !Matches(disk, hints) })
 	switch {
 	case len(chosen) == 0:
-		return nil, advise(all, layout, "no disk matches spec.rootDeviceHints")
+		return nil, refuse("no disk matches spec.rootDeviceHints: correct them, or check that spec.serverID is the right server")
 	case !layout.RAID && len(chosen) > 1:
-		return nil, advise(all, layout, fmt.Sprintf("%d disks match spec.rootDeviceHints, and without swraid exactly one must", len(chosen)))
+		return nil, suggest(refuse("%d disks match spec.rootDeviceHints, and without swraid exactly one must", len(chosen)), chosen, layout)
 	case len(chosen) < layout.least():
-		return nil, advise(all, layout, fmt.Sprintf("RAID %d needs %d disks, and spec.rootDeviceHints match %d", layout.Level, layout.least(), len(chosen)))
+		return nil, refuse("RAID %d needs %d disks, and spec.rootDeviceHints match %d: list each in raid.wwn", layout.Level, layout.least(), len(chosen))
 	}
 	if _, err := ByID(all, IDs(chosen)); err != nil {
 		return nil, err
@@ -100,7 +110,25 @@ func Matches(disk infrav1.Disk, hints *infrav1.RootDeviceHints) bool {
 		(hints.Rotational == nil || *hints.Rotational == disk.Rotational)
 }
 
-func sameWWN(found, wanted string) bool { return found != "" && strings.EqualFold(found, wanted) }
+// wwnPrefix matches what lsblk, sysfs and the names in /dev/disk/by-id put before a WWN's digits.
+var wwnPrefix = regexp.MustCompile(`^(wwn-|nvme-)?(0x|(eui|naa|nvme|uuid|t10)\.)?`)
+
+// bareWWN returns a WWN in lower case, without its prefix and the colons that some tools print.
+func bareWWN(wwn string) string {
+	return strings.ReplaceAll(wwnPrefix.ReplaceAllString(strings.ToLower(strings.TrimSpace(wwn)), ""), ":", "")
+}
+
+func sameWWN(found, wanted string) bool {
+	bare := bareWWN(found)
+	return bare != "" && bare == bareWWN(wanted)
+}
+
+// withID returns the disks that have the ID. A WWN may have any prefix, or none.
+func withID(all []infrav1.Disk, wanted string) []infrav1.Disk {
+	return slices.DeleteFunc(slices.Clone(all), func(disk infrav1.Disk) bool {
+		return !sameWWN(disk.WWN, wanted) && !strings.EqualFold(id(disk), wanted)
+	})
+}
 
 // id tells a disk from others in any boot. It is empty if nothing does.
 func id(disk infrav1.Disk) string {
@@ -141,7 +169,7 @@ func ByID(all []infrav1.Disk, ids []string) ([]infrav1.Disk, error) {
 		if wanted == "" {
 			return nil, errors.New("a disk has neither a WWN nor a serial number, so it cannot be told from others")
 		}
-		same := slices.DeleteFunc(slices.Clone(all), func(disk infrav1.Disk) bool { return !strings.EqualFold(id(disk), wanted) })
+		same := withID(all, wanted)
 		if len(same) != 1 {
 			return nil, fmt.Errorf("%d disks are known as %q, where one must be. The disks are: %s", len(same), wanted, Describe(all))
 		}
@@ -179,13 +207,12 @@ func Describe(disks []infrav1.Disk) string {
 	return strings.Join(described, "; ")
 }
 
-// advise adds the host's disks to a problem, and a hint that would select the smallest of them.
-func advise(all []infrav1.Disk, layout Layout, problem string) error {
-	problem += ". The disks are: " + Describe(all)
-	bySize := slices.Clone(all)
+// suggest adds to a problem the hint that would select the smallest of the candidates.
+func suggest(problem error, candidates []infrav1.Disk, layout Layout) error {
+	bySize := slices.Clone(candidates)
 	slices.SortStableFunc(bySize, func(a, b infrav1.Disk) int { return int(a.SizeGB - b.SizeGB) })
 	if len(bySize) < layout.least() {
-		return errors.New(problem)
+		return problem
 	}
 	smallest := bySize[:layout.least()]
 	var names, quoted []string
@@ -203,5 +230,5 @@ func advise(all []infrav1.Disk, layout Layout, problem string) error {
 	default:
 		hint = "{wwn: " + quoted[0] + "}"
 	}
-	return fmt.Errorf("%s. To overwrite %s, set rootDeviceHints: %s", problem, strings.Join(names, " and "), hint)
+	return fmt.Errorf("%w. To overwrite %s, set rootDeviceHints: %s", problem, strings.Join(names, " and "), hint)
 }

@@ -39,7 +39,7 @@ func TestSelect(t *testing.T) {
 		"empty hints":             {hints: &hints{Model: " "}, layout: mirror, problem: "is not set"},
 		"two fit, one is needed":  {hints: &hints{Model: "samsung"}, layout: single, problem: "exactly one must"},
 		"part of a WWN":           {hints: &hints{WWN: "eui.00"}, layout: single, problem: "no disk has the WWN"},
-		"hints that disagree":     {hints: &hints{WWN: "eui.00b2", Rotational: new(true)}, layout: single, problem: "matches the other hints"},
+		"hints that disagree":     {hints: &hints{WWN: "eui.00b2", Rotational: new(true)}, layout: single, problem: "does not match the other hints"},
 		"a RAID member missing":   {hints: &hints{Raid: infrav1.RaidHints{WWN: []string{"eui.00b2", "eui.00a3", "gone"}}}, layout: mirror, problem: `"gone"`},
 		"one disk named twice":    {hints: &hints{Raid: infrav1.RaidHints{WWN: []string{"eui.00b2", "EUI.00B2"}}}, layout: mirror, problem: "needs 2 disks"},
 		"too few for the level":   {hints: &hints{Rotational: new(false)}, layout: disks.Layout{RAID: true, Level: 5}, problem: "needs 3 disks"},
@@ -90,4 +90,53 @@ func TestToErase(t *testing.T) {
 		assert.Error(t, err, annotation)
 		assert.Empty(t, erased)
 	}
+}
+
+func TestWWNIsTakenWithOrWithoutItsPrefix(t *testing.T) {
+	for wwn, want := range map[string]infrav1.Disk{
+		"00b2": host[1], "00B2": host[1], "0x00b2": host[1], "nvme-eui.00b2": host[1],
+		"5000c500a1": host[0], "naa.5000C500A1": host[0], "wwn-0x5000c500a1": host[0], "50:00:c5:00:a1": host[0],
+	} {
+		chosen, err := disks.Select(host, &hints{WWN: wwn}, single)
+		require.NoError(t, err, wwn)
+		assert.Equal(t, []infrav1.Disk{want}, chosen, wwn)
+
+		erased, err := disks.ToErase(host, wwn)
+		require.NoError(t, err, wwn)
+		assert.Equal(t, chosen, erased, wwn)
+
+		adopted, err := disks.ByID(host, disks.NamedIDs(&hints{WWN: wwn}))
+		require.NoError(t, err, wwn)
+		assert.Equal(t, chosen, adopted, wwn)
+	}
+	chosen, err := disks.Select(host, &hints{Raid: infrav1.RaidHints{WWN: []string{"00b2", "eui.00a3"}}}, mirror)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"eui.00a3", "eui.00b2"}, disks.IDs(chosen))
+
+	for _, wwn := range []string{"0x", "eui.", ":", "b2"} {
+		_, err := disks.Select(host, &hints{WWN: wwn}, single)
+		assert.ErrorContains(t, err, "no disk has the WWN", wwn)
+	}
+	twins := append([]infrav1.Disk{{Name: "sdc", WWN: "0x00b2", SizeGB: 1}}, host...)
+	_, err = disks.Select(twins, &hints{Raid: infrav1.RaidHints{WWN: []string{"00b2", "00a3"}}}, mirror)
+	assert.ErrorContains(t, err, "cannot be told apart")
+}
+
+func TestNoAdviceToOverwriteADiskThatTheHintsRuleOut(t *testing.T) {
+	for _, layout := range []disks.Layout{single, mirror} {
+		for _, wrong := range []hints{
+			{WWN: "0x5000c500a2"}, {SerialNumber: "ZA2"}, {Model: "Toshiba"}, {MinSizeGB: 9000},
+			{WWN: "0x5000c500a1", Rotational: new(false)}, {Raid: infrav1.RaidHints{WWN: []string{"0x5000c500a1", "gone"}}},
+		} {
+			_, err := disks.Select(host, &wrong, layout)
+			require.ErrorContains(t, err, "The disks are")
+			assert.NotContains(t, err.Error(), "overwrite")
+		}
+	}
+	_, err := disks.Select(host, &hints{SerialNumber: "ZA1"}, mirror)
+	require.Error(t, err)
+	assert.NotContains(t, err.Error(), "overwrite")
+
+	_, err = disks.Select(host, &hints{Rotational: new(true)}, single)
+	assert.ErrorContains(t, err, "To overwrite sda,")
 }
