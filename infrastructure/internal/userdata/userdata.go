@@ -11,15 +11,31 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/usertext"
 )
 
 // Limit is the most that Hetzner takes, in bytes.
 const Limit = 32 << 10
 
+// Decode returns bootstrap data without a byte order mark, and in UTF-8 if it was saved in UTF-16. It
+// refuses data that is neither text nor compressed, with which a server would boot and do nothing.
+func Decode(data []byte) ([]byte, error) {
+	data = usertext.Decode(data)
+	// A script or a MIME archive may have parts in any encoding.
+	if usertext.IsText(data) || bytes.HasPrefix(data, gzipMagic) || forCloudInit(data) {
+		return data, nil
+	}
+	return nil, hold.New(infrav1.SecretInvalidReason, "the bootstrap data is neither UTF-8 text nor gzip: save it as UTF-8 in the Machine's bootstrap Secret")
+}
+
 // Fit returns data as Hetzner's API takes it: as text, within Limit. Hetzner decodes nothing, but
 // cloud-init's datasource for Hetzner undoes base64 and cloud-init then undoes gzip. Ignition and Talos
 // are not known to, so their data is never touched.
 func Fit(data []byte) (string, error) {
+	data, err := Decode(data)
+	if err != nil {
+		return "", err
+	}
 	if len(data) <= Limit && utf8.Valid(data) {
 		return string(data), nil
 	}
@@ -29,7 +45,6 @@ func Fit(data []byte) (string, error) {
 			return "", hold.New(infrav1.UserDataTooLargeReason,
 				"the bootstrap data is %d bytes, Hetzner takes %d bytes of text, and only cloud-init's formats can be compressed: %s", len(data), Limit, advice)
 		}
-		var err error
 		if packed, err = compress(data); err != nil {
 			return "", fmt.Errorf("compressing the bootstrap data: %w", err)
 		}

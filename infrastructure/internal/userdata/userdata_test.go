@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/internal/hold"
@@ -36,4 +37,20 @@ func TestDataIsCompressedFromOneByteOverTheLimit(t *testing.T) {
 func TestIgnitionIsNeverCompressed(t *testing.T) {
 	_, err := Fit(padded(`{"ignition":`, Limit+1))
 	assert.True(t, hold.Is(err, infrav1.UserDataTooLargeReason))
+}
+
+func TestUTF16IsDecodedOrRefusedForWhatItIs(t *testing.T) {
+	const config = "#cloud-config\nruncmd: [été]\n"
+	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+		saved, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().Bytes([]byte(config))
+		require.NoError(t, err)
+		require.Len(t, saved, 58)
+		text, err := Fit(saved)
+		require.NoError(t, err)
+		assert.Equal(t, config, text)
+	}
+	for _, saved := range []string{"#\x00c\x00", "\x00#\x00c", "{\"ignition\": \"\xe9\"}"} {
+		_, err := Fit([]byte(saved))
+		assert.True(t, hold.Is(err, infrav1.SecretInvalidReason), "%q: %v", saved, err)
+	}
 }
