@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"strings"
+	"unicode"
 
 	"golang.org/x/crypto/ssh"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -17,19 +19,41 @@ import (
 // RescueKeyField is where a HetznerCluster names the key pair for the rescue system.
 const RescueKeyField = "the HetznerCluster's spec.sshKeys.robotRescueSecretRef"
 
+const secretRefField = "the HetznerCluster's spec.hetznerSecretRef"
+
 // Robot returns the credentials of the Robot webservice user.
 func (s *Store) Robot(ctx context.Context, namespace string, ref infrav1.HetznerSecretRef) (robot.Credentials, error) {
-	const field = "the HetznerCluster's spec.hetznerSecretRef"
-	secret, err := s.Get(ctx, client.ObjectKey{Namespace: namespace, Name: ref.Name}, field)
+	secret, err := s.Get(ctx, client.ObjectKey{Namespace: namespace, Name: ref.Name}, secretRefField)
 	if err != nil {
 		return robot.Credentials{}, err
 	}
-	user, err := secret.Required(ref.Key.HetznerRobotUser, field+".key.hetznerRobotUser")
-	if err != nil {
-		return robot.Credentials{}, err
+	user, password, err := secret.RobotLogin(ref)
+	return robot.Credentials{
+		User: user, Password: password, Source: namespace + "/" + ref.Name,
+		Version: strings.Join([]string{secret.version, ref.Key.HetznerRobotUser, ref.Key.HetznerRobotPassword}, "/"),
+	}, err
+}
+
+// RobotLogin returns the webservice user's name and password. It refuses what cannot be either, since
+// trying it would count towards Robot's limit of failed logins.
+func (s Secret) RobotLogin(ref infrav1.HetznerSecretRef) (user, password string, err error) {
+	if user, err = s.line(ref.Key.HetznerRobotUser, secretRefField+".key.hetznerRobotUser"); err != nil {
+		return "", "", err
 	}
-	password, err := secret.Required(ref.Key.HetznerRobotPassword, field+".key.hetznerRobotPassword")
-	return robot.Credentials{User: user, Password: password, Source: namespace + "/" + ref.Name}, err
+	if strings.Contains(user, ":") {
+		return "", "", hold.New(infrav1.SecretInvalidReason, "%q in Secret %q holds a colon: save the user's name alone", ref.Key.HetznerRobotUser, s.name)
+	}
+	password, err = s.line(ref.Key.HetznerRobotPassword, secretRefField+".key.hetznerRobotPassword")
+	return user, password, err
+}
+
+// line is Required for an entry that is one line of text.
+func (s Secret) line(key, field string) (string, error) {
+	value, err := s.Required(key, field)
+	if strings.ContainsFunc(value, func(r rune) bool { return !unicode.IsGraphic(r) || r == unicode.ReplacementChar }) {
+		return "", hold.New(infrav1.SecretInvalidReason, "%q in Secret %q is not one line of text: save the value alone, as UTF-8", key, s.name)
+	}
+	return value, err
 }
 
 // KeyPair is an SSH key.

@@ -25,9 +25,9 @@ type Secret struct {
 }
 
 // Optional returns an entry without the byte order mark, carriage returns and surrounding white space
-// that editors and shells add. A missing entry is empty.
+// that editors and shells add. UTF-16 is decoded. A missing entry is empty.
 func (s Secret) Optional(key string) string {
-	return usertext.Value(string(s.data[key]))
+	return string(usertext.Value(usertext.Decode(s.data[key])))
 }
 
 // Required is Optional for an entry that must be there. field is where the spec names the entry.
@@ -73,7 +73,6 @@ func NewStore(cache, live client.Reader) *Store { return &Store{cache: cache, li
 func (s *Store) Get(ctx context.Context, key client.ObjectKey, field string) (Secret, error) {
 	secret, err := s.current(ctx, key)
 	if apierrors.IsNotFound(err) {
-		s.secrets.Delete(key)
 		return Secret{}, hold.New(infrav1.SecretNotFoundReason, "Secret %q is not in namespace %q: create it, or correct %s", key.Name, key.Namespace, field)
 	}
 	if err != nil {
@@ -97,5 +96,16 @@ func (s *Store) current(ctx context.Context, key client.ObjectKey) (Secret, erro
 	}
 	secret := Secret{name: key.Name, version: object.ResourceVersion, data: object.Data}
 	s.secrets.Store(key, secret)
+	s.Evict(ctx, key) // It may have been deleted, and evicted, during the read.
 	return secret, nil
+}
+
+// Evict drops a Secret's content from memory unless the cache shows that very version. Call it for each
+// Secret that changes or is deleted.
+func (s *Store) Evict(ctx context.Context, key client.ObjectKey) {
+	stored, _ := s.secrets.Load(key)
+	known, ok := stored.(Secret)
+	if meta := Metadata(); ok && (s.cache.Get(ctx, key, meta) != nil || meta.ResourceVersion != known.version) {
+		s.secrets.Delete(key)
+	}
 }

@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/internal/hold"
@@ -15,7 +17,7 @@ func tokenOf(saved string) (string, error) {
 }
 
 func TestTokenIsReadAsPeopleSaveIt(t *testing.T) {
-	for _, saved := range []string{"s3cret", "s3cret\n", "s3cret\r\n", "\uFEFFs3cret\r\n\r\n", " \ts3cret\u00a0"} {
+	for _, saved := range []string{"s3cret", "s3cret\n", "s3cret\r\n", "\uFEFFs3cret\r\n\r\n", " \ts3cret\u00a0", utf16(t, "s3cret\r\n", unicode.UseBOM)} {
 		token, err := tokenOf(saved)
 		assert.NoError(t, err)
 		assert.Equal(t, "s3cret", token, "%q", saved)
@@ -23,10 +25,38 @@ func TestTokenIsReadAsPeopleSaveIt(t *testing.T) {
 }
 
 func TestWhatIsNoTokenIsRefusedWithoutBeingShown(t *testing.T) {
-	for _, saved := range []string{"", "\n", "Bearer s3cret", "s3cret\nmore", "\xff\xfes\x003\x00c\x00"} {
+	for _, saved := range []string{"", "\n", "Bearer s3cret", "s3cret\nmore", "s\x003\x00c\x00"} {
 		_, err := tokenOf(saved)
 		if assert.True(t, hold.Is(err, infrav1.SecretInvalidReason), "%q", saved) {
 			assert.NotContains(t, err.Error(), "s3cret")
 		}
 	}
+}
+
+func utf16(t *testing.T, text string, mark unicode.BOMPolicy) string {
+	encoded, err := unicode.UTF16(unicode.LittleEndian, mark).NewEncoder().String(text)
+	require.NoError(t, err)
+	return encoded
+}
+
+func loginOf(user, password string) (string, string, error) {
+	secret := Secret{name: "hetzner", data: map[string][]byte{"user": []byte(user), "password": []byte(password)}}
+	return secret.RobotLogin(infrav1.HetznerSecretRef{Key: infrav1.HetznerSecretKeyRef{HetznerRobotUser: "user", HetznerRobotPassword: "password"}})
+}
+
+func TestRobotLoginIsDecodedOrRefused(t *testing.T) {
+	user, password, err := loginOf(utf16(t, "#ws+me\r\n", unicode.UseBOM), utf16(t, "s3cret: ä\r\n", unicode.UseBOM))
+	require.NoError(t, err)
+	assert.Equal(t, []string{"#ws+me", "s3cret: ä"}, []string{user, password})
+
+	for _, saved := range []string{"", utf16(t, "s3cret", unicode.IgnoreBOM), utf16(t, "s3cret", unicode.UseBOM) + "\n", "s3cret\xe4", "s3cret\nmore", "s3cret\u200b"} {
+		_, _, asUser := loginOf(saved, "password")
+		_, _, asPassword := loginOf("#ws+me", saved)
+		for _, err := range []error{asUser, asPassword} {
+			require.True(t, hold.Is(err, infrav1.SecretInvalidReason), "%q", saved)
+			assert.NotContains(t, err.Error(), "s3cret")
+		}
+	}
+	_, _, err = loginOf("#ws+me:s3cret", "s3cret")
+	assert.ErrorContains(t, err, "colon")
 }

@@ -5,6 +5,9 @@ package robot
 import (
 	"cmp"
 	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"io"
 	"maps"
@@ -24,14 +27,6 @@ const DefaultEndpoint = "https://robot-ws.your-server.de"
 const (
 	requestTimeout = 30 * time.Second
 
-	// Robot blocks an address for ten minutes at its third failed login.
-	failureWindow   = 10 * time.Minute
-	allowedFailures = 2
-
-	// rejectedPause is how long rejected credentials rest. They are tried again because the password
-	// may have been changed in Robot to match the Secret.
-	rejectedPause = time.Hour
-
 	// forgetAfter is how long an unused account is remembered. By then its budget is whole and its pause over.
 	forgetAfter = 2 * time.Hour
 )
@@ -39,30 +34,42 @@ const (
 // Credentials are those of a webservice user.
 type Credentials struct {
 	User, Password string
-	// Source says where they are kept, and is no secret.
-	Source string
+	// Source says where they are kept, and Version changes whenever they may have. Neither is a secret.
+	Source, Version string
 }
 
-// Accounts hands out one Client for each user name and password.
+// Accounts keeps what is known of each user name and password, but neither of the two: only a Client
+// holds them, for as long as its caller does.
 type Accounts struct {
 	endpoint string
 	clock    clock.PassiveClock
 	requests *prometheus.CounterVec
+	// digestKey is random, and never leaves the process.
+	digestKey []byte
+	logins    loginStore
 
 	// untriedTurn lets only one set of credentials be tried for the first time at once.
 	untriedTurn turn
 
-	mu       sync.Mutex
-	byUser   map[string]*account
-	failures []time.Time
+	mu     sync.Mutex
+	byUser map[digest]*account
+}
+
+// digest stands for a user name or a password.
+type digest [sha256.Size]byte
+
+func (a *Accounts) digest(secret string) digest {
+	mac := hmac.New(sha256.New, a.digestKey)
+	mac.Write([]byte(secret))
+	return digest(mac.Sum(nil))
 }
 
 // account is what is known of one user name.
 type account struct {
-	source  string
-	budget  *budget
-	clients map[string]*Client // by password
-	usedAt  time.Time
+	source     string
+	budget     *budget
+	byPassword map[digest]*loginState
+	usedAt     time.Time
 }
 
 // NewAccounts returns the accounts at endpoint, or at DefaultEndpoint if that is empty.
@@ -72,7 +79,9 @@ func NewAccounts(endpoint string, clock clock.PassiveClock) *Accounts {
 		clock:       clock,
 		requests:    newRequestCounter(),
 		untriedTurn: make(turn, 1),
-		byUser:      map[string]*account{},
+		digestKey:   []byte(rand.Text()),
+		logins:      &memoryStore{},
+		byUser:      map[digest]*account{},
 	}
 }
 
@@ -83,22 +92,21 @@ func (a *Accounts) Client(credentials Credentials) *Client {
 	defer a.mu.Unlock()
 	now := a.clock.Now()
 	a.forgetIdle(now)
-	known := a.byUser[credentials.User]
+	user, password := a.digest(credentials.User), a.digest(credentials.Password)
+	known := a.byUser[user]
 	if known == nil {
-		known = &account{source: credentials.Source, budget: newBudget(), clients: map[string]*Client{}}
-		a.byUser[credentials.User] = known
+		known = &account{source: credentials.Source, budget: newBudget(), byPassword: map[digest]*loginState{}}
+		a.byUser[user] = known
 	}
 	known.usedAt = now
-	if known.clients[credentials.Password] == nil {
-		known.clients[credentials.Password] = &Client{
-			accounts: a, credentials: credentials, budget: known.budget, turn: make(turn, 1), keyTurn: make(turn, 1),
-		}
+	if known.byPassword[password] == nil {
+		known.byPassword[password] = &loginState{turn: make(turn, 1), keyTurn: make(turn, 1)}
 	}
-	return known.clients[credentials.Password]
+	return &Client{accounts: a, credentials: credentials, budget: known.budget, loginState: known.byPassword[password]}
 }
 
 func (a *Accounts) forgetIdle(now time.Time) {
-	maps.DeleteFunc(a.byUser, func(_ string, known *account) bool { return now.Sub(known.usedAt) > forgetAfter })
+	maps.DeleteFunc(a.byUser, func(_ digest, known *account) bool { return now.Sub(known.usedAt) > forgetAfter })
 }
 
 // budgetsByName names each budget by its source. Of the users that one source has held, the latest counts.
@@ -111,22 +119,6 @@ func (a *Accounts) budgetsByName(now time.Time) map[string]*budget {
 		budgets[known.source] = known.budget
 	}
 	return budgets
-}
-
-func (a *Accounts) noteFailedLogin(now time.Time) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.failures = append(a.failures, now)
-}
-
-func (a *Accounts) mayRiskLogin(now time.Time) error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.failures = slices.DeleteFunc(a.failures, func(at time.Time) bool { return now.Sub(at) >= failureWindow })
-	if len(a.failures) >= allowedFailures {
-		return &LoginError{Until: a.failures[len(a.failures)-allowedFailures].Add(failureWindow), Untried: true}
-	}
-	return nil
 }
 
 // turn is a lock whose wait ends with its context.
@@ -148,7 +140,11 @@ type Client struct {
 	accounts    *Accounts
 	credentials Credentials
 	budget      *budget
+	*loginState
+}
 
+// loginState is shared by the clients of one user name and password.
+type loginState struct {
 	// turn keeps requests in single file, or three could fail to log in before the first answer is seen.
 	// It also guards the two fields below.
 	turn          turn
@@ -169,39 +165,40 @@ func (c *Client) send(ctx context.Context, e endpoint, request func(*http.Client
 	if c.accounts.clock.Now().Before(c.rejectedUntil) {
 		return &LoginError{Until: c.rejectedUntil}
 	}
-	if !c.accepted {
-		if err := c.accounts.untriedTurn.take(ctx); err != nil {
-			return err
+	if c.accepted {
+		err := c.exchange(ctx, e, request)
+		if !c.accepted {
+			c.settle(ctx, failedLogin{}, true)
 		}
-		defer c.accounts.untriedTurn.release()
-		if err := c.accounts.mayRiskLogin(c.accounts.clock.Now()); err != nil {
-			return err
-		}
+		return err
 	}
+	return c.tryLogin(ctx, func(ctx context.Context) error { return c.exchange(ctx, e, request) })
+}
+
+// exchange spends a request, and notes what the reply says of the credentials.
+func (c *Client) exchange(ctx context.Context, e endpoint, request func(*http.Client) error) error {
 	if err := c.budget.spend(e, c.accounts.clock.Now()); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return c.classify(e, request(&http.Client{Transport: transport{ctx, c.accounts.requests}}))
-}
-
-func (c *Client) classify(e endpoint, err error) error {
+	err := request(&http.Client{Transport: transport{ctx, c.accounts.requests}})
 	refusal, refused := errors.AsType[*APIError](err)
 	now := c.accounts.clock.Now()
-	switch {
-	case !refused:
+	if !refused {
 		c.accepted = c.accepted || err == nil
 		return err
-	case refusal.Status == http.StatusUnauthorized:
-		c.accepted, c.rejectedUntil = false, now.Add(rejectedPause)
-		c.accounts.noteFailedLogin(now)
-		return &LoginError{Until: c.rejectedUntil}
-	case refusal.Code == "RATE_LIMIT_EXCEEDED":
-		return c.budget.refuse(e, now, time.Duration(refusal.Interval)*time.Second)
-	default:
-		return refusal
 	}
+	if refusal.Status == http.StatusUnauthorized {
+		c.accepted, c.rejectedUntil = false, now.Add(rejectedPause)
+		return &LoginError{Until: c.rejectedUntil}
+	}
+	// Robot itself refuses a request only after the login.
+	c.accepted = c.accepted || (refusal.Code != "" && refusal.Status < http.StatusInternalServerError)
+	if refusal.Code == "RATE_LIMIT_EXCEEDED" {
+		return c.budget.refuse(e, now, time.Duration(refusal.Interval)*time.Second)
+	}
+	return refusal
 }
 
 // transport gives hrobot-go's requests a context, counts them, and decodes refusals before hrobot-go drops

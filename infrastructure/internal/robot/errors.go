@@ -41,7 +41,7 @@ type LoginError struct {
 
 func (e *LoginError) Error() string {
 	if e.Untried {
-		return "two logins to Robot have failed lately, and a third would block this address"
+		return "two logins to Robot have failed or got no reply lately, and a third would block this address"
 	}
 	return "Robot rejected the user name or password"
 }

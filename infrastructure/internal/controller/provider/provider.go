@@ -2,12 +2,15 @@
 package provider
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/spf13/pflag"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
@@ -89,6 +92,7 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 	perMachine := controller.Options{MaxConcurrentReconciles: o.MachineConcurrency}
 	inWorkloads := workload.Runner{Gate: gate, Workloads: workloads}
 	accounts := robot.NewAccounts(o.BareMetal.RobotEndpoint, clock.RealClock{})
+	accounts.PersistLogins(mgr.GetAPIReader(), mgr.GetClient(), cmp.Or(os.Getenv("POD_NAMESPACE"), metav1.NamespaceDefault))
 	provisioning := newStopwatch(mgr.GetCache(), gate)
 
 	errs := []error{

@@ -1,6 +1,7 @@
 // Package secret keeps a credentials Secret in place for as long as a cluster needs it. Without it, a
 // `kubectl delete -f` or the deletion of a namespace would take the token away before the servers.
-// It also has `clusterctl move` carry every Secret that the provider's objects name.
+// It also has `clusterctl move` carry every Secret that the provider's objects name, and drops a deleted
+// Secret from the manager's memory.
 package secret
 
 import (
@@ -39,8 +40,12 @@ type Reconciler struct {
 // Reconcile does one pass.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	secret, err := pass.Find(ctx, r.Gate.Client, req.Namespace, req.Name, credentials.Metadata())
-	if secret == nil {
+	if err != nil {
 		return ctrl.Result{}, err
+	}
+	r.Projects.Secrets.Evict(ctx, req.NamespacedName)
+	if secret == nil {
+		return ctrl.Result{}, r.closeProjects(ctx, req.NamespacedName)
 	}
 	if objection, err := pass.CAPH.Objection(ctx, r.Gate.Client); objection != "" || err != nil {
 		return ctrl.Result{}, err // Its finalizer has the name of ours.
@@ -77,6 +82,20 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 			metav1.SetMetaDataLabel(&secret.ObjectMeta, moveLabel, "")
 		}
 	}))
+}
+
+// closeProjects stops the clients that hold the token of a deleted Secret. A cluster outlives its Secret
+// only if someone has removed the finalizer.
+func (r *Reconciler) closeProjects(ctx context.Context, key client.ObjectKey) error {
+	deleted := credentials.Metadata()
+	deleted.Namespace, deleted.Name = key.Namespace, key.Name
+	clusters, err := r.Projects.UsersOf(ctx, deleted)
+	for i := range clusters {
+		if clusters[i].Spec.HetznerSecretRef.Name == key.Name {
+			r.Projects.Close(client.ObjectKeyFromObject(&clusters[i]))
+		}
+	}
+	return err
 }
 
 // machinesUsing returns the bare-metal machines and templates that name a Secret. They must not be changed.
