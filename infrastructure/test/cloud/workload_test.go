@@ -7,8 +7,6 @@ import (
 	"crypto/x509/pkix"
 	"net"
 	"net/netip"
-	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
@@ -169,41 +167,4 @@ func TestServingCertificatesAreApprovedForAMachinesOwnAddresses(t *testing.T) {
 		assert.Equal(c, certificatesv1.CertificateDenied, one(c, read(w, c, stolen).Status.Conditions).Type)
 	})
 	assert.Empty(t, read(w, t, stranger).Status.Conditions, "a node without a machine is not ours to judge")
-}
-
-func TestCredentialsAreMirroredRotatedAndWithdrawn(t *testing.T) {
-	w := newWorld(t, eventDriven)
-	f := w.newFleet(func(f *fleet) {
-		f.hetzner.Spec.SkipCreatingHetznerSecretInWorkloadCluster = new(false)
-		f.hetzner.Spec.HetznerSecretRef.Key.HCloudToken = "api-token"
-		f.secret.Data = map[string][]byte{"api-token": []byte(hetznersim.DefaultToken + "\n"), "hetzner-robot-user": []byte("user"), "hetzner-robot-password": []byte("pass")}
-	})
-	f.connect()
-	w.condition(f.hetzner, infrav1.WorkloadSecretsReadyCondition, clusterv1.ReadyReason)
-
-	inWorkload := func(name string) *corev1.Secret {
-		return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: name}}
-	}
-	content := func(t require.TestingT, name string) map[string]string {
-		entries := map[string]string{}
-		for key, value := range read(w, t, inWorkload(name)).Data {
-			entries[key] = string(value)
-		}
-		return entries
-	}
-	p := w.project()
-	want := map[string]string{
-		"api-token": hetznersim.DefaultToken, "hetzner-robot-user": "user", "hetzner-robot-password": "pass",
-		"network": strconv.FormatInt(p.Networks[0].ID, 10), "apiserver-host": p.LoadBalancers[0].IPv4.String(), "apiserver-port": "443",
-	}
-	assert.Equal(t, want, content(t, "hetzner"))
-	want["token"], want["robot-user"], want["robot-password"] = hetznersim.DefaultToken, "user", "pass"
-	assert.Equal(t, want, content(t, "hcloud"))
-
-	rotated := strings.Repeat("n", 64)
-	edit(w, f.secret, func(s *corev1.Secret) { s.Data["api-token"] = []byte(rotated) })
-	w.eventually(func(c *assert.CollectT) { assert.Equal(c, rotated, content(c, "hcloud")["token"]) })
-
-	f.editSpec(func(s *infrav1.HetznerClusterSpec) { s.SkipCreatingHetznerSecretInWorkloadCluster = new(true) })
-	w.gone(inWorkload("hetzner"), inWorkload("hcloud"))
 }

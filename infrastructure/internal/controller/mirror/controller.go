@@ -6,12 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"strconv"
+	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/controllers/clustercache"
 	"sigs.k8s.io/cluster-api/util/annotations"
@@ -20,7 +16,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
@@ -28,13 +23,6 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 	"github.com/werft-capi/werft/internal/hold"
-)
-
-const (
-	// conventionalName is the Secret that Hetzner's charts read.
-	conventionalName = "hcloud"
-	// mirrorLabel marks the Secrets that the provider created, which are the only ones it deletes.
-	mirrorLabel = infrav1.Prefix + "mirror"
 )
 
 // Reconciler keeps the mirrored Secrets of HetznerClusters.
@@ -58,11 +46,12 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, err
 	}
 	if annotations.IsExternallyManaged(hetzner) {
-		return pass.Result(r.sync(ctx, cluster, hetzner)) // Its status is not ours to write.
+		_, err := r.sync(ctx, cluster, hetzner)
+		return pass.Result(err) // Its status is not ours to write.
 	}
 	return pass.Save(ctx, r.Gate.Client, hetzner, []string{infrav1.WorkloadSecretsReadyCondition}, func() error {
-		err := r.sync(ctx, cluster, hetzner)
-		if ptr.Deref(hetzner.Spec.SkipCreatingHetznerSecretInWorkloadCluster, false) {
+		mirrored, err := r.sync(ctx, cluster, hetzner)
+		if !mirrored {
 			conditions.Delete(hetzner, infrav1.WorkloadSecretsReadyCondition)
 			return err
 		}
@@ -70,108 +59,107 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	})
 }
 
-func (r *Reconciler) sync(ctx context.Context, cluster *clusterv1.Cluster, hetzner *infrav1.HetznerCluster) error {
+// policy says what becomes of a cluster's mirror.
+type policy int
+
+const (
+	createMirror policy = iota
+	// keepMirror creates none, and keeps one that exists up to date: an add-on may depend on it.
+	keepMirror
+	deleteMirror
+)
+
+func policyOf(spec infrav1.HetznerClusterSpec) policy {
+	switch skip := spec.SkipCreatingHetznerSecretInWorkloadCluster; {
+	case skip == nil && spec.InitializeNodes:
+		return keepMirror
+	case skip != nil && *skip:
+		return deleteMirror
+	default:
+		return createMirror
+	}
+}
+
+// sync converges the Secrets in the workload cluster, and reports whether the cluster has a mirror or is to get one.
+func (r *Reconciler) sync(ctx context.Context, cluster *clusterv1.Cluster, hetzner *infrav1.HetznerCluster) (mirrored bool, err error) {
+	policy := policyOf(hetzner.Spec)
+	mirrored = policy == createMirror || (policy == keepMirror && conditions.Has(hetzner, infrav1.WorkloadSecretsReadyCondition))
 	workload, err := r.Workloads.GetUncachedClient(ctx, client.ObjectKeyFromObject(cluster))
 	if errors.Is(err, clustercache.ErrClusterNotConnected) {
-		return &hold.Hold{Reason: infrav1.WaitingForWorkloadClusterReason, Message: "waiting for the cluster's API server to answer", Brief: true}
+		return mirrored, &hold.Hold{Reason: infrav1.WaitingForWorkloadClusterReason, Message: "waiting for the cluster's API server to answer", Brief: true}
 	} else if err != nil {
+		return mirrored, err
+	}
+	if policy == deleteMirror {
+		return false, prune(ctx, workload, nil)
+	}
+	names := slices.Compact([]string{hetzner.Spec.HetznerSecretRef.Name, conventionalName})
+	if policy == keepMirror {
+		if names, err = existing(ctx, workload, names); err != nil || len(names) == 0 {
+			return mirrored && err != nil, err
+		}
+	}
+	if err := r.update(ctx, workload, cluster, hetzner, names); err != nil {
+		return true, err
+	}
+	if policy == createMirror {
+		if err := prune(ctx, workload, names); err != nil {
+			return true, err
+		}
+	}
+	return true, pass.Again(r.Projects.Pool.Timing().Slow) // Secrets in the workload cluster are not watched.
+}
+
+// update writes the mirrors of those names.
+func (r *Reconciler) update(ctx context.Context, workload client.Client, cluster *clusterv1.Cluster, hetzner *infrav1.HetznerCluster, names []string) error {
+	source, err := r.Projects.Credentials(ctx, hetzner)
+	if err != nil {
 		return err
 	}
-	var want map[string]content
-	if !ptr.Deref(hetzner.Spec.SkipCreatingHetznerSecretInWorkloadCluster, false) {
-		secret, err := r.Projects.Credentials(ctx, hetzner)
+	hasHosts, err := r.hasHosts(ctx, cluster)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		want, err := render(hetzner, source, name)
 		if err != nil {
 			return err
 		}
-		if want, err = render(hetzner, secret); err != nil {
-			return err
+		if err := write(ctx, workload, name, want, hasHosts); err != nil {
+			return fmt.Errorf("writing Secret %s in the workload cluster: %w", name, err)
 		}
 	}
-	for name, data := range want {
-		if err := write(ctx, workload, name, data); err != nil {
-			return err
-		}
+	// The token is needed in any case, so a damaged login is reported only now.
+	if key := hetzner.Spec.HetznerSecretRef.Key; hasHosts && source.Optional(key.HetznerRobotUser)+source.Optional(key.HetznerRobotPassword) != "" {
+		_, _, err = source.RobotLogin(hetzner.Spec.HetznerSecretRef)
 	}
-	if err := prune(ctx, workload, want); err != nil || want == nil {
-		return err
-	}
-	return pass.Again(r.Projects.Pool.Timing().Slow) // Secrets in the workload cluster are not watched.
+	return err
 }
 
-// content is a Secret's data.
-type content map[string][]byte
-
-func (c content) set(key, value string) {
-	if key != "" && value != "" {
-		c[key] = []byte(value)
+// hasHosts reports whether a cluster has bare-metal machines, or a template for them. A cloud controller manager
+// that is set up for hosts needs Robot's login to start, also while their pool is scaled to zero.
+func (r *Reconciler) hasHosts(ctx context.Context, cluster *clusterv1.Cluster) (bool, error) {
+	var machines infrav1.HetznerBareMetalMachineList
+	err := r.Gate.Client.List(ctx, &machines, client.InNamespace(cluster.Namespace), client.MatchingFields{pass.ClusterIndex: cluster.Name}, client.UnsafeDisableDeepCopy)
+	if err != nil || len(machines.Items) > 0 {
+		return err == nil, err
 	}
+	var templates infrav1.HetznerBareMetalMachineTemplateList
+	err = r.Gate.Client.List(ctx, &templates, client.InNamespace(cluster.Namespace), client.UnsafeDisableDeepCopy)
+	return slices.ContainsFunc(templates.Items, func(template infrav1.HetznerBareMetalMachineTemplate) bool {
+		return slices.Contains(clustersOf(&template), cluster.Name)
+	}), err
 }
 
-// render returns the Secrets by name: one like the user's own, and the one that Hetzner's charts expect.
-func render(hetzner *infrav1.HetznerCluster, secret credentials.Secret) (map[string]content, error) {
-	ref := hetzner.Spec.HetznerSecretRef
-	token, err := secret.Token(ref)
-	if err != nil {
-		return nil, err
-	}
-	user, password := secret.Optional(ref.Key.HetznerRobotUser), secret.Optional(ref.Key.HetznerRobotPassword)
-
-	own := content{}
-	own.set(ref.Key.HCloudToken, token)
-	own.set(ref.Key.HetznerRobotUser, user)
-	own.set(ref.Key.HetznerRobotPassword, password)
-	if id := hetzner.Status.Network.ID; id != 0 {
-		own.set("network", strconv.FormatInt(id, 10))
-	}
-	if endpoint := hetzner.Spec.ControlPlaneEndpoint; endpoint.Complete() {
-		own.set("apiserver-host", endpoint.Host)
-		own.set("apiserver-port", strconv.Itoa(int(endpoint.Port)))
-	}
-	conventional := maps.Clone(own)
-	conventional.set("token", token)
-	conventional.set("robot-user", user)
-	conventional.set("robot-password", password)
-
-	secrets := map[string]content{ref.Name: own}
-	secrets[conventionalName] = conventional
-	return secrets, nil
-}
-
-// write leaves the entries that others have added.
-func write(ctx context.Context, workload client.Client, name string, data content) error {
-	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: name}}
-	_, err := controllerutil.CreateOrUpdate(ctx, workload, secret, func() error {
-		if secret.ResourceVersion == "" {
-			secret.Labels = map[string]string{mirrorLabel: "true"}
-		}
-		if secret.Data == nil {
-			secret.Data = content{}
-		}
-		maps.Copy(secret.Data, data)
-		return nil
-	})
-	if err != nil {
-		return fmt.Errorf("writing Secret %s in the workload cluster: %w", name, err)
-	}
-	return nil
-}
-
-// prune deletes the mirrors that are wanted no more.
-func prune(ctx context.Context, workload client.Client, want map[string]content) error {
-	var mirrors corev1.SecretList
-	if err := workload.List(ctx, &mirrors, client.InNamespace(metav1.NamespaceSystem), client.HasLabels{mirrorLabel}); err != nil {
-		return fmt.Errorf("listing Secrets in the workload cluster: %w", err)
-	}
-	for i, secret := range mirrors.Items {
-		// A cluster that manages itself may keep its real credentials in one of these.
-		if want[secret.Name] != nil || controllerutil.ContainsFinalizer(&mirrors.Items[i], infrav1.SecretFinalizer) {
-			continue
-		}
-		if err := workload.Delete(ctx, &mirrors.Items[i]); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("deleting Secret %s in the workload cluster: %w", secret.Name, err)
+// clustersOf names the Clusters that use a template. Cluster API makes each of them an owner.
+func clustersOf(template client.Object) []string {
+	var names []string
+	for _, owner := range template.GetOwnerReferences() {
+		if owner.Kind == clusterv1.ClusterKind {
+			names = append(names, owner.Name)
 		}
 	}
-	return nil
+	return names
 }
 
 // SetupWithManager starts the controller.
@@ -183,9 +171,15 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, options controller.Optio
 	inputsOf := func(c *infrav1.HetznerCluster) inputs {
 		return inputs{c.Generation, c.Status.Network.ID, c.Status.Initialization.Done(), conditions.IsTrue(c, clusterv1.PausedCondition)}
 	}
+	inNamespace := func(ctx context.Context, obj client.Object) []ctrl.Request {
+		return r.Gate.Requests(ctx, &infrav1.HetznerClusterList{}, client.InNamespace(obj.GetNamespace()))
+	}
 	return r.Gate.WatchCAPH(ctrl.NewControllerManagedBy(mgr), &infrav1.HetznerClusterList{}, nil).Named("mirror").WithOptions(options).
 		For(&infrav1.HetznerCluster{}, builder.WithPredicates(pass.Changed(inputsOf))).
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.Gate.Infrastructure), builder.WithPredicates(pass.ClusterChanged())).
+		Watches(&infrav1.HetznerBareMetalMachine{}, handler.EnqueueRequestsFromMapFunc(r.Gate.Infrastructure),
+			builder.WithPredicates(pass.Changed(func(machine client.Object) string { return pass.ClusterName(machine) }))).
+		Watches(&infrav1.HetznerBareMetalMachineTemplate{}, handler.EnqueueRequestsFromMapFunc(inNamespace), builder.WithPredicates(pass.Changed(clustersOf))).
 		WatchesMetadata(credentials.Metadata(), handler.EnqueueRequestsFromMapFunc(r.Projects.ClustersUsing)).
 		WatchesRawSource(r.Workloads.GetClusterSource("mirror", r.Gate.Infrastructure)).
 		Complete(r)
