@@ -6,6 +6,7 @@
 //
 //	erase_drives DEVICE...   wipe drives
 //	create_root DEVICE...    lay out drives, and set ROOT to the new, empty root
+//	remove_volume_groups     destroy LVM on every drive, named in the config or not
 //	extract_image FILE FLAG  unpack into $ROOT; FLAG is tar's for the compression
 //	configure_network        write static networking into $ROOT
 //	run_in_root COMMAND...   run a command inside $ROOT

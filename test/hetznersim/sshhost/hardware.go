@@ -38,6 +38,10 @@ type Disk struct {
 	// System puts a bootable system on the disk, which lets in AuthorizedKeys.
 	System         bool
 	AuthorizedKeys []string
+	// Array makes a disk without a system a member of the running RAID of that name, such as md0.
+	Array string
+	// VolumeGroup puts a physical volume of that LVM group on the Array, or else on a disk without a system.
+	VolumeGroup string
 }
 
 func (hw Hardware) withDefaults(number int64) Hardware {
@@ -105,6 +109,14 @@ func (d Disk) files() tree {
 	}
 	data := make([]byte, diskBytes)
 	copy(data[4096:], "somebody's data on "+d.Serial)
+	if d.VolumeGroup != "" {
+		copy(data[512:], "EFI PART")
+		files["p1"], files["vg"] = "LVM2_member e6d6d379-f507-44c2-a23c-238f2a3df928 "+newUUID()+" -\n", d.VolumeGroup
+	}
+	if d.Array != "" {
+		copy(data[512:], "EFI PART")
+		files["p1"], files["array"] = "linux_raid_member a19d880f-05fc-4d3b-a006-743f0f84911e uuid-of-"+d.Array+" -\n", d.Array
+	}
 	if d.System {
 		copy(data[384:], "GRUB")
 		copy(data[512:], "EFI PART")

@@ -147,7 +147,7 @@ func TestInstallimageAcceptsLayouts(t *testing.T) {
 	}
 }
 
-func TestInvalidConfigOpensTheEditorForEver(t *testing.T) {
+func TestInvalidConfigIsRefused(t *testing.T) {
 	t.Parallel()
 	bios, uefi := inRescue(t, sshhost.Hardware{}), inRescue(t, sshhost.Hardware{UEFI: true})
 	const base = firstDrive + named + stockImage
@@ -172,9 +172,21 @@ func TestInvalidConfigOpensTheEditorForEver(t *testing.T) {
 		{uefi, base + "PART /boot/efi esp 128M\n" + oneRoot, "at least 256M"},
 	} {
 		tc.host.put("/root/config", tc.config)
-		out := tc.host.run(`rm -f out; setsid bash -c '` + install + `' </dev/null >out 2>&1 &
-			until grep -qs -e mcedit -e COMPLETE out; do sleep 0.02; done; kill -- -$! && grep ERROR: debug.txt`)
+		out := tc.host.run("! " + install + " >out && grep -q Cancelled out && grep ERROR: debug.txt")
 		assert.Contains(t, out, tc.want)
 	}
 	assert.Zero(t, bios.Installs()+uefi.Installs())
+}
+
+func TestLogicalVolumesCostEveryVolumeGroup(t *testing.T) {
+	t.Parallel()
+	r := inRescue(t, sshhost.Hardware{Disks: []sshhost.Disk{{}, {VolumeGroup: "data"}, {Array: "md127", VolumeGroup: "more"}}})
+	const pvs = "pvs --noheadings -o pv_name,vg_uuid | wc -l"
+	out, err := r.install(plainConfig, "")
+	require.NoError(t, err, out)
+	assert.Equal(t, "2", r.run(pvs))
+
+	out, err = r.install(firstDrive+named+"PART lvm vg0 all\nLV vg0 root / ext4 all\n"+stockImage, "")
+	require.NoError(t, err, out)
+	assert.Equal(t, "0", r.run(pvs))
 }

@@ -14,6 +14,15 @@ create_root() {
 	lay_out "$@"
 }
 
+remove_volume_groups() {
+	local group
+	for group in "$MACHINE"/disks/*/vg; do
+		[[ -f $group ]] || continue
+		rm "$group"
+		[[ -f ${group%/*}/array ]] || : >"${group%/*}/p1"
+	done
+}
+
 extract_image() {
 	local flag=$2
 	checkpoint extract-image "$1" || return

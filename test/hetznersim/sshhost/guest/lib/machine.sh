@@ -5,6 +5,8 @@
 #                      signature at 512, and other data at 4096
 #   disks/N/pM         partition M: "FSTYPE PARTTYPE UUID MOUNT", or empty once wiped
 #   disks/N/fs/        the files of the partition whose MOUNT is /
+#   disks/N/array      the name of the running RAID that partition 1 is a member of
+#   disks/N/vg         the volume group on that RAID, or else on partition 1
 #   disks/N/{wwn,...}  what lsblk and smartctl report
 #   by-name/NAME       a link to disks/N, for this boot
 #   dev/               what /dev shows: hard links to data and pM
@@ -68,7 +70,7 @@ drop_table() {
 
 drop_contents() {
 	drop_table
-	rm -rf "$DISK"/p[0-9] "$DISK/fs"
+	rm -rf "$DISK"/{p[0-9],fs,array,vg}
 }
 
 # add_partition NUMBER FSTYPE PARTTYPE MOUNT
