@@ -14,7 +14,8 @@ type InstallImage struct {
 	// +kubebuilder:validation:MaxItems=64
 	Partitions []Partition `json:"partitions"`
 
-	// logicalVolumeDefinitions are the volumes in partitions whose mount is lvm.
+	// logicalVolumeDefinitions are the volumes in partitions whose mount is lvm. installimage then removes
+	// every volume group of the host, so one that has LVM on a disk outside its hints is not installed.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=64
@@ -81,7 +82,7 @@ type Image struct {
 	Name string `json:"name,omitempty"`
 
 	// checksum is the archive's SHA-256 or SHA-512 in hex, with or without sha256: or sha512: before it.
-	// No disk is written unless it matches.
+	// No disk is written unless it matches. An http:// image must have one.
 	// +optional
 	// +kubebuilder:validation:MaxLength=135
 	// +kubebuilder:validation:Pattern=`^(((sha|SHA)256:)?[0-9a-fA-F]{64}|((sha|SHA)512:)?[0-9a-fA-F]{128})$`
@@ -139,3 +140,6 @@ type Subvolume struct {
 	// mount is its mount point.
 	Mount LayoutWord `json:"mount"`
 }
+
+// DataDiskAtRiskReason says that an install would destroy data on a disk that the root device hints do not name.
+const DataDiskAtRiskReason = "DataDiskAtRisk"

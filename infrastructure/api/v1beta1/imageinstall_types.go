@@ -16,7 +16,7 @@ type ImageInstall struct {
 	// +optional
 	Installed bool `json:"installed,omitempty"`
 
-	// rebootSent says that the rescue system has accepted the reboot into the image.
+	// rebootSent says that the rescue system has accepted a reboot into the image. Only earlier releases set it.
 	// +optional
 	RebootSent bool `json:"rebootSent,omitempty"`
 

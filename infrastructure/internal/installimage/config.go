@@ -40,7 +40,7 @@ func Render(install infrav1.InstallImage, host Host, imagePath string) (string, 
 		config.line("swraidLevel", "SWRAIDLEVEL", fmt.Sprint(install.SwraidLevel))
 	}
 	config.line("hostname", "HOSTNAME", host.Hostname)
-	if host.UEFI && !slices.ContainsFunc(install.Partitions, func(p infrav1.Partition) bool { return p.Mount == efiMount }) {
+	if lacksESP(install, host.UEFI) {
 		config.line("partitions", "PART", efiMount, "esp", "256M")
 	}
 	for i, p := range install.Partitions {
@@ -56,6 +56,10 @@ func Render(install infrav1.InstallImage, host Host, imagePath string) (string, 
 	}
 	config.line("image", "IMAGE", imagePath)
 	return config.text.String(), config.err
+}
+
+func lacksESP(install infrav1.InstallImage, uefi bool) bool {
+	return uefi && !slices.ContainsFunc(install.Partitions, func(p infrav1.Partition) bool { return p.Mount == efiMount })
 }
 
 // config collects lines, and the first value that may not be in one.

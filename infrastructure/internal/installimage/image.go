@@ -1,17 +1,15 @@
 package installimage
 
 import (
+	"cmp"
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"regexp"
 	"strings"
 	"time"
 
-	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 
@@ -30,6 +28,9 @@ var (
 	checksumPattern = regexp.MustCompile(`^(?:sha256:)?([0-9a-f]{64})$|^(?:sha512:)?([0-9a-f]{128})$`)
 )
 
+// ErrNoChecksum refuses an image that anyone on the way could replace.
+var ErrNoChecksum = errors.New("image.checksum: is required for an http:// image: add the archive's SHA-256, or use https://")
+
 // Check reports what is wrong with an install, as far as that shows without a host or a network.
 func Check(install infrav1.InstallImage) error {
 	if install.ImageURLCommand != "" {
@@ -39,19 +40,24 @@ func Check(install infrav1.InstallImage) error {
 	if err != nil {
 		return err
 	}
-	_, err = Render(install, Host{Hostname: "any"}, image.Path)
-	return err
+	if _, err := Render(install, Host{Hostname: "any"}, image.Path); err != nil {
+		return err
+	}
+	if strings.HasPrefix(image.URL, "http:") && len(image.Checksums) == 0 {
+		return ErrNoChecksum
+	}
+	return nil
 }
 
-// Resolve says where the rescue system gets the image. For oci:// it asks the registry, with registryToken
-// if that is set. The errors hold no credentials.
-func Resolve(ctx context.Context, spec infrav1.Image, registryToken string) (rescue.Image, error) {
+// Resolve says where the rescue system gets an image that has passed Check. For oci:// it asks the image's
+// registry, with the token if that is meant for it. The errors hold no credentials.
+func Resolve(ctx context.Context, spec infrav1.Image, registry Registry) (rescue.Image, error) {
 	image, err := locate(spec)
 	if err != nil || !strings.HasPrefix(spec.URL, ociScheme) {
 		return image, err
 	}
-	if err := resolveArtifact(ctx, &image, spec, registryToken); err != nil {
-		return rescue.Image{}, fmt.Errorf("reading %s: %s", spec.URL, rescue.Log{err.Error()}.Redact(registryToken))
+	if err := resolveArtifact(ctx, &image, spec, registry); err != nil {
+		return rescue.Image{}, fmt.Errorf("reading %s: %s", spec.URL, rescue.Log{err.Error()}.Redact(registry.Token))
 	}
 	return image, nil
 }
@@ -92,25 +98,28 @@ func locate(spec infrav1.Image) (rescue.Image, error) {
 	if ending == "" {
 		return image, errors.New("image.url: must end in .tar, .tar.gz, .tar.bz, .tar.bz2, .tar.xz, .tar.zst, .tgz, .tbz or .txz")
 	}
-	// curl would read brackets and braces as a pattern for several downloads.
-	address.RawQuery = strings.NewReplacer("[", "%5B", "]", "%5D", "{", "%7B", "}", "%7D").Replace(address.RawQuery)
+	// A URL may not hold these unescaped, and strict servers refuse one that does.
+	escape := strings.NewReplacer("[", "%5B", "]", "%5D", "{", "%7B", "}", "%7D")
+	address.RawPath, address.RawQuery = escape.Replace(cmp.Or(address.RawPath, address.EscapedPath())), escape.Replace(address.RawQuery)
 	image.URL, image.Path = address.String(), rescue.DownloadPath(strings.TrimSuffix(spec.Name, ending)+ending)
 	return image, nil
 }
 
 // resolveArtifact points image at the artifact's one layer. The host downloads that itself, with the
 // authorization that the registry gave for this repository, and checks it against the manifest's digest.
-func resolveArtifact(ctx context.Context, image *rescue.Image, spec infrav1.Image, token string) error {
+func resolveArtifact(ctx context.Context, image *rescue.Image, spec infrav1.Image, registry Registry) error {
 	reference, err := name.ParseReference(strings.TrimPrefix(spec.URL, ociScheme))
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 	defer cancel()
-	var seen manifestRequest
+	host := reference.Context().RegistryStr()
+	token := registry.tokenFor(host)
+	seen := registryTransport{authenticated: token != ""}
 	artifact, err := remote.Image(reference, remote.WithContext(ctx), remote.WithTransport(&seen), remote.WithAuth(authenticator(token)))
 	if err != nil {
-		return err
+		return registry.explain(err, host)
 	}
 	manifest, err := artifact.Manifest()
 	if err != nil {
@@ -123,34 +132,8 @@ func resolveArtifact(ctx context.Context, image *rescue.Image, spec infrav1.Imag
 	if ending := endingPattern.FindString(layer.Annotations["org.opencontainers.image.title"]); ending != "" {
 		image.Path = rescue.DownloadPath(spec.Name + ending)
 	}
-	image.URL = fmt.Sprintf("%s://%s/v2/%s/blobs/%s", seen.scheme, reference.Context().RegistryStr(), reference.Context().RepositoryStr(), layer.Digest)
+	image.URL = fmt.Sprintf("%s://%s/v2/%s/blobs/%s", seen.scheme, host, reference.Context().RepositoryStr(), layer.Digest)
 	image.Authorization = seen.authorization
 	image.Checksums = append(image.Checksums, layer.Digest.String())
 	return nil
-}
-
-// authenticator takes user:password, the same in base64, or a bearer token.
-func authenticator(token string) authn.Authenticator {
-	token = strings.TrimSpace(token)
-	if token == "" {
-		return authn.Anonymous
-	}
-	pair := token
-	if decoded, err := base64.StdEncoding.DecodeString(token); err == nil {
-		pair = string(decoded)
-	}
-	if user, password, found := strings.Cut(pair, ":"); found && wordPattern.MatchString(strings.ReplaceAll(user, "$", "")) {
-		return &authn.Basic{Username: user, Password: strings.TrimSpace(password)}
-	}
-	return &authn.Bearer{Token: token}
-}
-
-// manifestRequest is a transport that notes how the manifest was asked for.
-type manifestRequest struct{ scheme, authorization string }
-
-func (m *manifestRequest) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.Response == nil && strings.Contains(request.URL.Path, "/manifests/") {
-		m.scheme, m.authorization = request.URL.Scheme, request.Header.Get("Authorization")
-	}
-	return remote.DefaultTransport.RoundTrip(request)
 }

@@ -118,7 +118,7 @@ func TestResolveArtifact(t *testing.T) {
 	spec := push("v1", 1)
 
 	for _, token := range []string{"me:open-sesame\n", "bWU6b3Blbi1zZXNhbWU="} {
-		image, err := installimage.Resolve(t.Context(), spec, token)
+		image, err := installimage.Resolve(t.Context(), spec, installimage.Registry{Host: server.URL, Token: token})
 		require.NoError(t, err)
 		assert.True(t, strings.HasSuffix(image.Path, "/Ubuntu-2404-noble-amd64-custom.tar.gz"), image.Path)
 		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, image.URL, nil)
@@ -131,10 +131,10 @@ func TestResolveArtifact(t *testing.T) {
 		assert.Equal(t, []string{digest.String()}, image.Checksums)
 	}
 
-	_, err := installimage.Resolve(t.Context(), spec, "me:wrong-guess")
+	_, err := installimage.Resolve(t.Context(), spec, installimage.Registry{Host: server.URL, Token: "me:wrong-guess"})
 	require.ErrorContains(t, err, "401")
 	assert.NotContains(t, err.Error(), "wrong-guess")
-	_, err = installimage.Resolve(t.Context(), push("layered", 2), "me:open-sesame")
+	_, err = installimage.Resolve(t.Context(), push("layered", 2), installimage.Registry{Host: server.URL, Token: "me:open-sesame"})
 	assert.ErrorContains(t, err, "must have one")
 }
 
@@ -142,5 +142,27 @@ func TestReadCommandStaysInItsFolder(t *testing.T) {
 	for _, command := range []string{"../passwd", "a/b", ".", "a b", ""} {
 		_, err := installimage.ReadCommand(t.TempDir(), command)
 		assert.ErrorContains(t, err, "must be a file name")
+	}
+}
+
+func TestPlainHTTPNeedsAChecksum(t *testing.T) {
+	spec := everything()
+	for _, scheme := range []string{"http", "HTTP"} {
+		spec.Image = infrav1.Image{Name: "a", URL: scheme + "://a.invalid/b.tgz"}
+		assert.ErrorIs(t, installimage.Check(spec), installimage.ErrNoChecksum)
+		spec.Image.Checksum = strings.Repeat("0", 64)
+		assert.NoError(t, installimage.Check(spec))
+	}
+}
+
+func TestBracketsAndBracesInAURLAreEscaped(t *testing.T) {
+	for written, want := range map[string]string{
+		"https://a.invalid/node[1].tgz":                "https://a.invalid/node%5B1%5D.tgz",
+		"https://a.invalid/x%2Fy/{a,b}.tgz?v[0]={c}":   "https://a.invalid/x%2Fy/%7Ba,b%7D.tgz?v%5B0%5D=%7Bc%7D",
+		"https://[2001:db8::1]:8443/node%5B1%5D.tgz?a": "https://[2001:db8::1]:8443/node%5B1%5D.tgz?a",
+	} {
+		image, err := installimage.Resolve(t.Context(), infrav1.Image{Name: "a", URL: written}, installimage.Registry{})
+		require.NoError(t, err)
+		assert.Equal(t, want, image.URL)
 	}
 }

@@ -60,6 +60,8 @@ type System struct {
 	PostInstallScript string
 	// AuthorizedKey may be nil.
 	AuthorizedKey ssh.PublicKey
+	// RescueKey is taken out of the authorized keys, into which installimage copies it.
+	RescueKey ssh.PublicKey
 }
 
 // InstallImage returns the job that installs image with installimage and its configuration.
@@ -101,11 +103,8 @@ func renderPostInstall(system System) string {
 	set("user_script", usertext.Lines(system.PostInstallScript))
 	set("user_data", string(system.BootstrapData))
 	set("meta_data", "instance-id: "+strconv.Quote(system.Claim)+"\nlocal-hostname: "+strconv.Quote(system.Hostname)+"\n")
-	key := ""
-	if system.AuthorizedKey != nil {
-		key = authorizedLine(system.AuthorizedKey)
-	}
-	set("authorized_key", key)
+	set("authorized_key", authorizedLine(system.AuthorizedKey))
+	set("rescue_key", authorizedLine(system.RescueKey))
 	return text.String() + script("post-install")
 }
 
@@ -128,7 +127,7 @@ func InstallByCommand(permit Permit, command ImageCommand, system System) Job {
 		}
 	}
 	job := permit.job(InstallJob, "image-command")
-	job.files["command"], job.files["hostname"] = string(command.Program), system.Hostname
+	job.files["command"], job.files["hostname"] = usertext.Program(command.Program), system.Hostname
 	job.files["devices"] = strings.Join(devices, " ")
 	job.files["secret/url"], job.files["secret/registry-token"] = command.URL, command.RegistryToken
 	job.files["secret/bootstrap-data"] = string(system.BootstrapData)
@@ -138,7 +137,7 @@ func InstallByCommand(permit Permit, command ImageCommand, system System) Job {
 // PreProvision returns the job that runs program in the rescue system.
 func PreProvision(bootID string, program []byte) Job {
 	job := newJob(PreProvisionJob, bootID, "pre-provision")
-	job.files["command"] = string(program)
+	job.files["command"] = usertext.Program(program)
 	return job
 }
 

@@ -24,11 +24,14 @@ func ParsePrivateKey(text []byte) (ssh.Signer, error) {
 	if _, _, _, _, err := ssh.ParseAuthorizedKey(text); err == nil {
 		return nil, errors.New("holds a public key: store the private one, which is the file without .pub")
 	}
-	return nil, errors.New("holds no private key in OpenSSH, PKCS#1 or PKCS#8 form")
+	return nil, errors.New("holds no private key in OpenSSH, PKCS#1 or PKCS#8 form: store the key file as ssh-keygen wrote it")
 }
 
-// authorizedLine returns a key as authorized_keys has it, without a comment or line end.
+// authorizedLine returns a key as authorized_keys has it, without a comment or line end. It is empty for nil.
 func authorizedLine(key ssh.PublicKey) string {
+	if key == nil {
+		return ""
+	}
 	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))
 }
 

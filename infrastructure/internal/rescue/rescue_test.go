@@ -117,3 +117,20 @@ checksum `+checksum, shown)
 	long := Log(strings.Split(strings.Repeat(strings.Repeat("é ", 500)+"\n", 500), "\n")).Redact()
 	assert.Less(t, len(long), 16<<10)
 }
+
+func TestParseStorage(t *testing.T) {
+	assert.Equal(t, map[string]Storage{
+		"sda": {},
+		"sdb": {LVM: true},
+		"sdc": {LVM: true, VolumeGroups: []string{"G"}, Arrays: []string{"/dev/md127"}},
+		"sdd": {StoppedArray: true},
+	}, parseStorage(parseAnswer(`volume sda NAME="/dev/sda" TYPE="disk" FSTYPE="ext4"
+volume sdb NAME="/dev/sdb" TYPE="disk" FSTYPE="LVM2_member"
+volume sdc NAME="/dev/sdc1" TYPE="part" FSTYPE="linux_raid_member"
+volume sdc NAME="/dev/md127" TYPE="raid5" FSTYPE="LVM2_member"
+volume sdd NAME="/dev/sdd1" TYPE="part" FSTYPE="linux_raid_member"
+volume sdd NAME="/dev/md126" TYPE="md" FSTYPE=""
+pv /dev/sdb
+pv /dev/md127   G
+`)))
+}

@@ -109,7 +109,7 @@ func TestNothingIsWritten(t *testing.T) {
 			assert.Contains(t, s.get().Status.LastFailure.Log, "certificate problem")
 			return s
 		},
-		"with a configuration that sends installimage into its editor": func(t *testing.T, r *rig) *server {
+		"with a configuration that installimage refuses": func(t *testing.T, r *rig) *server {
 			s := r.addServer(sshhost.Hardware{})
 			machine := r.addMachine("worker", func(m *machineObject) { m.Spec.InstallImage.Partitions[1].FileSystem = "ntfs" })
 			assert.Contains(t, s.await(infrav1.InstallFailedReason), "installimage refused its configuration")
@@ -213,7 +213,7 @@ func TestInstalls(t *testing.T) {
 			}))
 			defer registry.Close()
 			r.fleet.Serve(registry.URL+"/v2/images/node/blobs/"+digest, sshhost.Download{Body: sshhost.Image(), Header: "Authorization: " + authorization})
-			r.options.RegistryToken = "me:open-sesame"
+			r.options.Registry.Host, r.options.Registry.Token = registry.Listener.Addr().String(), "me:open-sesame"
 			r.restart()
 			s := r.addServer(sshhost.Hardware{})
 			r.addMachine("worker", byURL(""), func(m *machineObject) {

@@ -1,7 +1,9 @@
 package admission
 
 import (
+	"cmp"
 	"context"
+	"errors"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -15,10 +17,7 @@ import (
 
 func setupBareMetal(mgr ctrl.Manager) error {
 	return Register(mgr, &infrav1.HetznerBareMetalMachineTemplate{}, Rules[*infrav1.HetznerBareMetalMachineTemplate]{
-		Kind: "HetznerBareMetalMachineTemplate", Always: checkBareMetalTemplate,
-		OnUpdate: func(ctx context.Context, before, after *infrav1.HetznerBareMetalMachineTemplate) field.ErrorList {
-			return ImmutableTemplate(ctx, after, before.Spec.Template.Spec, after.Spec.Template.Spec)
-		},
+		Kind: "HetznerBareMetalMachineTemplate", Always: checkBareMetalTemplate, OnUpdate: checkBareMetalTemplateUpdate,
 	})
 }
 
@@ -28,11 +27,21 @@ func checkBareMetalTemplate(template *infrav1.HetznerBareMetalMachineTemplate) (
 	if _, err := pool.Selector(spec.HostSelector); err != nil {
 		errs = append(errs, field.Invalid(path.Child("hostSelector"), field.OmitValueType{}, err.Error()))
 	}
-	if err := installimage.Check(spec.InstallImage); err != nil {
+	// A template that is created with owners comes from clusterctl move or a ClusterClass, which must not break
+	// off. A host still refuses to install it.
+	stored := len(template.OwnerReferences) > 0
+	if err := installimage.Check(spec.InstallImage); err != nil && (!stored || !errors.Is(err, installimage.ErrNoChecksum)) {
 		errs = append(errs, field.Invalid(path.Child("installImage"), field.OmitValueType{}, err.Error()))
 	}
 	if spec.SSHSpec.SecretRef.Name == "" && !spec.SSHSpec.NoSSHAfterInstallImage {
 		errs = append(errs, field.Required(path.Child("sshSpec", "secretRef"), "name a Secret with an SSH key pair"))
 	}
 	return errs
+}
+
+// checkBareMetalTemplateUpdate lets a missing checksum be added, which changes no image and so needs no rollout.
+func checkBareMetalTemplateUpdate(ctx context.Context, before, after *infrav1.HetznerBareMetalMachineTemplate) field.ErrorList {
+	allowed, spec := before.Spec.Template.Spec, after.Spec.Template.Spec
+	allowed.InstallImage.Image.Checksum = cmp.Or(allowed.InstallImage.Image.Checksum, spec.InstallImage.Image.Checksum)
+	return ImmutableTemplate(ctx, after, allowed, spec)
 }

@@ -1,10 +1,12 @@
 package admission
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 )
@@ -27,4 +29,30 @@ func TestBareMetalTemplateMistakesAreNamedWithoutTheURL(t *testing.T) {
 		assert.Contains(t, message, want)
 	}
 	assert.NotContains(t, message, "hunter2")
+}
+
+func TestOnlyANewTemplateIsRefusedForPlainHTTP(t *testing.T) {
+	rules := Rules[*infrav1.HetznerBareMetalMachineTemplate]{Always: checkBareMetalTemplate, OnUpdate: checkBareMetalTemplateUpdate}
+	template := &infrav1.HetznerBareMetalMachineTemplate{}
+	template.Spec.Template.Spec.SSHSpec.SecretRef.Name = "robot-ssh"
+	template.Spec.Template.Spec.InstallImage = infrav1.InstallImage{
+		Image:      infrav1.Image{Name: "Ubuntu-2404-noble-amd64-custom", URL: "http://images.invalid/node.tgz"},
+		Partitions: []infrav1.Partition{{Mount: "/", FileSystem: "ext4", Size: "all"}},
+	}
+	_, err := rules.ValidateCreate(t.Context(), template)
+	assert.ErrorContains(t, err, "image.checksum")
+	_, err = rules.ValidateUpdate(t.Context(), template, template)
+	assert.NoError(t, err)
+
+	moved := template.DeepCopy()
+	moved.OwnerReferences = []metav1.OwnerReference{{Kind: "Cluster", Name: "demo"}}
+	_, err = rules.ValidateCreate(t.Context(), moved)
+	assert.NoError(t, err)
+
+	corrected := template.DeepCopy()
+	corrected.Spec.Template.Spec.InstallImage.Image.Checksum = strings.Repeat("0", 64)
+	_, err = rules.ValidateUpdate(t.Context(), template, corrected)
+	assert.NoError(t, err)
+	_, err = rules.ValidateUpdate(t.Context(), corrected, template)
+	assert.ErrorContains(t, err, "immutable")
 }

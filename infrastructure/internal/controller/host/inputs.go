@@ -10,7 +10,9 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 	"github.com/werft-capi/werft/infrastructure/internal/installimage"
 	"github.com/werft-capi/werft/infrastructure/internal/rescue"
+	"github.com/werft-capi/werft/infrastructure/internal/userdata"
 	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/usertext"
 )
 
 // maxHostname is the longest name that both Linux and the Node's hostname label take.
@@ -21,8 +23,8 @@ type inputs struct {
 	system rescue.System
 	// key is unset if there is to be no SSH after the install.
 	key credentials.KeyPair
-	// command is the imageURLCommand's program, if there is one.
-	command []byte
+	// command is unset without an imageURLCommand.
+	command rescue.ImageCommand
 }
 
 func (v *visit) gather(ctx context.Context) (inputs, error) {
@@ -38,10 +40,17 @@ func (v *visit) gather(ctx context.Context) (inputs, error) {
 	if err != nil {
 		return inputs{}, err
 	}
+	if data, err = userdata.Decode(data); err != nil {
+		return invalid("%v", err)
+	}
 	in := inputs{system: rescue.System{Claim: claim.ID, Hostname: claim.Hostname, BootstrapData: data, PostInstallScript: spec.PostInstallScript}}
 	switch {
 	case spec.ImageURLCommand != "":
-		in.command, err = installimage.ReadCommand(v.CommandDir, spec.ImageURLCommand)
+		in.command = rescue.ImageCommand{URL: spec.Image.URL, ByWWN: spec.DeviceStringType == "wwn"}
+		if in.command.RegistryToken, err = v.Registry.TokenForCommand(spec.Image.URL); err != nil {
+			return invalid("%v", err)
+		}
+		in.command.Program, err = installimage.ReadCommand(v.CommandDir, spec.ImageURLCommand)
 	case format == "ignition":
 		return invalid("installimage sets up cloud-init, and the bootstrap data is Ignition: use format cloud-config, or an imageURLCommand")
 	default:
@@ -87,5 +96,5 @@ func (v *visit) redact(ctx context.Context, log rescue.Log) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return log.Redact(append(rescue.URLSecrets(v.machine.Spec.InstallImage.Image.URL), string(data), v.RegistryToken)...), nil
+	return log.Redact(append(rescue.URLSecrets(v.machine.Spec.InstallImage.Image.URL), string(usertext.Decode(data)), v.Registry.Token)...), nil
 }

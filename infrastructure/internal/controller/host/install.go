@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/disks"
 	"github.com/werft-capi/werft/infrastructure/internal/installimage"
 	"github.com/werft-capi/werft/infrastructure/internal/rescue"
@@ -100,7 +101,10 @@ func (v *visit) startInstall(ctx context.Context, session login) (outcome, error
 	}
 
 	kept := disks.Without(inventory.Disks, slices.Concat(targets, erased))
-	checkHealth := !v.machine.Spec.SkipCheckDisk && !v.hasAnnotation(infrav1.IgnoreCheckDiskAnnotation)
+	checkHealth, err := v.checksDiskHealth()
+	if err != nil {
+		return outcome{}, err
+	}
 	findings, err := session.Examine(ctx, session.BootID, targets, kept, checkHealth)
 	if err != nil {
 		return troubled(checking, err)
@@ -108,6 +112,9 @@ func (v *visit) startInstall(ctx context.Context, session login) (outcome, error
 	if objection := object(findings, inventory.Disks); objection.failure != nil {
 		objection.permanent = true
 		return objection, nil
+	}
+	if err := v.protectDataDisks(ctx, session, inventory, targets, kept); err != nil {
+		return troubled(checking, err)
 	}
 
 	job, err := v.installJob(ctx, rescue.Permit{BootID: session.BootID, Inventory: inventory, Targets: targets, Erased: erased})
@@ -117,13 +124,48 @@ func (v *visit) startInstall(ctx context.Context, session login) (outcome, error
 	return v.start(ctx, session, job, "installing")
 }
 
+func (v *visit) checksDiskHealth() (bool, error) {
+	if value, set := v.host.Annotations[infrav1.IgnoreCheckDiskAnnotation]; v.machine.Spec.SkipCheckDisk || (set && value == "") {
+		return false, nil // CAPH goes by the annotation's presence, so it often has no value.
+	}
+	ignored, err := pass.Flag(v.host, infrav1.IgnoreCheckDiskAnnotation)
+	return !ignored, err
+}
+
+// protectDataDisks returns a hold if installing on targets would destroy LVM or RAID on a disk that is kept.
+func (v *visit) protectDataDisks(ctx context.Context, session login, inventory rescue.Inventory, targets, kept []infrav1.Disk) error {
+	if len(kept) == 0 {
+		return nil
+	}
+	storage, err := session.Storage(ctx, session.BootID, slices.Concat(targets, kept))
+	if err != nil {
+		return err
+	}
+	spec := v.machine.Spec.InstallImage
+	for _, disk := range kept {
+		var danger string
+		switch {
+		case slices.ContainsFunc(targets, func(target infrav1.Disk) bool { return storage[target.Name].SharesVolumeGroup(storage[disk.Name]) }):
+			danger = "shares a volume group with a disk to install on. Take that disk out of the group"
+		case spec.ImageURLCommand == "":
+			danger = installimage.Endangers(spec, inventory.UEFI, storage[disk.Name])
+		}
+		if danger != "" {
+			endangered := []infrav1.Disk{disk}
+			return hold.New(infrav1.DataDiskAtRiskReason, "nothing was written: %s is not among the root device hints and %s. If its data may go, add %q to the host's annotation %s",
+				disks.Describe(endangered), danger, disks.IDs(endangered)[0], infrav1.WipeDiskAnnotation).Retry(10 * v.slowPoll())
+		}
+	}
+	return nil
+}
+
 // object returns a failure if the findings forbid the install.
 func object(findings rescue.Findings, all []infrav1.Disk) outcome {
 	named := func(names []string) []infrav1.Disk {
 		return slices.DeleteFunc(slices.Clone(all), func(disk infrav1.Disk) bool { return !slices.Contains(names, disk.Name) })
 	}
 	if len(findings.Failing) > 0 {
-		return failure(infrav1.DiskUnhealthyReason, "SMART reports bad health for %s. Have Hetzner replace it, or annotate the host with %s",
+		return failure(infrav1.DiskUnhealthyReason, "SMART reports bad health for %s. Have Hetzner replace it, or annotate the host with %s=true",
 			disks.Describe(named(findings.Failing)), infrav1.IgnoreCheckDiskAnnotation)
 	}
 	if len(findings.Systems) == 0 {
@@ -147,13 +189,12 @@ func (v *visit) installJob(ctx context.Context, permit rescue.Permit) (rescue.Jo
 	}
 	spec := v.machine.Spec.InstallImage
 	if spec.ImageURLCommand != "" {
-		command := rescue.ImageCommand{Program: in.command, URL: spec.Image.URL, RegistryToken: v.RegistryToken, ByWWN: spec.DeviceStringType == "wwn"}
-		if command.ByWWN && slices.ContainsFunc(permit.Targets, func(disk infrav1.Disk) bool { return disk.WWN == "" }) {
+		if in.command.ByWWN && slices.ContainsFunc(permit.Targets, func(disk infrav1.Disk) bool { return disk.WWN == "" }) {
 			return rescue.Job{}, hold.New(infrav1.InvalidConfigurationReason, "deviceStringType is wwn, and a disk has none: %s", disks.Describe(permit.Targets))
 		}
-		return rescue.InstallByCommand(permit, command, in.system), nil
+		return rescue.InstallByCommand(permit, in.command, in.system), nil
 	}
-	image, err := installimage.Resolve(ctx, spec.Image, v.RegistryToken)
+	image, err := installimage.Resolve(ctx, spec.Image, v.Registry)
 	if err != nil {
 		return rescue.Job{}, hold.New(infrav1.ImageUnavailableReason, "%v", err).Retry(v.slowPoll())
 	}
@@ -161,5 +202,10 @@ func (v *visit) installJob(ctx context.Context, permit rescue.Permit) (rescue.Jo
 	if err != nil {
 		return rescue.Job{}, hold.New(infrav1.InvalidConfigurationReason, "the machine's spec.installImage.%v", err)
 	}
+	rescueKey, err := v.rescueKey(ctx)
+	if err != nil {
+		return rescue.Job{}, err
+	}
+	in.system.RescueKey = rescueKey.PublicKey()
 	return rescue.InstallImage(permit, config, image, in.system), nil
 }

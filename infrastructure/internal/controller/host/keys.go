@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
@@ -60,6 +61,9 @@ func (v *visit) ensureKey(ctx context.Context) error {
 		err = v.rotateKey(ctx, current)
 	}
 	if err == nil {
+		err = v.revokeRescueKey(ctx, current)
+	}
+	if err == nil {
 		v.setCondition(infrav1.SSHKeyCurrentCondition, true, infrav1.SSHKeyAuthorizedReason, "")
 		return nil
 	}
@@ -99,6 +103,30 @@ func (v *visit) rotateKey(ctx context.Context, current credentials.KeyPair) erro
 		return err
 	}
 	v.record.Claim.AuthorizedKey = current.Fingerprint()
+	return nil
+}
+
+// revokeRescueKey removes the rescue key from a running system, once. An imageURLCommand may have copied it
+// there, and so has installimage on a host that was adopted.
+func (v *visit) revokeRescueKey(ctx context.Context, current credentials.KeyPair) error {
+	key, err := v.rescueKey(ctx)
+	if _, unusable := errors.AsType[*hold.Hold](err); unusable {
+		return nil // A provisioned host does not need it.
+	}
+	claim := v.record.Claim
+	if err != nil || key.Fingerprint() == current.Fingerprint() || key.Fingerprint() == claim.RevokedKey {
+		return err
+	}
+	session, err := v.dialSystemWith(ctx, current)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	if err := session.Revoke(ctx, key.PublicKey()); err != nil {
+		return err
+	}
+	ctrl.LoggerFrom(ctx).Info("The installed system no longer lets the rescue key in", "fingerprint", key.Fingerprint())
+	claim.RevokedKey = key.Fingerprint()
 	return nil
 }
 

@@ -16,6 +16,7 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+	"github.com/werft-capi/werft/infrastructure/internal/installimage"
 	"github.com/werft-capi/werft/infrastructure/internal/rescue"
 	"github.com/werft-capi/werft/infrastructure/internal/robot"
 )
@@ -48,8 +49,8 @@ type Options struct {
 	CommandDir string
 	// PreProvisionCommand is the path of a program to run in the rescue system before each install.
 	PreProvisionCommand string
-	// RegistryToken is for oci:// images.
-	RegistryToken string
+	// Registry is the login for oci:// images.
+	Registry installimage.Registry
 	// Poll is how often a busy host is looked at.
 	Poll time.Duration
 	// InstallTimeout bounds the download and the install together.

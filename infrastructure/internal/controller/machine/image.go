@@ -23,8 +23,8 @@ type ImageURLOptions struct {
 	Dial rescue.DialFunc
 	// CommandDir holds the programs that imageURLCommand names.
 	CommandDir string
-	// RegistryToken is handed to those programs.
-	RegistryToken string
+	// Registry is the login that those programs get for an image on it.
+	Registry installimage.Registry
 	// Poll is how often the rescue system is looked at.
 	Poll time.Duration
 }
@@ -54,7 +54,11 @@ func (v *visit) imageCommand() (rescue.ImageCommand, error) {
 	if err != nil {
 		return rescue.ImageCommand{}, hold.New(infrav1.InvalidConfigurationReason, "spec.%v", err).Retry(v.project.Timing().Settle)
 	}
-	return rescue.ImageCommand{Program: program, URL: v.hcloud.Spec.ImageURL, RegistryToken: v.ImageURL.RegistryToken}, nil
+	token, err := v.ImageURL.Registry.TokenForCommand(v.hcloud.Spec.ImageURL)
+	if err != nil {
+		return rescue.ImageCommand{}, hold.New(infrav1.InvalidConfigurationReason, "%v", err)
+	}
+	return rescue.ImageCommand{Program: program, URL: v.hcloud.Spec.ImageURL, RegistryToken: token}, nil
 }
 
 func (v *visit) rescueKey(ctx context.Context) (credentials.KeyPair, error) {

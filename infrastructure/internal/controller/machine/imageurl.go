@@ -172,7 +172,7 @@ func (v *visit) runCommand(ctx context.Context, session *rescue.Session, bootID 
 	if err != nil {
 		return "", err
 	}
-	secrets := append(rescue.URLSecrets(v.hcloud.Spec.ImageURL), string(data), v.ImageURL.RegistryToken)
+	secrets := append(rescue.URLSecrets(v.hcloud.Spec.ImageURL), string(data), v.ImageURL.Registry.Token)
 	switch job.State {
 	case rescue.Running:
 		return cmp.Or(rescue.Cause(job.Message.Redact(secrets...)), "running the image command"), nil

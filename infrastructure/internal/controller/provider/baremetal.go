@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/spf13/pflag"
 	"k8s.io/utils/clock"
@@ -18,6 +17,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/controller/machine"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+	"github.com/werft-capi/werft/infrastructure/internal/installimage"
 	"github.com/werft-capi/werft/infrastructure/internal/robot"
 )
 
@@ -33,7 +33,7 @@ type BareMetalOptions struct {
 func (o *BareMetalOptions) addFlags(fs *pflag.FlagSet) {
 	defaults := host.Options{}.WithDefaults()
 	o.RobotEndpoint = os.Getenv("ROBOT_ENDPOINT")
-	o.Hosts.RegistryToken = strings.TrimSpace(os.Getenv("OCI_REGISTRY_AUTH_TOKEN"))
+	o.Hosts.Registry = installimage.Registry{Host: os.Getenv("OCI_REGISTRY_HOST"), Token: os.Getenv("OCI_REGISTRY_AUTH_TOKEN")}
 	fs.IntVar(&o.HostConcurrency, "hetznerbaremetalhost-concurrency", 64, "HetznerBareMetalHosts that are reconciled at once.")
 	fs.IntVar(&o.MachineConcurrency, "hetznerbaremetalmachine-concurrency", 4, "HetznerBareMetalMachines that are reconciled at once.")
 	fs.StringVar(&o.Hosts.PreProvisionCommand, "pre-provision-command", "", "Path of a program to run in a host's rescue system before each install.")
@@ -44,7 +44,7 @@ func (o *BareMetalOptions) addFlags(fs *pflag.FlagSet) {
 // imageURL gives cloud servers, whose rescue system is the same, the hosts' settings.
 func (o *BareMetalOptions) imageURL() machine.ImageURLOptions {
 	hosts := o.Hosts.WithDefaults()
-	return machine.ImageURLOptions{Dial: hosts.Dial, CommandDir: hosts.CommandDir, RegistryToken: hosts.RegistryToken, Poll: hosts.Poll}
+	return machine.ImageURLOptions{Dial: hosts.Dial, CommandDir: hosts.CommandDir, Registry: hosts.Registry, Poll: hosts.Poll}
 }
 
 func (o *BareMetalOptions) setup(ctx context.Context, mgr ctrl.Manager, gate pass.Gate, secrets *credentials.Store, accounts *robot.Accounts) error {
@@ -52,6 +52,9 @@ func (o *BareMetalOptions) setup(ctx context.Context, mgr ctrl.Manager, gate pas
 		if _, err := os.Stat(path); err != nil {
 			return fmt.Errorf("--pre-provision-command: %w", err)
 		}
+	}
+	if err := o.Hosts.Registry.Check(); err != nil {
+		return err
 	}
 	if err := pass.IndexByCluster(ctx, mgr, &infrav1.HetznerBareMetalRemediation{}); err != nil {
 		return fmt.Errorf("indexing the cache: %w", err)

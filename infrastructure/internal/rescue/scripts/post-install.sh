@@ -2,6 +2,12 @@
 trap 'rm -f -- "$0"' EXIT
 decode() { base64 -d <<<"$1"; }
 
+# installimage copies the rescue system's keys.
+if [ -n "$rescue_key" ] && [ -f /root/.ssh/authorized_keys ]; then
+  others=$(grep -v -F -- "$(decode "$rescue_key")" /root/.ssh/authorized_keys || true)
+  echo "$others" >/root/.ssh/authorized_keys
+fi
+
 if [ -n "$user_script" ]; then
   decode "$user_script" >/root/post-install-script
   bash /root/post-install-script </dev/null || die "werft: postInstallScript ended with status $?"
