@@ -171,7 +171,7 @@ spec:
                       checksum:
                         description: |-
                           checksum is the archive's SHA-256 or SHA-512 in hex, with or without sha256: or sha512: before it.
-                          No disk is written unless it matches.
+                          No disk is written unless it matches. An http:// image must have one.
                         maxLength: 135
                         pattern: ^(((sha|SHA)256:)?[0-9a-fA-F]{64}|((sha|SHA)512:)?[0-9a-fA-F]{128})$
                         type: string
@@ -205,8 +205,9 @@ spec:
                     pattern: ^([a-z][a-z0-9._-]*)?$
                     type: string
                   logicalVolumeDefinitions:
-                    description: logicalVolumeDefinitions are the volumes in partitions
-                      whose mount is lvm.
+                    description: |-
+                      logicalVolumeDefinitions are the volumes in partitions whose mount is lvm. installimage then removes
+                      every volume group of the host, so one that has LVM on a disk outside its hints is not installed.
                     items:
                       description: LogicalVolume is a volume in an LVM volume group.
                       properties:

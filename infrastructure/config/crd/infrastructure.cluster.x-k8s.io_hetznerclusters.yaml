@@ -1040,7 +1040,7 @@ spec:
                         type: boolean
                       rebootSent:
                         description: rebootSent says that the rescue system has accepted
-                          the reboot into the image.
+                          a reboot into the image. Only earlier releases set it.
                         type: boolean
                       rescue:
                         description: rescue identifies the boot of the rescue system
