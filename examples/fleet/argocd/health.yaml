@@ -8,6 +8,7 @@ data:
     for _, reason in ipairs({
       -- Credentials and configuration
       "SecretInvalid", "TokenRejected", "Forbidden", "WrongProject", "RobotLoginRejected", "InvalidConfiguration",
+      "InvalidAnnotation",
       -- Hetzner Cloud
       "OwnershipConflict", "QuotaExceeded", "ServerTypeNotFound", "ServerTypeUnavailable", "ImageNotFound",
       "ImageAmbiguous", "SSHKeyNotFound", "NameTaken", "UserDataTooLarge", "NetworkNotFound", "LoadBalancerNotFound",
@@ -16,7 +17,7 @@ data:
       -- Bare metal
       "HostNotFound", "RootDeviceHintsUnmet", "DuplicateServer", "NeedsReview", "RecordDamaged", "OtherSystemFound",
       "DiskUnhealthy", "PreProvisionFailed", "WipeFailed", "InstallFailed", "CloudInitFailed", "RebootFailed",
-      "RescueLost", "DeadlineExceeded", "PermanentError",
+      "RescueLost", "DeadlineExceeded", "PermanentError", "DataDiskAtRisk",
       -- Mesh
       "APIKeyRefused", "InvalidConfig", "UpgradeRefused", "PolicyRejected", "ForeignPolicy", "PolicyModeUnsupported",
       "KeyExpired", "InvalidSelector", "InvalidCIDR", "ReservedRange", "OverlappingCIDR", "InAnotherMesh",

@@ -41,7 +41,7 @@ func (v *visit) syncRoutes(ctx context.Context, network *cloud.Network, want []c
 	if err := v.project.Networks.Idle(network); err != nil {
 		return err
 	}
-	plan := planRoutes(network, want, func(r cloud.Route) bool { return v.book.Has(infrav1.AddedRoute, r.String()) }, network.Owner() == v.book.OwnerID)
+	plan := planRoutes(network, want, func(r cloud.Route) bool { return v.book.Has(infrav1.AddedRoute, r.String()) }, v.owns(&network.Meta))
 	if err := v.book.Keep(ctx, infrav1.AddedRoute, plan.record); err != nil {
 		return err
 	}
