@@ -109,7 +109,7 @@ func (p *patient) Hopeless(context.Context) (string, error) {
 		record, _ = p.host.Record() // The host's condition reports a damaged one.
 	}
 	switch {
-	case record.State == infrav1.HostNeedsReview:
+	case record.State == infrav1.HostNeedsReview || (record.Review != nil && p.machine.Spec.ProviderID != ""):
 		return "", hold.New(infrav1.NeedsReviewReason, "host %s may be a live node: its condition Ready says what to do", p.host.Name).Retry(time.Minute)
 	case p.host == nil || p.machine.Spec.ProviderID == "":
 		return "it has no provisioned host", nil
