@@ -244,6 +244,11 @@ func inputsHash(p *pass) string {
 	_ = json.NewEncoder(hash).Encode(struct {
 		Spec          *bootstrapv1.KubeadmConfigSpec
 		Version, Stop string
-	}{&p.config.Spec, p.owner.version, p.config.Annotations[StopOnPreCommandFailureAnnotation]})
+		// Left out if unset, so that the pools of a Cluster without the annotation keep their hash.
+		ClusterStop string `json:",omitempty"`
+	}{
+		&p.config.Spec, p.owner.version,
+		p.config.Annotations[StopOnPreCommandFailureAnnotation], p.cluster.Annotations[StopOnPreCommandFailureAnnotation],
+	})
 	return hex.EncodeToString(hash.Sum(nil))
 }

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -130,6 +131,33 @@ func TestEachCauseIsNamedAndEndsWithItsFix(t *testing.T) {
 			},
 			fix:    func(f *fixture) { edit(f, "extra", func(s *corev1.Secret) { s.Data["conf"] = []byte("x") }) },
 			reason: reasonInvalidConfig, says: "key conf of Secret extra is not a valid Go template",
+		},
+		"a template in a Secret that would run for long": {
+			option: func(c *spec) {
+				withFileFrom("extra", "conf")(c)
+				c.Spec.Files[0].ContentFormat = bootstrapv1.FileContentFormatTemplate
+			},
+			cause: func(f *fixture) {
+				f.addControlPlaneObject("v1.34.3")
+				f.addSecret("extra", "conf", `{{ range 100000000 }}{{ $a := print "`+private+`" }}{{ end }}`)
+			},
+			fix:    func(f *fixture) { edit(f, "extra", func(s *corev1.Secret) { s.Data["conf"] = []byte("x") }) },
+			reason: reasonInvalidConfig, says: "spec.files[0] has contentFormat Template: the template takes too many steps",
+		},
+		"ambiguous jinja in a Secret": {
+			option: withFileFrom("extra", "conf"),
+			cause:  func(f *fixture) { f.addSecret("extra", "conf", "a\n{% if "+private+" %}b{% endif %}") },
+			fix: func(f *fixture) {
+				edit(f, "extra", func(s *corev1.Secret) {
+					s.Data["conf"] = fmt.Appendf(nil, "{%% raw %%}%s{%% endraw %%}", s.Data["conf"])
+				})
+			},
+			reason: reasonInvalidConfig, says: "spec.files[0].contentFrom, line 2: the jinja tag uses a variable that cloud-init does not define",
+		},
+		"a Cluster's annotation that is not a boolean": {
+			cause:  func(f *fixture) { f.annotateCluster("") },
+			fix:    func(f *fixture) { f.annotateCluster(" FALSE\r\n") },
+			reason: reasonInvalidConfig, says: StopOnPreCommandFailureAnnotation + " of Cluster demo",
 		},
 		"a CA that is not PEM": {
 			cause: func(f *fixture) { edit(f, "demo-ca", func(s *corev1.Secret) { s.Data["tls.crt"] = []byte(private) }) },
@@ -360,6 +388,7 @@ func TestALeftoverOfAnEarlierConfigIsReplaced(t *testing.T) {
 // restoreInto copies a cluster as a restore from backup does: new UIDs, no
 // status, and no owner references on Secrets.
 func (f *fixture) restoreInto(target *fixture, names ...string) {
+	edit(target, clusterName, func(c *clusterv1.Cluster) { c.Annotations = get[clusterv1.Cluster](f, clusterName).Annotations })
 	fresh := func(o client.Object) client.Object {
 		o.SetNamespace(target.namespace)
 		o.SetUID("")

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"unicode/utf8"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -30,11 +28,9 @@ func (r *Reconciler) gather(ctx context.Context, p *pass, role userdata.Role) (u
 	if spec.Format == bootstrapv1.Ignition && !feature.Gates.Enabled(feature.KubeadmBootstrapFormatIgnition) {
 		return in, failed(reasonInvalidConfig, "spec.format is ignition: turn on the feature gate %s", feature.KubeadmBootstrapFormatIgnition)
 	}
-	if value, set := p.config.Annotations[StopOnPreCommandFailureAnnotation]; set {
-		var err error
-		if in.StopOnPreCommandFailure, err = strconv.ParseBool(strings.ToLower(strings.TrimSpace(value))); err != nil {
-			return in, failed(reasonInvalidConfig, `Annotation %s is %q: set it to "true" or "false"`, StopOnPreCommandFailureAnnotation, value)
-		}
+	var err error
+	if in.StopOn, err = stopOn(p); err != nil {
+		return in, err
 	}
 	if err := r.resolveSecrets(ctx, p.config.Namespace, &spec); err != nil {
 		return in, err
@@ -87,7 +83,7 @@ func (r *Reconciler) secretValue(ctx context.Context, field string, name client.
 }
 
 func (r *Reconciler) expandTemplates(ctx context.Context, p *pass, files []bootstrapv1.File) error {
-	versions := userdata.Versions{Machine: p.owner.version}
+	expander := userdata.TemplateExpander{MachineVersion: p.owner.version}
 	asked := false
 	for i := range files {
 		file := &files[i]
@@ -96,13 +92,14 @@ func (r *Reconciler) expandTemplates(ctx context.Context, p *pass, files []boots
 		}
 		var err error
 		if !asked {
-			if versions.ControlPlane, err = r.controlPlaneVersion(ctx, p); err != nil {
+			if expander.ControlPlaneVersion, err = r.controlPlaneVersion(ctx, p); err != nil {
 				return err
 			}
 			asked = true
 		}
-		file.Content, err = userdata.ExpandTemplate(file.Content, versions)
-		if from := file.ContentFrom.Secret; err != nil && from.Name != "" && !errors.Is(err, userdata.ErrTooLarge) {
+		file.Content, err = expander.Expand(file.Content)
+		overLimit := errors.Is(err, userdata.ErrTooLarge) || errors.Is(err, userdata.ErrTooComplex)
+		if from := file.ContentFrom.Secret; err != nil && from.Name != "" && !overLimit {
 			// The parser's message quotes the Secret.
 			err = fmt.Errorf("key %s of Secret %s is not a valid Go template", from.Key, from.Name)
 		}

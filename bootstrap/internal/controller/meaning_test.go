@@ -10,6 +10,7 @@ import (
 
 	ignition "github.com/flatcar/ignition/config/v2_3"
 	ign "github.com/flatcar/ignition/config/v2_3/types"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/vincent-petithory/dataurl"
 )
@@ -31,7 +32,9 @@ type cloudConfig struct {
 
 func (c cloudConfig) kubeadmConfig() string { return c.Files[len(c.Files)-2]["content"].(string) }
 
-var failureMarker = regexp.MustCompile(` \|\| \{ werft_status=.*bootstrap-failure.*\}$`)
+// markerLines only write the sentinel or the failure marker, or stop the script.
+var markerLines = regexp.MustCompile(
+	`(?m)^(mkdir -p /run/cluster-api.*|trap .*|werft_step=.*|case \$\? in 0.*|rm -f /run/cluster-api/bootstrap-failure)$| && echo success.*$`)
 
 func meaningOfCloudConfig(t *testing.T, parsed json.RawMessage) cloudConfig {
 	var c cloudConfig
@@ -50,10 +53,12 @@ func meaningOfCloudConfig(t *testing.T, parsed json.RawMessage) cloudConfig {
 		file["content"] = content
 	}
 	for i, command := range c.Run {
-		if strings.HasPrefix(command, "kubeadm ") {
-			c.Run[i] = strings.Join(strings.Fields(failureMarker.ReplaceAllString(command, "")), " ")
+		if c.Run[i] = markerLines.ReplaceAllString(command, ""); strings.HasPrefix(command, "kubeadm ") {
+			assert.Contains(t, command, " && echo success > /run/cluster-api/bootstrap-success.complete")
+			c.Run[i] = strings.Join(strings.Fields(c.Run[i]), " ")
 		}
 	}
+	c.Run = slices.DeleteFunc(c.Run, func(command string) bool { return command == "" })
 	return c
 }
 
@@ -91,11 +96,7 @@ func improved(c cloudConfig) cloudConfig {
 	return c
 }
 
-var (
-	comment = regexp.MustCompile(`(?m)(^| )# .*$`)
-	// markerLines only write the sentinel or the failure marker, or stop the script where set -e does.
-	markerLines = regexp.MustCompile(`(?m)^(mkdir -p /run/cluster-api.*|trap .*|werft_step=.*|\(exit \$\?\) \|\| exit)$| && echo success.*$`)
-)
+var comment = regexp.MustCompile(`(?m)(^| )# .*$`)
 
 // directives drops comments, blank lines and spacing from a file that the provider wrote.
 func directives(s string) string {

@@ -94,6 +94,9 @@ func (r *Reconciler) prepareInit(ctx context.Context, p *pass, in userdata.Input
 	if err != nil {
 		return nil, err
 	}
+	if err := r.defaultStopOn(ctx, p, &in); err != nil {
+		return nil, err
+	}
 	if !p.cluster.Spec.ControlPlaneRef.IsDefined() {
 		if certificates, err = r.generateCertificates(ctx, p); err != nil {
 			return nil, err
@@ -115,6 +118,9 @@ func (r *Reconciler) prepareJoin(ctx context.Context, p *pass, in userdata.Input
 	}
 	changed := p.config.DeepCopy()
 	if err := completeJoin(changed, p, certificates, choice); err != nil {
+		return nil, err
+	}
+	if err := r.defaultStopOn(ctx, p, &in); err != nil {
 		return nil, err
 	}
 	in.Spec.JoinConfiguration = changed.Spec.JoinConfiguration

@@ -23,8 +23,8 @@ import (
 
 // Annotations of a KubeadmConfig.
 const (
-	// StopOnPreCommandFailureAnnotation, set to "true" by the user, ends the
-	// boot at the first of preKubeadmCommands that fails.
+	// StopOnPreCommandFailureAnnotation says whether a failed command ends the
+	// boot. It also goes on a Cluster, and the controller sets it on a new one.
 	StopOnPreCommandFailureAnnotation = "werft-capi.github.io/stop-on-pre-command-failure"
 	// TokenIDAnnotation holds the ID of a token that is the controller's to
 	// extend and revoke. It is saved with the token and removed after revocation.
@@ -43,6 +43,7 @@ type InitLocker interface {
 // +kubebuilder:rbac:groups=bootstrap.cluster.x-k8s.io,resources=kubeadmconfigs/status,verbs=patch
 // +kubebuilder:rbac:groups=bootstrap.cluster.x-k8s.io,resources=kubeadmconfigs/finalizers,verbs=update
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters;machines;machinepools,verbs=get;list;watch
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters,verbs=patch
 // +kubebuilder:rbac:groups=controlplane.cluster.x-k8s.io,resources=*,verbs=get
 // +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch;create;update;patch;delete
 // +kubebuilder:rbac:groups="",resources=configmaps,verbs=get;create;update;delete

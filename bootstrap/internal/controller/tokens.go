@@ -148,6 +148,14 @@ func (r *Reconciler) revokeToken(ctx context.Context, p *pass) error {
 }
 
 func (r *Reconciler) keeper(ctx context.Context, p *pass) (token.Keeper, error) {
+	workload, err := r.workloadClient(ctx, p)
+	if err != nil {
+		return token.Keeper{}, err
+	}
+	return token.Keeper{Secrets: token.SecretsOf(workload), Config: client.ObjectKeyFromObject(p.config), TTL: r.TokenTTL, Clock: r.Clock}, nil
+}
+
+func (r *Reconciler) workloadClient(ctx context.Context, p *pass) (client.Client, error) {
 	cluster := client.ObjectKeyFromObject(p.cluster)
 	workload, err := r.Workloads.GetUncachedClient(ctx, cluster)
 	if errors.Is(err, clustercache.ErrClusterNotConnected) {
@@ -157,10 +165,10 @@ func (r *Reconciler) keeper(ctx context.Context, p *pass) (token.Keeper, error) 
 			"Waiting for a connection to the API server of Cluster %s: check its endpoint and Secret %[1]s-kubeconfig", cluster.Name)
 		wait.quiet = r.Workloads.GetHealthCheckingState(ctx, cluster).ConsecutiveFailures == 0 && p.config.Status.DataSecretName != ""
 		p.wakeIn(r.TokenTTL / 3)
-		return token.Keeper{}, wait
+		return nil, wait
 	}
 	if err != nil {
-		return token.Keeper{}, fmt.Errorf("connecting to the workload cluster: %w", err)
+		return nil, fmt.Errorf("connecting to the workload cluster: %w", err)
 	}
-	return token.Keeper{Secrets: token.SecretsOf(workload), Config: client.ObjectKeyFromObject(p.config), TTL: r.TokenTTL, Clock: r.Clock}, nil
+	return workload, nil
 }

@@ -72,6 +72,8 @@ type clusterFacts struct {
 	paused, provisioned, initialised bool
 	endpoint                         clusterv1.APIEndpoint
 	controlPlane                     clusterv1.ContractVersionedObjectReference
+	stop                             string
+	hasStop                          bool
 }
 
 func describeCluster(object client.Object) clusterFacts {
@@ -79,12 +81,15 @@ func describeCluster(object client.Object) clusterFacts {
 	if !ok {
 		return clusterFacts{}
 	}
+	stop, hasStop := cluster.Annotations[StopOnPreCommandFailureAnnotation]
 	return clusterFacts{
 		paused:       ptr.Deref(cluster.Spec.Paused, false),
 		provisioned:  ptr.Deref(cluster.Status.Initialization.InfrastructureProvisioned, false),
 		initialised:  initialised(cluster),
 		endpoint:     cluster.Spec.ControlPlaneEndpoint,
 		controlPlane: cluster.Spec.ControlPlaneRef,
+		stop:         stop,
+		hasStop:      hasStop,
 	}
 }
 

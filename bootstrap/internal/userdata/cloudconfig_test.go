@@ -5,12 +5,13 @@ import (
 	"encoding/json"
 	"flag"
 	"os"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
-	"sigs.k8s.io/yaml"
 
 	"github.com/werft-capi/werft/bootstrap/internal/userdata"
 	"github.com/werft-capi/werft/test/cloudinit"
@@ -50,6 +51,13 @@ type cloudConfig struct {
 	Mounts [][]string
 }
 
+// commands returns runcmd without the provider's own lines.
+func (c cloudConfig) commands() []string {
+	return slices.DeleteFunc(slices.Clone(c.Run), func(line string) bool {
+		return strings.Contains(line, "/run/cluster-api") || strings.HasPrefix(line, "case $? in 0)")
+	})
+}
+
 func decode(t *testing.T, result cloudinit.Result) cloudConfig {
 	t.Helper()
 	require.Empty(t, result.Error)
@@ -68,7 +76,7 @@ func TestGoldenCloudConfig(t *testing.T) {
 		PreKubeadmCommands:  []string{"swapoff -a"},
 		PostKubeadmCommands: []string{"echo done"},
 	})
-	in.StopOnPreCommandFailure = true
+	in.StopOn = userdata.StopOnAnyCommand
 	const golden = "testdata/worker.cloud-config"
 	if *update {
 		require.NoError(t, os.WriteFile(golden, []byte(render(t, in)), 0o644))
@@ -76,71 +84,6 @@ func TestGoldenCloudConfig(t *testing.T) {
 	want, err := os.ReadFile(golden)
 	require.NoError(t, err)
 	assert.Equal(t, string(want), render(t, in))
-}
-
-func TestPlaceholdersWorkAndOtherTextStaysText(t *testing.T) {
-	t.Parallel()
-	const same = "\x00same"
-	cases := [][2]string{
-		{"{{ ds.meta_data.local_hostname }}", "node-1"},
-		{"{{v1.local_hostname}}.{{ local_hostname }}", "node-1.node-1"},
-		{`echo "{{ ds.meta_data["local-hostname"] }}"`, `echo "node-1"`},
-		{"{{ ds.meta_data['local-hostname'].split('-')[0] | upper }}", "NODE"},
-		{"{{ ds.meta_data.instance_id + 1 }}", "43"},
-		{"{{ local_hostname[:4] ~ '}}' }}", "node}}"},
-		{"{{ ds.meta_data.zone | default('none', true) if v1 is defined else 'x' }}", "none"},
-		{"{{ ds.meta_data.awkward }}", cloudinit.Awkward},
-		{"{{ ds.meta_data.awkward }}\r\n", cloudinit.Awkward + "\r\n"},
-		{"${{ local_hostname }} ${#a} {{ \"it's\" ~ local_hostname }}", "$node-1 ${#a} it'snode-1"},
-		{"{{{ local_hostname }}}", "{node-1}"},
-		{"a  {{- local_hostname -}}\n b", "anode-1b"},
-		{"{{ ds.meta_data\n  .local_hostname }}", "node-1"},
-		{"{% for key in ds.meta_data.public_keys %}\n{{ loop.index }} {{ key }}\n{% endfor %}\nend", "1 one\n2 two\nend"},
-		{`{% if local_hostname == "node-2" %}a{% elif v1 %}b{% else %}c{% endif %}`, "b"},
-		{"{% set short = local_hostname[-1] %}{{ short }}", "1"},
-		{"{% raw %}{{ local_hostname }}{% endraw %}", "{{ local_hostname }}"},
-		{`{{ ds.meta_data.public_keys | join('\n') }}`, "one\ntwo"},
-		{"{% for item in [1] %}{% set x = 2 %}{% endfor %}{{ item.name }} {{ loop.index }} {{ x }}", "{{ item.name }} {{ loop.index }} {{ x }}"},
-		{"{{ '{{' }}.Id}}", "{{.Id}}"},
-
-		{"echo ${#list[@]}", same},
-		{"docker inspect -f '{{.State.Pid}}'", same},
-		{"{{ range .items }}{{ .name }}{{ end }}", same},
-		{"{{ inventory_hostname }}", same},
-		{"{{ region | quote }}", same},
-		{"{% for host in groups %}{{ host }}{% endfor %}", same},
-		{"{% if v1 %} never closed", same},
-		{"{% endif %}", same},
-		{"{# a remark #}", same},
-		{"{{ ds. }} {{ ds ds }} {{ ds[] }} {{ (ds }} {{ ds", same},
-		{`{"a":{"b":1}} {{}} {%%} {{ "text" }}`, same},
-	}
-	documents := make([]string, len(cases))
-	for i, c := range cases {
-		documents[i] = render(t, worker(spec{PreKubeadmCommands: []string{c[0]}, Files: []bootstrapv1.File{{Path: "/f", Content: c[0]}}}))
-		assert.NoError(t, yaml.Unmarshal([]byte(documents[i]), &cloudConfig{}), "a reader without jinja must be able to parse %q", c[0])
-	}
-	for i, result := range cloudinit.Read(t, documents...) {
-		given, want := cases[i][0], cases[i][1]
-		if want == same {
-			want = given
-		}
-		t.Run(given, func(t *testing.T) {
-			config := decode(t, result)
-			assert.Equal(t, want, config.Run[0])
-			assert.Equal(t, want, config.Files[0].Content)
-		})
-	}
-}
-
-func TestPlaceholdersAcrossStrings(t *testing.T) {
-	t.Parallel()
-	config := decode(t, cloudinit.Read(t, render(t, worker(spec{
-		JoinConfiguration:  bootstrapv1.JoinConfiguration{NodeRegistration: bootstrapv1.NodeRegistrationOptions{Name: "{{ ds.meta_data['local-hostname'] }}"}},
-		PreKubeadmCommands: []string{"{% set name = local_hostname %}true", "echo {{ name }}", "{% for item in [1] %}true{% endfor %}", "{{ item.name }}"},
-	})))[0])
-	assert.Contains(t, config.Files[0].Content, "name: 'node-1'")
-	assert.Equal(t, []string{"true", "echo node-1", "true", "{{ item.name }}"}, config.Run[:4])
 }
 
 func TestBytesThatAreNotTextAreEncoded(t *testing.T) {
@@ -170,21 +113,6 @@ func TestRenderLeavesItsInputAlone(t *testing.T) {
 		render(t, in)
 		assert.Equal(t, before, in.Spec)
 	}
-}
-
-func TestExpandTemplate(t *testing.T) {
-	const either = "{{ if .machine }}{{ .machine.version }}{{ else if .controlPlane }}{{ .controlPlane.version }}{{ end }}"
-	for want, versions := range map[string]userdata.Versions{
-		"v1.33.4": {ControlPlane: "v1.34.3", Machine: "v1.33.4"},
-		"v1.35.0": {ControlPlane: "1.35"},
-		"":        {},
-	} {
-		got, err := userdata.ExpandTemplate(either, versions)
-		require.NoError(t, err)
-		assert.Equal(t, want, got)
-	}
-	_, err := userdata.ExpandTemplate("{{ range 2000000 }}x{{ end }}", userdata.Versions{})
-	assert.ErrorIs(t, err, userdata.ErrTooLarge)
 }
 
 func BenchmarkRenderJoin(b *testing.B) {

@@ -81,13 +81,11 @@ func renderIgnition(in Input, files []bootstrapv1.File, kubeadmConfig string) ([
 }
 
 func ignitionScript(in Input) string {
-	return strings.Join(slices.Concat(
-		[]string{"#!/bin/bash", "set -e", "mkdir -p " + stateDir},
-		watchedPreCommands(in),
-		// A pre command may have turned set -e off.
-		[]string{kubeadmCommand(in, ignitionConfigPath), exitIfFailed, "mv " + ignitionConfigPath + " /tmp/"},
-		in.Spec.PostKubeadmCommands,
-	), "\n") + "\n"
+	lines := []string{"#!/bin/bash", "set -e"}
+	for _, line := range newScript(in, ignitionConfigPath).lines() {
+		lines = append(lines, line.value)
+	}
+	return strings.Join(lines, "\n") + "\n"
 }
 
 func ignitionUser(user bootstrapv1.User) ign.PasswdUser {

@@ -37,7 +37,7 @@ func (r Role) String() string {
 const (
 	// SuccessFile is the sentinel of Cluster API's bootstrap contract.
 	SuccessFile = stateDir + "/bootstrap-success.complete"
-	// FailureFile names the step that failed, and its exit status.
+	// FailureFile names the step that failed or has not finished.
 	FailureFile = stateDir + "/bootstrap-failure"
 
 	stateDir = "/run/cluster-api"
@@ -55,9 +55,20 @@ type Input struct {
 	Version string
 	// Certificates are written before Spec.Files, which may thus replace them.
 	Certificates []bootstrapv1.File
-	// StopOnPreCommandFailure ends the boot at the first pre command that fails.
-	StopOnPreCommandFailure bool
+	// StopOn says which failed commands end the boot.
+	StopOn StopOn
 }
+
+// StopOn says which failed commands end the boot. With Ignition, set -e and a failed kubeadm always do.
+type StopOn int
+
+// Each StopOn includes the one before.
+const (
+	StopOnNothing StopOn = iota
+	StopOnPreCommand
+	// StopOnAnyCommand adds kubeadm and the post commands.
+	StopOnAnyCommand
+)
 
 // Format returns the format in which spec is rendered.
 func Format(spec *bootstrapv1.KubeadmConfigSpec) bootstrapv1.Format {
@@ -74,18 +85,18 @@ func Render(in Input) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	files := slices.Concat(in.Certificates, in.Spec.Files)
+	var discoveryFiles []bootstrapv1.File
 	if discovery := in.Spec.JoinConfiguration.Discovery.File; in.Role != Init && discovery.KubeConfig.IsDefined() {
 		file, err := renderDiscoveryFile(discovery)
 		if err != nil {
 			return nil, err
 		}
-		files = append(files, file)
+		discoveryFiles = append(discoveryFiles, file)
 	}
 	if Format(in.Spec) == bootstrapv1.Ignition {
-		return renderIgnition(in, files, kubeadmConfig)
+		return renderIgnition(in, slices.Concat(in.Certificates, in.Spec.Files, discoveryFiles), kubeadmConfig)
 	}
-	return renderCloudConfig(in, files, kubeadmConfig), nil
+	return renderCloudConfig(in, discoveryFiles, kubeadmConfig)
 }
 
 func rootFile(path, permissions, content string) bootstrapv1.File {

@@ -3,9 +3,10 @@ package userdata
 import (
 	"bytes"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/werft-capi/werft/bootstrap/internal/jinja"
 )
@@ -24,61 +25,72 @@ type node interface {
 
 type (
 	// text is any string.
-	text string
-	// word is a number or a boolean, written as it is.
+	text struct {
+		// field is where the user wrote it. It is nil for a string of ours, which holds no jinja.
+		field *field.Path
+		value string
+		// file marks the content of a file.
+		file bool
+		// parts is value, once parseJinja has split it.
+		parts []jinja.Part
+	}
+	// word is a key, a number or a boolean, written as it is.
 	word    string
 	list    []node
 	mapping []entry
 	entry   struct {
-		key   string
+		key   node // a word or a *text
 		value node
 	}
 )
 
-func (m *mapping) add(key string, value node) { *m = append(*m, entry{key, value}) }
+func userText(at *field.Path, value string) *text { return &text{field: at, value: value} }
+
+func literal(value string) *text {
+	return &text{value: value, parts: []jinja.Part{{Kind: jinja.Text, Source: value}}}
+}
+
+func (m *mapping) add(key word, value node) { *m = append(*m, entry{key, value}) }
 
 // The methods below leave out what is unset, so that cloud-init's defaults hold.
 
-func (m *mapping) text(key, value string) {
+func (m *mapping) text(key word, at *field.Path, value string) {
 	if value != "" {
-		m.add(key, text(value))
+		m.add(key, userText(at, value))
 	}
 }
 
-func (m *mapping) flag(key string, value *bool) {
+func (m *mapping) flag(key word, value *bool) {
 	if value != nil {
 		m.add(key, word(strconv.FormatBool(*value)))
 	}
 }
 
-func (m *mapping) list(key string, value list) {
+func (m *mapping) list(key word, value list) {
 	if len(value) > 0 {
 		m.add(key, value)
 	}
 }
 
-func (m *mapping) mapping(key string, value mapping) {
+func (m *mapping) mapping(key word, value mapping) {
 	if len(value) > 0 {
 		m.add(key, value)
 	}
 }
 
-func each[T any](items []T, convert func(T) node) list {
+func each[T any](at *field.Path, items []T, convert func(*field.Path, T) node) list {
 	nodes := make(list, len(items))
 	for i, item := range items {
-		nodes[i] = convert(item)
+		nodes[i] = convert(at.Index(i), item)
 	}
 	return nodes
 }
 
-func texts(items []string) list {
-	return each(items, func(s string) node { return text(s) })
+func texts(at *field.Path, items []string) list {
+	return each(at, items, func(at *field.Path, s string) node { return userText(at, s) })
 }
 
-type encoder struct {
-	bytes.Buffer
-	scope jinja.Scope
-}
+type encoder struct{ bytes.Buffer }
 
 func encodeYAML(header string, doc mapping) []byte {
 	var e encoder
@@ -126,21 +138,15 @@ func (m mapping) encodeEntries(e *encoder, indent int) {
 	}
 }
 
-// The minimum length rules out yes, no, on and off, which YAML takes for booleans.
-var plainKey = regexp.MustCompile(`^[a-z][a-z_]{3,63}$`)
-
-func isPlainKey(key string) bool {
-	return key == "ntp" || plainKey.MatchString(key) && key != "true" && key != "false" && key != "null"
-}
-
 func (en entry) encode(e *encoder, padding, indent int) {
 	e.pad(padding)
-	if isPlainKey(en.key) {
-		e.WriteString(en.key)
-	} else {
+	switch key := en.key.(type) {
+	case word:
+		e.WriteString(string(key))
+	case *text:
 		// Without the question mark a key is limited to 1024 characters.
 		e.WriteString("? ")
-		e.quoted(e.scope.Split(en.key))
+		e.quoted(key)
 		e.WriteByte('\n')
 		e.pad(indent)
 	}
@@ -148,14 +154,13 @@ func (en entry) encode(e *encoder, padding, indent int) {
 	en.value.encode(e, indent)
 }
 
-func (t text) encode(e *encoder, indent int) {
-	parts := e.scope.Split(string(t))
+func (t *text) encode(e *encoder, indent int) {
 	e.WriteByte(' ')
-	if block, ok := asBlock(parts); ok {
+	if block, ok := asBlock(t.parts); ok {
 		e.block(block, indent+2)
 		return
 	}
-	e.quoted(parts)
+	e.quoted(t)
 	e.WriteByte('\n')
 }
 
@@ -165,25 +170,24 @@ func (t text) encode(e *encoder, indent int) {
 func asBlock(parts []jinja.Part) (string, bool) {
 	var s strings.Builder
 	worthIt := false
-	for i, part := range parts {
+	afterBrace := false
+	for _, part := range parts {
 		switch part.Kind {
-		case jinja.Statement:
-			return "", false // jinja would eat the line break after it
 		case jinja.Expression:
-			// A block cannot escape a line break that a filter or a call prints,
-			// unless the user indents it, to the six columns of upstream's files.
-			if strings.ContainsAny(part.Source, `|(\`) && !strings.Contains(part.Source, "indent(") {
+			// A block cannot escape a line break that a filter, a call or a string prints.
+			if afterBrace || strings.ContainsAny(part.Source, "|(\\\n") || strings.IndexAny(part.Source, "+-") == 0 {
 				return "", false
 			}
 			worthIt = true
 			s.WriteString("{{" + part.Source + "}}")
 		case jinja.Text:
-			beforeTag := i < len(parts)-1
-			if jinja.HasOpener(part.Source) || beforeTag && strings.HasSuffix(part.Source, "{") {
+			if afterBrace || jinja.HasOpener(part.Source) {
 				return "", false
 			}
-			worthIt = worthIt || strings.Contains(part.Source, "\n")
+			worthIt, afterBrace = worthIt || strings.Contains(part.Source, "\n"), strings.HasSuffix(part.Source, "{")
 			s.WriteString(part.Source)
+		default:
+			return "", false // jinja would eat the line break after a statement
 		}
 	}
 	block := s.String()
@@ -210,19 +214,36 @@ func (e *encoder) block(s string, indent int) {
 	}
 }
 
-// escapeValue makes what an expression prints fit between double quotes.
-const escapeValue = `|string|replace('\\','\\\\')|replace('\x22','\\x22')|replace('\n','\\n')|replace('\r','\\r')`
+const (
+	// escapeValue is the filters that make what jinja prints fit between double quotes.
+	escapeValue = `replace('\\','\\\\')|replace('\x22','\\x22')|replace('\n','\\n')|replace('\r','\\r')`
+	// unindent removes what a user has added to keep several lines within upstream's block.
+	unindent = `replace('\n` + jinja.FileIndent + `','\n')|`
+)
 
-func (e *encoder) quoted(parts []jinja.Part) {
+func (e *encoder) quoted(t *text) {
 	e.WriteByte('"')
-	for _, part := range parts {
-		switch part.Kind {
-		case jinja.Text:
-			e.escaped(part.Source)
-		case jinja.Expression:
-			e.WriteString("{{(" + jinja.WithoutDoubleQuotes(part.Source) + ")" + escapeValue + "}}")
-		case jinja.Statement:
+	for _, part := range t.parts {
+		switch {
+		case part.Kind == jinja.OutputStart:
+			e.WriteString("{%filter " + escapeValue + "%}")
+		case part.Kind == jinja.OutputEnd:
+			e.WriteString("{%endfilter%}")
+		case part.Kind == jinja.Statement:
 			e.WriteString("{%" + jinja.WithoutDoubleQuotes(part.Source) + "%}")
+		case part.Kind == jinja.Text && part.Captured:
+			// What is captured is escaped when it is printed.
+			e.WriteString("{{" + jinja.WithoutDoubleQuotes(strconv.QuoteToASCII(part.Source)) + "|safe}}")
+		case part.Kind == jinja.Text:
+			e.escaped(part.Source)
+		case part.Captured:
+			e.WriteString("{{(" + jinja.WithoutDoubleQuotes(part.Source) + ")}}")
+		default:
+			e.WriteString("{{(" + jinja.WithoutDoubleQuotes(part.Source) + ")|string|")
+			if t.file && (strings.Contains(part.Source, "indent") || strings.Contains(part.Source, `\n`+jinja.FileIndent)) {
+				e.WriteString(unindent)
+			}
+			e.WriteString(escapeValue + "}}")
 		}
 	}
 	e.WriteByte('"')
