@@ -63,9 +63,10 @@ func TestPickSaysWhyNot(t *testing.T) {
 }
 
 func TestPickPrefersHostsThatNeedNoHelp(t *testing.T) {
-	all := pool.Pool{Hosts: []host{newHost("unhinted", 1), newHost("failed", 2), newHost("good", 3)}}
-	all.Hosts[0].Spec.RootDeviceHints = nil
-	all.Hosts[1].Status.LastFailure = &infrav1.HostFailure{}
+	all := pool.Pool{Hosts: []host{newHost("under-review", 4), newHost("unhinted", 1), newHost("failed", 2), newHost("good", 3)}}
+	all.Hosts[0].Status.Record.Review = &infrav1.HostReview{}
+	all.Hosts[1].Spec.RootDeviceHints = nil
+	all.Hosts[2].Status.LastFailure = &infrav1.HostFailure{}
 	for ; len(all.Hosts) > 0; all.Hosts = all.Hosts[:len(all.Hosts)-1] {
 		picked, err := all.Pick(request)
 		require.NoError(t, err)

@@ -136,6 +136,7 @@ func TestSilentHostHoldsUpNoOtherAndIsRemediated(t *testing.T) {
 		},
 	}}
 	request.OwnerReferences = machine.OwnerReferences
+	r.setNodeReady(machine, metav1.ConditionFalse)
 	r.create(request)
 	<-entered
 	other := r.addServer(sshhost.Hardware{})

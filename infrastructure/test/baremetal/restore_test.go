@@ -194,7 +194,9 @@ func TestOldBackupLeavesALiveNodeAlone(t *testing.T) {
 		}
 		restoreAll("lets us in")
 		require.NoError(t, s.WriteFile("/root/.ssh/authorized_keys", ""))
-		restoreAll("refuses our key")
+		if !c.snapshot { // The host key decides here, with any kind of backup.
+			restoreAll("refuses our key")
+		}
 		// To SSH, that is the same as a closed port.
 		require.NoError(t, r.sim.GuestPowerOff(s.Ref))
 		restoreAll("is switched off")
@@ -289,6 +291,20 @@ func TestWaysOutOfAReview(t *testing.T) {
 			s.reach(infrav1.HostAvailable)
 			assert.Equal(t, digest, s.DiskDigest(0))
 		},
+		"a node is not taken for the old one because its image has the same host key": func(t *testing.T, r *rig) {
+			key := newKeyPair(t)
+			s, held := r.overtaken(true, r.byCommand(fmt.Sprintf(
+				`set -e; root=$(write-system "/dev/$4"); mkdir -p "$root/root/.ssh"; cp /root/.ssh/authorized_keys "$root/root/.ssh"; echo "$3" >"$root/etc/hostname"
+echo '%s' >"$root/etc/ssh/ssh_host_ed25519_key"; echo '%s' >"$root/etc/ssh/ssh_host_ed25519_key.pub"; echo IMAGE_URL_DONE`, key.private, key.public)))
+			for _, authorized := range []string{r.key.public, ""} {
+				require.NoError(t, s.WriteFile("/root/.ssh/authorized_keys", authorized))
+				assertNone := s.observeActs()
+				s.restoreSnapshot(held)
+				r.delete(&machineObject{ObjectMeta: r.meta("old")})
+				s.awaitReview("the release")
+				assertNone("the release")
+			}
+		},
 		"a snapshot does not reset a silent node that has the same constant hostname": func(t *testing.T, r *rig) {
 			s, held := r.overtaken(true, constantHostname)
 			s.Unplug()
@@ -321,5 +337,12 @@ func TestBackupOfTheSameClaimIsNotInstalledAgain(t *testing.T) {
 		assert.Equal(t, digest, s.DiskDigest(0), step)
 		assert.False(t, s.inRobot().RescueArmed, step)
 	}
+
+	// A snapshot cannot be told from an unbroken record, so a node that is off is booted into rescue. Its
+	// disk then shows that it is this claim's.
+	require.NoError(t, r.sim.GuestPowerOff(s.Ref))
+	s.restoreSnapshot(backups["Rescuing"])
+	r.provision(s, machine)
+	assert.Equal(t, 1, s.Installs())
 	assert.NotContains(t, r.events.String(), infrav1.NeedsReviewReason)
 }

@@ -144,6 +144,9 @@ func (v *visit) dispatch(ctx context.Context, current state) (outcome, error) {
 	if current.overdue != nil {
 		return current.overdue(v, ctx)
 	}
+	if claim := v.record.Claim; claim.Credentials != nil && hold.Is(v.verify(ctx), infrav1.NeedsReviewReason) {
+		return outcome{}, v.reviewHold() // The state waited for a server that is no longer the claim's.
+	}
 	v.haltInstall(ctx)
 	return failure(infrav1.DeadlineExceededReason, "state %s did not end within %s: %s", v.record.State, current.deadline, result.progress), nil
 }

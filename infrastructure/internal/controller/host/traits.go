@@ -65,9 +65,12 @@ func traitsOf(system rescue.Contents) infrav1.ServerTraits {
 	return traits
 }
 
-// matches reports whether traits describe a system. Volumes count least, since every copy of a disk image
-// has the same.
+// matches reports whether traits describe a system. Every copy of a disk image has the same volumes, and
+// may have the same host keys, so a claim's ID decides wherever the traits were taken from the disks.
 func matches(traits infrav1.ServerTraits, system rescue.Contents) bool {
+	if system.Claim != "" && len(traits.Claims) > 0 && len(traits.Volumes) > 0 {
+		return slices.Contains(traits.Claims, system.Claim)
+	}
 	comparableKeys := len(traits.HostKeys) > 0 && len(system.HostKeys) > 0
 	return slices.Contains(traits.Claims, system.Claim) || overlap(traits.HostKeys, system.HostKeys) ||
 		system.Claim == "" && !comparableKeys && overlap(traits.Volumes, system.Volumes)

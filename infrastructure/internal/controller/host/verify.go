@@ -28,7 +28,16 @@ func (v *visit) verifyStranger(ctx context.Context) error {
 
 func (v *visit) judge(ctx context.Context, found probeResult) error {
 	claim := v.record.Claim
-	if v.servesClaim(found) {
+	serves := v.servesClaim(found)
+	if serves && !found.identified {
+		// A host key is all that is known, and an image may bring the same one to each install.
+		server, err := v.robotServer(ctx)
+		if err != nil {
+			return err
+		}
+		serves = !isClaimedName(server.Name) || server.Name == claim.Hostname
+	}
+	if serves {
 		v.record.UID, claim.Restored = v.host.UID, false
 		v.endReview()
 		return nil
@@ -56,6 +65,9 @@ func (v *visit) judge(ctx context.Context, found probeResult) error {
 	}
 	v.endReview()
 	if claim.Untouched {
+		if matches(v.lastRelease(), found.system()) {
+			traits = infrav1.ServerTraits{Name: server.Name} // The release's traits are the more exact.
+		}
 		v.accept(traits)
 	}
 	return nil
