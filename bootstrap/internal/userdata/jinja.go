@@ -61,7 +61,9 @@ func requoteTags(kubeadmConfig string) string {
 		return kubeadmConfig
 	}
 	return doubledQuotes.ReplaceAllStringFunc(kubeadmConfig, func(tag string) string {
-		if expression := doubledQuotes.FindStringSubmatch(tag)[1]; !jinja.UsesInstanceData(strings.ReplaceAll(expression, "''", `"`)) {
+		// A quote that is left over shows that YAML has not doubled them.
+		expression := strings.ReplaceAll(doubledQuotes.FindStringSubmatch(tag)[1], "''", `"`)
+		if strings.Contains(expression, "'") || !jinja.UsesInstanceData(expression) {
 			return tag
 		}
 		return strings.ReplaceAll(tag, "''", `"`)

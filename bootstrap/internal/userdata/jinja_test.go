@@ -254,9 +254,10 @@ func TestJinjaInKubeadmsConfiguration(t *testing.T) {
 		CACertPath: "{% if v1.local_hostname == 'node-1' %}/a{% else %}/b{% endif %}",
 		NodeRegistration: bootstrapv1.NodeRegistrationOptions{
 			Name: "{{ ds.meta_data['local-hostname'] }}", CRISocket: "{{ .a 'b' }}",
+			IgnorePreflightErrors: []string{"x{{ local_hostname|replace('-','')|default('') }}"},
 		},
 	}})))[0])
-	for _, want := range []string{"name: 'node-1'", "caCertPath: '/a'", "criSocket: '{{ .a ''b'' }}'"} {
+	for _, want := range []string{"name: 'node-1'", "caCertPath: '/a'", "- xnode1\n", "criSocket: '{{ .a ''b'' }}'"} {
 		assert.Contains(t, config.Files[0].Content, want)
 	}
 }
