@@ -26,6 +26,14 @@ func (w *world) emptyLists() {
 	}
 }
 
+// firstPass waits until a new manager has read the prices, which is the last thing that a pass does.
+func (w *world) firstPass() {
+	w.t.Helper()
+	w.eventually(func(c *assert.CollectT) {
+		assert.Positive(c, w.sim.Counts(hetznersim.Filter{Route: "GET /pricing"}).Total())
+	})
+}
+
 func TestDeletionLeaksNothingWhileAllListsAreEmpty(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, eventDriven)
@@ -57,9 +65,7 @@ func TestEmptyListsAfterAStartChangeNothing(t *testing.T) {
 	w.sim.ResetRequests()
 	w.emptyLists()
 	w.start()
-	w.eventually(func(c *assert.CollectT) {
-		assert.Positive(c, w.sim.Counts(hetznersim.Filter{Route: "GET /pricing"}).Total())
-	})
+	w.firstPass()
 	w.fullReads(4)
 	f.up()
 	assert.Zero(t, w.writes(""))
@@ -99,7 +105,7 @@ func TestLoadBalancerThatTheFirstListSkipsIsNotReportedAsDeleted(t *testing.T) {
 	}})
 	w.sim.ResetRequests()
 	w.start()
-	f.editSpec(func(s *infrav1.HetznerClusterSpec) { s.ControlPlaneRegions = append(s.ControlPlaneRegions, "hel1") })
+	w.firstPass()
 	w.ready(f.hetzner)
 	assert.Equal(t, 1, w.sim.Counts(hetznersim.Filter{Route: "GET /load_balancers/{id}"}).Total())
 	assert.Zero(t, w.writes(""))
@@ -193,4 +199,19 @@ func TestMachineFromABackupOlderThanItsOrderTakesItsServerAlong(t *testing.T) {
 	w.start()
 	w.gone(m.hcloud)
 	assert.Empty(t, w.project().Servers)
+}
+
+func TestMachineLeavesTheServerOfAnotherClusterWithItsOwnerIDAlone(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, eventDriven)
+	f := w.newFleet(bare)
+	m := f.add("worker", func(m *machine) { m.owner.Spec.Bootstrap.DataSecretName = nil })
+	w.ready(f.hetzner)
+	w.orderByHand("worker", func(o *hcloud.ServerCreateOpts) {
+		o.Labels = map[string]string{infrav1.OwnerLabel: f.ownerID(), "caph-cluster-other": "owned"}
+	})
+	w.restart()
+	w.delete(m.hcloud)
+	w.gone(m.hcloud)
+	assert.Len(t, w.project().Servers, 1)
 }

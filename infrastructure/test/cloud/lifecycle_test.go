@@ -130,10 +130,7 @@ func TestSettledObjectsCauseNoWritesEvenAcrossARestart(t *testing.T) {
 
 	w.sim.ResetRequests()
 	w.restart()
-	// Prices are the last thing that a pass reads.
-	w.eventually(func(c *assert.CollectT) {
-		assert.Positive(c, w.sim.Counts(hetznersim.Filter{Route: "GET /pricing"}).Total())
-	})
+	w.firstPass()
 	w.fullReads(3)
 	assert.Zero(t, w.writes(""))
 	assert.Zero(t, w.process.Load().writes.Load())

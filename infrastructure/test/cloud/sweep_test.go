@@ -80,6 +80,13 @@ var voyages = []voyage{
 		only: func(route string) bool { return !strings.HasPrefix(route, http.MethodGet) },
 	},
 	{
+		name: "protected load balancer", prepare: func(*world) {}, machine: []func(*machine){controlPlane},
+		adjust: spec(func(s *infrav1.HetznerClusterSpec) { s.ControlPlaneLoadBalancer.DeleteProtection = true }),
+		only: func(route string) bool {
+			return strings.HasSuffix(route, "/change_protection") || route == "PUT /load_balancers/{id}"
+		},
+	},
+	{
 		name: "no SSH key", prepare: func(*world) {}, adjust: keyless, machine: []func(*machine){controlPlane},
 		only: func(route string) bool { return strings.Contains(route, "/ssh_keys") },
 	},

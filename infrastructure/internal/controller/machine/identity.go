@@ -12,6 +12,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/cloud"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/labelling"
 	"github.com/werft-capi/werft/internal/hold"
 	"github.com/werft-capi/werft/internal/ownerid"
 )
@@ -74,7 +75,7 @@ func (v *visit) find(ctx context.Context) (*cloud.Server, error) {
 		return nil, access.WrongProject(v.hetzner)
 	case server == nil:
 		return nil, nil
-	case cmp.Or(server.Owner(), v.ownerID) != v.ownerID || !v.names(server):
+	case cmp.Or(server.Owner(), v.ownerID) != v.ownerID || !v.names(server) || v.ofOtherCluster(server):
 		return nil, hold.New(infrav1.OwnershipConflictReason,
 			"server %d (%s) was made for another cluster or machine, and is left alone: delete this Machine", server.ID, server.Name)
 	}
@@ -92,7 +93,17 @@ func (v *visit) findUnprovisioned(ctx context.Context) (*cloud.Server, error) {
 }
 
 func (v *visit) findByLabels() *cloud.Server {
-	return v.project.Servers.ForMachine(v.ownerID, v.hcloud.Name)
+	server := v.project.Servers.ForMachine(v.ownerID, v.hcloud.Name)
+	if server == nil || v.ofOtherCluster(server) {
+		return nil
+	}
+	return server
+}
+
+// ofOtherCluster reports whether a server was made for another cluster, which may have been given the same owner ID.
+func (v *visit) ofOtherCluster(server *cloud.Server) bool {
+	_, ours := server.Labels[labelling.ClusterKey(v.hetzner.Name)]
+	return !ours && labelling.OtherCluster(server.Name, server.Labels, v.hetzner.Name) != ""
 }
 
 // names reports whether a server bears the machine's name, in either of the ways that findByLabels goes by.

@@ -16,6 +16,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
 	"github.com/werft-capi/werft/infrastructure/internal/userdata"
 	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/usertext"
 )
 
 // order creates the server. It always returns an error, since at best the server is then on its way.
@@ -179,7 +180,7 @@ func (v *visit) bootstrapData(ctx context.Context) ([]byte, error) {
 		return nil, hold.New(infrav1.WaitingForBootstrapDataReason, "Secret %q is missing or has no \"value\": create it, or correct the Machine's dataSecretName", name).
 			Retry(v.project.Timing().Settle)
 	}
-	return secret.Data["value"], nil
+	return usertext.Decode(secret.Data["value"]), nil
 }
 
 func (v *visit) fillUserData(ctx context.Context, order *cloud.ServerOrder) error {
