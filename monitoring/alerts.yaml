@@ -112,7 +112,7 @@ spec:
           expr: |
             max by (namespace, name) (
               werft_baremetalhost_state{state=~"Failed|NeedsReview"}
-              or werft_condition_unmet_timestamp_seconds{kind="HetznerBareMetalHost", condition="Ready", reason="PermanentError"})
+              or werft_condition_unmet_timestamp_seconds{kind="HetznerBareMetalHost", condition="Ready", reason=~"PermanentError|NeedsReview|DataDiskAtRisk"})
           for: 15m
           labels: {severity: warning}
           annotations:

@@ -129,7 +129,7 @@ func checkCluster(cluster *infrav1.HetznerCluster) (errs field.ErrorList) {
 	}
 	if text, set := cluster.Annotations[infrav1.OwnerIDAnnotation]; set {
 		if _, ok := ownerid.Parse(text); !ok {
-			errs = append(errs, field.Invalid(ownerIDPath, text, "use 8 to 63 letters and digits, or remove it to get a random ID"))
+			errs = append(errs, field.Invalid(ownerIDPath, text, "is not 8 to 63 letters and digits: remove it to get a random ID, or for a takeover copy the ID from the condition ProjectReady"))
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(spec.HCloudLabels)) {
