@@ -108,6 +108,14 @@ spec:
           annotations:
             summary: HetznerCluster {{ $labels.namespace }}/{{ $labels.name }} pays for servers that have no machine.
             description: Its condition ServersAccountedFor names them. They are not deleted while the cluster lives.
+        - alert: WerftRemediationHeldBack
+          expr: |
+            max by (namespace, name) (
+              time() - werft_condition_unmet_timestamp_seconds{condition="RemediationAllowed", reason="TooManyUnhealthy"}) > 10 * 60
+          labels: {severity: warning}
+          annotations:
+            summary: Many machines of HetznerCluster {{ $labels.namespace }}/{{ $labels.name }} are unhealthy, and are not replaced.
+            description: Its condition RemediationAllowed names the pools. Look for a shared cause, such as the network or the CNI.
         - alert: WerftHostNeedsAttention
           expr: |
             max by (namespace, name) (

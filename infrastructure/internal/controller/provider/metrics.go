@@ -35,7 +35,8 @@ func newCensus(gate pass.Gate) prometheus.Collector {
 			return selected
 		},
 		Kinds: []census.Kind{
-			census.Of(&infrav1.HetznerClusterList{}, reportCluster, ready, infrav1.ServersAccountedForCondition, infrav1.WorkloadSecretsReadyCondition),
+			census.Of(&infrav1.HetznerClusterList{}, reportCluster, ready,
+				infrav1.ServersAccountedForCondition, infrav1.WorkloadSecretsReadyCondition, infrav1.RemediationAllowedCondition),
 			census.Of(&infrav1.HCloudMachineList{}, reportMachine, ready, infrav1.ServerInSyncCondition),
 			census.Of(&infrav1.HetznerBareMetalHostList{}, reportHost, ready, infrav1.CleanedCondition, infrav1.SSHKeyCurrentCondition),
 			census.Of[*infrav1.HetznerBareMetalMachine](&infrav1.HetznerBareMetalMachineList{}, nil, ready),
