@@ -162,3 +162,19 @@ func TestLastSearchIsMadeTwice(t *testing.T) {
 	require.NoError(t, b.SearchAll(t.Context(), "owner"))
 	assert.Len(t, b.Servers.Owned("owner"), 1)
 }
+
+func TestTargetGoesWithItsServer(t *testing.T) {
+	b := newBench(t)
+	server := b.orderMany(1)[0]
+	meta := Meta{Name: "api", Labels: Labels{infrav1.OwnerLabel: "owner"}}
+	require.True(t, MayHaveRun(b.CreateLoadBalancer(t.Context(), LoadBalancerOrder{Meta: meta, Type: "lb11", Location: "fsn1", Algorithm: "round_robin", Public: true})))
+	b.finish()
+	lb := func() *LoadBalancer { return b.LoadBalancers.Owned("owner")[0] }
+	require.True(t, MayHaveRun(b.AddTarget(t.Context(), lb(), Target{ServerID: server.ID})))
+	b.finish()
+	require.Len(t, lb().Targets, 1)
+
+	require.True(t, MayHaveRun(b.Servers.Delete(t.Context(), server)))
+	b.finish()
+	assert.Empty(t, lb().Targets)
+}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
@@ -180,6 +181,16 @@ func (p *Project) CreateServer(ctx context.Context, order ServerOrder) error {
 		}
 	}
 	return err
+}
+
+// outdateLoadBalancersOf has the load balancers read again that target a server which is gone, since Hetzner
+// removes those targets itself. The lock is held.
+func (p *Project) outdateLoadBalancersOf(serverID int64) {
+	for id, e := range p.LoadBalancers.entries {
+		if e.exists() && slices.ContainsFunc(e.item.Targets, func(t Target) bool { return t.ServerID == serverID }) {
+			p.LoadBalancers.outdate(id)
+		}
+	}
 }
 
 // PowerOn starts a server.

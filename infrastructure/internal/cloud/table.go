@@ -193,8 +193,8 @@ func (t *Table[T]) describe(item T) string { return fmt.Sprintf("%s %q", t.kind,
 // observe records the outcome of a read that began at asOf. item is nil if the resource is gone. It
 // reports whether the resource is new to the inventory. The project's lock is held.
 func (t *Table[T]) observe(id int64, item T, asOf time.Time) (discovered bool) {
-	e := t.entries[id]
-	if e == nil {
+	e, known := t.entries[id]
+	if !known {
 		e = &entry[T]{}
 		t.entries[id] = e
 	} else if asOf.Before(e.asOf) || e.deleted {
@@ -202,6 +202,9 @@ func (t *Table[T]) observe(id int64, item T, asOf time.Time) (discovered bool) {
 	}
 	var none T
 	discovered = !e.exists() && item != none
+	if t.kind == KindServer && item == none && (!known || e.exists()) {
+		t.project.outdateLoadBalancersOf(id)
+	}
 	if e.changing && e.exists() && item != none && t.inFlux != nil && t.inFlux(item) {
 		// A step on the way to the end of our own change is nothing to wake anyone for.
 		e.asOf = asOf

@@ -205,7 +205,7 @@ func TestMachineLeavesTheServerOfAnotherClusterWithItsOwnerIDAlone(t *testing.T)
 	t.Parallel()
 	w := newWorld(t, eventDriven)
 	f := w.newFleet(bare)
-	m := f.add("worker", func(m *machine) { m.owner.Spec.Bootstrap.DataSecretName = nil })
+	m := f.add("worker", func(m *machine) { m.owner.Spec.Bootstrap.DataSecretName = new("missing") })
 	w.ready(f.hetzner)
 	w.orderByHand("worker", func(o *hcloud.ServerCreateOpts) {
 		o.Labels = map[string]string{infrav1.OwnerLabel: f.ownerID(), "caph-cluster-other": "owned"}
