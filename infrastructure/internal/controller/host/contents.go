@@ -75,7 +75,7 @@ func (v *visit) isInOtherUse(disk diskContents) bool {
 		return false // The user confirmed this node by its name, while it did not answer.
 	case isNode(disk.Contents):
 		// Without anything accepted, the rescue system was booted by a version that made no such note.
-		return !v.leftUncleaned(disk.Contents, accepted.Name) && !(v.lastUseUnknown() && v.record.Accepted == nil)
+		return !v.leftUncleaned(disk.Contents, accepted.Name) && (!v.lastUseUnknown() || v.record.Accepted != nil)
 	default:
 		return isAmong(disk.Disk, v.lastRelease().Disks) && isOtherSystem(disk.Contents)
 	}
