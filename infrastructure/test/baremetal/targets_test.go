@@ -25,11 +25,14 @@ func TestHostStaysATargetUntilItsMachineLeavesOrItIsFreeAndDown(t *testing.T) {
 	r.infra.Spec.ControlPlaneLoadBalancer = infrav1.LoadBalancerSpec{Enabled: true, Region: "fsn1", TargetAddressFamily: infrav1.AddressFamilyIPv4}
 	r.create(r.infra)
 
-	// As after the restore of an old backup: one running control plane has no objects, and the host of another is on record as free.
+	// As after the restore of an old backup: one running control plane has no objects, the host of another is on
+	// record as free, and that of a third as a worker.
 	spare, former := r.provisioned()
 	r.remove(former)
 	spare.edit(func(h *hostObject) { h.Spec.MaintenanceMode = new(true) })
 	unknown := r.fleet.Add(hetznersim.RobotServer{Number: serverNumbers.Add(1)}, sshhost.Hardware{})
+	worker := r.addServer(sshhost.Hardware{})
+	r.provision(worker, r.addMachine("promoted"))
 	known := r.addServer(sshhost.Hardware{})
 	machine := r.provision(known, r.addMachine("cp", func(m *machineObject) { m.Labels[clusterv1.MachineControlPlaneLabel] = "" }))
 	r.startManager(func(o *provider.Options) { o.Cloud.Timing.Slow = time.Second })
@@ -47,18 +50,18 @@ func TestHostStaysATargetUntilItsMachineLeavesOrItIsFreeAndDown(t *testing.T) {
 	}
 	targetsAre("the machine's target", known.IPv4)
 	console := hcloud.NewClient(hcloud.WithEndpoint(r.sim.CloudEndpoint()), hcloud.WithToken(hetznersim.DefaultToken))
-	for _, ip := range []netip.Addr{unknown.IPv4, spare.IPv4} {
+	for _, ip := range []netip.Addr{unknown.IPv4, spare.IPv4, worker.IPv4} {
 		action, _, err := console.LoadBalancer.AddIPTarget(t.Context(), &hcloud.LoadBalancer{ID: lb().ID}, hcloud.LoadBalancerAddIPTargetOpts{IP: ip.AsSlice()})
 		require.NoError(t, err)
 		require.NoError(t, console.Action.WaitFor(t.Context(), action))
 	}
-	targetsAre("targets without a machine", known.IPv4, unknown.IPv4, spare.IPv4)
+	targetsAre("targets without a machine", known.IPv4, unknown.IPv4, spare.IPv4, worker.IPv4)
 
 	r.remove(machine)
-	targetsAre("the leaving machine's target to go", unknown.IPv4, spare.IPv4)
+	targetsAre("the leaving machine's target to go", unknown.IPv4, spare.IPv4, worker.IPv4)
 
-	for _, ip := range []netip.Addr{unknown.IPv4, spare.IPv4} {
+	for _, ip := range []netip.Addr{unknown.IPv4, spare.IPv4, worker.IPv4} {
 		require.NoError(t, r.sim.SetTargetHealth(lb().ID, ip, 443, hetznersim.Unhealthy))
 	}
-	targetsAre("the free host's target to go", unknown.IPv4)
+	targetsAre("the targets of the free host and the worker to go", unknown.IPv4)
 }

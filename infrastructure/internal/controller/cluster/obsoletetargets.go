@@ -49,8 +49,9 @@ func (v *visit) obsoleteAddress(ctx context.Context, lb *cloud.LoadBalancer, tar
 	if !v.mayRemove(infrav1.AddedTarget)(target.IP.String()) {
 		return false, nil
 	}
-	if v.memberAt(target) != nil {
-		return true, nil // It is a worker's, or of the wrong address family.
+	if member := v.memberAt(target); member != nil {
+		// A control plane's is of the wrong address family. A worker's host may have become a control plane since a backup.
+		return member.ControlPlane() || slices.Contains(lb.Unhealthy, target.IP), nil
 	}
 	// The machine may have come and gone unseen. A host's record alone could be old, so the health check has to agree.
 	if !slices.Contains(lb.Unhealthy, target.IP) {

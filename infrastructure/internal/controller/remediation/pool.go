@@ -48,14 +48,15 @@ type clusterHealth map[string]poolHealth
 
 // add counts a Machine whose server or host has run. requested tells that it has a remediation.
 func (h clusterHealth) add(machine *clusterv1.Machine, requested bool) {
-	// A health check creates the remediation before it saves its verdict.
-	unhealthy := nodeDown(machine) || conditions.IsFalse(machine, clusterv1.MachineHealthCheckSucceededCondition) ||
-		(requested && !conditions.IsTrue(machine, clusterv1.MachineHealthCheckSucceededCondition))
-	// New machines do not count as healthy, or a scale-up that the fault has caused would hide it.
-	starting := !unhealthy && conditions.IsUnknown(machine, clusterv1.MachineNodeReadyCondition)
-	if starting || leaving(machine) {
+	// A machine without a Node does not count as healthy, or a scale-up that the fault has caused would hide it.
+	// Nor does it count as unhealthy: a failed first boot is not repeated, so only a replacement cures it.
+	withoutNode := !machine.Status.NodeRef.IsDefined() && conditions.IsUnknown(machine, clusterv1.MachineNodeReadyCondition)
+	if withoutNode || leaving(machine) {
 		return
 	}
+	// A health check creates the remediation before it saves its verdict. The verdict alone may be old, since
+	// Cluster API takes it back only for a Machine that has a remediation.
+	unhealthy := nodeDown(machine) || (requested && !conditions.IsTrue(machine, clusterv1.MachineHealthCheckSucceededCondition))
 	pool := h[poolOf(machine)]
 	pool.total++
 	if unhealthy {
