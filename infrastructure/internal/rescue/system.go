@@ -50,8 +50,11 @@ var stockHostname = regexp.MustCompile(`(?i)^[a-z]+-[a-z0-9-]+-(amd64|arm64|64)-
 // IsAsDelivered reports whether this is a system that Hetzner installed with the order: it is named after
 // its image, and serves nothing.
 func (i Identity) IsAsDelivered() bool {
-	return stockHostname.MatchString(i.Hostname) && !i.Serving
+	return IsImageHostname(i.Hostname) && !i.Serving
 }
+
+// IsImageHostname reports whether a hostname is the one that Hetzner's images come with.
+func IsImageHostname(hostname string) bool { return stockHostname.MatchString(hostname) }
 
 // Identify asks the system who it is.
 func (s *Session) Identify(ctx context.Context) (Identity, error) {

@@ -49,6 +49,17 @@ func TestServerInOtherUseIsLeftAlone(t *testing.T) {
 		"with a system that lets us in": func(r *rig) (*server, string) {
 			return r.addServer(withSystem(r.key.public), hintedBySize), `"previous-system"`
 		},
+		"that was idle under CAPH, and is now a node of another kind": func(r *rig) (*server, string) {
+			s := r.addServerAs(hetznersim.RobotServer{Name: "prod-k3s"}, withSystem(r.key.public))
+			require.NoError(r.t, s.WriteFile("/etc/kubernetes/kubelet.conf", "credentials"))
+			s.asUsedByCAPH()
+			return s, "a cluster's node"
+		},
+		"that was idle under CAPH, and now has another system": func(r *rig) (*server, string) {
+			s := r.addServerAs(named, withSystem(r.key.public))
+			s.asUsedByCAPH()
+			return s, `"previous-system"`
+		},
 		"with a kubelet, although it has the hinted WWN": func(r *rig) (*server, string) {
 			s := r.addServer(withSystem(r.key.public))
 			require.NoError(r.t, s.WriteFile("/etc/kubernetes/kubelet.conf", "credentials"))
@@ -118,6 +129,24 @@ func TestMistypedServerID(t *testing.T) {
 	})
 }
 
+func (s *server) asUsedByCAPH() {
+	s.reach(infrav1.HostAvailable)
+	s.rewriteRecord(func(record *infrav1.HostRecord) { record.AdoptedFrom = "provisioned" })
+}
+
+func TestSystemThatRefusesTheKeyIsJudgedByItsDisk(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	s := r.addServerAs(hetznersim.RobotServer{Name: "billing-db"}, withSystem())
+	s.asUsedByCAPH()
+	machine := r.addMachine("worker")
+	review := s.await(infrav1.NeedsReviewReason)
+	assert.Contains(t, review, `holds the system "previous-system"`)
+	s.assertUntouched(0, 1)
+	s.confirm(review)
+	r.provision(s, machine)
+}
+
 // forgetNewFields leaves the record as the first release wrote it.
 func (s *server) forgetNewFields() {
 	s.rewriteRecord(func(record *infrav1.HostRecord) {
@@ -156,6 +185,25 @@ func TestSpareServerNeedsNoConfirmation(t *testing.T) {
 			machine := r.addMachine("first")
 			s.await(infrav1.RootDeviceHintsReason)
 			s.edit(func(h *hostObject) { h.Spec.RootDeviceHints = &infrav1.RootDeviceHints{WWN: s.Disks[0].WWN} })
+			r.remove(machine)
+			return s
+		},
+		"delivered with a stock system that misses the first dial": func(r *rig) *server {
+			s := r.addServer(withSystem(r.key.public))
+			require.NoError(r.t, s.WriteFile("/etc/hostname", "Ubuntu-2404-noble-amd64-base\n"))
+			first := r.addMachine("first")
+			s.reach(infrav1.HostPreparing)
+			r.downFor(0)
+			s.await(string(infrav1.HostRescuing))
+			r.remove(first)
+			return s
+		},
+		"released without SSH, and with nothing on record to know its node by": func(r *rig) *server {
+			s := r.addServer(sshhost.Hardware{})
+			machine := r.provision(s, r.addMachine("first", noSSH, r.byCommand(installCommand)))
+			require.NoError(r.t, s.WriteFile("/etc/kubernetes/kubelet.conf", "credentials"))
+			s.forgetNewFields()
+			s.rewriteRecord(func(record *infrav1.HostRecord) { record.Claim.System = &infrav1.HostIdentity{} })
 			r.remove(machine)
 			return s
 		},

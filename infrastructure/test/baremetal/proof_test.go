@@ -55,6 +55,15 @@ func TestTimeAndAFailedDialProveNothing(t *testing.T) {
 			r.until("the first boot", func() bool { return !s.inRobot().Rescue })
 			assert.Len(t, s.inRobot().Resets, 1)
 		},
+		"nor does an answer from another rescue system": func(t *testing.T, r *rig) {
+			s := r.addServerAs(hetznersim.RobotServer{ReportsHostKeys: true}, sshhost.Hardware{})
+			machine := r.addMachine("worker", func(m *machineObject) { m.Spec.SSHSpec.NoSSHAfterInstallImage = true })
+			s.reach(infrav1.HostBooting)
+			r.until("the plan to reboot", func() bool { return s.record().Claim.Reboot != nil })
+			r.rebootIntoRescueByHand(s)
+			r.provision(s, machine)
+			assert.False(t, s.inRobot().Rescue)
+		},
 		"nor does a long silence, before any reboot was accepted": func(t *testing.T, r *rig) {
 			s, machine := planned(r)
 			s.Unplug()

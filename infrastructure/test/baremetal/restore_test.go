@@ -346,3 +346,19 @@ func TestBackupOfTheSameClaimIsNotInstalledAgain(t *testing.T) {
 	assert.Equal(t, 1, s.Installs())
 	assert.NotContains(t, r.events.String(), infrav1.NeedsReviewReason)
 }
+
+func TestSnapshotKnowsACommandsNodeByItsHostname(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	s := r.addServer(sshhost.Hardware{})
+	machine := r.addMachine("worker", r.byCommand(installCommand), func(m *machineObject) { m.Spec.SSHSpec.NoSSHAfterInstallImage = true })
+	s.reach(infrav1.HostRescuing)
+	backup := s.backUp()
+	r.provision(s, machine)
+	require.NoError(t, s.WriteFile("/etc/kubernetes/kubelet.conf", "credentials"))
+
+	require.NoError(t, r.sim.GuestPowerOff(s.Ref))
+	s.restoreSnapshot(backup)
+	r.provision(s, machine)
+	assert.Equal(t, 1, s.Installs())
+}

@@ -65,7 +65,16 @@ func (v *visit) bootWithoutLogin(ctx context.Context) (outcome, error) {
 	switch {
 	case v.rescueAnswers(ctx, found):
 		return v.climb(ctx, l, "the rescue system still runs")
-	case found.answers() || v.machine.Spec.ProviderID != "":
+	case found.answers():
+		// Someone may have booted another rescue system meanwhile. The pinned one's host key may have been copied.
+		if !overlap(cmp.Or(claim.Rescue, &infrav1.HostIdentity{}).HostKeys, found.system().HostKeys) {
+			if listed, err := v.isListedRescue(ctx, found); err != nil {
+				return outcome{}, err
+			} else if listed {
+				return v.climb(ctx, l, "another rescue system runs")
+			}
+		}
+	case v.machine.Spec.ProviderID != "":
 	case v.rebootUnconfirmed():
 		return v.awaitUnconfirmedBoot(rescue.ErrUnreachable.Error())
 	case claim.Reboot.SentAt == nil:

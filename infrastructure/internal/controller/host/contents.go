@@ -37,7 +37,7 @@ func (v *visit) checkContents(ctx context.Context, session login) (outcome, erro
 		}
 		all = append(all, diskContents{disk, contents})
 	}
-	if i := slices.IndexFunc(all, func(disk diskContents) bool { return disk.Claim == claim.ID && disk.Node }); i >= 0 && claim.System == nil {
+	if i := slices.IndexFunc(all, v.isClaimsNode); i >= 0 && claim.System == nil {
 		// The install did finish and has run. The record is behind, as after a restore from an old backup.
 		claim.System, v.record.Review = &infrav1.HostIdentity{HostKeys: all[i].HostKeys}, nil
 		return enter(infrav1.HostBooting)
@@ -61,6 +61,18 @@ func (v *visit) checkContents(ctx context.Context, session login) (outcome, erro
 	return outcome{}, nil
 }
 
+// isClaimsNode reports whether a disk holds a node that this claim installed. An imageURLCommand leaves no
+// claim's ID, so the hostname decides then, unless the system before had it too.
+func (v *visit) isClaimsNode(disk diskContents) bool {
+	claim := v.record.Claim
+	if !disk.Node || disk.Claim != "" {
+		return disk.Node && disk.Claim == claim.ID
+	}
+	sameName := func(name string) bool { return rescue.SameHostname(releasedName(name), releasedName(claim.Hostname)) }
+	return rescue.SameHostname(disk.Hostname, claim.Hostname) && !v.hostnameIsConstant() && v.record.Accepted != nil &&
+		!v.accepts(disk.Contents) && !sameName(v.accepted().Name) && !sameName(v.lastRelease().Name)
+}
+
 // isInOtherUse reports whether a disk shows that the server has been put to a use that the record lacks.
 func (v *visit) isInOtherUse(disk diskContents) bool {
 	claim, accepted := v.record.Claim, v.accepted()
@@ -76,6 +88,9 @@ func (v *visit) isInOtherUse(disk diskContents) bool {
 	case isNode(disk.Contents):
 		// Without anything accepted, the rescue system was booted by a version that made no such note.
 		return !v.leftUncleaned(disk.Contents, accepted.Name) && (!v.lastUseUnknown() || v.record.Accepted != nil)
+	case v.lastUseUnknown():
+		return isAmong(disk.Disk, claim.Disks) && isOtherSystem(disk.Contents) && !rescue.IsImageHostname(disk.Hostname) &&
+			accepted.Name != "" && accepted.Name != v.host.Name
 	default:
 		return isAmong(disk.Disk, v.lastRelease().Disks) && isOtherSystem(disk.Contents)
 	}

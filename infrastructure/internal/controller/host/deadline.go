@@ -12,15 +12,16 @@ import (
 
 // The results that count only once they have been seen several times in a row.
 const (
-	missTimeout = "Timeout"
-	missSilence = "Silence"
-	missRefusal = "ResetRefused"
+	missTimeout      = "Timeout"
+	missSilence      = "Silence"
+	missRefusal      = "ResetRefused"
+	missFirstContact = "FirstContact"
 )
 
 // missesNeeded is how many checks in a row settle a result. A reset that Robot refuses may use up its
-// tightest limit, so it is tried only twice.
+// tightest limit, so it is tried only twice. So is the first contact, which every blank server misses.
 func missesNeeded(reason string) int32 {
-	if reason == missRefusal {
+	if reason == missRefusal || reason == missFirstContact {
 		return 2
 	}
 	return 6

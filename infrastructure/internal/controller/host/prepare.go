@@ -31,10 +31,13 @@ func (v *visit) prepare(ctx context.Context) (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	if err := v.verify(ctx); err != nil {
+	claim, found := v.record.Claim, v.probe(ctx)
+	if claim.Untouched && v.record.Review == nil && !found.answers() && !v.persists(missFirstContact) {
+		return working("checking that nothing answers on SSH")
+	}
+	if err := v.judge(ctx, found); err != nil {
 		return outcome{}, err
 	}
-	claim := v.record.Claim
 	if claim.Untouched {
 		// From the next pass on, a server that has the claim's name may have got it from this claim.
 		claim.Untouched = false

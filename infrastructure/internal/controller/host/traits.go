@@ -31,7 +31,7 @@ func (v *visit) accept(traits infrav1.ServerTraits) {
 }
 
 // lastUseUnknown reports whether this host has used the server without a record of what it left there. Its
-// serverID is then no typo, and only a cluster's node is a sign of other use.
+// serverID is then no typo, and its name in Robot may be any former machine's.
 func (v *visit) lastUseUnknown() bool {
 	return v.record.Released == nil && (v.record.Server.IPv4 != "" || v.usedByCAPH())
 }

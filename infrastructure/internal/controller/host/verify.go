@@ -65,8 +65,10 @@ func (v *visit) judge(ctx context.Context, found probeResult) error {
 	}
 	v.endReview()
 	if claim.Untouched {
-		if matches(v.lastRelease(), found.system()) {
-			traits = infrav1.ServerTraits{Name: server.Name} // The release's traits are the more exact.
+		// The release's traits are the more exact. A system that is only assumed to be the last one is judged by its disks.
+		assumed := !found.identified && !found.Rescue && server.Name != v.host.Name && (v.lastUseUnknown() || v.mayBeUnpinnedRelease(found))
+		if assumed || matches(v.lastRelease(), found.system()) {
+			traits = infrav1.ServerTraits{Name: server.Name}
 		}
 		v.accept(traits)
 	}
@@ -176,14 +178,15 @@ func (v *visit) mayBeUnpinnedRelease(found probeResult) bool {
 
 // isSpare reports whether a system of which the record knows nothing is free to be replaced.
 func (v *visit) isSpare(found probeResult, name string) bool {
-	if !v.record.Claim.Untouched && v.record.Accepted != nil {
-		return false // It was not there when the server was accepted.
-	}
 	system, unknown := found.system(), v.lastUseUnknown()
 	switch {
+	case unknown && !found.identified:
+		return true // Its disks are read before any is written.
+	case !v.record.Claim.Untouched && v.record.Accepted != nil:
+		return false // It was not there when the server was accepted.
 	case isNode(system):
 		return !isClaimedName(name) && v.leftUncleaned(system, name)
-	case unknown && (!found.identified || v.usedByCAPH() || isClaimedName(system.Hostname) || !v.record.Claim.Untouched):
+	case unknown && (found.IsAsDelivered() || isClaimedName(system.Hostname) || !v.record.Claim.Untouched):
 		return true
 	case name == v.host.Name || v.wasReleased(system.Hostname, name):
 		return true
@@ -192,10 +195,17 @@ func (v *visit) isSpare(found probeResult, name string) bool {
 	}
 }
 
-// leftUncleaned reports whether a cluster's node was given up by a release that is not on record.
+// leftUncleaned reports whether a cluster's node was given up by a release that recorded nothing to know it by.
 func (v *visit) leftUncleaned(system rescue.Contents, name string) bool {
-	return v.lastUseUnknown() && (system.Claim == "" && v.usedByCAPH() ||
-		isClaimedName(system.Hostname) && rescue.SameHostname(releasedName(system.Hostname), name))
+	released, namedAsReleased := v.lastRelease(), rescue.SameHostname(releasedName(system.Hostname), name)
+	switch {
+	case !isClaimedName(system.Hostname):
+		return false
+	case v.lastUseUnknown():
+		return namedAsReleased || (system.Claim == "" && v.usedByCAPH())
+	default:
+		return namedAsReleased && name == released.Name && system.Claim == "" && len(released.Claims) > 0 && len(released.HostKeys) == 0
+	}
 }
 
 // isListedRescue reports whether the host key is one that Robot lists for the server's rescue system.
