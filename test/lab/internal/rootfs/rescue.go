@@ -18,7 +18,7 @@ import (
 const MachineDir = "/.machine"
 
 // diskTools are all that stands in for real programs in rescue, as a node has no block devices.
-var diskTools = []string{"blkdiscard", "blkid", "dmsetup", "lsblk", "mdadm", "mount", "smartctl", "udevadm", "wipefs"}
+var diskTools = []string{"blkdiscard", "blkid", "dmsetup", "lsblk", "mdadm", "mount", "pvs", "smartctl", "udevadm", "wipefs"}
 
 // WriteRescue writes the files that turn the node image into one boot of a rescue system. It
 // returns that boot's host key as an authorized_keys line.
