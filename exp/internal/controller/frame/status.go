@@ -36,8 +36,10 @@ func (e Env) saveStatus(ctx context.Context, obj Object, owned []string) error {
 				meta.SetStatusCondition(&obj.Common().Conditions, condition)
 			}
 		}
-		obj.SetResourceVersion(live.GetResourceVersion())
-		return obj
+		// The API server ignores the rest of the object, except in managedFields: an annotation that obj lacks
+		// would lose its owner there, and the next server-side apply could remove it.
+		reflect.ValueOf(live).Elem().FieldByName("Status").Set(reflect.ValueOf(obj).Elem().FieldByName("Status"))
+		return live
 	})
 }
 
