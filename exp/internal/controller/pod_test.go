@@ -101,7 +101,9 @@ func (p *pod) restart() {
 
 func (p *pod) reportRolledOut() {
 	before := read(p.w, p.set).DeepCopy()
-	p.set.Status = appsv1.StatefulSetStatus{ObservedGeneration: p.set.Generation, Replicas: 1, ReadyReplicas: 1, UpdatedReplicas: 1}
+	p.set.Status = appsv1.StatefulSetStatus{
+		ObservedGeneration: p.set.Generation, Replicas: 1, ReadyReplicas: 1, UpdatedReplicas: 1, CollisionCount: before.Status.CollisionCount,
+	}
 	require.NoError(p.w, env.Client.Status().Patch(p.w.Context(), p.set, client.MergeFrom(before)))
 }
 
