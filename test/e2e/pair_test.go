@@ -25,12 +25,7 @@ func joinPair(t *testing.T, workers int) (east, west *cluster) {
 	t.Helper()
 	_, err := lab.Start(t.Context(), lab.Options{Progress: os.Stderr, Mesh: true})
 	require.NoError(t, err)
-	require.NoError(t, meshv1.AddToScheme(env.Client.Scheme()))
-	spec := func(name, pods string) clusterSpec {
-		return clusterSpec{name: name, flavor: "mesh", controlPlanes: 1, workers: workers, variables: map[string]string{"POD_CIDR": pods}}
-	}
-	east = generateCluster(t, spec("east", "10.1.0.0/16"))
-	west = east.generateNeighbour(t, spec("west", "10.2.0.0/16"))
+	east, west = generatePair(t, workers)
 
 	stage(t, "two clusters join", func(t *testing.T) {
 		require.NoError(t, env.CreateMesh(t.Context(), east.Namespace, meshPort))
@@ -43,6 +38,17 @@ func joinPair(t *testing.T, workers int) (east, west *cluster) {
 		awaitMesh(t, east.Namespace, map[string]int32{"east": int32(1 + workers), "west": int32(1 + workers)})
 	})
 	return east, west
+}
+
+// generatePair renders the clusters of joinPair.
+func generatePair(t *testing.T, workers int) (east, west *cluster) {
+	t.Helper()
+	require.NoError(t, meshv1.AddToScheme(env.Client.Scheme()))
+	spec := func(name, pods string) clusterSpec {
+		return clusterSpec{name: name, flavor: "mesh", controlPlanes: 1, workers: workers, variables: map[string]string{"POD_CIDR": pods}}
+	}
+	east = generateCluster(t, spec("east", "10.1.0.0/16"))
+	return east, east.generateNeighbour(t, spec("west", "10.2.0.0/16"))
 }
 
 // awaitMesh waits until the mesh has exactly these members, each with so many nodes connected.

@@ -23,7 +23,6 @@ import (
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/werft-capi/werft/hack/dist"
 	"github.com/werft-capi/werft/hack/toolchain"
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/test/hetznersim"
@@ -60,6 +59,8 @@ type Options struct {
 	Progress io.Writer
 	// Mesh also builds and installs werft-mesh.
 	Mesh bool
+	// Commit, if set, names the commit whose providers and templates the lab gets in place of the checkout's.
+	Commit string
 }
 
 // Lab is a running lab.
@@ -71,14 +72,16 @@ type Lab struct {
 	Env map[string]string
 
 	// dir is the checkout's .lab.
-	dir          string
+	dir string
+	// source is the tree that the providers were built from.
+	source       string
 	simulatorURL string
 	progress     io.Writer
 	since        time.Time
 	started      bool
 }
 
-// Start returns a lab with the checkout's providers in it. If one is running it is used, and
+// Start returns a lab with the checkout's providers in it, or a commit's. If one is running it is used, and
 // providers that have changed are redeployed. A lab that fails to start is left to be looked at.
 func Start(ctx context.Context, opts Options) (_ *Lab, err error) {
 	root, err := toolchain.Root()
@@ -93,12 +96,7 @@ func Start(ctx context.Context, opts Options) (_ *Lab, err error) {
 		return nil, err
 	}
 	l.started = len(status.Kubeconfig) == 0
-	l.step("Building the providers")
-	build := dist.Options{Dir: filepath.Join(root, "bin", "release")}
-	if !opts.Mesh {
-		build.Skip = []string{meshProvider}
-	}
-	built, err := dist.Build(ctx, build)
+	built, err := l.build(ctx, root, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +117,7 @@ func Start(ctx context.Context, opts Options) (_ *Lab, err error) {
 		return nil, err
 	}
 	if opts.Mesh {
-		if err := offerMeshImages(ctx, root); err != nil {
+		if err := offerMeshImages(ctx, l.source); err != nil {
 			return nil, err
 		}
 	}

@@ -57,3 +57,11 @@ func TestAClusterIsSettledOnlyWithAllItsMachines(t *testing.T) {
 	cluster.Status.Workers.AvailableReplicas = new(int32(2))
 	assert.True(t, settled(cluster))
 }
+
+func TestACommitThatTheCloneLacksIsExplained(t *testing.T) {
+	root := t.TempDir()
+	require.NoError(t, exec.CommandContext(t.Context(), "git", "init", "--quiet", root).Run())
+	_, err := buildCommit(t.Context(), root, "0123456789012345678901234567890123456789")
+	assert.ErrorContains(t, err, "has no commit 0123456789012345678901234567890123456789")
+	assert.ErrorContains(t, err, "git fetch --unshallow")
+}

@@ -52,23 +52,13 @@ func (l *Lab) EnsureMeshDemo(ctx context.Context) (err error) {
 // Nodes reach its Headscale on the management node, at port and, for STUN, the one after. It does not wait.
 func (l *Lab) CreateMesh(ctx context.Context, namespace string, port int) error {
 	l.step("Creating a Headscale and a ClusterMesh")
-	version, err := l.offerHeadscale(ctx)
-	if err != nil {
+	if err := l.offerHeadscale(ctx); err != nil {
 		return err
 	}
 	if err := l.prepareHeadscale(ctx, namespace); err != nil {
 		return err
 	}
-	root, err := toolchain.Root()
-	if err != nil {
-		return err
-	}
-	manifest, err := l.Clusterctl(ctx, map[string]string{
-		"HEADSCALE_URL":          "https://" + net.JoinHostPort(layout.ManagementAddress, strconv.Itoa(port)),
-		"HEADSCALE_VERSION":      version,
-		"HEADSCALE_SERVICE_TYPE": string(corev1.ServiceTypeNodePort),
-		"HEADSCALE_STUN_PORT":    strconv.Itoa(port + 1),
-	}, "generate", "yaml", "--from", filepath.Join(root, "exp/examples/mesh.yaml"))
+	manifest, err := l.MeshManifest(ctx, port)
 	if err != nil {
 		return err
 	}
@@ -76,21 +66,39 @@ func (l *Lab) CreateMesh(ctx context.Context, namespace string, port int) error 
 	return err
 }
 
+// MeshManifest returns what CreateMesh applies.
+func (l *Lab) MeshManifest(ctx context.Context, port int) ([]byte, error) {
+	version, err := toolchain.Version(toolchain.Headscale)
+	if err != nil {
+		return nil, err
+	}
+	return l.Clusterctl(ctx, map[string]string{
+		"HEADSCALE_URL":          "https://" + net.JoinHostPort(layout.ManagementAddress, strconv.Itoa(port)),
+		"HEADSCALE_VERSION":      version,
+		"HEADSCALE_SERVICE_TYPE": string(corev1.ServiceTypeNodePort),
+		"HEADSCALE_STUN_PORT":    strconv.Itoa(port + 1),
+	}, "generate", "yaml", "--from", filepath.Join(l.source, "exp/examples/mesh.yaml"))
+}
+
+// HeadscaleDir is the folder on the management node that holds the data of CreateMesh's Headscale.
+func HeadscaleDir(namespace string) string { return "/var/lib/headscale-" + namespace }
+
 // offerHeadscale assembles Headscale's image, which like the official one holds the program alone.
-func (l *Lab) offerHeadscale(ctx context.Context) (version string, err error) {
-	if version, err = toolchain.Version(toolchain.Headscale); err != nil {
-		return "", err
+func (l *Lab) offerHeadscale(ctx context.Context) error {
+	version, err := toolchain.Version(toolchain.Headscale)
+	if err != nil {
+		return err
 	}
 	program, err := toolchain.Path(ctx, toolchain.Headscale)
 	if err != nil {
-		return "", err
+		return err
 	}
 	const inImage = "/ko-app/headscale"
 	image, err := ociimage.Build(ociimage.Spec{Files: []ociimage.File{ociimage.FromDisk(inImage, program)}, Entrypoint: []string{inImage}})
 	if err != nil {
-		return "", err
+		return err
 	}
-	return version, l.LoadImage(ctx, "docker.io/headscale/headscale:"+version, image)
+	return l.LoadImage(ctx, "docker.io/headscale/headscale:"+version, image)
 }
 
 // prepareHeadscale does the work of an issuer and of a storage class.
@@ -99,7 +107,7 @@ func (l *Lab) prepareHeadscale(ctx context.Context, namespace string) error {
 	if err != nil {
 		return err
 	}
-	dir := "/var/lib/headscale-" + namespace
+	dir := HeadscaleDir(namespace)
 	// The kubelet does not apply a pod's fsGroup to a host path.
 	if _, err := l.Exec(ctx, ManagementNode, "install", "--directory", "--owner=65532", dir); err != nil {
 		return err

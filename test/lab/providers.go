@@ -23,8 +23,9 @@ const buildAnnotation = "werft-capi.github.io/lab-build"
 
 // provider is one that the lab should run.
 type provider struct {
-	name string
-	kind clusterctlv1.ProviderType
+	name    string
+	kind    clusterctlv1.ProviderType
+	version string
 	// build changes whenever the image or the components do.
 	build string
 }
@@ -45,7 +46,7 @@ func (p provider) in(installed []clusterctlv1.Provider) *clusterctlv1.Provider {
 	return &installed[i]
 }
 
-// deploy installs the providers that are missing and redeploys those that have changed.
+// deploy installs the providers that are missing or have another version, and redeploys those that have changed.
 func (l *Lab) deploy(ctx context.Context, release *dist.Release) error {
 	wanted, err := offerProviders(ctx, release)
 	if err != nil {
@@ -57,12 +58,19 @@ func (l *Lab) deploy(ctx context.Context, release *dist.Release) error {
 	}
 	var flags, labels []string
 	for _, p := range wanted {
-		if record := p.in(before); record == nil {
+		switch record := p.in(before); {
+		case record == nil:
 			flags, labels = append(flags, p.flag()), append(labels, p.label())
-		} else if record.Annotations[buildAnnotation] != p.build {
-			if err := l.redeploy(ctx, p, record.Namespace); err != nil {
-				return err
-			}
+		case record.Version != p.version:
+			// Unlike an upgrade, this also leads to a lower version. The CRDs and their objects stay.
+			l.step("Removing %s %s", p.label(), record.Version)
+			_, err = l.Clusterctl(ctx, nil, "delete", p.flag())
+			flags, labels = append(flags, p.flag()), append(labels, p.label())
+		case record.Annotations[buildAnnotation] != p.build:
+			err = l.redeploy(ctx, p, record.Namespace)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	if len(flags) > 0 {
@@ -102,7 +110,7 @@ func offerProviders(ctx context.Context, release *dist.Release) ([]provider, err
 			content = append(content, image.Digest...)
 		}
 		build := fmt.Sprintf("%.8x", sha256.Sum256(content))
-		providers = append(providers, provider{name: p.Name, kind: clusterctlv1.ProviderType(p.Type), build: build})
+		providers = append(providers, provider{name: p.Name, kind: clusterctlv1.ProviderType(p.Type), version: p.Version, build: build})
 	}
 	return providers, nil
 }

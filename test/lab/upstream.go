@@ -83,7 +83,7 @@ func (u upstream) offer(ctx context.Context) (provider, error) {
 		return provider{}, err
 	}
 	_, err = control.AddImage.Do(ctx, image)
-	return provider{name: u.name, kind: u.kind, build: version}, err
+	return provider{name: u.name, kind: u.kind, version: version, build: version}, err
 }
 
 // OfferUpstreamBootstrap builds the image of Cluster API's own bootstrap provider, after which
