@@ -88,13 +88,17 @@ func TestUpgradeFromRelease(t *testing.T) {
 		checkPairs(t, u.east.endpoints(t), u.west.endpoints(t))
 	})
 	t.Run("the release's manifests show no diff", func(t *testing.T) {
-		all := &cluster{}
-		for _, c := range append(u.clusters(), u.mesh) {
-			all.objects = append(all.objects, c.objects...)
+		var clusters []unstructured.Unstructured
+		for _, c := range u.clusters() {
+			clusters = append(clusters, c.objects...)
 		}
+		all := &cluster{objects: slices.Concat(clusters, u.mesh.objects)}
 		diff, err := env.Kubectl(t.Context(), all.manifest(t), "diff", "--filename=-")
 		require.NoError(t, err, "%s", diff)
-		gitops.New(env.Kubectl, all.objects).CheckReapply(t, gitops.ClientSide)
+		gitops.New(env.Kubectl, clusters).CheckReapply(t, gitops.ClientSide)
+		// The mesh's objects stay with client-side apply. v0.1.0 left the record of issued keys without a field
+		// manager, so the first server-side apply removes it, and the controller then writes it anew.
+		u.mesh.apply(t)
 		seen.assertUndisturbed(t, u.await(t, 0))
 	})
 	stage(t, "scale up, also onto the host that the release gave back", func(t *testing.T) {
