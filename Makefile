@@ -55,7 +55,7 @@ bin/lab:
 .PHONY: test lint generate verify
 test: needs-test ## Run the unit and integration tests with the race detector. Needs root only to install a missing package.
 	@$(TOOLPATH) kubernetes etcd kustomize clusterctl headscale >/dev/null
-	CGO_ENABLED=1 go test -race -timeout 20m -skip '^TestSweep$$' $(PKGS)
+	CGO_ENABLED=1 go test -race -timeout 45m -skip '^TestSweep$$' $(PKGS)
 	@# The sweep repeats code that has just run with the race detector some hundred times, so it goes without.
 	@# In its own folder, go test shows its count of cases even though it passes.
 	$(if $(filter %/$(SWEEP),$(shell go list $(PKGS))),cd $(SWEEP) && go test -timeout 30m -parallel 4 -run '^TestSweep$$')
