@@ -61,6 +61,8 @@ type randomRun struct {
 	// forgotten names the machines that a restore lost, or brought back without their finalizer. Their
 	// servers may stay until the cluster goes.
 	forgotten []string
+	// lostAdditions is true if a restore lost the record of something that was added to the user's resources.
+	lostAdditions bool
 
 	mu sync.Mutex
 	// live holds the servers of machines that have been ready and have not been deleted by the test.
@@ -143,7 +145,24 @@ func (r *randomRun) run() {
 	})
 	r.objects.Lock() // No backup begins from here on.
 	r.process.Load().stop()
-	assert.Empty(r.t, r.before.Diff(r.project()), "leaked or harmed")
+	r.checkLeftovers()
+}
+
+var entryInUsersResource = regexp.MustCompile(`^(network \d+ "shared": (Subnets|Routes|LoadBalancers)|load balancer \d+ "front": (PrivateNets|Services)) was `)
+
+// checkLeftovers allows one thing to stay: an entry in the user's network or load balancer whose record a restore
+// has lost, since it cannot be told from one of the user's.
+func (r *randomRun) checkLeftovers() {
+	after := r.project()
+	diff := r.before.Diff(after)
+	if r.lostAdditions && len(diff) > 0 {
+		r.counts.Add("seeds that left an unrecorded entry in the user's resources")
+		diff = slices.DeleteFunc(diff, entryInUsersResource.MatchString)
+		assert.Subset(r.t, one(r.t, after.Networks).Subnets, one(r.t, r.before.Networks).Subnets)
+		assert.Subset(r.t, one(r.t, after.Networks).Routes, one(r.t, r.before.Networks).Routes)
+		assert.Subset(r.t, one(r.t, after.LoadBalancers).Services, one(r.t, r.before.LoadBalancers).Services)
+	}
+	assert.Empty(r.t, diff, "leaked or harmed")
 }
 
 // wait lets the manager get a random way further.
@@ -307,6 +326,10 @@ func (r *randomRun) restore() {
 	r.backups = r.backups[:pick%len(r.backups)+1]
 	backup := r.backups[len(r.backups)-1]
 	r.process.Load().stop()
+	var additions []infrav1.Addition
+	if hetzner, exists := r.latest(r.t, r.hetzner).(*infrav1.HetznerCluster); exists && hetzner.Spec.HCloudNetwork.Name != "" {
+		additions = pass.RecordOf(hetzner).Additions
+	}
 	backup.Clear(r.t)
 	if running {
 		r.start()
@@ -316,8 +339,12 @@ func (r *randomRun) restore() {
 		if m, is := obj.(*infrav1.HCloudMachine); is && len(m.Finalizers) > 0 {
 			remembered = append(remembered, m.Name)
 		}
-		if _, is := obj.(*infrav1.HetznerCluster); is && running {
-			r.takeOver()
+		if hetzner, is := obj.(*infrav1.HetznerCluster); is {
+			saved := pass.RecordOf(hetzner).Additions
+			r.lostAdditions = r.lostAdditions || slices.ContainsFunc(additions, func(a infrav1.Addition) bool { return !slices.Contains(saved, a) })
+			if running {
+				r.takeOver()
+			}
 		}
 	})
 	for _, m := range r.machines {
