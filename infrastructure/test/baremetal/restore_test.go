@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -336,6 +337,22 @@ func TestBackupOfTheSameClaimIsNotInstalledAgain(t *testing.T) {
 		assert.Equal(t, boots, s.inRobot().Boots, step)
 		assert.Equal(t, digest, s.DiskDigest(0), step)
 		assert.False(t, s.inRobot().RescueArmed, step)
+	}
+
+	// One broken connection hides the running system from one look, and not from the next.
+	for broken := range int32(3) {
+		boots := s.inRobot().Boots
+		s.restoreSnapshot(backups["Rescuing, reboot sent: false"])
+		var commands atomic.Int32
+		s.SetCommandHook(func(string) sshhost.Drop {
+			if commands.Add(1) == broken+1 {
+				return sshhost.DropBefore
+			}
+			return sshhost.Keep
+		})
+		r.provision(s, machine)
+		s.SetCommandHook(nil)
+		assert.Equal(t, boots, s.inRobot().Boots, "command %d broke", broken)
 	}
 
 	// A snapshot cannot be told from an unbroken record, so a node that is off is booted into rescue. Its

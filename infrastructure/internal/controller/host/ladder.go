@@ -1,9 +1,11 @@
 package host
 
 import (
+	"cmp"
 	"context"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/internal/hold"
 )
 
 // ladder is a reboot that escalates from SSH to a software reset to a hardware reset.
@@ -51,7 +53,12 @@ func (v *visit) climb(ctx context.Context, l ladder, seen string) (outcome, erro
 func (v *visit) send(ctx context.Context, l ladder) (bool, error) {
 	reboot := v.record.Claim.Reboot
 	before := func(ctx context.Context) error {
-		if err := v.verify(ctx); err != nil || l.before == nil {
+		found := v.probe(ctx)
+		if v.installHasBooted(found) {
+			// The caller's own look has missed it, as when a connection broke.
+			return hold.New(string(v.record.State), "the installed system already runs").Retry(v.Poll)
+		}
+		if err := v.judge(ctx, found); err != nil || l.before == nil {
 			return err
 		}
 		return l.before(ctx)
@@ -72,6 +79,21 @@ func (v *visit) send(ctx context.Context, l ladder) (bool, error) {
 		return false, err
 	}
 	return api.Reset(ctx, v.host.Spec.ServerID, reboot.Method == infrav1.RebootByHardware, before)
+}
+
+// installHasBooted reports whether the claim's own system answers although the record has not seen it boot.
+func (v *visit) installHasBooted(found probeResult) bool {
+	claim, keys := v.record.Claim, found.system().HostKeys
+	switch {
+	case claim.System == nil:
+		return found.Claim == claim.ID
+	case v.record.State != infrav1.HostBooting:
+		return false
+	default:
+		// An imageURLCommand may have copied the rescue system's host keys.
+		rescueKeys := cmp.Or(claim.Rescue, &infrav1.HostIdentity{}).HostKeys
+		return found.Claim == claim.ID || overlap(claim.System.HostKeys, keys) && !overlap(rescueKeys, keys)
+	}
 }
 
 func (v *visit) escalate(l ladder, seen string) (outcome, error) {
