@@ -34,7 +34,7 @@ func (c cloudConfig) kubeadmConfig() string { return c.Files[len(c.Files)-2]["co
 
 // markerLines only write the sentinel or the failure marker, or stop the script.
 var markerLines = regexp.MustCompile(
-	`(?m)^(mkdir -p /run/cluster-api.*|trap .*|werft_step=.*|case \$\? in 0.*|rm -f /run/cluster-api/bootstrap-failure)$| && echo success.*$`)
+	`(?m)^(mkdir -p /run/cluster-api.*|trap .*|werft_step=.*|.*werft_options.*|case \$\? in 0.*|rm -f /run/cluster-api/bootstrap-failure)$| && echo success.*$`)
 
 func meaningOfCloudConfig(t *testing.T, parsed json.RawMessage) cloudConfig {
 	var c cloudConfig

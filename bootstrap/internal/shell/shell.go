@@ -20,6 +20,9 @@ type Entry struct {
 	// MustSucceed means that another command may go after the entry, and that
 	// an exit status other than 0 is a failure there that the script does not handle.
 	MustSucceed bool
+	// HidesFailures means that the entry is a script of several lines, of which only the last decides its
+	// exit status, and that it neither sets the shell's option -e nor reads an exit status.
+	HidesFailures bool
 }
 
 // Analyse returns an Entry for each of entries. It returns false if the script
@@ -60,8 +63,14 @@ func Analyse(entries []string) ([]Entry, bool) {
 		return nil, false
 	}
 	a.body(file.Stmts, 0, uint(source.Len()), false)
+	for i, entry := range entries {
+		whole := a.entries[i].StartsCommand && a.entries[i].MustSucceed
+		a.entries[i].HidesFailures = whole && strings.Contains(strings.TrimSpace(entry), "\n") && !handlesFailures.MatchString(entry)
+	}
 	return a.entries[:len(entries)], true
 }
+
+var handlesFailures = regexp.MustCompile(`\$\?|\bset[ \t]+(?:[-+][a-z]*e|[-+]o[ \t]+errexit)`)
 
 // boundary is the place before an entry.
 type boundary struct {
@@ -98,14 +107,28 @@ func (a *analysis) body(commands []*syntax.Stmt, from, to uint, inLoop bool) {
 			a.entries[gap[len(gap)-1].entry].StartsCommand = true
 		}
 		from = end
-		// In a loop, "attempt && break" is how a script retries.
-		list, isList := command.Cmd.(*syntax.BinaryCmd)
-		handled := inLoop && isList && list.Op == syntax.AndStmt || testsStatus.MatchString(a.source[next:])
+		handled := inLoop && steersLoop(command) || testsStatus.MatchString(a.source[next:])
 		if gap := a.between(end, next); len(gap) > 0 && !handled {
 			a.entries[gap[0].entry-1].MustSucceed = true
 		}
 		a.descend(command, inLoop)
 	}
+}
+
+// steersLoop reports whether a command is like "attempt && break", whose failure only means another turn.
+func steersLoop(command *syntax.Stmt) bool {
+	list, isList := command.Cmd.(*syntax.BinaryCmd)
+	if !isList || list.Op != syntax.AndStmt {
+		return false
+	}
+	steers := false
+	syntax.Walk(list.Y, func(node syntax.Node) bool {
+		if call, ok := node.(*syntax.CallExpr); ok && len(call.Args) > 0 {
+			steers = steers || slices.Contains([]string{"break", "continue", "exit"}, call.Args[0].Lit())
+		}
+		return !steers
+	})
+	return steers
 }
 
 // descend goes into the bodies of a compound command. It leaves out conditions,

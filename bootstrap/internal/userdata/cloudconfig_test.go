@@ -54,7 +54,7 @@ type cloudConfig struct {
 // commands returns runcmd without the provider's own lines.
 func (c cloudConfig) commands() []string {
 	return slices.DeleteFunc(slices.Clone(c.Run), func(line string) bool {
-		return strings.Contains(line, "/run/cluster-api") || strings.HasPrefix(line, "case $? in 0)")
+		return strings.Contains(line, "/run/cluster-api") || strings.HasPrefix(line, "case $? in 0)") || strings.Contains(line, "werft_options")
 	})
 }
 

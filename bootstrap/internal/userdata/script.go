@@ -22,6 +22,9 @@ const (
 	// set -e would not do: it overlooks the left side of "a && b".
 	exitIfFailed = `case $? in 0) ;; *) exit $? ;; esac`
 	removeMarker = `rm -f ` + FailureFile
+	// These two go around an entry of several lines.
+	setErrexit     = `werft_options=$-; set -e`
+	restoreErrexit = `case ${werft_options-} in *e*) ;; *) set +e ;; esac`
 
 	preStep     = "preKubeadmCommands"
 	kubeadmStep = "kubeadm"
@@ -55,7 +58,7 @@ func newScript(in Input, configPath string) *script {
 
 func (s *script) lines() []*text {
 	lines := []*text{literal(makeStateDir), literal(recordExit)}
-	pre, complete := watchCommands(preStep, s.pre, s.in.StopOn >= StopOnPreCommand)
+	pre, complete := watchCommands(preStep, s.pre, s.in.StopOn)
 	if len(pre) > 0 {
 		lines = append(append(lines, beginStep(preStep)), pre...)
 	}
@@ -69,7 +72,7 @@ func (s *script) lines() []*text {
 	if s.in.StopOn < StopOnAnyCommand || len(s.post) == 0 {
 		return append(lines, s.post...)
 	}
-	post, complete := watchCommands(postStep, s.post, true)
+	post, complete := watchCommands(postStep, s.post, s.in.StopOn)
 	lines = append(lines, post...)
 	if complete {
 		lines = append(lines, literal(removeMarker))
@@ -95,9 +98,9 @@ func (s *script) kubeadmCommand() string {
 		` || { werft_status=$?; werft_step=; echo "` + kubeadmStep + `: exit status $werft_status" > ` + FailureFile + `; ` + end + `; }`
 }
 
-// watchCommands returns commands, and if stop is set, between them the lines that name each one and
+// watchCommands returns commands, and unless nothing stops, between them the lines that name each one and
 // end the script when it fails. complete tells whether another command may follow the last.
-func watchCommands(step string, commands []*text, stop bool) (lines []*text, complete bool) {
+func watchCommands(step string, commands []*text, stop StopOn) (lines []*text, complete bool) {
 	if len(commands) == 0 {
 		return nil, true
 	}
@@ -107,7 +110,7 @@ func watchCommands(step string, commands []*text, stop bool) (lines []*text, com
 	}
 	entries, complete := shell.Analyse(samples)
 	switch {
-	case !stop:
+	case stop == StopOnNothing:
 		return commands, complete
 	case !complete:
 		// No place between two entries is known to be safe.
@@ -117,9 +120,13 @@ func watchCommands(step string, commands []*text, stop bool) (lines []*text, com
 		if entries[i].StartsCommand {
 			lines = append(lines, beginStep(step+"["+strconv.Itoa(i)+"]"))
 		}
-		lines = append(lines, command)
-		if entries[i].MustSucceed {
-			lines = append(lines, literal(exitIfFailed))
+		switch {
+		case entries[i].HidesFailures && stop == StopOnAnyCommand:
+			lines = append(lines, literal(setErrexit), command, literal(exitIfFailed), literal(restoreErrexit))
+		case entries[i].MustSucceed:
+			lines = append(lines, command, literal(exitIfFailed))
+		default:
+			lines = append(lines, command)
 		}
 	}
 	return lines, true

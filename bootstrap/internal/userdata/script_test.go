@@ -122,6 +122,7 @@ func TestHowABootEnds(t *testing.T) {
 			name: "only pre commands stop, and one fails", stop: userdata.StopOnPreCommand, pre: []string{"true", "(exit 7)"},
 			want: secondFailed, ignition: &secondFailed,
 		},
+		{name: "only pre commands stop, and a first line fails", stop: userdata.StopOnPreCommand, pre: []string{"false\necho a"}, want: joined("a kubeadm")},
 		{
 			name: "only pre commands stop, and a post command fails", stop: userdata.StopOnPreCommand, post: []string{"false", "echo post"},
 			want: joined("kubeadm post"),
@@ -160,6 +161,10 @@ func TestConstructsThatSpanEntries(t *testing.T) {
 	works("if", "b", "if", "false", "then", "echo a", "elif true", "false", "then :", "else", "echo b", "fi")
 	works("for", "1 2", "for i in 1 2", "do", "echo $i", "done")
 	works("a retry", "1 2", "for i in 1 2 3; do", "echo $i", "[ $i = 2 ] && break", "done")
+	works("a skipped turn", "2", "for i in 1 2; do", "[ $i = 1 ] && { true; continue; }", "echo $i", "done")
+	works("several lines", "a b", "[ -e missing ] && echo no\necho a\n", "false; echo b")
+	works("several lines that test a status", "a", "false\nif [ $? != 0 ]; then echo a; fi")
+	works("several lines that turn the check off", "a", "set +e\nfalse\necho a")
 	works("while", "a", "echo a |", "while read -r line; do", "echo $line", "done")
 	works("case", "b", "case b in", "a)", "echo a", ";;", "b) echo b ;;", "*)", "false", "esac")
 	works("a function", "a", "f() {", "false", "echo a", "}", "f")
@@ -177,6 +182,10 @@ func TestConstructsThatSpanEntries(t *testing.T) {
 	stopsAt("if", "1", "if true; then", "false", "echo no", "fi")
 	stopsAt("else", "3", "if false; then", "echo no", "else", "false && true", "echo no", "fi")
 	stopsAt("a loop", "1", "for i in 1 2; do", "[ $i = 2 ]", "done")
+	stopsAt("a list in a loop", "1", "for disk in a b; do", "[ $disk = b ] && echo no", "done")
+	stopsAt("the first of several lines", "1", "true", "false\necho no\n")
+	stopsAt("a loop in one entry", "0", "for i in 1 2; do\n  [ $i = 2 ]\ndone")
+	stopsAt("a line after the user's set -e", "2", "set -e", "true\ntrue", "false; echo no")
 	stopsAt("case", "2", "case a in", "a)", "false", "echo no ;;", "esac")
 	stopsAt("a group", "1", "true && {", "false", "echo no", "}")
 	stopsAt("a subshell", "0", "(", "false", "echo no", ")")
