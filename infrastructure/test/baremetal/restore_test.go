@@ -107,7 +107,7 @@ func (s *server) awaitReview(what string) string {
 // confirm follows the advice in a review's message.
 func (s *server) confirm(message string) {
 	s.r.t.Helper()
-	advice := regexp.MustCompile(`annotate the host with (\S+)=(\w+)$`).FindStringSubmatch(message)
+	advice := regexp.MustCompile(`run: kubectl annotate hetznerbaremetalhost .* (\S+)=(\w+)$`).FindStringSubmatch(message)
 	require.NotNil(s.r.t, advice, message)
 	s.annotate(advice[1], advice[2])
 }

@@ -44,7 +44,7 @@ func (w *world) switchManagementCluster() string {
 func (f *fleet) followSeparateAdvice() {
 	f.t.Helper()
 	message := conditions.GetMessage(read(f.world, f.t, f.hetzner), infrav1.ProjectReadyCondition)
-	advice := regexp.MustCompile(`separate cluster, annotate this object with (\S+)=(\w+)$`).FindStringSubmatch(message)
+	advice := regexp.MustCompile(`separate cluster, run: kubectl annotate hetznercluster .* (\S+)=(\w+)$`).FindStringSubmatch(message)
 	require.NotNil(f.t, advice, message)
 	annotate(f.world, f.hetzner, advice[1], advice[2])
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/access"
 	"github.com/werft-capi/werft/exp/internal/policy"
 	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/kubectl"
 	"github.com/werft-capi/werft/internal/ownerid"
 )
 
@@ -39,8 +40,8 @@ func refuseForeign(ctx context.Context, conn *access.Connection, owner policy.Ow
 	case writer.ID != "" && writer.ID != owner.ID:
 		// overwrite does not count here. Two management clusters that apply one manifest would take turns for ever.
 		return hold.New(meshv1.ForeignPolicyReason,
-			"the server's policy belongs to the Headscale %s, with another owner ID. Only if that object is gone for good, annotate Headscale %s with %s=%s",
-			writer.Name, h.Name, meshv1.OwnerIDAnnotation, writer.ID)
+			"the server's policy belongs to the Headscale %s, with another owner ID. Only if that object is gone for good, run: %s",
+			writer.Name, kubectl.Annotate(h, meshv1.OwnerIDAnnotation, writer.ID))
 	case h.Spec.Policy.Overwrite:
 		return nil
 	case current != "":

@@ -54,7 +54,7 @@ func (v *visit) handleCAPH(ctx context.Context) (result ctrl.Result, handled boo
 		case err == nil:
 			return v.awaitAdoption(missing...)
 		case deleting:
-			return access.OfferAbandon(err)
+			return access.OfferAbandon(v.hetzner, err)
 		default:
 			return err
 		}

@@ -27,7 +27,7 @@ func (v *visit) remove(ctx context.Context) error {
 		abandonedEvent.Emit(v.Recorder, v.hetzner, "Leaving the resources labelled %s=%s at Hetzner", infrav1.OwnerLabel, v.book.OwnerID)
 		return v.book.Release(ctx)
 	}
-	return access.OfferAbandon(v.removeAtHetzner(ctx))
+	return access.OfferAbandon(v.hetzner, v.removeAtHetzner(ctx))
 }
 
 func (v *visit) abandoned() (bool, error) { return pass.Flag(v.hetzner, infrav1.AbandonAnnotation) }

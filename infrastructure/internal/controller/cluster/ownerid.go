@@ -12,6 +12,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
 	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/kubectl"
 	"github.com/werft-capi/werft/internal/ownerid"
 )
 
@@ -85,8 +86,8 @@ func (v *visit) checkTakeover(ownerID string) error {
 		return err
 	}
 	return hold.New(infrav1.OwnershipConflictReason,
-		"%s %q has the owner ID %s, and may belong to another cluster named %q: if its management cluster is gone, take over its resources by annotating this object with %s=true; %s",
-		own[0].kind, own[0].Name, ownerID, v.hetzner.Name, infrav1.TakeOverAnnotation, v.separateAdvice()).Retry(v.project.Timing().Settle)
+		"%s %q has the owner ID %s, and may belong to another cluster named %q: if its management cluster is gone, take over its resources with: %s; %s",
+		own[0].kind, own[0].Name, ownerID, v.hetzner.Name, kubectl.Annotate(v.hetzner, infrav1.TakeOverAnnotation, "true"), v.separateAdvice()).Retry(v.project.Timing().Settle)
 }
 
 func (v *visit) sharedID(r resource, fix string) error {
@@ -102,7 +103,7 @@ func (v *visit) separateAdvice() string { return "to create a separate cluster, 
 
 // newIDAdvice names an ID that no other cluster has, and that is the same in each pass.
 func (v *visit) newIDAdvice() string {
-	return fmt.Sprintf("annotate this object with %s=%s", infrav1.OwnerIDAnnotation, ownerid.From(string(v.hetzner.UID)))
+	return "run: " + kubectl.Annotate(v.hetzner, infrav1.OwnerIDAnnotation, ownerid.From(string(v.hetzner.UID)))
 }
 
 // checkNamesakes stops a new cluster if the project holds resources of a cluster of the same name that
@@ -122,8 +123,8 @@ func (v *visit) checkNamesakes(ctx context.Context) error {
 			}
 			v.hetzner.Status.OfferedOwnerID, _ = ownerid.Parse(other.User())
 			return hold.New(infrav1.OwnershipConflictReason,
-				"%s %q belongs to another cluster named %q: if its management cluster is gone, take over its resources by annotating this object with %s=%s; %s",
-				other.kind, other.Name, name, infrav1.OwnerIDAnnotation, other.User(), v.separateAdvice()).Retry(v.project.Timing().Settle)
+				"%s %q belongs to another cluster named %q: if its management cluster is gone, take over its resources with: %s; %s",
+				other.kind, other.Name, name, kubectl.Annotate(v.hetzner, infrav1.OwnerIDAnnotation, other.User()), v.separateAdvice()).Retry(v.project.Timing().Settle)
 		}
 		if other.kind == cloud.KindLoadBalancer && other.ID != v.loadBalancerID() && !strings.EqualFold(other.Name, v.hetzner.Spec.ControlPlaneLoadBalancer.Name) {
 			return hold.New(infrav1.OwnershipConflictReason,

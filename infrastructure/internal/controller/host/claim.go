@@ -19,6 +19,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/disks"
 	"github.com/werft-capi/werft/infrastructure/internal/pool"
 	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/kubectl"
 )
 
 // awaitClaim starts work once a machine and the host name each other.
@@ -142,8 +143,8 @@ func (v *visit) awaitMachine(name string) (outcome, error) {
 		return enter(infrav1.HostReleasing)
 	default:
 		return outcome{}, hold.New(infrav1.MachineNotFoundReason,
-			"the host is claimed by HetznerBareMetalMachine %s, which does not exist. If it is gone for good, annotate the host with %s=true",
-			name, infrav1.ReleaseAnnotation)
+			"the host is claimed by HetznerBareMetalMachine %s, which does not exist. If it is gone for good, run: %s",
+			name, kubectl.Annotate(v.host, infrav1.ReleaseAnnotation, "true"))
 	}
 }
 

@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/disks"
 	"github.com/werft-capi/werft/infrastructure/internal/rescue"
 	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/kubectl"
 )
 
 // diskContents is a disk and what it holds.
@@ -152,8 +154,14 @@ func (v *visit) checkDataIsNamed(all []diskContents) error {
 		return nil
 	}
 	return hold.New(infrav1.RootDeviceHintsReason,
-		"there is data that this host did not install on %s. To overwrite it, name the disks in spec.rootDeviceHints by wwn, raid.wwn or serialNumber, or annotate the host with %s=%q",
-		disks.Describe(unnamed), infrav1.WipeDiskAnnotation, strings.Join(disks.IDs(unnamed), " ")).Retry(10 * v.slowPoll())
+		"there is data that this host did not install on %s. To overwrite it, name the disks in spec.rootDeviceHints by wwn, raid.wwn or serialNumber, or run: %s",
+		disks.Describe(unnamed), wipeCommand(v.host, disks.IDs(unnamed))).Retry(10 * v.slowPoll())
+}
+
+// wipeCommand returns the command that adds disks to those which the next install may erase.
+func wipeCommand(host *infrav1.HetznerBareMetalHost, ids []string) string {
+	named := slices.DeleteFunc(strings.Fields(host.Annotations[infrav1.WipeDiskAnnotation]), func(word string) bool { return strings.EqualFold(word, "all") })
+	return kubectl.Annotate(host, infrav1.WipeDiskAnnotation, strconv.Quote(strings.Join(append(named, ids...), " ")))
 }
 
 // isOwnData reports whether an install of this host's wrote what is on a disk.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
@@ -13,6 +12,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/installimage"
 	"github.com/werft-capi/werft/infrastructure/internal/rescue"
 	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/kubectl"
 )
 
 // install asks the host how far the install is, since only the host knows whether a start got through.
@@ -109,7 +109,7 @@ func (v *visit) startInstall(ctx context.Context, session login) (outcome, error
 	if err != nil {
 		return troubled(checking, err)
 	}
-	if objection := object(findings, inventory.Disks); objection.failure != nil {
+	if objection := object(v.host, findings, inventory.Disks); objection.failure != nil {
 		objection.permanent = true
 		return objection, nil
 	}
@@ -152,29 +152,29 @@ func (v *visit) protectDataDisks(ctx context.Context, session login, inventory r
 		}
 		if danger != "" {
 			endangered := []infrav1.Disk{disk}
-			return hold.New(infrav1.DataDiskAtRiskReason, "nothing was written: %s is not among the root device hints and %s. If its data may go, add %q to the host's annotation %s",
-				disks.Describe(endangered), danger, disks.IDs(endangered)[0], infrav1.WipeDiskAnnotation).Retry(10 * v.slowPoll())
+			return hold.New(infrav1.DataDiskAtRiskReason, "nothing was written: %s is not among the root device hints and %s. If its data may go, run: %s",
+				disks.Describe(endangered), danger, wipeCommand(v.host, disks.IDs(endangered))).Retry(10 * v.slowPoll())
 		}
 	}
 	return nil
 }
 
 // object returns a failure if the findings forbid the install.
-func object(findings rescue.Findings, all []infrav1.Disk) outcome {
+func object(host *infrav1.HetznerBareMetalHost, findings rescue.Findings, all []infrav1.Disk) outcome {
 	named := func(names []string) []infrav1.Disk {
 		return slices.DeleteFunc(slices.Clone(all), func(disk infrav1.Disk) bool { return !slices.Contains(names, disk.Name) })
 	}
 	if len(findings.Failing) > 0 {
-		return failure(infrav1.DiskUnhealthyReason, "SMART reports bad health for %s. Have Hetzner replace it, or annotate the host with %s=true",
-			disks.Describe(named(findings.Failing)), infrav1.IgnoreCheckDiskAnnotation)
+		return failure(infrav1.DiskUnhealthyReason, "SMART reports bad health for %s. Have Hetzner replace it, or run: %s",
+			disks.Describe(named(findings.Failing)), kubectl.Annotate(host, infrav1.IgnoreCheckDiskAnnotation, "true"))
 	}
 	if len(findings.Systems) == 0 {
 		return outcome{}
 	}
 	others := named(slices.Collect(maps.Keys(findings.Systems)))
 	return failure(infrav1.OtherSystemFoundReason,
-		"%s is not among the root device hints and holds %s, which might boot instead or be broken. Nothing was written. To erase it, annotate the host with %s=%q",
-		disks.Describe(others[:1]), findings.Systems[others[0].Name], infrav1.WipeDiskAnnotation, strings.Join(disks.IDs(others), " "))
+		"%s is not among the root device hints and holds %s, which might boot instead or be broken. Nothing was written. To erase it, run: %s",
+		disks.Describe(others[:1]), findings.Systems[others[0].Name], wipeCommand(host, disks.IDs(others)))
 }
 
 func (v *visit) installJob(ctx context.Context, permit rescue.Permit) (rescue.Job, error) {

@@ -10,6 +10,7 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/kubectl"
 	"github.com/werft-capi/werft/internal/usertext"
 )
 
@@ -36,8 +37,8 @@ func (v *visit) reviewHold() error {
 		keep += ", and reboot the server out of the rescue system"
 	}
 	waiting := hold.New(infrav1.NeedsReviewReason,
-		"server %d seems to be in other use: %s. Check spec.serverID, and whether this host came from an old backup. To leave the server as it is, %s. To let it be overwritten, annotate the host with %s=%s",
-		v.host.Spec.ServerID, review.Finding, keep, infrav1.ConfirmOverwriteAnnotation, review.Code)
+		"server %d seems to be in other use: %s. Check spec.serverID, and whether this host came from an old backup. To leave the server as it is, %s. To let it be overwritten, run: %s",
+		v.host.Spec.ServerID, review.Finding, keep, kubectl.Annotate(v.host, infrav1.ConfirmOverwriteAnnotation, review.Code))
 	if claim == nil {
 		return waiting
 	}

@@ -24,9 +24,9 @@ func (v *visit) remove(ctx context.Context) error {
 		abandonedEvent.Emit(v.Recorder, v.hcloud, "Leaving server %q at Hetzner", v.hcloud.Name)
 		return v.book.Release(ctx)
 	case v.book.OwnerID != "" || v.provisioned():
-		return access.OfferAbandon(v.removeAtHetzner(ctx))
+		return access.OfferAbandon(v.hcloud, v.removeAtHetzner(ctx))
 	default:
-		return access.OfferAbandon(v.removeUnclaimed(ctx))
+		return access.OfferAbandon(v.hcloud, v.removeUnclaimed(ctx))
 	}
 }
 
