@@ -68,6 +68,7 @@ find_packages() {
 			programs curl curl
 			programs git git
 			programs hostname hostname
+			programs iproute2 ip
 			programs mount mount
 			programs util-linux flock getopt nsenter pivot_root setsid unshare
 			;;

@@ -3,6 +3,7 @@
 // Command agent is all of werft-mesh that runs outside its manager.
 //
 //	agent node       connects a Node of a member cluster to the mesh
+//	agent guard      keeps that Node's traffic for other members from leaving outside the tunnel
 //	agent api-key    gives a Headscale its first API key, as a sidecar
 //	agent tailscale  is Tailscale's own command, for looking into a node
 package main
@@ -47,6 +48,8 @@ func run(args []string) error {
 		switch args[0] {
 		case "node":
 			return runNode(ctx, args[1:])
+		case "guard":
+			return runGuard(ctx, args[1:])
 		case "api-key":
 			return runSidecar(ctx, args[1:])
 		case "tailscale":
@@ -54,7 +57,7 @@ func run(args []string) error {
 			return syscall.Exec(tailscaledProgram, args, os.Environ())
 		}
 	}
-	return errors.New("usage: agent node | api-key | tailscale")
+	return errors.New("usage: agent node | guard | api-key | tailscale")
 }
 
 func runNode(ctx context.Context, args []string) error {
@@ -66,6 +69,8 @@ func runNode(ctx context.Context, args []string) error {
 			StateDir: agentconfig.StateDir,
 			Socket:   filepath.Join(agentconfig.SocketDir, "tailscaled.sock"),
 			Patience: 30 * time.Second,
+			// Headscale keeps a node's routes for 10 s after it has disconnected.
+			RouteDelay: 15 * time.Second,
 		},
 	}
 	flags := pflag.NewFlagSet("agent node", pflag.ExitOnError)
@@ -85,6 +90,19 @@ func runNode(ctx context.Context, args []string) error {
 	defer probe.Close()
 	go func() { _ = probe.Serve(listener) }() // If it fails, so does the probe, which is the report.
 	return agent.Run(ctx)
+}
+
+func runGuard(ctx context.Context, args []string) error {
+	guard := &node.Guard{Network: hostnet.Guard{UnitDir: agentconfig.UnitDir}, Interval: time.Second}
+	flags := pflag.NewFlagSet("agent guard", pflag.ExitOnError)
+	flags.StringVar(&guard.NodeName, "node-name", "", "The Node that this runs on.")
+	api, err := parseAndConnect(flags, args, "node-name")
+	if err != nil {
+		return err
+	}
+	guard.API = api.RESTClient()
+	guard.Run(ctx)
+	return nil
 }
 
 func runSidecar(ctx context.Context, args []string) error {

@@ -67,4 +67,5 @@ const (
 	KeyNotReadyReason        = "KeyNotReady"
 	ClusterUnreachableReason = "ClusterUnreachable"
 	NodesNotConnectedReason  = "NodesNotConnected"
+	NodesNotGuardedReason    = "NodesNotGuarded"
 )

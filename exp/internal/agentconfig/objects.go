@@ -3,6 +3,7 @@ package agentconfig
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -15,7 +16,7 @@ import (
 
 const tunDevice = "/dev/net/tun"
 
-// Objects returns all that a member needs to run the agent, in the order of creation.
+// Objects returns all that a member needs to run the guard and the agent, in the order of creation.
 func Objects(config Config, image string, port int32) ([]client.Object, error) {
 	encoded, err := json.Marshal(config)
 	if err != nil {
@@ -24,8 +25,9 @@ func Objects(config Config, image string, port int32) ([]client.Object, error) {
 	namespaced, global := metav1.ObjectMeta{Namespace: Namespace, Name: Name}, metav1.ObjectMeta{Name: Name}
 	account := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: Namespace, Name: Name}}
 	read := []string{"get", "list", "watch"}
-	return []client.Object{
-		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "privileged"}}},
+	agents := daemonSet(namespaced, image, port)
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "privileged"}}}
+	return slices.Concat([]client.Object{namespace}, guardObjects(config, agents), []client.Object{
 		&corev1.ServiceAccount{ObjectMeta: namespaced},
 		&rbacv1.ClusterRole{ObjectMeta: global, Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"nodes"}, Verbs: read}}},
 		&rbacv1.ClusterRoleBinding{ObjectMeta: global, Subjects: account, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: Name}},
@@ -34,17 +36,24 @@ func Objects(config Config, image string, port int32) ([]client.Object, error) {
 		}},
 		&rbacv1.RoleBinding{ObjectMeta: namespaced, Subjects: account, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: Name}},
 		&corev1.Secret{ObjectMeta: namespaced, Data: map[string][]byte{SecretField: encoded}},
-		daemonSet(namespaced, image, port),
-	}, nil
+		agents,
+	}), nil
+}
+
+// PodLabels select the pods of the DaemonSet with this name.
+func PodLabels(name string) map[string]string {
+	return map[string]string{"app.kubernetes.io/name": name}
 }
 
 func daemonSet(meta metav1.ObjectMeta, image string, port int32) *appsv1.DaemonSet {
-	labels := map[string]string{"app.kubernetes.io/name": Name}
+	labels := PodLabels(Name)
 	scratch := corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}
 	return &appsv1.DaemonSet{
 		ObjectMeta: meta,
 		Spec: appsv1.DaemonSetSpec{
-			Selector: &metav1.LabelSelector{MatchLabels: labels},
+			// One node's endpoints are back in the other members before those of the next are taken out.
+			MinReadySeconds: 5,
+			Selector:        &metav1.LabelSelector{MatchLabels: labels},
 			Template: corev1.PodTemplateSpec{
 				ObjectMeta: metav1.ObjectMeta{Labels: labels},
 				Spec: corev1.PodSpec{
@@ -76,8 +85,10 @@ func container(image string, port int32) corev1.Container {
 		Env:     []corev1.EnvVar{{Name: "NODE_NAME", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "spec.nodeName"}}}},
 		ReadinessProbe: &corev1.Probe{
 			ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Host: HealthHost, Port: intstr.FromInt32(HealthPort), Path: "/readyz"}},
-			PeriodSeconds: 5, TimeoutSeconds: 5,
+			PeriodSeconds: 2, TimeoutSeconds: 5,
 		},
+		// The other members stop using this node's endpoints when the pod is deleted. The tunnel stays up until they have.
+		Lifecycle: &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 10}}},
 		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
 			corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("64Mi"),
 		}},

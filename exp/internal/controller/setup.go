@@ -130,7 +130,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, common manager.Options, settin
 func trimRemote(in any) (any, error) {
 	if node, ok := in.(*corev1.Node); ok {
 		node.ManagedFields, node.Annotations = nil, nil
-		node.Status = corev1.NodeStatus{Addresses: node.Status.Addresses}
+		node.Status = corev1.NodeStatus{Addresses: node.Status.Addresses, Conditions: node.Status.Conditions}
 	}
 	return in, nil
 }

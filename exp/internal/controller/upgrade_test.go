@@ -60,6 +60,9 @@ func TestUpgradeKeepsWhatAReleaseStored(t *testing.T) {
 			assert.Equal(c, agentImage, p.set.Spec.Template.Spec.Containers[1].Image)
 		})
 		p.restart()
+		for name, workload := range workloads {
+			w.checkGuardsComeFirst(name, workload)
+		}
 		reconciled.AwaitReady(t, env.Client)
 		w.awaitQuiet()
 
@@ -74,13 +77,15 @@ func TestUpgradeKeepsWhatAReleaseStored(t *testing.T) {
 
 		t.Log("deletion leaves nothing in Headscale or in the members")
 		dependents.Delete(t, env.Client)
-		// A member leaves once CoreDNS has rolled out without the mesh's settings, and no controller would say so here.
+		// A member leaves once its guards have cleaned up, and once CoreDNS has rolled out without the mesh's settings.
+		// Nothing would say so here.
 		w.eventually(func(c *assert.CollectT) {
 			for _, workload := range workloads {
 				coreDNS := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "coredns"}}
 				require.NoError(c, testenv.Reread(t.Context(), workload.Client, coreDNS))
 				coreDNS.Status.ObservedGeneration = coreDNS.Generation
 				require.NoError(c, workload.Client.Status().Update(t.Context(), coreDNS))
+				playGuards(t.Context(), c, workload)
 			}
 			assert.Empty(c, w.list(meshv1.GroupVersion.WithKind("ClusterMeshMember")))
 		})
@@ -96,6 +101,7 @@ func TestUpgradeKeepsWhatAReleaseStored(t *testing.T) {
 		}
 		for name, workload := range workloads {
 			recording.Workloads[name].OfKind("DaemonSet", "Secret", "ClusterRole", "ClusterRoleBinding", "NetworkPolicy").AwaitGone(t, workload.Client)
+			assertGuardsRemoved(t, workload)
 		}
 		w.Delete(h)
 		w.AwaitGone(h)

@@ -34,29 +34,32 @@ const (
 	tunnelTable = 52
 )
 
-var steps = []step{skipLocal, lookUpTunnel, refusePeers, skipRest, landing}
+var agentSteps = []step{skipLocal, lookUpTunnel, refusePeers, skipRest, landing}
 
-// rule applies to one destination, or to all if that is zero.
+// rule applies to one source and one destination. A zero range stands for all.
 type rule struct {
-	step step
-	to   netip.Prefix
+	step     step
+	from, to netip.Prefix
 }
 
 // rules returns the rules of one address family, in an order in which they are safe to add.
 func (p Plan) rules(v6 bool) []rule {
-	tailnet := agentconfig.TailnetV4
-	if v6 {
-		tailnet = agentconfig.TailnetV6
-	}
 	// A peer's host, unlike its pods, sends from its address in the tailnet.
-	rules := []rule{{step: landing}, {step: skipRest}, {lookUpTunnel, tailnet}}
+	rules := []rule{{step: landing}, {step: skipRest}, {step: lookUpTunnel, to: tailnet(v6)}}
 	for _, to := range ofFamily(p.Local, v6) {
-		rules = append(rules, rule{skipLocal, to})
+		rules = append(rules, rule{step: skipLocal, to: to})
 	}
 	for _, to := range ofFamily(p.Peers, v6) {
-		rules = append(rules, rule{lookUpTunnel, to}, rule{refusePeers, to})
+		rules = append(rules, rule{step: lookUpTunnel, to: to}, rule{step: refusePeers, to: to})
 	}
 	return rules
+}
+
+func tailnet(v6 bool) netip.Prefix {
+	if v6 {
+		return agentconfig.TailnetV6
+	}
+	return agentconfig.TailnetV4
 }
 
 // ofFamily returns those of one family, each once.

@@ -19,8 +19,8 @@ type Kernel struct {
 
 // Ensure makes the kernel follow plan. It changes nothing that is right already, so it can be called to repair.
 func (k *Kernel) Ensure(plan Plan) error {
-	err := syncRules(unix.AF_INET, plan.rules(false))
-	if v6Err := syncRules(unix.AF_INET6, plan.rules(true)); !lacksIPv6(v6Err) || len(ofFamily(plan.Pods, true)) > 0 {
+	err := syncRules(unix.AF_INET, agentSteps, plan.rules(false))
+	if v6Err := syncRules(unix.AF_INET6, agentSteps, plan.rules(true)); !lacksIPv6(v6Err) || len(ofFamily(plan.Pods, true)) > 0 {
 		err = errors.Join(err, v6Err)
 	}
 	return errors.Join(err, k.ensureTables(plan.Pods))
@@ -29,14 +29,15 @@ func (k *Kernel) Ensure(plan Plan) error {
 // Clear removes all that Ensure added.
 func (k *Kernel) Clear() error {
 	k.filtered = nil
-	return errors.Join(syncRules(unix.AF_INET, nil), syncRules(unix.AF_INET6, nil), writeTables(nil))
+	return errors.Join(syncRules(unix.AF_INET, agentSteps, nil), syncRules(unix.AF_INET6, agentSteps, nil), writeTables(nil))
 }
 
 func lacksIPv6(err error) bool {
 	return errors.Is(err, unix.EAFNOSUPPORT) || errors.Is(err, unix.EOPNOTSUPP)
 }
 
-func syncRules(family int, want []rule) error {
+// syncRules makes want the only rules at the priorities steps.
+func syncRules(family int, steps []step, want []rule) error {
 	listed, err := netlink.RuleList(family)
 	if err != nil && !lacksIPv6(err) {
 		return fmt.Errorf("listing routing rules: %w", err)
@@ -44,7 +45,7 @@ func syncRules(family int, want []rule) error {
 	var have []rule
 	for _, r := range listed {
 		if r.Family == family && slices.Contains(steps, step(r.Priority)) {
-			have = append(have, rule{step(r.Priority), prefixOf(r.Dst)})
+			have = append(have, rule{step(r.Priority), prefixOf(r.Src), prefixOf(r.Dst)})
 		}
 	}
 	for _, r := range want {
@@ -68,16 +69,22 @@ func syncRules(family int, want []rule) error {
 func (r rule) netlink(family int) *netlink.Rule {
 	out := netlink.NewRule()
 	out.Family, out.Priority = family, int(r.step)
-	if r.to.IsValid() {
-		out.Dst = &net.IPNet{IP: r.to.Addr().AsSlice(), Mask: mask(r.to)}
+	out.Src, out.Dst = networkOf(r.from), networkOf(r.to)
+	if slices.Contains(guardSteps, r.step) {
+		// systemd-networkd removes all other foreign rules when it configures a link.
+		out.Protocol = unix.RTPROT_KERNEL
 	}
 	switch r.step {
 	case skipLocal, skipRest:
 		out.Goto = int(landing)
 	case lookUpTunnel:
 		out.Table = tunnelTable
-	case refusePeers:
+	case lookUpSpecific:
+		out.Table, out.SuppressPrefixlen = unix.RT_TABLE_MAIN, 0
+	case refusePeers, refuseUntunnelled, refuseTailnet:
 		out.Type = unix.FR_ACT_UNREACHABLE
+	case refuseMarked:
+		out.Type, out.Mark, out.Mask = unix.FR_ACT_UNREACHABLE, bypassMark, new(bypassMask)
 	case landing:
 		out.Type = unix.FR_ACT_NOP
 	}
@@ -86,6 +93,13 @@ func (r rule) netlink(family int) *netlink.Rule {
 
 func mask(p netip.Prefix) net.IPMask {
 	return net.CIDRMask(p.Bits(), p.Addr().BitLen())
+}
+
+func networkOf(p netip.Prefix) *net.IPNet {
+	if !p.IsValid() {
+		return nil
+	}
+	return &net.IPNet{IP: p.Addr().AsSlice(), Mask: mask(p)}
 }
 
 func prefixOf(n *net.IPNet) netip.Prefix {

@@ -1,4 +1,4 @@
-// Package node is the agent that keeps one Node in the tailnet, advertising its pod CIDRs.
+// Package node runs on one Node: the agent, which keeps it in the tailnet and advertises its pod CIDRs, and the guard.
 package node
 
 import (
@@ -88,7 +88,8 @@ func (a *Agent) pass(ctx context.Context, node *corev1.Node, secret *corev1.Secr
 	return a.Tunnel.ensure(ctx, config, agentconfig.Hostname(node), pods)
 }
 
-// ServeHTTP is the readiness probe. An agent stays ready while Headscale is down, since its tunnels do.
+// ServeHTTP is the readiness probe, by which the other members use the endpoints on this Node.
+// An agent stays ready while Headscale is down, since its tunnels do.
 func (a *Agent) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	if !a.ready.Load() {
 		w.WriteHeader(http.StatusServiceUnavailable)

@@ -68,10 +68,10 @@ func TestAgent(t *testing.T) {
 		kernel network
 		agent  *Agent
 	)
-	start := func(patience time.Duration) (stop func()) {
+	start := func(patience, routeDelay time.Duration) (stop func()) {
 		agent = &Agent{
 			NodeName: "one", API: corev1client.NewForConfigOrDie(account).RESTClient(), Network: &kernel, Interval: 20 * time.Millisecond,
-			Tunnel: Tunnel{Program: program, StateDir: dir, Socket: filepath.Join(dir, "socket"), Patience: patience},
+			Tunnel: Tunnel{Program: program, StateDir: dir, Socket: filepath.Join(dir, "socket"), Patience: patience, RouteDelay: routeDelay},
 		}
 		ctx, cancel := context.WithCancel(logr.NewContext(t.Context(), logr.Discard()))
 		result := make(chan error)
@@ -110,7 +110,7 @@ func TestAgent(t *testing.T) {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "one"}}
 	require.NoError(t, env.Client.Create(t.Context(), node))
 	publish()
-	stop := start(time.Hour)
+	stop := start(time.Hour, time.Hour)
 	node.Spec.PodCIDRs = []string{"10.1.1.0/24"}
 	require.NoError(t, env.Client.Update(t.Context(), node))
 	await("a login", func() bool { return lastLogin(state).AuthKey == refusedKey })
@@ -119,11 +119,18 @@ func TestAgent(t *testing.T) {
 	t.Log("a new key is tried at once")
 	config.AuthKey = "first"
 	publish()
-	await("the first login", loggedIn("first"))
+	await("the first login", func() bool { return lastLogin(state).AuthKey == "first" })
 	assert.JSONEq(t, `{
 		"ControlURL": "https://hs.invalid", "Hostname": "`+agentconfig.Hostname(node)+`", "AdvertiseRoutes": ["10.1.1.0/24"],
 		"WantRunning": true, "RouteAll": true, "NoSNAT": true, "NoStatefulFiltering": true
 	}`, string(lastLogin(state).UpdatePrefs))
+
+	t.Log("a new registration is not ready before the peers have its routes, and a resumed one is")
+	morePasses()
+	assert.False(t, ready())
+	stop()
+	stop = start(time.Hour, time.Hour)
+	await("the resumed login", loggedIn("first"))
 
 	t.Log("a rotated key and a new peer cause no login")
 	config.AuthKey, config.PeerRanges = "second", agentconfig.Prefixes([]string{"10.2.0.0/16"})
@@ -136,7 +143,7 @@ func TestAgent(t *testing.T) {
 	stop()
 	assert.Nil(t, kernel.plan.Load())
 	require.NoError(t, os.WriteFile(filepath.Join(state, offlineFile), nil, 0o600))
-	start(0)
+	start(0, 0)
 	await("the old login", loggedIn("first"))
 	morePasses()
 	assert.True(t, loggedIn("first")())

@@ -26,12 +26,16 @@ type Tunnel struct {
 	Port     uint16
 	// Patience is how long a start or a login may take before it is tried again.
 	Patience time.Duration
+	// RouteDelay is how long after a login the peers may still send this node's traffic to its previous registration.
+	// Headscale does not tell a node when its routes have become the primary ones.
+	RouteDelay time.Duration
 
 	daemon *tailscaled.Daemon
 	// launch is what the daemon was started for, and key the one that it was last offered.
 	launch    launch
 	key       string
 	nextLogin time.Time
+	lastLogin time.Time
 	// acknowledged is true once the manager has seen the current registration.
 	acknowledged bool
 }
@@ -43,7 +47,7 @@ type launch struct {
 	ca       string
 }
 
-// ensure returns nil once the daemon has a map of the network.
+// ensure returns nil once the daemon has a map of the network, and the peers have its routes.
 func (t *Tunnel) ensure(ctx context.Context, config agentconfig.Config, hostname string, pods []netip.Prefix) error {
 	want := launch{identity: fmt.Sprintln(config.ServerURL, config.Tag, hostname, pods), ca: config.CA}
 	if t.daemon == nil || t.daemon.Exited() || t.launch != want {
@@ -64,6 +68,7 @@ func (t *Tunnel) ensure(ctx context.Context, config agentconfig.Config, hostname
 	case status.BackendState != tailscaled.Running && status.BackendState != tailscaled.Starting:
 		if patienceOver || config.AuthKey != t.key {
 			t.key, t.nextLogin, t.acknowledged = config.AuthKey, time.Now().Add(t.Patience), false
+			t.lastLogin = time.Now()
 			registration := tailscaled.Registration{ControlURL: config.ServerURL, Hostname: hostname, AdvertiseRoutes: pods}
 			if err := t.daemon.Login(ctx, registration, config.AuthKey); err != nil {
 				return err
@@ -78,6 +83,9 @@ func (t *Tunnel) ensure(ctx context.Context, config agentconfig.Config, hostname
 		klog.FromContext(ctx).Info("Headscale no longer knows this node; registering again")
 		t.stop()
 		return errors.Join(errors.New("forgotten by Headscale"), os.RemoveAll(t.daemonDir()))
+	}
+	if time.Since(t.lastLogin) < t.RouteDelay {
+		return errors.New("waiting for the peers to learn the routes")
 	}
 	return nil
 }

@@ -48,7 +48,7 @@ func (r *Reconciler) join(ctx context.Context, m *meshv1.ClusterMeshMember) erro
 		return err
 	}
 	config.AuthKey, config.Unregistered = key, roll.Unregistered
-	if err := r.install(ctx, m, config); err != nil {
+	if err := r.install(ctx, m, config, nodes); err != nil {
 		return err
 	}
 
@@ -60,6 +60,9 @@ func (r *Reconciler) join(ctx context.Context, m *meshv1.ClusterMeshMember) erro
 		return hold.New(meshv1.PolicyRejectedReason, "%s", conditions.GetMessage(m, meshv1.PeersGrantedCondition))
 	case len(nodes) == 0:
 		return hold.New(meshv1.NodesNotConnectedReason, "waiting for the cluster's first Node")
+	case len(unguarded(nodes)) > 0:
+		return hold.New(meshv1.NodesNotGuardedReason, "waiting for the guard on %s; if this lasts, see the pods of the cluster's DaemonSet %s/%s",
+			frame.Names(unguarded(nodes)), agentconfig.Namespace, agentconfig.GuardName)
 	case len(roll.Troubles) > 0:
 		return hold.New(meshv1.NodesNotConnectedReason, "waiting for %s; if this lasts, see the pods in the cluster's namespace %s",
 			frame.Names(roll.Troubles), agentconfig.Namespace)
@@ -114,7 +117,7 @@ func holdsNode(cidr netip.Prefix, nodes []corev1.Node) bool {
 	return false
 }
 
-func (r *Reconciler) install(ctx context.Context, m *meshv1.ClusterMeshMember, config agentconfig.Config) error {
+func (r *Reconciler) install(ctx context.Context, m *meshv1.ClusterMeshMember, config agentconfig.Config, nodes []corev1.Node) error {
 	mesh := &meshv1.ClusterMesh{}
 	if err := r.Client.Get(ctx, client.ObjectKey{Namespace: m.Namespace, Name: m.Spec.MeshRef.Name}, mesh); err != nil {
 		return fmt.Errorf("reading the mesh: %w", err)
@@ -126,6 +129,9 @@ func (r *Reconciler) install(ctx context.Context, m *meshv1.ClusterMeshMember, c
 	remote, err := r.Clusters.GetUncachedClient(ctx, client.ObjectKeyFromObject(m))
 	if err != nil {
 		return unreachable(m)
+	}
+	if objects, err = adjustToGuards(ctx, remote, objects, nodes); err != nil {
+		return fmt.Errorf("reading the agents' DaemonSet: %w", err)
 	}
 	for _, obj := range objects {
 		if err := apply.Unowned(ctx, remote, obj); err != nil {

@@ -76,15 +76,31 @@ func (r *Reconciler) uninstall(ctx context.Context, m *meshv1.ClusterMeshMember)
 	if err != nil {
 		return err
 	}
-	for _, obj := range slices.Backward(objects) {
-		if err := apply.Remove(ctx, remote, obj); err != nil {
-			return err
-		}
+	ofAgents := slices.DeleteFunc(slices.Clone(objects), func(obj client.Object) bool { return obj.GetName() != agentconfig.Name })
+	if err := removeAll(ctx, remote, ofAgents); err != nil {
+		return err
 	}
 	// One feature that has to wait holds up no other.
 	var errs []error
 	for _, feature := range r.Features {
 		errs = append(errs, feature.Leave(ctx, m, remote))
 	}
-	return errors.Join(errs...)
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	// The guards go last, when no import leads to another member any more.
+	if err := releaseGuards(ctx, remote); err != nil {
+		return err
+	}
+	return removeAll(ctx, remote, slices.DeleteFunc(objects, func(obj client.Object) bool { return slices.Contains(ofAgents, obj) }))
+}
+
+// removeAll takes objects in the order of their creation.
+func removeAll(ctx context.Context, remote client.Client, objects []client.Object) error {
+	for _, obj := range slices.Backward(objects) {
+		if err := apply.Remove(ctx, remote, obj); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -16,6 +16,7 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/access"
+	"github.com/werft-capi/werft/exp/internal/agentconfig"
 	"github.com/werft-capi/werft/exp/internal/headscale"
 	"github.com/werft-capi/werft/exp/internal/membership"
 	"github.com/werft-capi/werft/exp/internal/policy"
@@ -116,7 +117,8 @@ func (r *Reconciler) cachedNodes(ctx context.Context, m *meshv1.ClusterMeshMembe
 func nodeChanged(e event.UpdateEvent) bool {
 	before, _ := e.ObjectOld.(*corev1.Node)
 	after, _ := e.ObjectNew.(*corev1.Node)
-	return before.UID != after.UID || !slices.Equal(before.Spec.PodCIDRs, after.Spec.PodCIDRs) || !slices.Equal(before.Status.Addresses, after.Status.Addresses)
+	return before.UID != after.UID || !slices.Equal(before.Spec.PodCIDRs, after.Spec.PodCIDRs) || !slices.Equal(before.Status.Addresses, after.Status.Addresses) ||
+		agentconfig.Guarded(before) != agentconfig.Guarded(after) || nodeReady(before) != nodeReady(after)
 }
 
 // listNodes returns the Nodes on which the agent runs.

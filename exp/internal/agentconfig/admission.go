@@ -1,0 +1,74 @@
+package agentconfig
+
+import (
+	"fmt"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// TaintPolicyName names the objects of TaintPolicy.
+const TaintPolicyName = "werft-mesh-unguarded-nodes"
+
+// TaintPolicy returns the objects that keep pods off a new Node until its guard has run.
+//
+// The API server gives every new Node the taint not-ready, and the policy refuses its removal. A taint of our own
+// could be added only after the Node's creation, and so too late. The node controller tries again at each change
+// of the Node, which the guard's label is.
+func TaintPolicy() []client.Object {
+	tainted := func(object string) string {
+		return fmt.Sprintf("%s.?spec.?taints.orValue([]).exists(t, t.key == %q && t.effect == %q)", object, corev1.TaintNodeNotReady, corev1.TaintEffectNoSchedule)
+	}
+	return nodePolicy(TaintPolicyName,
+		admissionv1.MatchCondition{
+			Name:       "unguarded",
+			Expression: fmt.Sprintf("object.metadata.?labels[?%q].orValue('') == 'linux' && !(%q in object.metadata.labels)", corev1.LabelOSStable, GuardedLabel),
+		},
+		admissionv1.Validation{
+			Expression: tainted("object") + " || !" + tainted("oldObject"),
+			Message:    fmt.Sprintf("the Node keeps the taint %s until its pod of DaemonSet %s/%s has labelled it", corev1.TaintNodeNotReady, Namespace, GuardName),
+		})
+}
+
+// labelPolicy narrows the guard's right to patch Nodes to one label of its own Node, which RBAC cannot.
+func labelPolicy() []client.Object {
+	keepsLabels := func(from, to string) string {
+		return fmt.Sprintf("%[1]s.metadata.?labels.orValue({}).all(key, key == %[3]q || %[1]s.metadata.labels[?key] == %[2]s.metadata.?labels[?key])", from, to, GuardedLabel)
+	}
+	unchanged := keepsLabels("object", "oldObject") + " && " + keepsLabels("oldObject", "object")
+	for _, field := range []string{"?spec", "metadata.?annotations", "metadata.?finalizers", "metadata.?ownerReferences"} {
+		unchanged += fmt.Sprintf(" && object.%s == oldObject.%[1]s", field)
+	}
+	return nodePolicy(GuardName,
+		admissionv1.MatchCondition{
+			Name:       "guard",
+			Expression: fmt.Sprintf("request.userInfo.username == 'system:serviceaccount:%s:%s'", Namespace, GuardName),
+		},
+		admissionv1.Validation{
+			Expression: "object.metadata.name in request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])",
+			Message:    "a guard may change only its own Node",
+		},
+		admissionv1.Validation{Expression: unchanged, Message: "a guard may change only the label " + GuardedLabel})
+}
+
+// nodePolicy returns a policy for the updates of Nodes that match a condition, and its binding.
+func nodePolicy(name string, condition admissionv1.MatchCondition, validations ...admissionv1.Validation) []client.Object {
+	meta := metav1.ObjectMeta{Name: name}
+	return []client.Object{
+		&admissionv1.ValidatingAdmissionPolicy{ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicySpec{
+			MatchConstraints: &admissionv1.MatchResources{ResourceRules: []admissionv1.NamedRuleWithOperations{{
+				RuleWithOperations: admissionv1.RuleWithOperations{
+					Operations: []admissionv1.OperationType{admissionv1.Update},
+					Rule:       admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"nodes"}},
+				},
+			}}},
+			MatchConditions: []admissionv1.MatchCondition{condition},
+			Validations:     validations,
+		}},
+		&admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
+			PolicyName: name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
+		}},
+	}
+}
