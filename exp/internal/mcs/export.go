@@ -28,9 +28,11 @@ type Cluster struct {
 	PodCIDRs []netip.Prefix
 }
 
-func (c Cluster) owns(address string) bool {
+func (c Cluster) owns(address string) bool { return within(c.PodCIDRs, address) }
+
+func within(cidrs []netip.Prefix, address string) bool {
 	addr, err := netip.ParseAddr(address)
-	return err == nil && slices.ContainsFunc(c.PodCIDRs, func(cidr netip.Prefix) bool { return cidr.Contains(addr) })
+	return err == nil && slices.ContainsFunc(cidrs, func(cidr netip.Prefix) bool { return cidr.Contains(addr) })
 }
 
 // Supported returns those of the families in which the cluster has pods.

@@ -24,6 +24,8 @@ type job struct {
 	cluster mcs.Cluster
 	client  client.Client
 	holdings
+	// tunnels are those of the other exporters, by cluster ID.
+	tunnels map[string]mcs.Tunnels
 }
 
 func reconcile(ctx context.Context, pass clusterset.Pass, key client.ObjectKey) error {
@@ -38,6 +40,9 @@ func reconcile(ctx context.Context, pass clusterset.Pass, key client.ObjectKey) 
 	}
 	j := &job{key: key, cluster: clusterOf(pass.Target), client: pass.Client}
 	if j.holdings, err = readHoldings(ctx, pass.Target.Cache, key); err != nil {
+		return err
+	}
+	if j.tunnels, err = readTunnels(ctx, pass, sources.Exports); err != nil {
 		return err
 	}
 
@@ -71,7 +76,12 @@ func (j *job) serve(ctx context.Context, merged mcs.Import, sources mcs.Sources)
 	// kube-proxy would add our endpoints to a stranger's Service of that name.
 	if j.derived == nil || mcs.Ours(j.derived) {
 		for _, export := range sources.Exports {
-			wanted = append(wanted, mcs.Slices(j.key, merged.Spec, export, j.cluster.ID)...)
+			for _, slice := range mcs.Slices(j.key, merged.Spec, export, j.cluster.ID) {
+				if export.Cluster.ID != j.cluster.ID {
+					j.tunnels[export.Cluster.ID].Restrict(slice)
+				}
+				wanted = append(wanted, slice)
+			}
 		}
 	}
 	return errors.Join(j.ensureImport(ctx, merged), j.ensureSlices(ctx, wanted, from(sources.Unseen)))

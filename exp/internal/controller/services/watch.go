@@ -14,11 +14,13 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	mcsv1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
 
+	"github.com/werft-capi/werft/exp/internal/agentconfig"
 	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
 	"github.com/werft-capi/werft/exp/internal/coredns"
 	"github.com/werft-capi/werft/exp/internal/mcs"
@@ -36,11 +38,16 @@ type link = clusterset.Link[client.ObjectKey]
 func cacheOptions() cache.Options {
 	deployed := cache.ByObject{Field: fields.SelectorFromSet(fields.Set{"metadata.namespace": metav1.NamespaceSystem, "metadata.name": coredns.Name})}
 	granted := cache.ByObject{Field: fields.OneTermEqualSelector("metadata.name", coredns.RoleName)}
+	agents := cache.ByObject{
+		Field: fields.OneTermEqualSelector("metadata.namespace", agentconfig.Namespace),
+		Label: labels.SelectorFromSet(agentconfig.PodLabels(agentconfig.Name)),
+	}
 	return cache.Options{
 		DefaultUnsafeDisableDeepCopy: new(true),
 		DefaultTransform:             trim,
 		ByObject: map[client.Object]cache.ByObject{
 			&appsv1.Deployment{}: deployed, &corev1.ConfigMap{}: deployed, &rbacv1.ClusterRole{}: granted, &rbacv1.ClusterRoleBinding{}: granted,
+			&corev1.Pod{}: agents,
 		},
 	}
 }
@@ -58,6 +65,10 @@ func trim(in any) (any, error) {
 	switch obj := obj.(type) {
 	case *corev1.Namespace:
 		obj.Labels, obj.Annotations = nil, nil
+	case *corev1.Node:
+		obj.Annotations, obj.Status = nil, corev1.NodeStatus{}
+	case *corev1.Pod:
+		obj.Spec, obj.Status = corev1.PodSpec{NodeName: obj.Spec.NodeName}, corev1.PodStatus{Conditions: obj.Status.Conditions}
 	case *corev1.Service:
 		obj.Labels, obj.Annotations, obj.OwnerReferences, obj.Spec.Selector, obj.Status = nil, nil, nil, nil, corev1.ServiceStatus{}
 	case *discoveryv1.EndpointSlice:
@@ -108,6 +119,7 @@ func watch(ctx context.Context, l *link) error {
 	dns := func(client.Object) { l.Enqueue(dnsKey) }
 	return errors.Join(
 		index(byService, false), index(byImport, true),
+		watchTunnels(ctx, l),
 		l.On(ctx, &mcsv1.ServiceExport{}, func(before, after client.Object) { exportChanged(l, before, after) }),
 		l.On(ctx, &corev1.Namespace{}, func(before, after client.Object) {
 			if after != nil && (before == nil || before.GetUID() != after.GetUID()) {

@@ -1,0 +1,98 @@
+package services
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	mcsv1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
+
+	"github.com/werft-capi/werft/exp/internal/agentconfig"
+	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
+	"github.com/werft-capi/werft/exp/internal/mcs"
+)
+
+// readTunnels returns, by cluster ID, what the target can reach of each other member that exports something.
+func readTunnels(ctx context.Context, pass clusterset.Pass, exports []mcs.Export) (map[string]mcs.Tunnels, error) {
+	own, guarded, err := tunnelsOf(ctx, pass.Target.Cache)
+	// A cluster that has just joined would send the traffic along its default route.
+	if err != nil || !guarded && len(own.Up) == 0 {
+		return nil, err
+	}
+	tunnels := map[string]mcs.Tunnels{}
+	for _, member := range pass.Members {
+		if member.ID != pass.Target.ID && slices.ContainsFunc(exports, func(e mcs.Export) bool { return e.Cluster.ID == member.ID }) {
+			if tunnels[member.ID], _, err = tunnelsOf(ctx, member.Cache); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return tunnels, nil
+}
+
+// tunnelsOf takes a ready agent for a tunnel that is up. It also reports whether any of the member's Nodes is guarded.
+func tunnelsOf(ctx context.Context, cache client.Reader) (tunnels mcs.Tunnels, guarded bool, _ error) {
+	var (
+		nodes  corev1.NodeList
+		agents corev1.PodList
+	)
+	if err := errors.Join(cache.List(ctx, &nodes), cache.List(ctx, &agents)); err != nil {
+		return tunnels, false, err
+	}
+	byName := map[string]*corev1.Node{}
+	for i := range nodes.Items {
+		node := &nodes.Items[i]
+		byName[node.Name], guarded = node, guarded || agentconfig.Guarded(node)
+	}
+	for i := range agents.Items {
+		agent := &agents.Items[i]
+		switch node := byName[agent.Spec.NodeName]; {
+		case node == nil || !podReady(agent):
+		case agent.DeletionTimestamp.IsZero():
+			tunnels.Up = append(tunnels.Up, agentconfig.PodCIDRs(node)...)
+		default:
+			tunnels.Closing = append(tunnels.Closing, agentconfig.PodCIDRs(node)...)
+		}
+	}
+	return tunnels, guarded, nil
+}
+
+func podReady(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// watchTunnels queues the names that a change to a member's Nodes or agents bears on.
+func watchTunnels(ctx context.Context, l *link) error {
+	changed := func() {
+		own, all := keySet{}, keySet{}
+		// A cache that has synced does not fail.
+		_ = own.add(ctx, l.Cache, &mcsv1.ServiceExportList{})
+		_ = all.addExports(ctx, l.View())
+		for key := range own {
+			l.EnqueueEverywhere(key)
+		}
+		for key := range all {
+			l.Enqueue(key)
+		}
+	}
+	return errors.Join(
+		l.On(ctx, &corev1.Node{}, func(before, after client.Object) {
+			was, _ := before.(*corev1.Node)
+			is, _ := after.(*corev1.Node)
+			if was == nil || is == nil || agentconfig.Guarded(was) != agentconfig.Guarded(is) || !slices.Equal(was.Spec.PodCIDRs, is.Spec.PodCIDRs) {
+				changed()
+			}
+		}),
+		l.On(ctx, &corev1.Pod{}, func(before, after client.Object) {
+			was, _ := before.(*corev1.Pod)
+			is, _ := after.(*corev1.Pod)
+			if was != nil && podReady(was) || is != nil && podReady(is) {
+				changed()
+			}
+		}),
+	)
+}
