@@ -25,7 +25,10 @@ import (
 	"github.com/werft-capi/werft/test/lab"
 )
 
-const agentNamespace = "--namespace=werft-mesh"
+const (
+	agentNamespace = "--namespace=werft-mesh"
+	agentDaemonSet = "daemonset/werft-mesh-agent"
+)
 
 // endpoint is the probe on one Machine.
 type endpoint struct {
@@ -163,7 +166,8 @@ func checkTransfer(t *testing.T, from, to endpoint) {
 func checkDirectPath(t *testing.T, e endpoint, peers int) {
 	t.Helper()
 	await(t, "direct path", soon, func(ctx context.Context) error {
-		agent, err := e.cluster.kubectl(ctx, "get", "pods", agentNamespace, "--field-selector=spec.nodeName="+e.pod.Spec.NodeName, "--output=name")
+		agent, err := e.cluster.kubectl(ctx, "get", "pods", agentNamespace, "--selector=app.kubernetes.io/name=werft-mesh-agent",
+			"--field-selector=spec.nodeName="+e.pod.Spec.NodeName, "--output=name")
 		if err != nil {
 			return err
 		}
@@ -282,8 +286,8 @@ func checkRemoval(t *testing.T, staying, leaving []endpoint) {
 	onNode(t, leaving[0].machine, append([]string{"iptables", "-D"}, block...)...)
 	awaitMesh(t, west.Namespace, map[string]int32{"east": 2})
 	await(t, "the nodes are cleaned", soon, func(ctx context.Context) error {
-		out, err := env.Exec(ctx, node.Spec.InfrastructureRef.Name, "sh", "-c", "ip link; ip rule; ip -6 rule; nft list tables")
-		for _, trace := range []string{"tailscale0", "lookup 52", "5271", "werft-mesh"} {
+		out, err := env.Exec(ctx, node.Spec.InfrastructureRef.Name, "sh", "-c", "ip link; ip rule; ip -6 rule; nft list tables; find /etc/systemd/system")
+		for _, trace := range []string{"tailscale0", "lookup 52", "5271", "unreachable", "suppress_prefixlength", "werft-mesh"} {
 			if strings.Contains(out, trace) {
 				return fmt.Errorf("%q is left", trace)
 			}

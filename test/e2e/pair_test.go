@@ -36,8 +36,19 @@ func joinPair(t *testing.T, workers int) (east, west *cluster) {
 			c.workload(t)
 		}
 		awaitMesh(t, east.Namespace, map[string]int32{"east": int32(1 + workers), "west": int32(1 + workers)})
+		east.awaitAgentsReady(t)
+		west.awaitAgentsReady(t)
 	})
 	return east, west
+}
+
+// awaitAgentsReady waits until every node runs the current agent, and so until its endpoints count in other members.
+func (c *cluster) awaitAgentsReady(t *testing.T) {
+	t.Helper()
+	await(t, "the agents in "+c.Name, patience, func(ctx context.Context) error {
+		_, err := c.kubectl(ctx, "rollout", "status", agentNamespace, agentDaemonSet, "--timeout=20s")
+		return err
+	})
 }
 
 // generatePair renders the clusters of joinPair.

@@ -247,7 +247,7 @@ func (u upgraded) awaitAgents(t *testing.T) {
 	for _, c := range []*cluster{u.east, u.west} {
 		await(t, "the new agent in "+c.Name, soon, func(ctx context.Context) error {
 			var pods corev1.PodList
-			if err := c.access.Client.List(ctx, &pods, client.InNamespace("werft-mesh")); err != nil {
+			if err := c.access.Client.List(ctx, &pods, client.MatchingLabels{"app.kubernetes.io/name": "werft-mesh-agent"}); err != nil {
 				return err
 			}
 			if len(pods.Items) != 1 || !strings.HasSuffix(pods.Items[0].Spec.Containers[0].Image, ":"+version) || pods.Items[0].Status.Phase != corev1.PodRunning {

@@ -3,6 +3,7 @@ package lab
 import (
 	"context"
 	"fmt"
+	"net/netip"
 
 	"github.com/werft-capi/werft/test/lab/internal/control"
 )
@@ -41,6 +42,21 @@ systemctl stop kubelet.service`)
 func (l *Lab) Freeze(ctx context.Context, node string) error {
 	_, err := control.Freeze.Do(ctx, node)
 	return err
+}
+
+// Packet is one that a node has sent.
+type Packet = control.Packet
+
+// Capture records the packets for these ranges that a node sends on its public and private interfaces, from now
+// on and from the first packet of each later boot. A node can have one capture.
+func (l *Lab) Capture(ctx context.Context, node string, ranges ...netip.Prefix) error {
+	_, err := control.StartCapture.Do(ctx, control.Capture{Node: node, Ranges: ranges})
+	return err
+}
+
+// Captured returns what a node's capture has recorded since the last call, without repetitions.
+func (l *Lab) Captured(ctx context.Context, node string) ([]Packet, error) {
+	return control.TakeCaptured.Do(ctx, node)
 }
 
 // Forward returns a loopback address of the host from which connections go on to ip:port, as if they

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 
 	"github.com/werft-capi/werft/test/lab/internal/layout"
@@ -27,6 +28,10 @@ const (
 	Exec       Call[Command, Result] = "exec"
 	// Freeze takes a node's name.
 	Freeze Call[string, None] = "freeze"
+	// StartCapture returns once the node's packets are being recorded.
+	StartCapture Call[Capture, None] = "start-capture"
+	// TakeCaptured takes a node's name.
+	TakeCaptured Call[string, []Packet] = "take-captured"
 	// Forward turns an address in the lab into a loopback address of the host.
 	Forward Call[string, string] = "forward"
 )
@@ -88,6 +93,18 @@ type Command struct {
 type Result struct {
 	Output   []byte
 	ExitCode int
+}
+
+// Capture asks for the packets that a node sends to some ranges.
+type Capture struct {
+	Node   string
+	Ranges []netip.Prefix
+}
+
+// Packet is one that a node has sent.
+type Packet struct {
+	Interface           string
+	Source, Destination netip.Addr
 }
 
 // ErrNoLab means that no daemon answers.

@@ -25,6 +25,8 @@ func (d *daemon) api(lifetime context.Context) http.Handler {
 	control.GetStatus.Handle(mux, d.status)
 	control.Exec.Handle(mux, d.exec)
 	control.Freeze.Handle(mux, d.freeze)
+	control.StartCapture.Handle(mux, d.startCapture)
+	control.TakeCaptured.Handle(mux, d.takeCaptured)
 	control.StartManagement.Handle(mux, func(_ context.Context, request control.Management) (none, error) {
 		return none{}, d.start(lifetime, request)
 	})

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/werft-capi/werft/test/lab/internal/cgroup"
@@ -47,13 +48,16 @@ type machine struct {
 	fabric  *fabric.Fabric
 	cgroups cgroup.Group
 	wake    chan struct{}
+	// capture is nil unless the machine's packets are recorded.
+	capture atomic.Pointer[fabric.Capture]
 
 	mu   sync.Mutex
 	plan plan
 	node *node.Node
+	// host is written only by run, which therefore reads it without the lock.
+	host *fabric.Host
 
 	// Only run touches these.
-	host   *fabric.Host
 	booted int
 	root   string
 }
@@ -80,6 +84,12 @@ func (m *machine) setNode(n *node.Node) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.node = n
+}
+
+func (m *machine) setHost(host *fabric.Host) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.host = host
 }
 
 func (m *machine) status() control.Node {
@@ -141,7 +151,14 @@ func (m *machine) step(ctx context.Context) error {
 		// Its sockets would go on accepting connections.
 		return errors.Join(m.host.Wire(ctx, fabric.Wiring{}), n.Freeze())
 	}
-	return m.host.Wire(ctx, p.wiring)
+	return m.wire(ctx, p.wiring)
+}
+
+func (m *machine) wire(ctx context.Context, wiring fabric.Wiring) error {
+	if err := m.host.Wire(ctx, wiring); err != nil {
+		return err
+	}
+	return m.tap()
 }
 
 func (m *machine) boot(ctx context.Context, p plan) error {
@@ -156,10 +173,12 @@ func (m *machine) boot(ctx context.Context, p plan) error {
 		return err
 	}
 	// A new network stack for each boot: routes and rules do not survive one on a real server.
-	if m.host, err = m.fabric.NewHost(); err != nil {
+	host, err := m.fabric.NewHost()
+	if err != nil {
 		return err
 	}
-	if err := m.host.Wire(ctx, p.wiring); err != nil {
+	m.setHost(host)
+	if err := m.wire(ctx, p.wiring); err != nil {
 		return err
 	}
 	if spec.Cgroup, err = m.cgroups.Child(m.id); err != nil {
@@ -178,7 +197,8 @@ func (m *machine) boot(ctx context.Context, p plan) error {
 func (m *machine) stop(ctx context.Context) error {
 	var unplugged error
 	if m.host != nil {
-		unplugged, m.host = m.host.Close(ctx), nil
+		unplugged = m.host.Close(ctx)
+		m.setHost(nil)
 	}
 	if _, n := m.current(); n != nil {
 		if err := n.Stop(ctx); err != nil {

@@ -34,6 +34,8 @@ type Host struct {
 	uplink   cable
 	firewall *Firewall
 	private  map[int64]privateLink
+	// tapped are the indexes of the interfaces that are in a capture.
+	tapped []int
 }
 
 type privateLink struct {
