@@ -829,6 +829,8 @@ data:
             app.kubernetes.io/name: policy-enforcer
         spec:
           serviceAccountName: policy-enforcer
+          imagePullSecrets:
+            - name: "${WERFT_IMAGE_PULL_SECRET:=werft-registry}"
           priorityClassName: system-node-critical
           hostNetwork: true
           nodeSelector:

@@ -36,7 +36,9 @@ func TestTheMeshFlavorInstallsAnEnforcer(t *testing.T) {
 
 		addOn, err := utilyaml.ToUnstructured([]byte(ofKind[corev1.ConfigMap](t, objects, "ConfigMap")[0].Data["policy-enforcer.yaml"]))
 		require.NoError(t, err)
-		container := ofKind[appsv1.DaemonSet](t, addOn, "DaemonSet")[0].Spec.Template.Spec.Containers[0]
+		pod := ofKind[appsv1.DaemonSet](t, addOn, "DaemonSet")[0].Spec.Template.Spec
+		assert.Equal(t, []corev1.LocalObjectReference{{Name: "werft-registry"}}, pod.ImagePullSecrets)
+		container := pod.Containers[0]
 		assert.Equal(t, image, container.Image)
 		assert.Contains(t, container.Args, "--service-cluster-ip-range=172.20.0.0/16")
 		for _, object := range addOn {

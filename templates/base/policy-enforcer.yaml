@@ -75,6 +75,8 @@ spec:
         app.kubernetes.io/name: policy-enforcer
     spec:
       serviceAccountName: policy-enforcer
+      imagePullSecrets:
+        - name: "[[ var "WERFT_IMAGE_PULL_SECRET" ]]"
       priorityClassName: system-node-critical
       hostNetwork: true
       nodeSelector:

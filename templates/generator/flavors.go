@@ -121,5 +121,6 @@ var defaults = map[string]string{
 	"POLICY_ENFORCER_IMAGE":             "docker.io/cloudnativelabs/kube-router:v2.1.0",
 	"SERVICE_CIDR":                      "10.96.0.0/12",
 	"SSH_KEY_NAME":                      required,
+	"WERFT_IMAGE_PULL_SECRET":           "werft-registry",
 	"WORKER_MACHINE_COUNT":              "0", // clusterctl's own default, which wins over any other
 }

@@ -22,6 +22,9 @@ spec:
         control-plane: controller-manager
     spec:
       serviceAccountName: manager
+      # The Secret is the user's, so an upgrade keeps it. Where it does not exist, the kubelet pulls without it.
+      imagePullSecrets:
+        - name: ${WERFT_IMAGE_PULL_SECRET:=werft-registry}
       terminationGracePeriodSeconds: 10
       securityContext:
         runAsNonRoot: true
