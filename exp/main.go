@@ -14,19 +14,18 @@ import (
 )
 
 //go:generate controller-gen object crd paths=./api/... output:crd:dir=config/crd
-//go:generate controller-gen rbac:roleName=manager paths=./... output:rbac:dir=config/rbac
+//go:generate controller-gen rbac:roleName=manager webhook paths=./... output:rbac:dir=config/rbac output:webhook:dir=config/webhook
 
 // The diagnostics endpoint checks its callers.
 // +kubebuilder:rbac:groups=authentication.k8s.io,resources=tokenreviews,verbs=create
 // +kubebuilder:rbac:groups=authorization.k8s.io,resources=subjectaccessreviews,verbs=create
 
 func main() {
-	settings := controller.Settings{Clock: clock.RealClock{}}
+	settings := controller.Settings{Clock: clock.RealClock{}, DeleteTimeout: time.Minute}
 	var concurrency int
 	manager.Main(manager.Provider{
-		Name:       controller.ProviderName,
-		Scheme:     controller.NewScheme(),
-		NoWebhooks: true,
+		Name:   controller.ProviderName,
+		Scheme: controller.NewScheme(),
 		AddFlags: func(fs *pflag.FlagSet) {
 			fs.StringVar(&settings.AgentImage, "agent-image", "", "Image of the agent, which is also Headscale's sidecar.")
 			fs.DurationVar(&settings.PollInterval, "poll-interval", 30*time.Second, "How often a settled object is compared with Headscale.")
@@ -37,6 +36,7 @@ func main() {
 			controller.TrimCache(&options.Cache)
 		},
 		Setup: func(ctx context.Context, mgr ctrl.Manager, common manager.Options) error {
+			controller.SetupWebhook(mgr, common)
 			return controller.Setup(ctx, mgr, common, settings)
 		},
 	})

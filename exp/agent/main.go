@@ -89,6 +89,7 @@ func runNode(ctx context.Context, args []string) error {
 	probe := &http.Server{Handler: agent, ReadHeaderTimeout: 5 * time.Second}
 	defer probe.Close()
 	go func() { _ = probe.Serve(listener) }() // If it fails, so does the probe, which is the report.
+	defer startExpirer(ctx)()
 	return agent.Run(ctx)
 }
 

@@ -85,6 +85,7 @@ func checkManager(t *testing.T, pod corev1.PodSpec) {
 	require.Len(t, pod.Containers, 1)
 	manager := pod.Containers[0]
 	assert.Equal(t, "manager", manager.Name)
+	assert.Equal(t, []corev1.LocalObjectReference{{Name: "werft-registry"}}, pod.ImagePullSecrets, "an upgrade without variables keeps it")
 	assert.Subset(t, manager.Args, []string{"--leader-elect", "--diagnostics-address=:8443", "--insecure-diagnostics=false"})
 	for path, probe := range map[string]*corev1.Probe{"/healthz": manager.LivenessProbe, "/readyz": manager.ReadinessProbe} {
 		require.NotNil(t, probe, path)

@@ -21,7 +21,6 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/config"
-	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
@@ -34,8 +33,6 @@ type Provider struct {
 	Name string
 	// Scheme holds every kind that the provider reads or writes.
 	Scheme *runtime.Scheme
-	// NoWebhooks spares a provider that has none the webhook server, and so a certificate.
-	NoWebhooks bool
 	// AddFlags declares the provider's own flags.
 	AddFlags func(*pflag.FlagSet)
 	// Configure may adjust the manager's options, above all what it caches.
@@ -89,14 +86,11 @@ func run(ctx context.Context, p Provider, o Options) error {
 	if err != nil {
 		return fmt.Errorf("creating the manager: %w", err)
 	}
-	check, serving := "ping", healthz.Ping
-	if !p.NoWebhooks {
-		check, serving = "webhook", mgr.GetWebhookServer().StartedChecker()
-	}
-	if err := mgr.AddReadyzCheck(check, serving); err != nil {
+	serving := mgr.GetWebhookServer().StartedChecker()
+	if err := mgr.AddReadyzCheck("webhook", serving); err != nil {
 		return fmt.Errorf("adding the readiness check: %w", err)
 	}
-	if err := mgr.AddHealthzCheck(check, serving); err != nil {
+	if err := mgr.AddHealthzCheck("webhook", serving); err != nil {
 		return fmt.Errorf("adding the health check: %w", err)
 	}
 	o.Metrics = metrics.Registry

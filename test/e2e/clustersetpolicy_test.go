@@ -138,19 +138,36 @@ func TestClusterSetPolicy(t *testing.T) {
 		batch.awaitShut(t, api.address)
 		batch.awaitOpen(t, local.address)
 	})
+	stage(t, "the agents may delete a companion once its Lease runs out, and no other policy", func(t *testing.T) {
+		await(t, "the Lease", soon, func(ctx context.Context) error {
+			_, err := west.kubectl(ctx, "get", "--namespace=werft-mesh", "lease/werft-mesh-companions")
+			return err
+		})
+		remove := func(ctx context.Context, args ...string) error {
+			const asAgent = "--as=system:serviceaccount:werft-mesh:werft-mesh-agent"
+			_, err := west.kubectl(ctx, append([]string{inShop, asAgent, "delete", "networkpolicies", "--dry-run=server"}, args...)...)
+			return err
+		}
+		await(t, "the agents' right", soon, func(ctx context.Context) error {
+			return remove(ctx, "--selector="+meshv1.PolicyRoleLabel+"="+meshv1.CompanionRole)
+		})
+		assert.ErrorContains(t, remove(t.Context(), "batch"), "forbidden")
+	})
 	stage(t, "clusterctl move takes a declared policy along", func(t *testing.T) {
 		dir := t.TempDir()
 		_, err := env.Clusterctl(t.Context(), nil, "move", "--namespace", east.Namespace, "--to-directory", dir)
 		require.NoError(t, err)
 		assert.FileExists(t, filepath.Join(dir, "ClusterMeshNetworkPolicy_"+east.Namespace+"_batch.yaml"))
 	})
-	stage(t, "a cluster that leaves is withdrawn, and cleaned", func(t *testing.T) {
+	stage(t, "a cluster that leaves is withdrawn, and stays isolated", func(t *testing.T) {
 		manage(t, "", "apply", "--filename=../../exp/examples/network-policy.yaml")
 		east.awaitPolicies(t, 4)
 		west.awaitPolicies(t, 4)
 		assert.Contains(t, east.inShop(t, "", "get", "networkpolicies", "--output=yaml"), web.address+"/32")
 		manage(t, "", "label", "cluster/west", "werft-capi.github.io/mesh-")
-		west.awaitPolicies(t, 0)
+		manage(t, "", "wait", "clustermeshmember/west", "--for=delete", "--timeout="+soon.String())
+		assert.ElementsMatch(t, []string{"networkpolicy.networking.k8s.io/api", "networkpolicy.networking.k8s.io/batch"},
+			strings.Fields(west.inShop(t, "", "get", "networkpolicies", "--output=name")))
 		await(t, "west's addresses are withdrawn", soon, func(ctx context.Context) error {
 			out, err := east.kubectl(ctx, inShop, "get", "networkpolicies", "--output=yaml")
 			if strings.Contains(out, web.address+"/32") {

@@ -69,10 +69,16 @@ func TestMove(t *testing.T) {
 	hosted, err := env.Manage(hosting, workload)
 	require.NoError(t, err)
 
+	// Headscale blocks a move until it is paused.
+	const block = `--output=jsonpath={.metadata.annotations.clusterctl\.cluster\.x-k8s\.io/block-move}`
+	require.Contains(t, kubectl(t, "get", "headscale/headscale", "--namespace", c.Namespace, block), "claim headscale-data")
+	kubectl(t, "annotate", "headscale/headscale", "--namespace", c.Namespace, clusterv1.PausedAnnotation+"=")
+
 	objects := c.movable(t, origin)
 	_, err = env.Clusterctl(t.Context(), nil, "move", "--namespace", c.Namespace, "--to-kubeconfig", workload.Kubeconfig)
 	require.NoError(t, err)
 	env = hosted
+	kubectl(t, "annotate", "headscale/headscale", "--namespace", c.Namespace, clusterv1.PausedAnnotation+"-")
 	t.Run("all has arrived", func(t *testing.T) {
 		t.Log("\n" + strings.Join(objects, "\n"))
 		assert.Subset(t, objects, []string{

@@ -26,6 +26,14 @@ type ClusterMeshSpec struct {
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+(s|m|h))+$') && duration(self) >= duration('10s')",message="give at least 10s, as in 90s or 5m"
 	GracePeriod metav1.Duration `json:"gracePeriod,omitzero"`
 
+	// policyLeaseDuration is how long a member's NetworkPolicies keep allowing the addresses of remote pods while
+	// the manager cannot confirm them, as when it is down or the Cluster is paused. Left out, it is 30m.
+	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+(s|m|h))+$') && duration(self) >= duration('2m') && duration(self) <= duration('8760h')",message="give 2m to 8760h, as in 10m or 4h"
+	PolicyLeaseDuration *metav1.Duration `json:"policyLeaseDuration,omitempty"`
+
 	// services shapes the sharing of exported Services.
 	// +optional
 	// +kubebuilder:default={}
@@ -38,6 +46,14 @@ type Agent struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=512
 	Image string `json:"image,omitempty"`
+
+	// imagePullSecrets name Secrets of the type kubernetes.io/dockerconfigjson in this namespace.
+	// They are copied into every member, whose administrators can read them.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=16
+	ImagePullSecrets []LocalReference `json:"imagePullSecrets,omitempty"`
 
 	// port is WireGuard's UDP port. Where a firewall closes it, traffic takes the relay.
 	// +optional
@@ -114,6 +130,9 @@ type ClusterMesh struct {
 	// +kubebuilder:default={observedGeneration:-1}
 	Status ClusterMeshStatus `json:"status,omitzero"`
 }
+
+// SecretRefs returns the user's Secrets that it names.
+func (m *ClusterMesh) SecretRefs() []LocalReference { return m.Spec.Agent.ImagePullSecrets }
 
 // GetConditions returns the conditions.
 func (m *ClusterMesh) GetConditions() []metav1.Condition { return m.Status.Conditions }

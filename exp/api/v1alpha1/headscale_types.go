@@ -52,7 +52,7 @@ type Server struct {
 	// +kubebuilder:validation:XValidation:rule="!self.matches('[:@][^/]*$')",message="leave out the tag: version sets it"
 	ImageRepository string `json:"imageRepository,omitempty"`
 
-	// imagePullSecrets are given to the pod.
+	// imagePullSecrets are given to the pod, which runs Headscale's image and that of the mesh's agent.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=16
@@ -289,6 +289,17 @@ func (h *Headscale) APIKeySecretName() string {
 		return h.Spec.External.SecretRef.Name
 	}
 	return h.Name + "-api-key"
+}
+
+// SecretRefs returns the user's Secrets that it names.
+func (h *Headscale) SecretRefs() []LocalReference {
+	if h.Spec.External != nil {
+		return []LocalReference{h.Spec.External.SecretRef}
+	}
+	if ref := h.Spec.Server.TLSSecretRef; ref != nil {
+		return append([]LocalReference{*ref}, h.Spec.Server.ImagePullSecrets...)
+	}
+	return h.Spec.Server.ImagePullSecrets
 }
 
 // GetConditions returns the conditions.

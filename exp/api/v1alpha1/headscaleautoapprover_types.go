@@ -8,7 +8,7 @@ type HeadscaleAutoApproverSpec struct {
 	// headscaleRef names the Headscale.
 	HeadscaleRef LocalReference `json:"headscaleRef"`
 
-	// routes are approved as soon as a node advertises them. Headscale never withdraws an approval by itself.
+	// routes are approved as soon as a node advertises them. They are withdrawn when they are taken out, or the object is deleted.
 	// +optional
 	// +listType=map
 	// +listMapKey=cidr

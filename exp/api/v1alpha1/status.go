@@ -8,6 +8,10 @@ type CommonStatus struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
+	// lastMoveTime is when clusterctl move last deleted an object from this namespace. It is set while that holds up work.
+	// +optional
+	LastMoveTime *metav1.MicroTime `json:"lastMoveTime,omitempty"`
+
 	// conditions say what works, what is being waited for, and what to fix. Ready sums up the others.
 	// +optional
 	// +listType=map

@@ -67,6 +67,27 @@ spec:
                       manager, for members that pull from a mirror.
                     maxLength: 512
                     type: string
+                  imagePullSecrets:
+                    description: |-
+                      imagePullSecrets name Secrets of the type kubernetes.io/dockerconfigjson in this namespace.
+                      They are copied into every member, whose administrators can read them.
+                    items:
+                      description: LocalReference names an object in the same namespace.
+                      properties:
+                        name:
+                          description: name of the object.
+                          maxLength: 253
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
                   port:
                     default: 41641
                     description: port is WireGuard's UDP port. Where a firewall closes
@@ -152,6 +173,16 @@ spec:
                 x-kubernetes-validations:
                 - message: headscaleRef is immutable
                   rule: self == oldSelf
+              policyLeaseDuration:
+                description: |-
+                  policyLeaseDuration is how long a member's NetworkPolicies keep allowing the addresses of remote pods while
+                  the manager cannot confirm them, as when it is down or the Cluster is paused. Left out, it is 30m.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: give 2m to 8760h, as in 10m or 4h
+                  rule: self.matches('^([0-9]+(s|m|h))+$') && duration(self) >= duration('2m')
+                    && duration(self) <= duration('8760h')
               services:
                 default: {}
                 description: services shapes the sharing of exported Services.
@@ -249,6 +280,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              lastMoveTime:
+                description: lastMoveTime is when clusterctl move last deleted an
+                  object from this namespace. It is set while that holds up work.
+                format: date-time
+                type: string
               members:
                 description: members, by name.
                 items:

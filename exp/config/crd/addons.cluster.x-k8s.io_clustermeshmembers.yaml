@@ -194,6 +194,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              lastMoveTime:
+                description: lastMoveTime is when clusterctl move last deleted an
+                  object from this namespace. It is set while that holds up work.
+                format: date-time
+                type: string
               nodes:
                 description: nodes is the number of the cluster's Linux Nodes, as
                   last seen.

@@ -90,7 +90,7 @@ spec:
                 type: object
               routes:
                 description: routes are approved as soon as a node advertises them.
-                  Headscale never withdraws an approval by itself.
+                  They are withdrawn when they are taken out, or the object is deleted.
                 items:
                   description: ApprovedRoute is a range, and who may advertise it
                     or a part of it.
@@ -203,6 +203,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              lastMoveTime:
+                description: lastMoveTime is when clusterctl move last deleted an
+                  object from this namespace. It is set while that holds up work.
+                format: date-time
+                type: string
               observedGeneration:
                 description: observedGeneration is the generation that Ready describes,
                   and -1 until there is a Ready.

@@ -224,6 +224,11 @@ spec:
               keyID:
                 description: keyID in Headscale.
                 type: string
+              lastMoveTime:
+                description: lastMoveTime is when clusterctl move last deleted an
+                  object from this namespace. It is set while that holds up work.
+                format: date-time
+                type: string
               observedGeneration:
                 description: observedGeneration is the generation that Ready describes,
                   and -1 until there is a Ready.

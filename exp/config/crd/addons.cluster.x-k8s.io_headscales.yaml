@@ -205,7 +205,8 @@ spec:
                       rule: '!has(self.embedded) || self.embedded || (has(self.urls)
                         && size(self.urls) > 0)'
                   imagePullSecrets:
-                    description: imagePullSecrets are given to the pod.
+                    description: imagePullSecrets are given to the pod, which runs
+                      Headscale's image and that of the mesh's agent.
                     items:
                       description: LocalReference names an object in the same namespace.
                       properties:
@@ -543,6 +544,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              lastMoveTime:
+                description: lastMoveTime is when clusterctl move last deleted an
+                  object from this namespace. It is set while that holds up work.
+                format: date-time
+                type: string
               observedGeneration:
                 description: observedGeneration is the generation that Ready describes,
                   and -1 until there is a Ready.

@@ -173,6 +173,11 @@ spec:
                   created identifies the user that this object made, and will delete.
                   It replaces an annotation werft-capi.github.io/created-user that is removed.
                 type: string
+              lastMoveTime:
+                description: lastMoveTime is when clusterctl move last deleted an
+                  object from this namespace. It is set while that holds up work.
+                format: date-time
+                type: string
               observedGeneration:
                 description: observedGeneration is the generation that Ready describes,
                   and -1 until there is a Ready.

@@ -14,3 +14,14 @@ resources:
   - ../crd
   - ../manager
   - ../rbac
+  - ../webhook
+
+patches:
+  - target:
+      kind: MutatingWebhookConfiguration
+    patch: |
+      kind: any
+      metadata:
+        name: any
+        annotations:
+          cert-manager.io/inject-ca-from: werft-mesh-system/werft-mesh-system-webhook

@@ -22,6 +22,9 @@ spec:
         control-plane: controller-manager
     spec:
       serviceAccountName: manager
+      # The Secret is the user's, so an upgrade keeps it. Where it does not exist, the kubelet pulls without it.
+      imagePullSecrets:
+        - name: ${WERFT_IMAGE_PULL_SECRET:=werft-registry}
       terminationGracePeriodSeconds: 10
       securityContext:
         runAsNonRoot: true
@@ -57,6 +60,8 @@ spec:
                 fieldRef:
                   fieldPath: metadata.uid
           ports:
+            - name: webhook-server
+              containerPort: 9443
             - name: healthz
               containerPort: 9440
             - name: metrics
@@ -84,3 +89,11 @@ spec:
             capabilities:
               drop: [ALL]
           terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - name: webhook-certificate
+              mountPath: /tmp/k8s-webhook-server/serving-certs
+              readOnly: true
+      volumes:
+        - name: webhook-certificate
+          secret:
+            secretName: werft-mesh-webhook-certificate

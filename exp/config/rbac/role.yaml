@@ -8,16 +8,9 @@ rules:
   - ""
   resources:
   - configmaps
+  - persistentvolumeclaims
   - serviceaccounts
   - services
-  verbs:
-  - create
-  - get
-  - patch
-- apiGroups:
-  - ""
-  resources:
-  - persistentvolumeclaims
   verbs:
   - create
   - delete
@@ -29,6 +22,7 @@ rules:
   - secrets
   verbs:
   - create
+  - delete
   - get
   - list
   - patch
@@ -94,6 +88,7 @@ rules:
   - statefulsets
   verbs:
   - create
+  - delete
   - get
   - list
   - patch
@@ -132,5 +127,6 @@ rules:
   - roles
   verbs:
   - create
+  - delete
   - get
   - patch

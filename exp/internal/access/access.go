@@ -18,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/headscale"
@@ -52,6 +53,10 @@ func (c Connector) Connect(ctx context.Context, namespace, name string) (*Connec
 		return nil, HeadscaleNotFound(name)
 	} else if err != nil {
 		return nil, err
+	}
+	// Without its finalizer it could vanish, and take along the only way to clean up in its server.
+	if !controllerutil.ContainsFinalizer(h, meshv1.Finalizer) {
+		return nil, hold.New(meshv1.WaitingForFinalizerReason, "waiting for Headscale %s to get its finalizer", name)
 	}
 	secret, err := c.APIKeySecret(ctx, h)
 	if err != nil {

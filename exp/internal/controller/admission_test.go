@@ -49,6 +49,8 @@ func TestAdmission(t *testing.T) {
 		{"HeadscaleAutoApprover", ref, "", "set routes, exitNodeTags or both"},
 		{"HeadscaleAutoApprover", ref + `routes: [{cidr: 10.0.0.1/8, tags: ["tag:a"]}]`, "", "no host bits"},
 		{"HeadscaleAutoApprover", ref + `exitNodeTags: ["tag:werft-east"]`, "", "belong to members"},
+		{"ClusterMesh", ref + `clusterSelector: {matchLabels: {a: b}}, policyLeaseDuration: 1h30m`, "", ""},
+		{"ClusterMesh", ref + `clusterSelector: {matchLabels: {a: b}}, policyLeaseDuration: 30s`, "", "give 2m to"},
 		{"ClusterMesh", ref + `clusterSelector: {}`, "", "would connect every Cluster"},
 		{"ClusterMesh", ref + `clusterSelector: {matchLabels: {a: b}}`, `headscaleRef: {name: other}`, "immutable"},
 	} {

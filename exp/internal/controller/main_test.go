@@ -1,6 +1,7 @@
 package controller_test
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"net/http"
@@ -21,6 +22,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/controller"
@@ -40,8 +42,19 @@ var env *testenv.Env
 
 func TestMain(m *testing.M) {
 	ctrl.SetLogger(logr.Discard())
-	os.Exit(testenv.Main(m, &env, testenv.Options{Scheme: controller.NewScheme(), CRDPaths: []string{"exp/config/crd"}}))
+	os.Exit(testenv.Main(m, &env, testenv.Options{
+		Scheme: controller.NewScheme(), CRDPaths: []string{"exp/config/crd"},
+		Webhooks: envtest.WebhookInstallOptions{Paths: []string{"exp/config/webhook/manifests.yaml"}},
+	}))
 }
+
+// serveWebhook outlives the managers that tests start and stop.
+var serveWebhook = sync.OnceValue(func() error {
+	return env.ServeWebhooks(context.Background(), func(mgr ctrl.Manager) error {
+		controller.SetupWebhook(mgr, manager.Options{})
+		return nil
+	})
+})
 
 var asManager = sync.OnceValues(func() (*rest.Config, error) { return env.AsManager(context.Background(), "exp") })
 
@@ -57,7 +70,9 @@ type world struct {
 	// writes counts the manager's writes to the management cluster, events aside.
 	writes      atomic.Int64
 	stopManager func()
-	metrics     *prometheus.Registry
+	// deleteTimeout, if set, replaces the minute of the next manager.
+	deleteTimeout time.Duration
+	metrics       *prometheus.Registry
 }
 
 func newWorld(t *testing.T) *world {
@@ -73,6 +88,7 @@ type roundTripper func(*http.Request) (*http.Response, error)
 func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
 
 func (w *world) startManager() {
+	require.NoError(w, serveWebhook())
 	config, err := asManager()
 	require.NoError(w, err)
 	config = rest.CopyConfig(config)
@@ -92,7 +108,7 @@ func (w *world) startManager() {
 	require.NoError(w, err)
 	w.metrics = prometheus.NewPedanticRegistry()
 	require.NoError(w, controller.Setup(w.Context(), mgr, manager.Options{Metrics: w.metrics}, controller.Settings{
-		AgentImage: agentImage, PollInterval: 3 * time.Second, Clock: w,
+		AgentImage: agentImage, PollInterval: 3 * time.Second, DeleteTimeout: cmp.Or(w.deleteTimeout, time.Minute), Clock: w,
 		Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, network, w.wire.address())
 		},

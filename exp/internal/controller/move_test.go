@@ -8,7 +8,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -204,4 +206,131 @@ func TestTheExampleIsReappliedAndMoved(t *testing.T) {
 	w.Delete(h)
 	w.awaitUnready(h, meshv1.MovingReason)
 	assert.Zero(t, read(w, &corev1.PersistentVolumeClaim{ObjectMeta: w.meta("headscale-data")}).DeletionTimestamp)
+}
+
+func TestAMoveOutlastsTheManager(t *testing.T) {
+	for name, breakOff := range map[string]func(w *world, k *meshv1.HeadscalePreAuthKey){
+		"that saw it begin": func(w *world, k *meshv1.HeadscalePreAuthKey) {
+			w.vanish(w.movable()[1:])
+			w.awaitUnready(k, meshv1.MovingReason)
+			w.stopManager()
+		},
+		"that was down when it began": func(w *world, _ *meshv1.HeadscalePreAuthKey) {
+			w.stopManager()
+			w.pause(true, w.createCluster("east", "10.1.0.0/16"))
+			w.vanish(w.movable()[1:])
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			h, _ := w.runExternal()
+			k := w.newKey("key")
+			w.Create(h, k)
+			w.awaitReady(h, k)
+			w.awaitQuiet()
+			writes := w.wire.writes.Load()
+
+			breakOff(w, k)
+			w.Edit(k, func() { k.Spec.Reusable = true }) // The next condition is then the new manager's.
+			w.startManager()
+			w.awaitUnready(k, meshv1.MovingReason)
+			assert.Equal(t, writes, w.wire.writes.Load())
+
+			t.Log("a move that was broken off holds up nothing for ever")
+			w.Advance(15 * time.Minute)
+			w.awaitReady(k)
+			assert.Nil(t, k.Status.LastMoveTime)
+		})
+	}
+}
+
+func TestAServerBlocksAMoveUntilItIsPaused(t *testing.T) {
+	w := newWorld(t)
+	h := w.newHeadscale()
+	w.Create(h)
+	awaitBlock := func(want bool) string {
+		w.eventually(func(c *assert.CollectT) {
+			require.NoError(c, w.Reread(h))
+			assert.Equal(c, want, metav1.HasAnnotation(h.ObjectMeta, clusterctlv1.BlockMoveAnnotation))
+		})
+		return h.Annotations[clusterctlv1.BlockMoveAnnotation]
+	}
+	message := awaitBlock(true)
+	assert.Contains(t, message, "claim hs-data")
+	assert.Contains(t, message, clusterv1.PausedAnnotation)
+
+	w.Edit(h, func() { h.Annotations[clusterv1.PausedAnnotation] = "" })
+	awaitBlock(false)
+	w.Edit(h, func() { h.Annotations = nil })
+	awaitBlock(true)
+
+	t.Log("someone else's block stays")
+	w.Edit(h, func() {
+		h.Annotations = map[string]string{clusterv1.PausedAnnotation: "", clusterctlv1.BlockMoveAnnotation: "mine"}
+	})
+	w.Edit(h, func() { h.Spec.Server.Version = "v0.29.3" })
+	w.awaitReason(h, clusterv1.PausedCondition, clusterv1.PausedReason)
+	assert.Equal(t, "mine", awaitBlock(true))
+}
+
+// A restore by a backup tool gives the owners new UIDs, and leaves the old ones in the references.
+func TestRestoredChildrenGetTheirOwnerBack(t *testing.T) {
+	w := newWorld(t)
+	h := w.newHeadscale()
+	w.Create(h)
+	w.awaitUnready(h, meshv1.PodNotReadyReason)
+	w.stopManager()
+	children := []client.Object{
+		&corev1.Secret{ObjectMeta: w.meta("hs-api-key")}, &corev1.ConfigMap{ObjectMeta: w.meta("hs-config")},
+		&corev1.ServiceAccount{ObjectMeta: w.meta("hs-api-key")}, &corev1.Service{ObjectMeta: w.meta("hs")},
+		&rbacv1.Role{ObjectMeta: w.meta("hs-api-key")}, &rbacv1.RoleBinding{ObjectMeta: w.meta("hs-api-key")},
+		&appsv1.StatefulSet{ObjectMeta: w.meta("hs")},
+	}
+	for _, child := range children {
+		w.Edit(child, func() { child.GetOwnerReferences()[0].UID = "before-the-restore" })
+	}
+	w.startManager()
+	for _, child := range children {
+		w.eventually(func(c *assert.CollectT) {
+			require.NoError(c, w.Reread(child))
+			assert.True(c, metav1.IsControlledBy(child, h), "%T", child)
+		})
+	}
+}
+
+// The target is another namespace. clusterctl takes a Secret along if it has the move label and no foreign owner.
+func TestTheSecretsThatObjectsNameArrive(t *testing.T) {
+	w := newWorld(t)
+	h, mesh := w.newHeadscale(), w.newMesh("mesh")
+	h.Annotations = map[string]string{clusterv1.PausedAnnotation: ""}
+	h.Spec.Server.TLSSecretRef = &meshv1.LocalReference{Name: "tls"}
+	h.Spec.Server.ImagePullSecrets = []meshv1.LocalReference{{Name: "for-server"}}
+	mesh.Spec.Agent.ImagePullSecrets = []meshv1.LocalReference{{Name: "for-agents"}}
+	certificate := &corev1.Secret{ObjectMeta: w.meta("tls"), Type: corev1.SecretTypeTLS, Data: selfSigned(t, "headscale.invalid")}
+	certificate.OwnerReferences = []metav1.OwnerReference{{APIVersion: "bitnami.com/v1alpha1", Kind: "SealedSecret", Name: "tls", UID: "1"}}
+	forServer, forAgents := w.newPullSecret("for-server"), w.newPullSecret("for-agents")
+	forAgents.OwnerReferences = []metav1.OwnerReference{{APIVersion: "external-secrets.io/v1", Kind: "ExternalSecret", Name: "for-agents", UID: "2"}}
+	w.Create(h, mesh, certificate, forServer, forAgents, w.newPullSecret("unused"))
+
+	var carried corev1.SecretList
+	w.eventually(func(c *assert.CollectT) {
+		require.NoError(c, env.Client.List(t.Context(), &carried, client.InNamespace(w.namespace), client.HasLabels{clusterctlv1.ClusterctlMoveLabel}))
+		carried.Items = slices.DeleteFunc(carried.Items, func(secret corev1.Secret) bool {
+			return len(secret.OwnerReferences) > 0 || (secret.Name != forServer.Name && len(secret.Annotations) == 0)
+		})
+		assert.Len(c, carried.Items, 3)
+	})
+
+	target := &world{T: t, User: w.User, namespace: env.Namespace(t), wire: w.wire}
+	target.startManager()
+	for _, secret := range carried.Items {
+		secret.Namespace, secret.ResourceVersion = target.namespace, ""
+		w.Create(&secret)
+	}
+	for _, source := range []*corev1.Secret{certificate, forServer, forAgents} {
+		arrived := &corev1.Secret{ObjectMeta: target.meta(source.Name)}
+		w.eventually(func(c *assert.CollectT) { assert.NoError(c, w.Reread(arrived)) })
+		assert.Equal(t, source.Type, arrived.Type)
+		assert.Equal(t, source.Data, arrived.Data)
+	}
 }

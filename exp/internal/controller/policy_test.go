@@ -1,6 +1,7 @@
 package controller_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -138,4 +139,67 @@ func TestATestThatANewcomerBreaksCostsOnlyThatPair(t *testing.T) {
 	w.Edit(h, func() { h.Spec.Policy.Inline = "" })
 	w.awaitReason(west, meshv1.PeersGrantedCondition, meshv1.PeersGrantedCondition)
 	assert.True(t, a.allows(t, "10.1.0.5", "10.3.0.5"))
+}
+
+func (w *world) awaitApproved(a admin, want map[string][]string) {
+	w.Helper()
+	w.eventually(func(c *assert.CollectT) {
+		nodes, err := a.Nodes(w.Context())
+		require.NoError(c, err)
+		require.Len(c, nodes, len(want))
+		for _, node := range nodes {
+			assert.ElementsMatch(c, prefixes(want[node.Name]...), node.ApprovedRoutes, node.Name)
+		}
+	})
+}
+
+func TestRoutesAreWithdrawnWithWhatApprovedThem(t *testing.T) {
+	w := newWorld(t)
+	h, a := w.runExternal()
+	h.Spec.Policy.TagOwners = []meshv1.TagOwner{{Tag: "tag:router"}}
+	h.Spec.Policy.Inline = `{"groups": {"group:ops": ["alice@"]}, "autoApprovers": {"routes": {"10.7.0.0/16": ["group:ops"]}}}`
+	office, lab := w.newApprover("office", "10.8.0.0/16", "tag:router"), w.newApprover("lab", "10.8.2.0/24", "tag:router")
+	office.Spec.ExitNodeTags = []meshv1.Tag{"tag:router"}
+	u, routers, laptops := w.newUser("alice"), w.newKey("routers"), w.newKey("laptops")
+	laptops.Spec.Tags, laptops.Spec.UserRef = nil, &meshv1.LocalReference{Name: u.Name}
+	w.Create(h, u, office, lab, routers, laptops)
+	w.awaitReady(h, office, lab, routers, laptops)
+	const byHand = "192.168.0.0/24"
+	all := []string{byHand, "10.8.2.0/24", "10.8.1.0/24", "0.0.0.0/0", "::/0"}
+	a.join(w.secretValue(t, routers.Name, meshv1.PreAuthKeyField), "router", all...)
+	a.join(w.secretValue(t, laptops.Name, meshv1.PreAuthKeyField), "laptop", "10.7.1.0/24")
+	laptop := []string{"10.7.1.0/24"}
+	w.awaitApproved(a, map[string][]string{"router": all[1:], "laptop": laptop})
+	require.NoError(t, a.ApproveRoutes(t.Context(), slices.Min(a.nodeIDs(t)), prefixes(all...)))
+
+	t.Log("an edit withdraws what it takes out")
+	w.Edit(office, func() { office.Spec.ExitNodeTags = nil })
+	w.awaitApproved(a, map[string][]string{"router": all[:3], "laptop": laptop})
+
+	t.Log("a mistake in an approver withdraws nothing that it still names")
+	w.Edit(office, func() { office.Spec.ExitNodeTags = []meshv1.Tag{"tag:undeclared"} })
+	w.awaitUnready(office, meshv1.PolicyRejectedReason)
+	w.awaitQuiet()
+	w.awaitApproved(a, map[string][]string{"router": all[:3], "laptop": laptop})
+
+	t.Log("a deletion that no manager saw leaves what another approver or a person approved")
+	w.stopManager()
+	w.Delete(office)
+	w.startManager()
+	w.awaitApproved(a, map[string][]string{"router": all[:2], "laptop": laptop})
+	w.awaitQuiet()
+
+	t.Log("the inline policy's approvals go too, though the reply to the new policy is lost")
+	w.wire.loseReplies("PUT /api/v1/policy")
+	w.Edit(h, func() { h.Spec.Policy.Inline = "" })
+	w.awaitApproved(a, map[string][]string{"router": all[:2], "laptop": nil})
+
+	t.Log("the Headscale of an external server waits for its approvers")
+	require.NoError(t, a.DeleteNode(t.Context(), slices.Max(a.nodeIDs(t))))
+	w.Delete(h, routers, laptops, u)
+	w.AwaitGone(routers, laptops, u)
+	assert.Contains(t, w.awaitUnready(h, meshv1.DeletionBlockedReason), "HeadscaleAutoApprover lab")
+	w.Delete(lab)
+	w.AwaitGone(h)
+	w.awaitApproved(a, map[string][]string{"router": {byHand}})
 }

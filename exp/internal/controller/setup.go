@@ -29,9 +29,11 @@ import (
 	"github.com/werft-capi/werft/exp/internal/controller/mesh"
 	"github.com/werft-capi/werft/exp/internal/controller/networkpolicy"
 	"github.com/werft-capi/werft/exp/internal/controller/preauthkey"
+	"github.com/werft-capi/werft/exp/internal/controller/secret"
 	"github.com/werft-capi/werft/exp/internal/controller/services"
 	"github.com/werft-capi/werft/exp/internal/controller/user"
 	"github.com/werft-capi/werft/internal/manager"
+	"github.com/werft-capi/werft/internal/move"
 )
 
 // ProviderName is the provider's name in clusterctl.
@@ -43,7 +45,9 @@ type Settings struct {
 	AgentImage string
 	// PollInterval is how often a settled object is compared with Headscale.
 	PollInterval time.Duration
-	Clock        clock.PassiveClock
+	// DeleteTimeout is the longest that the API server works on a request to delete an object.
+	DeleteTimeout time.Duration
+	Clock         clock.PassiveClock
 	// Dial, if set, replaces the network between the manager and Headscale.
 	Dial access.DialFunc
 }
@@ -98,14 +102,15 @@ func Setup(ctx context.Context, mgr ctrl.Manager, common manager.Options, settin
 
 	wary := departures.Wary(live)
 	env := frame.Env{
-		Client:       wary,
-		Cache:        mgr.GetCache(),
-		Connector:    access.Connector{Client: wary, Dial: settings.Dial},
-		Recorder:     mgr.GetEventRecorder(ProviderName),
-		Clock:        settings.Clock,
-		Departures:   departures,
-		WatchFilter:  common.WatchFilter,
-		PollInterval: settings.PollInterval,
+		Client:        wary,
+		Cache:         mgr.GetCache(),
+		Connector:     access.Connector{Client: wary, Dial: settings.Dial},
+		Recorder:      mgr.GetEventRecorder(ProviderName),
+		Clock:         settings.Clock,
+		Departures:    departures,
+		WatchFilter:   common.WatchFilter,
+		PollInterval:  settings.PollInterval,
+		DeleteTimeout: settings.DeleteTimeout,
 	}
 	policies, err := networkpolicy.Setup(mgr, env, clusters)
 	if err != nil {
@@ -119,6 +124,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, common manager.Options, settin
 	return errors.Join(
 		common.Export(mgr, newCensus(env)),
 		(&headscale.Reconciler{Env: env, AgentImage: settings.AgentImage}).SetupWithManager(mgr),
+		(&secret.Reconciler{Env: env, Secrets: move.Secrets{Client: mgr.GetClient(), Live: live, Provider: ProviderName, Clock: settings.Clock}}).SetupWithManager(mgr),
 		(&user.Reconciler{Env: env}).SetupWithManager(mgr),
 		(&preauthkey.Reconciler{Env: env}).SetupWithManager(mgr),
 		(&mesh.Reconciler{Env: env}).SetupWithManager(mgr),

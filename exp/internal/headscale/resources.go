@@ -15,6 +15,7 @@ import (
 type User struct {
 	ID        string
 	Name      string
+	Email     string
 	CreatedAt time.Time
 	// ProviderID is set for a user who came through OpenID Connect. Their names need not be unique.
 	ProviderID string

@@ -9,6 +9,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/internal/hold"
@@ -34,6 +35,11 @@ func Copy(declared *meshv1.ClusterMeshNetworkPolicy) *networkingv1.NetworkPolicy
 // another namespace, was not.
 func IsCopy(policy *networkingv1.NetworkPolicy) bool {
 	return path.Base(policy.Annotations[meshv1.DeclaredByAnnotation]) == policy.Name+" for "+policy.Namespace
+}
+
+// DeclarationOf returns the key of the ClusterMeshNetworkPolicy of which a policy is the copy.
+func DeclarationOf(policy *networkingv1.NetworkPolicy) (_ types.NamespacedName, isCopy bool) {
+	return types.NamespacedName{Namespace: path.Dir(policy.Annotations[meshv1.DeclaredByAnnotation]), Name: policy.Name}, IsCopy(policy)
 }
 
 // ClusterSelector returns the selector for the Clusters that get a declared policy.

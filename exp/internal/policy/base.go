@@ -20,6 +20,7 @@ const (
 	grantsSection        = "grants"
 	tagOwnersSection     = "tagowners"
 	autoApproversSection = "autoapprovers"
+	groupsSection        = "groups"
 	testsSection         = "tests"
 	sshTestsSection      = "sshtests"
 )

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,11 +20,16 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 )
 
-// Departures remembers the namespaces from which a move is deleting.
+// Departures remembers the namespaces from which a move is deleting. The objects that wait for a move keep its time
+// in their status, for the next manager.
 type Departures struct {
-	clock clock.PassiveClock
-	mu    sync.Mutex
-	seen  map[string]time.Time
+	clock   clock.PassiveClock
+	started time.Time
+	mu      sync.Mutex
+	seen    map[string]time.Time
+	// suspected has an entry for each namespace that restore has read. It is true while the namespace's Clusters
+	// have all been paused since before that, as they are if a move began while no manager ran.
+	suspected map[string]bool
 	// present holds, by name, the objects that the watches have seen neither go nor get a move's mark.
 	present map[shelf]map[string]types.UID
 }
@@ -32,7 +38,10 @@ type Departures struct {
 type shelf struct{ kind, namespace string }
 
 func newDepartures(clock clock.PassiveClock) *Departures {
-	return &Departures{clock: clock, seen: map[string]time.Time{}, present: map[shelf]map[string]types.UID{}}
+	return &Departures{
+		clock: clock, started: clock.Now(),
+		seen: map[string]time.Time{}, suspected: map[string]bool{}, present: map[shelf]map[string]types.UID{},
+	}
 }
 
 // WatchDepartures follows the kinds whose loss our objects would answer.
@@ -67,7 +76,7 @@ func (d *Departures) handler(kind string) toolscache.ResourceEventHandler {
 			if obj, ok := updated.(client.Object); ok {
 				// A mark that a broken-off move has left comes by again with each resync.
 				if movedAway(obj) && (!movedAway(before) || before.GetUID() != obj.GetUID()) {
-					d.note(obj.GetNamespace())
+					d.note(obj.GetNamespace(), d.clock.Now())
 				}
 				d.shelve(kind, obj, !movedAway(obj))
 			}
@@ -83,10 +92,46 @@ func (d *Departures) handler(kind string) toolscache.ResourceEventHandler {
 	}
 }
 
-func (d *Departures) note(namespace string) {
+func (d *Departures) note(namespace string, at time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.seen[namespace] = d.clock.Now()
+	if at.After(d.seen[namespace]) {
+		d.seen[namespace] = at
+	}
+}
+
+// restore learns, once for a namespace, of a move that began before this manager did. clusters are the namespace's.
+func (d *Departures) restore(ctx context.Context, c client.Reader, namespace string, clusters []*clusterv1.Cluster) error {
+	running := slices.ContainsFunc(clusters, func(c *clusterv1.Cluster) bool { return !isPaused(c) })
+	d.mu.Lock()
+	suspected, restored := d.suspected[namespace]
+	if suspected && running {
+		d.suspected[namespace] = false
+	}
+	d.mu.Unlock()
+	if restored {
+		return nil
+	}
+	for _, list := range []client.ObjectList{
+		&meshv1.HeadscaleList{}, &meshv1.HeadscaleUserList{}, &meshv1.HeadscalePreAuthKeyList{},
+		&meshv1.ClusterMeshList{}, &meshv1.ClusterMeshMemberList{}, &meshv1.ClusterMeshNetworkPolicyList{},
+	} {
+		objects, err := List[Object](ctx, c, list, namespace)
+		if err != nil {
+			return fmt.Errorf("looking for a move that is under way: %w", err)
+		}
+		for _, obj := range objects {
+			if last := obj.Common().LastMoveTime; last != nil {
+				d.note(namespace, last.Time)
+			}
+		}
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if _, restored := d.suspected[namespace]; !restored {
+		d.suspected[namespace] = len(clusters) > 0 && !running
+	}
+	return nil
 }
 
 func (d *Departures) shelve(kind string, obj client.Object, present bool) {
@@ -116,8 +161,26 @@ func (d *Departures) on(at shelf) map[string]types.UID {
 
 // include reports whether obj was in its namespace when a move that may still be running deleted from it.
 func (d *Departures) include(obj client.Object) bool {
+	return d.lastMove(obj) != nil
+}
+
+// lastMove returns when that move last deleted, or nil if include is false.
+func (d *Departures) lastMove(obj client.Object) *metav1.MicroTime {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	last := d.seen[obj.GetNamespace()]
-	return d.clock.Since(last) < longestMove && obj.GetCreationTimestamp().Time.Before(last)
+	if last := d.seen[obj.GetNamespace()]; d.affects(last, obj) {
+		return new(metav1.NewMicroTime(last.Truncate(time.Microsecond)))
+	}
+	return nil
+}
+
+// mayInclude reports whether a move that no manager saw may have deleted from obj's namespace.
+func (d *Departures) mayInclude(obj client.Object) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.suspected[obj.GetNamespace()] && d.affects(d.started, obj)
+}
+
+func (d *Departures) affects(deletion time.Time, obj client.Object) bool {
+	return d.clock.Since(deletion) < longestMove && obj.GetCreationTimestamp().Time.Before(deletion)
 }

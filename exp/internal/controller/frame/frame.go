@@ -2,7 +2,6 @@
 package frame
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -14,7 +13,6 @@ import (
 	"k8s.io/utils/clock"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
-	"sigs.k8s.io/cluster-api/util/finalizers"
 	"sigs.k8s.io/cluster-api/util/paused"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -49,6 +47,8 @@ type Env struct {
 	WatchFilter string
 	// PollInterval is how often a settled object is compared with Headscale, which has no watch.
 	PollInterval time.Duration
+	// DeleteTimeout is the longest that the API server works on a request to delete an object.
+	DeleteTimeout time.Duration
 }
 
 // Object is any of our kinds.
@@ -86,26 +86,26 @@ func (e Env) Handles(obj client.Object) bool {
 // Run takes obj through one pass and saves its status.
 func (e Env) Run(ctx context.Context, obj Object, steps Steps) (ctrl.Result, error) {
 	deleting := !obj.GetDeletionTimestamp().IsZero()
-	if deleting && !controllerutil.ContainsFinalizer(obj, meshv1.Finalizer) {
-		return ctrl.Result{}, nil
+	if deleting {
+		if err := e.releaseCreationFinalizer(ctx, obj); err != nil || !controllerutil.ContainsFinalizer(obj, meshv1.Finalizer) {
+			return RetryConflict(err)
+		}
 	}
-	if err := e.awaitMove(ctx, obj); err != nil {
-		return e.next(0, cmp.Or(e.ReportOn(ctx, obj, meshv1.ReadyCondition, err), err))
+	err := e.awaitMove(ctx, obj)
+	if err == nil {
+		err = e.ensureFinalizer(ctx, obj)
 	}
-	if _, err := finalizers.EnsureFinalizer(ctx, e.Client, obj, meshv1.Finalizer); err != nil {
-		return ctrl.Result{}, err
+	if err != nil {
+		return e.wait(ctx, obj, err)
 	}
 	before := obj.DeepCopyObject()
-	if isPaused, wrote, err := paused.EnsurePausedCondition(ctx, e.Client, steps.Cluster, obj); err != nil || isPaused {
+	if stop, wrote, err := paused.EnsurePausedCondition(ctx, e.Client, steps.Cluster, obj); err != nil || stop {
 		return ctrl.Result{}, err
 	} else if wrote {
 		return ctrl.Result{RequeueAfter: rereadPause}, nil
 	}
 
-	var (
-		within time.Duration
-		err    error
-	)
+	var within time.Duration
 	if inSteps := context.WithValue(ctx, subjectKey{}, obj); !deleting {
 		within, err = steps.Normal(inSteps)
 	} else if err = steps.Delete(inSteps); err == nil {
@@ -114,16 +114,48 @@ func (e Env) Run(ctx context.Context, obj Object, steps Steps) (ctrl.Result, err
 		return ctrl.Result{}, client.IgnoreNotFound(e.Client.Patch(ctx, obj, client.MergeFrom(held)))
 	}
 	if apierrors.IsConflict(err) {
-		return ctrl.Result{RequeueAfter: rereadPause}, nil // Someone else wrote first, which is no news for a condition.
+		return RetryConflict(err)
 	}
 	err = access.Explain(err)
 	e.reportReady(obj, err)
+	obj.Common().LastMoveTime = e.Departures.lastMove(obj)
 	if !equality.Semantic.DeepEqual(before, obj) {
 		if err := e.saveStatus(ctx, obj, append([]string{meshv1.ReadyCondition, clusterv1.PausedCondition}, steps.Conditions...)); err != nil {
 			return ctrl.Result{}, err
 		}
 	}
 	return e.next(within, err)
+}
+
+// Patch saves what edit does to obj, unless obj has changed since it was read.
+func (e Env) Patch(ctx context.Context, obj client.Object, edit func()) error {
+	before, _ := obj.DeepCopyObject().(client.Object)
+	edit()
+	return e.Client.Patch(ctx, obj, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+}
+
+// RetryConflict ends a pass with err. If someone else wrote first, that is no error, and the object is read again.
+func RetryConflict(err error) (ctrl.Result, error) {
+	if apierrors.IsConflict(err) {
+		return ctrl.Result{RequeueAfter: rereadPause}, nil
+	}
+	return ctrl.Result{}, err
+}
+
+// wait ends a pass before its steps, and reports the cause if that is a hold.
+func (e Env) wait(ctx context.Context, obj Object, cause error) (ctrl.Result, error) {
+	if _, ok := errors.AsType[*hold.Hold](cause); !ok {
+		return RetryConflict(cause)
+	}
+	before := obj.DeepCopyObject()
+	Report(obj, meshv1.ReadyCondition, cause)
+	obj.Common().LastMoveTime = e.Departures.lastMove(obj)
+	if !equality.Semantic.DeepEqual(before, obj) {
+		if err := e.saveStatus(ctx, obj, []string{meshv1.ReadyCondition}); err != nil {
+			return ctrl.Result{}, err
+		}
+	}
+	return e.next(0, cause)
 }
 
 func (e Env) next(within time.Duration, err error) (ctrl.Result, error) {

@@ -40,8 +40,19 @@ func departing() error {
 
 // awaitMove returns a hold while obj is part of a move or a restore.
 func (e Env) awaitMove(ctx context.Context, obj Object) error {
-	if movedAway(obj) || e.Departures.include(obj) {
+	clusters, err := List[*clusterv1.Cluster](ctx, e.Cache, &clusterv1.ClusterList{}, obj.GetNamespace())
+	if err == nil {
+		err = e.Departures.restore(ctx, e.Client, obj.GetNamespace(), clusters)
+	}
+	switch {
+	case err != nil:
+		return err
+	case movedAway(obj) || e.Departures.include(obj):
 		return departing()
+	case e.Departures.mayInclude(obj) && !annotations.HasPaused(obj):
+		return hold.New(meshv1.MovingReason,
+			"all Clusters in this namespace were paused when the manager started, as in a move: waiting up to %.0f minutes, or until one is unpaused",
+			longestMove.Minutes())
 	}
 	// Our finalizer without our first condition means that obj has lost its status on the way here.
 	arrived := controllerutil.ContainsFinalizer(obj, meshv1.Finalizer) && !conditions.Has(obj, clusterv1.PausedCondition)
@@ -49,11 +60,13 @@ func (e Env) awaitMove(ctx context.Context, obj Object) error {
 	if !arrived || age >= longestMove || annotations.HasPaused(obj) {
 		return nil
 	}
-	clusters, err := List[*clusterv1.Cluster](ctx, e.Cache, &clusterv1.ClusterList{}, obj.GetNamespace())
-	if age < arrivalGrace || slices.ContainsFunc(clusters, func(c *clusterv1.Cluster) bool { return ptr.Deref(c.Spec.Paused, false) }) {
+	if age < arrivalGrace || slices.ContainsFunc(clusters, isPaused) {
 		return hold.New(meshv1.MovingReason,
 			"waiting for the rest of a move or a restore: for %.0f seconds, and up to %.0f minutes while a Cluster in this namespace is paused",
 			arrivalGrace.Seconds(), longestMove.Minutes())
 	}
-	return err
+	return nil
 }
+
+// isPaused reports whether a Cluster is paused in the way that a move does it.
+func isPaused(cluster *clusterv1.Cluster) bool { return ptr.Deref(cluster.Spec.Paused, false) }

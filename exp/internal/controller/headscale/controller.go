@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -37,6 +38,11 @@ import (
 // +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=get;list;watch;create;patch
 // +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=roles;rolebindings,verbs=get;create;patch
 
+// After a restore, these get their owner's new UID. OwnerReferencesPermissionEnforcement asks for the right to delete them.
+// +kubebuilder:rbac:groups="",resources=secrets;configmaps;services;serviceaccounts,verbs=delete
+// +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=delete
+// +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=roles;rolebindings,verbs=delete
+
 // Reconciler reconciles Headscales, and reports on the objects that contribute to their policies.
 type Reconciler struct {
 	frame.Env
@@ -68,6 +74,10 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 	return b.Complete(r)
 }
 
+func usesSecret(h *meshv1.Headscale, secret client.Object) bool {
+	return secret.GetName() == h.APIKeySecretName() || slices.Contains(h.SecretRefs(), meshv1.LocalReference{Name: secret.GetName()})
+}
+
 // Reconcile implements reconcile.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	h := &meshv1.Headscale{}
@@ -79,6 +89,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, r.report(ctx, orphans, access.HeadscaleNotFound(req.Name), nil)
 	} else if err != nil || !r.Handles(h) {
 		return ctrl.Result{}, err
+	}
+	if err := r.ensureMoveBlock(ctx, h); err != nil {
+		return frame.RetryConflict(err)
 	}
 	return r.Run(ctx, h, frame.Steps{
 		Conditions: []string{meshv1.DeployedCondition, meshv1.ConnectedCondition, meshv1.PolicyAppliedCondition},
@@ -105,17 +118,21 @@ func (r *Reconciler) ensure(ctx context.Context, h *meshv1.Headscale) (time.Dura
 	frame.Report(h, meshv1.ConnectedCondition, connectErr)
 	policyErr := r.ensurePolicy(ctx, h, conn, connectErr)
 	frame.Report(h, meshv1.PolicyAppliedCondition, policyErr)
-	return renewIn, cmp.Or(deployErr, policyErr, r.labelForMove(ctx, h))
+	return renewIn, cmp.Or(deployErr, policyErr)
 }
 
 // delete keeps the server up until the objects that have to clean up in it are gone.
 func (r *Reconciler) delete(ctx context.Context, h *meshv1.Headscale) error {
 	var blockers []string
-	for kind, list := range map[string]client.ObjectList{
+	kinds := map[string]client.ObjectList{
 		"HeadscaleUser":       &meshv1.HeadscaleUserList{},
 		"HeadscalePreAuthKey": &meshv1.HeadscalePreAuthKeyList{},
 		"ClusterMesh":         &meshv1.ClusterMeshList{},
-	} {
+	}
+	if h.Spec.External != nil {
+		kinds["HeadscaleAutoApprover"] = &meshv1.HeadscaleAutoApproverList{} // That server goes on serving their routes.
+	}
+	for kind, list := range kinds {
 		dependents, err := frame.Dependents[frame.Dependent](ctx, r.Client, list, client.ObjectKeyFromObject(h))
 		if err != nil {
 			return err

@@ -90,11 +90,8 @@ func (r *Reconciler) pushPolicy(ctx context.Context, conn *access.Connection, ow
 			return policy.Result{}, err
 		}
 	}
-	if result.Text != current {
-		if err := conn.SetPolicy(ctx, result.Text); err != nil {
-			return policy.Result{}, fmt.Errorf("setting the policy: %w", err)
-		}
-		r.Recorder.Eventf(h, nil, corev1.EventTypeNormal, "PolicyPushed", "Reconcile", "Replaced the server's policy")
+	if err := r.replacePolicy(ctx, conn, in, current, result); err != nil {
+		return policy.Result{}, err
 	}
 	h.Status.OwnerID = owner.ID
 	return result, nil

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/cluster-api/util/conditions"
@@ -133,12 +134,20 @@ func (r *Reconciler) install(ctx context.Context, m *meshv1.ClusterMeshMember, c
 	if objects, err = adjustToGuards(ctx, remote, objects, nodes); err != nil {
 		return fmt.Errorf("reading the agents' DaemonSet: %w", err)
 	}
+	// The pull secrets need the namespace, and come before the pods. A fault in them holds up nothing else.
+	var pullErr error
 	for _, obj := range objects {
+		if pods, ok := obj.(*appsv1.DaemonSet); ok {
+			pods.Spec.Template.Spec.ImagePullSecrets = pullSecretsOf(mesh)
+		}
 		if err := apply.Unowned(ctx, remote, obj); err != nil {
 			return err
 		}
+		if _, ok := obj.(*corev1.Namespace); ok {
+			pullErr = r.ensurePullSecrets(ctx, remote, mesh)
+		}
 	}
-	return nil
+	return pullErr
 }
 
 func unreachable(m *meshv1.ClusterMeshMember) error {

@@ -92,6 +92,9 @@ func (r *Reconciler) uninstall(ctx context.Context, m *meshv1.ClusterMeshMember)
 	if err := releaseGuards(ctx, remote); err != nil {
 		return err
 	}
+	if err := prunePullSecrets(ctx, remote, nil); err != nil {
+		return err
+	}
 	return removeAll(ctx, remote, slices.DeleteFunc(objects, func(obj client.Object) bool { return slices.Contains(ofAgents, obj) }))
 }
 

@@ -176,7 +176,7 @@ func TestTheAddressesOfAMemberThatIsLostOrLeavesAreWithdrawn(t *testing.T) {
 	east.runPod(w.meta("client"), "client", "10.1.0.1")
 	west.runPod(w.meta("client"), "client", "10.2.0.1")
 	inEast, inWest := east.optIn("db", "*", fromClients), west.optIn("db", "*", fromClients)
-	declared := w.declare("everywhere", ``)
+	declared := w.declare("everywhere", `peerClusters: ["*"]`)
 	east.awaitAllowed(inEast, "from 10.2.0.1/32")
 	west.awaitAllowed(inWest, "from 10.1.0.1/32")
 	w.awaitRows(declared, meshv1.ReadyCondition, rows{"east": "", "west": ""})
@@ -192,20 +192,38 @@ func TestTheAddressesOfAMemberThatIsLostOrLeavesAreWithdrawn(t *testing.T) {
 	west.setAnswering(true)
 	east.awaitAllowed(inEast, "from 10.2.0.1/32")
 
-	t.Log("a member that leaves keeps only what its users wrote")
-	modelled := copyOf(declared)
-	require.NoError(t, west.Reread(modelled))
-	modelled.Namespace, modelled.ResourceVersion = metav1.NamespaceDefault, ""
-	west.Create(modelled)
+	t.Log("a member that leaves loses its companions, and keeps what isolates its pods")
+	kept := west.version(copyOf(declared))
 	member := west.member()
 	w.management.Delete(member)
 	east.awaitAllowed(inEast)
 	require.NoError(t, w.management.Reread(member))
 	require.NoError(t, w.tracker.Leave(t.Context(), member, westEnv.Client))
-	west.Delete(modelled) // It fails if the policy is gone.
-	var left networkingv1.NetworkPolicyList
-	require.NoError(t, westEnv.Client.List(t.Context(), &left, client.InNamespace(w.namespace)))
-	require.Len(t, left.Items, 1)
-	assert.Equal(t, inWest.UID, left.Items[0].UID)
+	assert.ElementsMatch(t, []string{inWest.Name, declared.Name}, west.policyNames())
+	assert.Equal(t, kept, west.version(copyOf(declared)))
 	w.awaitRows(declared, meshv1.ReadyCondition, rows{"east": ""})
+
+	t.Log("a declaration that is deleted while the member is leaving takes its copy along, and no other")
+	modelled := copyOf(declared)
+	require.NoError(t, west.Reread(modelled))
+	modelled.Namespace, modelled.ResourceVersion = metav1.NamespaceDefault, ""
+	west.Create(modelled)
+	w.management.Delete(declared)
+	w.eventually(func(c *assert.CollectT) {
+		assert.Contains(c, w.awaitReason(declared, meshv1.ReadyCondition, meshv1.DeletionBlockedReason), "west to leave")
+	})
+	require.NoError(t, w.tracker.Leave(t.Context(), member, westEnv.Client))
+	west.Delete(modelled) // It fails if the policy is gone.
+	assert.Equal(t, []string{inWest.Name}, west.policyNames())
+	w.management.Edit(member, func() { member.Finalizers = nil })
+	w.management.AwaitGone(declared)
+}
+
+func (s site) policyNames() (names []string) {
+	var policies networkingv1.NetworkPolicyList
+	require.NoError(s.w, s.server.Client.List(s.w.Context(), &policies, client.InNamespace(s.w.namespace)))
+	for _, policy := range policies.Items {
+		names = append(names, policy.Name)
+	}
+	return names
 }

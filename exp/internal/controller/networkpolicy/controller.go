@@ -1,11 +1,13 @@
 // Package networkpolicy carries NetworkPolicies across a mesh. In each member it keeps a copy of every
-// ClusterMeshNetworkPolicy that selects it, and a companion for every policy that opts in.
+// ClusterMeshNetworkPolicy that selects it, a companion for every policy that opts in, and the Lease without which
+// the companions expire.
 //
 // All writes to a member are made by that member's workers. The reconciler of a ClusterMeshNetworkPolicy only
 // asks for them, and sums up their results.
 package networkpolicy
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 	"time"
@@ -52,7 +54,7 @@ func Setup(mgr ctrl.Manager, env frame.Env, clusters clustercache.ClusterCache) 
 		Keys:      r.keys,
 		Reconcile: r.sync,
 		Changed:   r.wakeAll,
-		Clean:     clean,
+		Clean:     r.clean,
 	})
 	if err != nil {
 		return nil, err
@@ -60,6 +62,7 @@ func Setup(mgr ctrl.Manager, env frame.Env, clusters clustercache.ClusterCache) 
 	return r.tracker, ctrl.NewControllerManagedBy(mgr).
 		// Every change counts: the workers read from the cache, and wait for the finalizer to show there.
 		For(&meshv1.ClusterMeshNetworkPolicy{}).
+		Watches(&meshv1.ClusterMeshMember{}, frame.Enqueue(env.Cache, &meshv1.ClusterMeshNetworkPolicyList{}, waitsForMember)).
 		WatchesRawSource(source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[ctrl.Request]) error {
 			r.running.Store(&run{since: env.Clock.Now(), queue: queue})
 			return nil
@@ -104,7 +107,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 			if err := observe(ctx); err != nil {
 				return err
 			}
-			return whyNotRemoved(declared)
+			return cmp.Or(whyNotRemoved(declared), r.awaitLeavingMembers(ctx, declared))
 		},
 	})
 }

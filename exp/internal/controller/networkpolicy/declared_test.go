@@ -211,3 +211,16 @@ func TestADeclaredPolicySurvivesARestartAndAMove(t *testing.T) {
 	w.startManager()
 	west.awaitSpec(policy, want)
 }
+
+// The Cluster's labels change before its mesh dismisses it, which no controller does here.
+func TestALabelThatEndsTheMembershipLeavesTheCopy(t *testing.T) {
+	w := newWorld(t)
+	declared := w.declare("db", `clusterSelector: {matchLabels: {mesh: "yes"}}`)
+	w.awaitRows(declared, meshv1.ReadyCondition, bothReady)
+	before := w.west.version(copyOf(declared))
+
+	cluster := w.west.cluster()
+	w.management.Edit(cluster, func() { delete(cluster.Labels, "mesh") })
+	w.awaitRows(declared, meshv1.ReadyCondition, rows{"east": ""})
+	assert.Equal(t, before, w.west.version(copyOf(declared)))
+}

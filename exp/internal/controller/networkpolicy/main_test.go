@@ -15,6 +15,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/controllers/clustercache"
 	"sigs.k8s.io/cluster-api/util/conditions"
@@ -27,6 +28,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/exp/internal/agentconfig"
+	"github.com/werft-capi/werft/exp/internal/apply"
+	"github.com/werft-capi/werft/exp/internal/companionlease"
 	"github.com/werft-capi/werft/exp/internal/controller"
 	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
@@ -49,6 +53,8 @@ var startWest = sync.OnceValue(func() (err error) {
 	westEnv, err = testenv.Start(context.Background(), testenv.Options{SkipClusterAPICRDs: true})
 	return err
 })
+
+var asManager = sync.OnceValues(func() (*rest.Config, error) { return env.AsManager(context.Background(), "exp") })
 
 func TestMain(m *testing.M) {
 	ctrl.SetLogger(logr.Discard())
@@ -91,6 +97,11 @@ func newWorld(t *testing.T) *world {
 		ClusterSelector: metav1.LabelSelector{MatchLabels: map[string]string{"mesh": "yes"}},
 		GracePeriod:     metav1.Duration{Duration: gracePeriod},
 	}})
+	for _, s := range []site{w.east, w.west} {
+		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: agentconfig.Namespace}}
+		require.NoError(t, apply.Unowned(t.Context(), s.server.Client, namespace))
+		require.NoError(t, apply.Remove(t.Context(), s.server.Client, companionlease.NewLease()), "it has an earlier test's time")
+	}
 	w.east.join("10.1.0.0/16")
 	w.west.join("10.2.0.0/16")
 	w.startManager()
@@ -113,7 +124,7 @@ func (s site) join(pods meshv1.CIDR) {
 	s.setAnswering(true)
 
 	cluster := s.cluster()
-	cluster.Labels = map[string]string{"side": s.name}
+	cluster.Labels = map[string]string{"side": s.name, "mesh": "yes"}
 	cluster.Spec.ClusterNetwork.Pods.CIDRBlocks = []string{string(pods)}
 	w.management.Create(cluster)
 	cluster.Status.Initialization = clusterv1.ClusterInitializationStatus{InfrastructureProvisioned: new(true), ControlPlaneInitialized: new(true)}
@@ -139,9 +150,9 @@ func (s site) setAnswering(answering bool) {
 	s.w.eventually(func(c *assert.CollectT) {
 		config := *s.server.Config
 		config.Impersonate.UserName = s.w.namespace
-		asManager, err := client.New(&config, client.Options{Mapper: s.server.Client.RESTMapper()})
+		remote, err := client.New(&config, client.Options{Mapper: s.server.Client.RESTMapper()})
 		require.NoError(c, err)
-		assert.Equal(c, answering, asManager.Get(s.w.Context(), client.ObjectKey{Name: "default"}, &corev1.Namespace{}) == nil)
+		assert.Equal(c, answering, remote.Get(s.w.Context(), client.ObjectKey{Name: "default"}, &corev1.Namespace{}) == nil)
 	})
 }
 
@@ -154,16 +165,20 @@ func (s site) member() *meshv1.ClusterMeshMember {
 func (w *world) startManager() {
 	options := env.ManagerOptions()
 	options.Cache.DefaultNamespaces = map[string]cache.Config{w.namespace: {}}
-	mgr, err := ctrl.NewManager(env.Config, options)
+	config, err := asManager()
+	require.NoError(w, err)
+	mgr, err := ctrl.NewManager(config, options)
+	require.NoError(w, err)
+	live, err := client.New(config, client.Options{Scheme: mgr.GetScheme()})
 	require.NoError(w, err)
 	clusters, err := clustercache.SetupWithManager(w.Context(), mgr, clustercache.Options{
-		SecretClient: env.Client, Client: clustercache.ClientOptions{UserAgent: controller.ProviderName},
+		SecretClient: live, Client: clustercache.ClientOptions{UserAgent: controller.ProviderName},
 	}, ctrlcontroller.Options{})
 	require.NoError(w, err)
 	departures, err := frame.WatchDepartures(w.Context(), mgr.GetCache(), w)
 	require.NoError(w, err)
 	w.tracker, err = networkpolicy.Setup(mgr, frame.Env{
-		Client: env.Client, Cache: mgr.GetCache(), Recorder: mgr.GetEventRecorder(controller.ProviderName),
+		Client: live, Cache: mgr.GetCache(), Recorder: mgr.GetEventRecorder(controller.ProviderName),
 		Departures: departures, Clock: w, PollInterval: 2 * time.Second,
 	}, clusters)
 	require.NoError(w, err)

@@ -6,7 +6,6 @@ import (
 	"errors"
 
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/cluster-api/util/annotations"
@@ -21,6 +20,9 @@ import (
 
 // sync brings one policy of a member up to date, and then its companion.
 func (r *reconciler) sync(ctx context.Context, pass clusterset.Pass, key client.ObjectKey) error {
+	if key == leaseKey {
+		return r.syncLease(ctx, pass)
+	}
 	declared := &meshv1.ClusterMeshNetworkPolicy{}
 	err := r.Cache.Get(ctx, client.ObjectKey{Namespace: pass.Mesh.Namespace, Name: key.Name}, declared)
 	if client.IgnoreNotFound(err) != nil {
@@ -62,6 +64,8 @@ func (r *reconciler) syncDeclared(ctx context.Context, pass clusterset.Pass, dec
 	case foreign && want.wanted:
 		obstacle = hold.New(meshv1.NameTakenReason, "NetworkPolicy %s exists and was made by someone else: delete it, or use another name", key)
 	case foreign:
+	case !want.wanted && declared.DeletionTimestamp.IsZero() && isAboutToLeave(pass):
+		// The copy stays, as it does in any member that leaves.
 	case !want.wanted:
 		if errCopy = remove(ctx, pass.Client, policy); errCopy == nil {
 			policy = nil
@@ -95,20 +99,4 @@ func (r *reconciler) syncDeclared(ctx context.Context, pass clusterset.Pass, dec
 func hasNamespace(ctx context.Context, member clusterset.Member, name string) bool {
 	namespace := &corev1.Namespace{}
 	return !apierrors.IsNotFound(member.Cache.Get(ctx, client.ObjectKey{Name: name}, namespace)) && namespace.DeletionTimestamp.IsZero()
-}
-
-// clean removes the copies and companions from a member that leaves.
-func clean(ctx context.Context, member client.Client) error {
-	var policies networkingv1.NetworkPolicyList
-	if err := member.List(ctx, &policies); err != nil {
-		return err
-	}
-	var errs []error
-	for i := range policies.Items {
-		policy := &policies.Items[i]
-		if _, isCompanion := netpol.SourceOf(policy); isCompanion || netpol.IsCopy(policy) {
-			errs = append(errs, remove(ctx, member, policy))
-		}
-	}
-	return errors.Join(errs...)
 }

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/wait"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -35,6 +36,7 @@ func cacheOptions() cache.Options {
 }
 
 func (r *reconciler) watch(ctx context.Context, l *link) error {
+	go wait.UntilWithContext(ctx, func(context.Context) { l.Enqueue(leaseKey) }, min(r.PollInterval, leaseCheckInterval))
 	return errors.Join(
 		l.Cache.IndexField(ctx, &networkingv1.NetworkPolicy{}, optedInIndex, func(obj client.Object) []string {
 			if policy, _ := obj.(*networkingv1.NetworkPolicy); netpol.OptedIn(policy) {
@@ -47,6 +49,9 @@ func (r *reconciler) watch(ctx context.Context, l *link) error {
 				if policy != nil {
 					l.Enqueue(keyOf(policy))
 				}
+			}
+			if before == nil && keyOf(after).Name != after.Name {
+				l.Enqueue(leaseKey) // The agents need the right to delete a new companion.
 			}
 			return nil
 		}),
@@ -113,7 +118,7 @@ func (r *reconciler) keys(ctx context.Context, pass clusterset.Pass) (keys []cli
 	for _, declared := range all {
 		keys = append(keys, copyKey(declared))
 	}
-	return keys, errors.Join(errPolicies, errDeclared)
+	return append(keys, leaseKey), errors.Join(errPolicies, errDeclared)
 }
 
 func (r *reconciler) declarations(ctx context.Context, mesh client.ObjectKey) ([]*meshv1.ClusterMeshNetworkPolicy, error) {

@@ -48,6 +48,8 @@ const (
 // The management cluster is also the member east. The tests take turns, since each uses both API servers whole.
 var management, second *testenv.Env
 
+var asManager = sync.OnceValues(func() (*rest.Config, error) { return management.AsManager(context.Background(), "exp") })
+
 func TestMain(m *testing.M) {
 	ctrl.SetLogger(logr.Discard())
 	var err error
@@ -159,13 +161,17 @@ func (s *site) admit(pods meshv1.CIDR) {
 func (w *world) startManager() {
 	options := management.ManagerOptions()
 	options.Cache.DefaultNamespaces = map[string]cache.Config{w.namespace: {}}
-	mgr, err := ctrl.NewManager(management.Config, options)
+	config, err := asManager()
+	require.NoError(w, err)
+	mgr, err := ctrl.NewManager(config, options)
+	require.NoError(w, err)
+	live, err := client.New(config, client.Options{Scheme: mgr.GetScheme()})
 	require.NoError(w, err)
 	clusters, err := clustercache.SetupWithManager(w.Context(), mgr, clustercache.Options{
-		SecretClient: management.Client, Client: clustercache.ClientOptions{UserAgent: "test"},
+		SecretClient: live, Client: clustercache.ClientOptions{UserAgent: "test"},
 	}, ctrlcontroller.Options{})
 	require.NoError(w, err)
-	w.tracker, err = services.Track(mgr, frame.Env{Client: management.Client, Cache: mgr.GetCache(), Clock: w, PollInterval: 1200 * time.Millisecond}, clusters)
+	w.tracker, err = services.Track(mgr, frame.Env{Client: live, Cache: mgr.GetCache(), Clock: w, PollInterval: 1200 * time.Millisecond}, clusters)
 	require.NoError(w, err)
 	w.stopManager = testenv.RunManager(w.T, mgr)
 }

@@ -1,0 +1,191 @@
+package companionlease
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	networkingv1client "k8s.io/client-go/kubernetes/typed/networking/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+	"k8s.io/utils/ptr"
+
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/exp/internal/agentconfig"
+)
+
+// requestsTimeout ends a pass whose API server does not answer.
+const requestsTimeout = 30 * time.Second
+
+// Filter is a node's packet filter.
+type Filter interface {
+	// Ensure drops new connections through the tunnel from and to these addresses, and no others. Both are sorted.
+	Ensure(from, to []netip.Addr) error
+}
+
+// Expirer runs in every agent. It deletes the companions whose Lease has run out. While it cannot, as when the
+// API server is down, the enforcer keeps their rules, so it blocks their addresses on its own node.
+//
+// Like leader election, it measures from when it saw a change, so no two clocks have to agree.
+type Expirer struct {
+	Filter   Filter
+	Clock    clock.PassiveClock
+	Interval time.Duration
+
+	leases   coordinationv1client.LeaseInterface
+	policies networkingv1client.NetworkingV1Interface
+
+	// lease is the last one seen, and renewed is when that was first seen.
+	lease   *coordinationv1.Lease
+	renewed time.Time
+	// written is when each companion's present rules were first seen. The manager has confirmed those too.
+	written map[revision]time.Time
+}
+
+// revision is one spec of one companion.
+type revision struct {
+	uid        types.UID
+	generation int64
+}
+
+// Run works on the cluster of config until ctx ends, and then empties the Filter.
+func (e *Expirer) Run(ctx context.Context, config *rest.Config) error {
+	coordination, errLeases := coordinationv1client.NewForConfig(config)
+	networking, errPolicies := networkingv1client.NewForConfig(config)
+	if err := errors.Join(errLeases, errPolicies); err != nil {
+		return err
+	}
+	e.leases, e.policies, e.lease = coordination.Leases(agentconfig.Namespace), networking, NewLease()
+	leases := watch(ctx, &coordinationv1.Lease{},
+		cache.NewListWatchFromClient(coordination.RESTClient(), "leases", agentconfig.Namespace, fields.OneTermEqualSelector(metav1.ObjectNameField, Name)))
+	companions := watch(ctx, &networkingv1.NetworkPolicy{},
+		cache.NewFilteredListWatchFromClient(networking.RESTClient(), "networkpolicies", metav1.NamespaceAll, func(options *metav1.ListOptions) {
+			options.LabelSelector = meshv1.PolicyRoleLabel + "=" + meshv1.CompanionRole
+		}))
+
+	var watched *coordinationv1.Lease
+	said := fmt.Sprint(nil)
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		// A watch that is stuck behind a direct read shows the same object again, which is no renewal.
+		if seen := leases(); len(seen) > 0 && seen[0] != watched {
+			watched = seen[0]
+			e.observe(watched)
+		}
+		left, err := e.deleteAll(ctx, e.expired(companions()))
+		if ctx.Err() != nil {
+			return
+		}
+		if err = errors.Join(err, e.Filter.Ensure(addressesOf(left))); fmt.Sprint(err) != said {
+			said = fmt.Sprint(err)
+			klog.FromContext(ctx).Info("The companions whose addresses are blocked on this node have changed", "companions", len(left), "cause", err)
+		}
+	}, e.Interval)
+	return e.Filter.Ensure(nil, nil)
+}
+
+func (e *Expirer) observe(lease *coordinationv1.Lease) (renewed bool) {
+	if lease.Spec.RenewTime.Equal(e.lease.Spec.RenewTime) {
+		return false
+	}
+	e.lease, e.renewed = lease, e.Clock.Now()
+	return true
+}
+
+func (e *Expirer) expired(policies []*networkingv1.NetworkPolicy) (expired []*networkingv1.NetworkPolicy) {
+	now, duration := e.Clock.Now(), DurationOf(e.lease)
+	written := map[revision]time.Time{}
+	for _, policy := range policies {
+		if !CanExpire(policy) {
+			continue
+		}
+		key := revision{policy.UID, policy.Generation}
+		since, known := e.written[key]
+		if !known {
+			since = now
+		}
+		written[key] = since
+		if now.Sub(since) >= duration && now.Sub(e.renewed) >= duration {
+			expired = append(expired, policy)
+		}
+	}
+	e.written = written
+	return expired
+}
+
+// deleteAll returns the companions that are still expired and still there. It first reads the Lease past the
+// watch, which may be behind.
+func (e *Expirer) deleteAll(ctx context.Context, expired []*networkingv1.NetworkPolicy) (left []*networkingv1.NetworkPolicy, lastErr error) {
+	if len(expired) == 0 {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestsTimeout)
+	defer cancel()
+	switch lease, err := e.leases.Get(ctx, Name, metav1.GetOptions{}); {
+	case apierrors.IsNotFound(err):
+	case err != nil:
+		return expired, fmt.Errorf("reading the Lease: %w", err)
+	case e.observe(lease):
+		return nil, nil
+	}
+	for _, companion := range expired {
+		unchanged := &metav1.Preconditions{UID: &companion.UID, ResourceVersion: &companion.ResourceVersion}
+		switch err := e.policies.NetworkPolicies(companion.Namespace).Delete(ctx, companion.Name, metav1.DeleteOptions{Preconditions: unchanged}); {
+		case err == nil:
+			klog.FromContext(ctx).Info("Deleted a companion whose Lease has run out", "NetworkPolicy", klog.KObj(companion))
+		case !apierrors.IsNotFound(err) && !apierrors.IsConflict(err):
+			left, lastErr = append(left, companion), fmt.Errorf("deleting NetworkPolicy %s: %w", klog.KObj(companion), err)
+		}
+	}
+	return left, lastErr
+}
+
+// addressesOf returns the sources and the destinations that companions allow.
+func addressesOf(companions []*networkingv1.NetworkPolicy) (from, to []netip.Addr) {
+	add := func(addresses []netip.Addr, peers []networkingv1.NetworkPolicyPeer) []netip.Addr {
+		for _, peer := range peers {
+			if cidr, err := netip.ParsePrefix(ptr.Deref(peer.IPBlock, networkingv1.IPBlock{}).CIDR); err == nil && cidr.IsSingleIP() {
+				addresses = append(addresses, cidr.Addr())
+			}
+		}
+		return addresses
+	}
+	for _, companion := range companions {
+		for _, rule := range companion.Spec.Ingress {
+			from = add(from, rule.From)
+		}
+		for _, rule := range companion.Spec.Egress {
+			to = add(to, rule.To)
+		}
+	}
+	slices.SortFunc(from, netip.Addr.Compare)
+	slices.SortFunc(to, netip.Addr.Compare)
+	return slices.Compact(from), slices.Compact(to)
+}
+
+// watch follows objects until ctx ends. The result returns them as they were last seen.
+func watch[T runtime.Object](ctx context.Context, kind T, source cache.ListerWatcher) func() []T {
+	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{ListerWatcher: source, ObjectType: kind, Handler: cache.ResourceEventHandlerFuncs{}})
+	go informer.RunWithContext(ctx)
+	return func() (objects []T) {
+		for _, item := range store.List() {
+			if obj, ok := item.(T); ok {
+				objects = append(objects, obj)
+			}
+		}
+		return objects
+	}
+}

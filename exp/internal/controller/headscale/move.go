@@ -1,0 +1,42 @@
+package headscale
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
+	"sigs.k8s.io/cluster-api/util/annotations"
+
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/exp/internal/server"
+)
+
+// blockPrefix tells our block from one that someone else has set.
+const blockPrefix = "werft-mesh: "
+
+// ensureMoveBlock keeps clusterctl move from taking a server away from its data. A paused Headscale may move, since
+// it arrives paused and so starts on no empty claim. The annotation has to be there at all other times: clusterctl
+// waits only for the objects that had it before it paused the Clusters.
+func (r *Reconciler) ensureMoveBlock(ctx context.Context, h *meshv1.Headscale) error {
+	const key = clusterctlv1.BlockMoveAnnotation
+	// A move's mark has replaced the pause, and a second run of that move must get through.
+	if h.Spec.Server == nil || !h.DeletionTimestamp.IsZero() || metav1.HasAnnotation(h.ObjectMeta, clusterctlv1.DeleteForMoveAnnotation) {
+		return nil
+	}
+	message, blocked := h.Annotations[key]
+	switch paused := annotations.HasPaused(h); {
+	case paused && strings.HasPrefix(message, blockPrefix):
+		return r.Patch(ctx, h, func() { delete(h.Annotations, key) })
+	case !paused && !blocked:
+		return r.Patch(ctx, h, func() {
+			metav1.SetMetaDataAnnotation(&h.ObjectMeta, key, blockPrefix+fmt.Sprintf(
+				"a move stops this server, and leaves its database and keys behind on claim %s. To move it, annotate it with %s. "+
+					"Then copy the claim's files to the target, and remove that annotation there. Without the copy, all nodes have to register again.",
+				server.Claim(h).Name, clusterv1.PausedAnnotation))
+		})
+	}
+	return nil
+}

@@ -1,0 +1,103 @@
+package networkpolicy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/werft-capi/werft/exp/internal/agentconfig"
+	"github.com/werft-capi/werft/exp/internal/apply"
+	"github.com/werft-capi/werft/exp/internal/companionlease"
+	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
+	"github.com/werft-capi/werft/exp/internal/netpol"
+)
+
+const (
+	// renewalsPerLease leaves five sixths of the duration for an outage.
+	renewalsPerLease = 6
+	// leaseCheckInterval lets the shortest lease that a mesh may ask for be renewed on time.
+	leaseCheckInterval = 20 * time.Second
+)
+
+// leaseKey is the unit of work for a member's Lease. No NetworkPolicy is without a namespace.
+var leaseKey = client.ObjectKey{Name: companionlease.Name}
+
+// syncLease lets a member's agents delete its companions, and renews the Lease that keeps them from it.
+func (r *reconciler) syncLease(ctx context.Context, pass clusterset.Pass) error {
+	namespace := &corev1.Namespace{}
+	err := pass.Target.Cache.Get(ctx, client.ObjectKey{Name: agentconfig.Namespace}, namespace)
+	if err != nil || !apply.IsOurs(namespace) || !namespace.DeletionTimestamp.IsZero() {
+		return client.IgnoreNotFound(err) // It has no agents yet.
+	}
+	var policies networkingv1.NetworkPolicyList
+	if err := pass.Target.Cache.List(ctx, &policies, client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	var (
+		names    []string
+		allowing []*networkingv1.NetworkPolicy
+	)
+	for i := range policies.Items {
+		policy := &policies.Items[i]
+		if _, isCompanion := netpol.SourceOf(policy); isCompanion {
+			names = append(names, policy.Name)
+		}
+		if companionlease.CanExpire(policy) {
+			allowing = append(allowing, policy)
+		}
+	}
+	var errs []error
+	for _, obj := range companionlease.RBAC(names) {
+		errs = append(errs, apply.Unowned(ctx, pass.Client, obj))
+	}
+	if len(allowing) > 0 {
+		errs = append(errs, r.renewLease(ctx, pass, allowing))
+	}
+	return errors.Join(errs...)
+}
+
+// renewLease does nothing until a renewal is due, and nothing while a companion allows more than it should.
+func (r *reconciler) renewLease(ctx context.Context, pass clusterset.Pass, companions []*networkingv1.NetworkPolicy) error {
+	live := companionlease.NewLease()
+	if err := pass.Client.Get(ctx, client.ObjectKeyFromObject(live), live); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("reading the Lease: %w", err)
+	}
+	duration := ptr.Deref(pass.Mesh.Spec.PolicyLeaseDuration, metav1.Duration{Duration: companionlease.DefaultDuration}).Duration
+	// Another manager's clock may have been ahead.
+	age := r.Clock.Since(ptr.Deref(live.Spec.RenewTime, metav1.MicroTime{}).Time).Abs()
+	if age < duration/renewalsPerLease && companionlease.DurationOf(live) == duration {
+		return nil
+	}
+	others, err := otherClusters(ctx, pass)
+	if err != nil {
+		return err
+	}
+	for _, companion := range companions {
+		if current, err := isCurrent(ctx, pass, companion, others); !current {
+			ctrl.LoggerFrom(ctx).V(2).Info("Not renewing the Lease before a companion is up to date", "NetworkPolicy", client.ObjectKeyFromObject(companion))
+			return err
+		}
+	}
+	lease := companionlease.NewLease()
+	lease.Spec.RenewTime, lease.Spec.LeaseDurationSeconds = new(metav1.NewMicroTime(r.Clock.Now())), new(int32(duration/time.Second))
+	return apply.Unowned(ctx, pass.Client, lease)
+}
+
+// isCurrent reports whether a companion allows only pods that its source selects. Addresses that it keeps for a
+// member which this manager has not seen are not confirmed.
+func isCurrent(ctx context.Context, pass clusterset.Pass, companion *networkingv1.NetworkPolicy, others []netpol.Cluster) (bool, error) {
+	source, err := read(ctx, pass.Target.Cache, keyOf(companion))
+	if err != nil || !netpol.OptedIn(source) {
+		return false, err
+	}
+	translation, err := netpol.Translate(source, nil, pass.Target.Name, others)
+	return err == nil && netpol.OnlyAdds(companion, translation.Companion), err
+}
