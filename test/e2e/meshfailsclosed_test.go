@@ -192,7 +192,7 @@ func captured(t *testing.T, m clusterv1.Machine) (packets []string) {
 func awaitNoAgent(t *testing.T, m clusterv1.Machine) {
 	t.Helper()
 	await(t, "no agent on "+m.Name, soon, func(ctx context.Context) error {
-		out, err := env.Exec(ctx, m.Spec.InfrastructureRef.Name, "sh", "-c", "pgrep --list-full --exact 'agent|tailscaled'; ip rule list priority 5264")
+		out, err := env.Exec(ctx, m.Spec.InfrastructureRef.Name, "sh", "-c", "pgrep -ax agent; pgrep -ax tailscaled; ip rule list priority 5264")
 		if err == nil && out != "" {
 			return errors.New(out)
 		}
