@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -131,6 +132,14 @@ func TestMeshFailsClosed(t *testing.T) {
 		assert.Equal(t, []string{reached}, slices.Compact(outcomes))
 		nothingLeaks(t)
 	})
+	stage(t, "a cluster that leaves is no longer refused, and keeps no rule", func(t *testing.T) {
+		kubectl(t, "label", "--namespace", west.Namespace, "cluster", west.Name, "werft-capi.github.io/mesh-")
+		awaitMesh(t, east.Namespace, map[string]int32{"east": 1})
+		awaitNoTrace(t, from.machine, "10.2.0.0/16")
+		for _, e := range west.endpoints(t) {
+			awaitNoTrace(t, e.machine, "unreachable|100.64.0.0|werft-mesh")
+		}
+	})
 }
 
 func (c *cluster) applyText(t *testing.T, manifest string) {
@@ -195,6 +204,18 @@ func awaitNoAgent(t *testing.T, m clusterv1.Machine) {
 		out, err := env.Exec(ctx, m.Spec.InfrastructureRef.Name, "sh", "-c", "pgrep -ax agent; pgrep -ax tailscaled; ip rule list priority 5264")
 		if err == nil && out != "" {
 			return errors.New(out)
+		}
+		return err
+	})
+}
+
+// awaitNoTrace waits until a pattern is in none of a Machine's routing rules, and in no name or text of a unit of the mesh.
+func awaitNoTrace(t *testing.T, m clusterv1.Machine, pattern string) {
+	t.Helper()
+	await(t, "no "+pattern+" on "+m.Name, soon, func(ctx context.Context) error {
+		out, err := env.Exec(ctx, m.Spec.InfrastructureRef.Name, "sh", "-ec", "ip rule; find /etc/systemd/system -name 'werft-mesh*' -print -type f -exec cat {} +")
+		if found := regexp.MustCompile(pattern).FindString(out); found != "" {
+			return fmt.Errorf("%q is left", found)
 		}
 		return err
 	})

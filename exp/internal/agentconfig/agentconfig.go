@@ -77,6 +77,18 @@ func PodCIDRs(node *corev1.Node) []netip.Prefix {
 	return Prefixes(node.Spec.PodCIDRs)
 }
 
+// HoldsNode reports whether a range has the address of one of these Nodes. Their cluster cannot route such a range to a peer.
+func HoldsNode(cidr netip.Prefix, nodes []corev1.Node) bool {
+	for _, node := range nodes {
+		for _, address := range node.Status.Addresses {
+			if addr, err := netip.ParseAddr(address.Address); err == nil && cidr.Contains(addr) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // Prefixes parses ranges that an API server has validated.
 func Prefixes[T ~string](cidrs []T) []netip.Prefix {
 	var prefixes []netip.Prefix

@@ -96,7 +96,7 @@ func (r *Reconciler) agentConfig(ctx context.Context, conn *access.Connection, m
 		for _, cidr := range agentconfig.Prefixes(peer.Spec.PodCIDRs) {
 			// Cluster API does not know a cluster's node network, so admission cannot keep a peer's pods out of it.
 			// Routing such a range would cut the nodes off from their load balancer, and so from any correction.
-			if holdsNode(cidr, nodes) {
+			if agentconfig.HoldsNode(cidr, nodes) {
 				shadowing = append(shadowing, fmt.Sprintf("%s of Cluster %s", cidr, peer.Name))
 			} else {
 				config.PeerRanges = append(config.PeerRanges, cidr)
@@ -105,17 +105,6 @@ func (r *Reconciler) agentConfig(ctx context.Context, conn *access.Connection, m
 	}
 	slices.SortFunc(config.PeerRanges, netip.Prefix.Compare)
 	return config, shadowing, err
-}
-
-func holdsNode(cidr netip.Prefix, nodes []corev1.Node) bool {
-	for _, node := range nodes {
-		for _, address := range node.Status.Addresses {
-			if addr, err := netip.ParseAddr(address.Address); err == nil && cidr.Contains(addr) {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 func (r *Reconciler) install(ctx context.Context, m *meshv1.ClusterMeshMember, config agentconfig.Config, nodes []corev1.Node) error {

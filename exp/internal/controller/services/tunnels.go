@@ -3,6 +3,7 @@ package services
 import (
 	"context"
 	"errors"
+	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,47 +17,54 @@ import (
 
 // readTunnels returns, by cluster ID, what the target can reach of each other member that exports something.
 func readTunnels(ctx context.Context, pass clusterset.Pass, exports []mcs.Export) (map[string]mcs.Tunnels, error) {
-	own, guarded, err := tunnelsOf(ctx, pass.Target.Cache)
+	own, ownNodes, err := tunnelsOf(ctx, pass.Target.Cache)
+	guarded := slices.ContainsFunc(ownNodes, func(node corev1.Node) bool { return agentconfig.Guarded(&node) })
 	// A cluster that has just joined would send the traffic along its default route.
 	if err != nil || !guarded && len(own.Up) == 0 {
 		return nil, err
 	}
 	tunnels := map[string]mcs.Tunnels{}
 	for _, member := range pass.Members {
-		if member.ID != pass.Target.ID && slices.ContainsFunc(exports, func(e mcs.Export) bool { return e.Cluster.ID == member.ID }) {
-			if tunnels[member.ID], _, err = tunnelsOf(ctx, member.Cache); err != nil {
-				return nil, err
+		if member.ID == pass.Target.ID || !slices.ContainsFunc(exports, func(e mcs.Export) bool { return e.Cluster.ID == member.ID }) {
+			continue
+		}
+		theirs, _, err := tunnelsOf(ctx, member.Cache)
+		if err != nil {
+			return nil, err
+		}
+		for _, cidr := range member.PodCIDRs {
+			if agentconfig.HoldsNode(cidr, ownNodes) {
+				theirs.Up, theirs.Closing = slices.DeleteFunc(theirs.Up, cidr.Overlaps), slices.DeleteFunc(theirs.Closing, cidr.Overlaps)
 			}
 		}
+		tunnels[member.ID] = theirs
 	}
 	return tunnels, nil
 }
 
-// tunnelsOf takes a ready agent for a tunnel that is up. It also reports whether any of the member's Nodes is guarded.
-func tunnelsOf(ctx context.Context, cache client.Reader) (tunnels mcs.Tunnels, guarded bool, _ error) {
+// tunnelsOf takes a ready agent for a tunnel that is up. It also returns the member's Nodes.
+func tunnelsOf(ctx context.Context, cache client.Reader) (tunnels mcs.Tunnels, _ []corev1.Node, _ error) {
 	var (
 		nodes  corev1.NodeList
 		agents corev1.PodList
 	)
 	if err := errors.Join(cache.List(ctx, &nodes), cache.List(ctx, &agents)); err != nil {
-		return tunnels, false, err
+		return tunnels, nil, err
 	}
-	byName := map[string]*corev1.Node{}
+	podCIDRs := map[string][]netip.Prefix{}
 	for i := range nodes.Items {
-		node := &nodes.Items[i]
-		byName[node.Name], guarded = node, guarded || agentconfig.Guarded(node)
+		podCIDRs[nodes.Items[i].Name] = agentconfig.PodCIDRs(&nodes.Items[i])
 	}
 	for i := range agents.Items {
-		agent := &agents.Items[i]
-		switch node := byName[agent.Spec.NodeName]; {
-		case node == nil || !podReady(agent):
+		switch agent := &agents.Items[i]; {
+		case !podReady(agent):
 		case agent.DeletionTimestamp.IsZero():
-			tunnels.Up = append(tunnels.Up, agentconfig.PodCIDRs(node)...)
+			tunnels.Up = append(tunnels.Up, podCIDRs[agent.Spec.NodeName]...)
 		default:
-			tunnels.Closing = append(tunnels.Closing, agentconfig.PodCIDRs(node)...)
+			tunnels.Closing = append(tunnels.Closing, podCIDRs[agent.Spec.NodeName]...)
 		}
 	}
-	return tunnels, guarded, nil
+	return tunnels, nodes.Items, nil
 }
 
 func podReady(pod *corev1.Pod) bool {
@@ -83,7 +91,8 @@ func watchTunnels(ctx context.Context, l *link) error {
 		l.On(ctx, &corev1.Node{}, func(before, after client.Object) {
 			was, _ := before.(*corev1.Node)
 			is, _ := after.(*corev1.Node)
-			if was == nil || is == nil || agentconfig.Guarded(was) != agentconfig.Guarded(is) || !slices.Equal(was.Spec.PodCIDRs, is.Spec.PodCIDRs) {
+			if was == nil || is == nil || agentconfig.Guarded(was) != agentconfig.Guarded(is) ||
+				!slices.Equal(was.Spec.PodCIDRs, is.Spec.PodCIDRs) || !slices.Equal(was.Status.Addresses, is.Status.Addresses) {
 				changed()
 			}
 		}),

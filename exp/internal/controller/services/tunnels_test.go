@@ -108,4 +108,9 @@ func TestARemoteEndpointIsOnlyAsReadyAsItsNodesTunnel(t *testing.T) {
 	inEast(unused, unused)
 	east.Edit(importer, func() { metav1.SetMetaDataLabel(&importer.ObjectMeta, agentconfig.GuardedLabel, "true") })
 	inEast(unused, used)
+
+	t.Log("and must route the exporter's range, which it does not if its own Nodes lie in that")
+	importer.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "10.2.9.1"}}
+	require.NoError(t, east.client.Status().Update(t.Context(), importer))
+	inEast(unused, unused)
 }

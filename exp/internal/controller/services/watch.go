@@ -66,7 +66,7 @@ func trim(in any) (any, error) {
 	case *corev1.Namespace:
 		obj.Labels, obj.Annotations = nil, nil
 	case *corev1.Node:
-		obj.Annotations, obj.Status = nil, corev1.NodeStatus{}
+		obj.Annotations, obj.Status = nil, corev1.NodeStatus{Addresses: obj.Status.Addresses}
 	case *corev1.Pod:
 		obj.Spec, obj.Status = corev1.PodSpec{NodeName: obj.Spec.NodeName}, corev1.PodStatus{Conditions: obj.Status.Conditions}
 	case *corev1.Service:
