@@ -136,3 +136,28 @@ func TestPodRouteOutlivesItsNodeAndItsMachine(t *testing.T) {
 		assert.Equal(c, w.serverOf(c, successor).PrivateNets[0].IP, p.Networks[0].Routes[i].Gateway)
 	})
 }
+
+// It uses the one API server as its workload cluster too, and so does not run beside other tests.
+func TestPodRouteInAnExistingNetworkGoesAlthoughItsRecordWasLost(t *testing.T) {
+	w := newWorld(t, watchful)
+	bringResources(w)
+	before := w.project().Networks[0].Routes
+	inShared := spec(func(s *infrav1.HetznerClusterSpec) {
+		s.InitializeNodes, s.HCloudNetwork = true, infrav1.NetworkSpec{Enabled: true, Name: "shared", SubnetCIDRBlock: "10.0.0.0/24", PodRoutes: true}
+	})
+	lost := w.newFleet(inShared)
+	lost.register(lost.addNamed("routed").hcloud.Name, "10.0.140.0/24")
+	lost.connect()
+	w.atHetzner(func(c *assert.CollectT, p hetznersim.ProjectState) {
+		assert.Len(c, one(c, p.Networks).Routes, len(before)+1)
+	})
+	ownerID := lost.ownerID()
+	w.loseManagementCluster()
+
+	w.start()
+	f := w.newFleet(inShared)
+	annotate(w, f.hetzner, infrav1.OwnerIDAnnotation, ownerID)
+	f.up()
+	f.down()
+	assert.Equal(t, before, w.project().Networks[0].Routes)
+}

@@ -31,7 +31,22 @@ func (v *visit) ensureRoutes(ctx context.Context, network *cloud.Network) error 
 		}
 	}
 	pods, podsErr := v.podRoutes(ctx, network)
+	if err := v.recordPodRoutes(ctx, network, pods); err != nil {
+		return err
+	}
 	return errors.Join(podsErr, v.syncRoutes(ctx, network, append(want, pods...)))
+}
+
+// recordPodRoutes puts back on record the pod routes that a restore or a takeover has lost. A route from the
+// cluster's pod range to one of its servers is its own, also in the user's network.
+func (v *visit) recordPodRoutes(ctx context.Context, network *cloud.Network, pods []cloud.Route) error {
+	var present []string
+	for _, route := range pods {
+		if slices.Contains(network.Routes, route) {
+			present = append(present, route.String())
+		}
+	}
+	return v.book.Add(ctx, infrav1.AddedRoute, present...)
 }
 
 // syncRoutes makes want the cluster's routes. Even the cluster's own network may hold routes of a cloud
