@@ -210,6 +210,8 @@ func checkUpgrade(t *testing.T, dir string) {
 	require.NoError(t, err)
 	env = raised
 
+	kubectl(t, "create", "secret", "docker-registry", "werft-registry", "--namespace", hetznerNamespace,
+		"--docker-server=registry.invalid", "--docker-username=user", "--docker-password=token")
 	others := otherManagers(t)
 	plan, err := env.Clusterctl(t.Context(), nil, "upgrade", "plan")
 	require.NoError(t, err)
@@ -220,6 +222,8 @@ func checkUpgrade(t *testing.T, dir string) {
 	require.NoError(t, err)
 
 	assert.Equal(t, others, otherManagers(t))
+	pullSecret := kubectl(t, "get", "deployments", "--namespace", hetznerNamespace, "--output=jsonpath={.items[0].spec.template.spec.imagePullSecrets[0].name}")
+	assert.Equal(t, "secret/werft-registry\n", kubectl(t, "get", "secret/"+pullSecret, "--namespace", hetznerNamespace, "--output=name"))
 	log, err := env.Kubectl(t.Context(), nil, "logs", "--namespace", hetznerNamespace, "--tail=-1", "--selector", clusterv1.ProviderNameLabel)
 	require.NoError(t, err)
 	assert.Contains(t, string(log), `version="`+next+`"`)

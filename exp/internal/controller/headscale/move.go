@@ -12,6 +12,7 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/server"
+	"github.com/werft-capi/werft/internal/kubectl"
 )
 
 // blockPrefix tells our block from one that someone else has set.
@@ -33,9 +34,10 @@ func (r *Reconciler) ensureMoveBlock(ctx context.Context, h *meshv1.Headscale) e
 	case !paused && !blocked:
 		return r.Patch(ctx, h, func() {
 			metav1.SetMetaDataAnnotation(&h.ObjectMeta, key, blockPrefix+fmt.Sprintf(
-				"a move stops this server, and leaves its database and keys behind on claim %s. To move it, annotate it with %s. "+
-					"Then copy the claim's files to the target, and remove that annotation there. Without the copy, all nodes have to register again.",
-				server.Claim(h).Name, clusterv1.PausedAnnotation))
+				"a move stops this server, and leaves its database and keys behind on claim %s. "+
+					"After the move, copy the claim's files to the target and unpause the Headscale there; without the copy, all nodes have to register again. "+
+					"To go on, pause it: %s",
+				server.Claim(h).Name, kubectl.Annotate(h, clusterv1.PausedAnnotation, "")))
 		})
 	}
 	return nil
