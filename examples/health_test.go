@@ -58,7 +58,7 @@ func TestFluxAndArgoCDReadEveryKind(t *testing.T) {
 	var patch corev1.ConfigMap
 	require.NoError(t, yaml.UnmarshalStrict(readFile(t, "fleet/argocd/health.yaml"), &patch))
 	crds := kindsWithReady(t)
-	assert.Len(t, patch.Data, len(crds))
+	assert.Len(t, patch.Data, len(crds)+len(clusterAPIKinds))
 
 	for _, crd := range crds {
 		kind, version := crd.Spec.Names.Kind, crd.Spec.Versions[0]
@@ -96,14 +96,61 @@ func TestFluxAndArgoCDReadEveryKind(t *testing.T) {
 	}
 }
 
-// argoHealth runs a script in Argo CD's interpreter. Like Argo CD, it opens no string library.
+// clusterAPIKinds are those whose built-in check in Argo CD goes by the phase, or by fields of v1beta1.
+var clusterAPIKinds = map[string]string{
+	"cluster.x-k8s.io_Cluster":                          "Available",
+	"cluster.x-k8s.io_MachineDeployment":                "Available",
+	"cluster.x-k8s.io_Machine":                          "Ready",
+	"controlplane.cluster.x-k8s.io_KubeadmControlPlane": "Available",
+}
+
+func TestArgoCDReadsClusterAPIsConditions(t *testing.T) {
+	var patch corev1.ConfigMap
+	require.NoError(t, yaml.UnmarshalStrict(readFile(t, "fleet/argocd/health.yaml"), &patch))
+	for key, summary := range clusterAPIKinds {
+		t.Run(key, func(t *testing.T) {
+			script := patch.Data["resource.customizations.health."+key]
+			require.NotEmpty(t, script, "Argo CD would use its built-in check")
+			group, kind, _ := strings.Cut(key, "_")
+			// The script reads the real clock, so these are far from it.
+			const lately, longAgo = `lastTransitionTime: "2999-01-01T00:00:00Z"`, `lastTransitionTime: "2001-01-01T00:00:00Z"`
+			status := func(holds, since, others string) string {
+				return `{observedGeneration: 2, phase: Provisioned, conditions: [{type: ` + summary + `, message: why, status: "` + holds + `", ` + since + `}, ` + others + `]}`
+			}
+			unreachable := func(initialized string) string {
+				return `{type: RemoteConnectionProbe, status: "False"}, {type: ControlPlaneInitialized, status: "True", ` + initialized + `}`
+			}
+			for name, c := range map[string]struct{ status, health, message string }{
+				"new":               {`{}`, "Progressing", "Waiting"},
+				"edited":            {`{observedGeneration: 1, conditions: [{type: ` + summary + `, status: "True"}]}`, "Progressing", "Waiting"},
+				"paused":            {status("True", longAgo, `{type: Paused, status: "True"}`), "Suspended", "Paused"},
+				"starting":          {status("False", lately, unreachable(lately)), "Progressing", "why"},
+				"available":         {status("True", longAgo, `{type: RollingOut, status: "False"}`), "Healthy", summary},
+				"rolling out":       {status("True", longAgo, `{type: RollingOut, status: "True", message: 2 left}`), "Progressing", "RollingOut: 2 left"},
+				"a machine is down": {status("True", longAgo, `{type: MachinesReady, status: "False", message: one}`), "Progressing", "MachinesReady: one"},
+				"deleting":          {status("False", longAgo, `{type: Deleting, status: "True"}`), "Progressing", "Deleting"},
+				"every node down":   {status("False", lately, unreachable(longAgo)), "Degraded", "why"},
+				"workers stay down": {status("False", longAgo, `{type: RollingOut, status: "True"}`), "Degraded", "why"},
+				"stays unknown":     {status("Unknown", longAgo, `{type: Paused, status: "False"}`), "Degraded", "why"},
+			} {
+				health, message := argoHealth(t, script, object(t, group+"/v1beta2", kind, c.status))
+				assert.Equal(t, c.health, health, name)
+				assert.Contains(t, message, c.message, name)
+			}
+		})
+	}
+}
+
+// argoHealth runs a script in Argo CD's interpreter. Like Argo CD, it opens no string library,
+// and has os only for a script that requires it.
 func argoHealth(t *testing.T, script string, obj *unstructured.Unstructured) (health, message string) {
 	t.Helper()
 	state := lua.NewState(lua.Options{SkipOpenLibs: true})
 	defer state.Close()
-	for _, open := range []lua.LGFunction{lua.OpenBase, lua.OpenTable} {
+	for _, open := range []lua.LGFunction{lua.OpenPackage, lua.OpenBase, lua.OpenTable} {
 		require.NoError(t, state.CallByParam(lua.P{Fn: state.NewFunction(open), Protect: true}))
 	}
+	state.PreloadModule(lua.OsLibName, lua.OpenOs)
 	state.SetGlobal("obj", toLua(state, obj.Object))
 	require.NoError(t, state.DoString(script))
 	result := state.Get(-1)

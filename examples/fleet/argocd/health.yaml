@@ -1,4 +1,4 @@
-# Argo CD's health checks for Werft's kinds:
+# Argo CD's health checks for Werft's kinds, and for those of Cluster API that its own checks misjudge:
 #
 #   kubectl patch configmap argocd-cm --namespace argocd --patch-file health.yaml
 data:
@@ -61,3 +61,52 @@ data:
   resource.customizations.health.addons.cluster.x-k8s.io_HeadscaleAutoApprover: *check
   resource.customizations.health.addons.cluster.x-k8s.io_HeadscalePreAuthKey: *check
   resource.customizations.health.addons.cluster.x-k8s.io_HeadscaleUser: *check
+  # The built-in checks go by the phase, which stays Provisioned or Running while every node is down.
+  resource.customizations.health.cluster.x-k8s.io_Cluster: &clusterAPI |
+    local status = obj.status or {}
+    local conditions = {}
+    for _, condition in ipairs(status.conditions or {}) do
+      conditions[condition.type] = condition
+    end
+    local function is(name, value)
+      return conditions[name] ~= nil and conditions[name].status == value
+    end
+    local function report(health, name)
+      local message = conditions[name].message or ""
+      return {status = health, message = message == "" and name or name .. ": " .. message}
+    end
+    -- A cluster or a pool is also unavailable while its machines start, which can take a host this long.
+    local os = require("os")
+    local now = os.time(os.date("!*t")) -- Argo CD formats a given time in its own zone, which this makes up for.
+    local deadline = os.date("%Y-%m-%dT%H:%M:%SZ", now - 20 * 60)
+    local function lasts(name)
+      return (conditions[name].lastTransitionTime or deadline) < deadline
+    end
+
+    if is("Paused", "True") then
+      return {status = "Suspended", message = "Paused"}
+    elseif is("Deleting", "True") then
+      return report("Progressing", "Deleting")
+    end
+    local summary = obj.kind == "Machine" and "Ready" or "Available"
+    if conditions[summary] == nil or status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "Waiting for Cluster API to see this generation"}
+    end
+    if not is(summary, "True") then
+      local lost = is("RemoteConnectionProbe", "False") and is("ControlPlaneInitialized", "True") and lasts("ControlPlaneInitialized")
+      return report((lost or lasts(summary)) and "Degraded" or "Progressing", summary)
+    end
+    for _, name in ipairs({"RollingOut", "ScalingUp", "ScalingDown", "Remediating"}) do
+      if is(name, "True") then
+        return report("Progressing", name)
+      end
+    end
+    for _, name in ipairs({"MachinesReady", "ControlPlaneMachinesReady", "WorkerMachinesReady"}) do
+      if is(name, "False") or is(name, "Unknown") then
+        return report("Progressing", name)
+      end
+    end
+    return report("Healthy", summary)
+  resource.customizations.health.cluster.x-k8s.io_MachineDeployment: *clusterAPI
+  resource.customizations.health.cluster.x-k8s.io_Machine: *clusterAPI
+  resource.customizations.health.controlplane.cluster.x-k8s.io_KubeadmControlPlane: *clusterAPI
