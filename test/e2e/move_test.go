@@ -19,12 +19,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/internal/move"
 	"github.com/werft-capi/werft/test/gitops"
 	"github.com/werft-capi/werft/test/hetznersim"
 	"github.com/werft-capi/werft/test/lab"
@@ -37,6 +39,9 @@ const (
 
 	// moveMeshPort differs from those of the other meshes that the lab may hold.
 	moveMeshPort = 32443
+
+	// The machines take files from these Secrets. ownedFile has an owner that clusterctl does not move.
+	plainFile, ownedFile = "plain-file", "owned-file"
 )
 
 // TestMove follows docs/gitops.md and docs/upgrades.md with a hybrid cluster that comes to manage itself.
@@ -83,11 +88,17 @@ func TestMove(t *testing.T) {
 		t.Log("\n" + strings.Join(objects, "\n"))
 		assert.Subset(t, objects, []string{
 			"headscale.addons.cluster.x-k8s.io/headscale", "clustermesh.addons.cluster.x-k8s.io/mesh", "secret/headscale-tls",
-			"secret/hcloud", "secret/robot-ssh", "secret/system-ssh",
+			"secret/hcloud", "secret/robot-ssh", "secret/system-ssh", "secret/" + ownedFile, "secret/" + plainFile,
+		})
+		await(t, "the Secret that travels as a copy", soon, func(ctx context.Context) error {
+			return hosted.Client.Get(ctx, client.ObjectKey{Namespace: c.Namespace, Name: ownedFile}, &corev1.Secret{})
 		})
 		assert.ElementsMatch(t, objects, c.movable(t, hosted))
-		assert.Empty(t, c.movable(t, origin))
+		assert.Equal(t, []string{"secret/" + ownedFile}, c.movable(t, origin))
 	})
+	// The restore below has to bring it back.
+	_, err = origin.Kubectl(t.Context(), nil, "delete", "secret", ownedFile, "--namespace", c.Namespace)
+	require.NoError(t, err)
 	stage(t, "the cluster manages itself", func(t *testing.T) {
 		env.DiagnoseOnFailure(t)
 		c.awaitBareMetal(t, 1, 1)
@@ -123,6 +134,7 @@ func TestMove(t *testing.T) {
 		_, err = env.Clusterctl(t.Context(), nil, "move", "--from-directory", backup)
 		require.NoError(t, err)
 		seen.assertUndisturbed(t, c.awaitBareMetal(t, 1, 3))
+		assert.Subset(t, c.movable(t, origin), []string{"secret/" + ownedFile, "secret/" + plainFile})
 	})
 	stage(t, "delete", func(t *testing.T) {
 		c.delete(t)
@@ -149,7 +161,28 @@ func generateSelfHosting(t *testing.T) (*cluster, []lab.Host) {
 	edit(t, c, func(template *infrav1.HetznerBareMetalMachineTemplate) {
 		template.Spec.Template.Spec.SSHSpec.SecretRef.Name = key.Name
 	})
+	addFilesFromSecrets(t, c)
 	return c, hosts
+}
+
+// addFilesFromSecrets gives the workers a file from each of plainFile and ownedFile. A ConfigMap stands in for
+// a SealedSecret, since the garbage collector deletes a Secret whose owner does not exist.
+func addFilesFromSecrets(t *testing.T, c *cluster) {
+	t.Helper()
+	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: ownedFile}}
+	require.NoError(t, env.Client.Create(t.Context(), owner))
+	for _, name := range []string{plainFile, ownedFile} {
+		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: name}, StringData: map[string]string{"content": name}}
+		if name == ownedFile {
+			secret.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: owner.Name, UID: owner.UID}}
+		}
+		require.NoError(t, env.Client.Create(t.Context(), secret))
+		edit(t, c, func(template *bootstrapv1.KubeadmConfigTemplate) {
+			template.Spec.Template.Spec.Files = append(template.Spec.Template.Spec.Files, bootstrapv1.File{
+				Path: "/etc/" + name, ContentFrom: bootstrapv1.FileSource{Secret: bootstrapv1.SecretFileSource{Name: name, Key: "content"}},
+			})
+		})
+	}
 }
 
 // discard deletes a cluster at the simulator, for a failure that has left it managing itself. Otherwise it
@@ -189,10 +222,11 @@ func discardAll[O, R any](t *testing.T, list func(context.Context, O) ([]R, erro
 	}
 }
 
-// movable lists what a management cluster has of the cluster's namespace.
+// movable lists what a management cluster has of the cluster's namespace, without the copies of Secrets,
+// which come and go.
 func (c *cluster) movable(t *testing.T, in *lab.Lab) []string {
 	t.Helper()
-	out, err := in.Kubectl(t.Context(), nil, "get", "cluster-api,secrets", "--namespace", c.Namespace, "--output=name")
+	out, err := in.Kubectl(t.Context(), nil, "get", "cluster-api,secrets", "--namespace", c.Namespace, "--selector=!"+move.CopyLabel, "--output=name")
 	require.NoError(t, err)
 	return strings.Fields(string(out))
 }

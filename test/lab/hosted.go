@@ -19,6 +19,7 @@ func ManagementAPIServerArgs() []bootstrapv1.Arg {
 	return []bootstrapv1.Arg{
 		{Name: "feature-gates", Value: new("MutatingAdmissionPolicy=true")},
 		{Name: "runtime-config", Value: new("admissionregistration.k8s.io/v1beta1=true")},
+		{Name: "enable-admission-plugins", Value: new("NodeRestriction,OwnerReferencesPermissionEnforcement")},
 		{Name: "enable-aggregator-routing", Value: new("true")},
 	}
 }

@@ -168,6 +168,8 @@ func (e *Env) start(ctx context.Context, opts Options) error {
 	}
 	// Left alone, the API server looks for a default route to advertise, and fails without one.
 	apiServer.Configure().Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none")
+	// Some distributions turn this on. It asks more of a role that writes owner references.
+	apiServer.Configure().Set("enable-admission-plugins", "OwnerReferencesPermissionEnforcement")
 	for name, value := range opts.APIServerFlags {
 		apiServer.Configure().Set(name, value)
 	}

@@ -66,6 +66,7 @@ rules:
   - bootstrap.cluster.x-k8s.io
   resources:
   - kubeadmconfigs
+  - kubeadmconfigtemplates
   verbs:
   - get
   - list
@@ -84,13 +85,12 @@ rules:
   verbs:
   - patch
 - apiGroups:
-  - bootstrap.cluster.x-k8s.io
+  - cluster.x-k8s.io
   resources:
-  - kubeadmconfigtemplates
+  - clusterclasses
   verbs:
-  - get
   - list
-  - patch
+  - watch
 - apiGroups:
   - cluster.x-k8s.io
   resources:
@@ -115,6 +115,14 @@ rules:
   - '*'
   verbs:
   - get
+- apiGroups:
+  - controlplane.cluster.x-k8s.io
+  resources:
+  - kubeadmcontrolplanes
+  - kubeadmcontrolplanetemplates
+  verbs:
+  - list
+  - watch
 - apiGroups:
   - events.k8s.io
   resources:

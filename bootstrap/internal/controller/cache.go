@@ -7,9 +7,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/lru"
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
+	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/werft-capi/werft/internal/move"
+	"github.com/werft-capi/werft/internal/rival"
 )
 
 // sharedContents holds the files of dozens of templates, in at most 2.5 MiB.
@@ -18,7 +23,7 @@ const sharedContents = 256
 // TrimCache makes the manager's cache hold only what the Reconciler reads.
 func TrimCache(options *cache.Options) {
 	options.DefaultTransform = trimmer{contents: lru.New(sharedContents)}.trim
-	upstreamProvider.Cache(options)
+	rival.Cache(options)
 }
 
 type trimmer struct {
@@ -37,17 +42,23 @@ func (t trimmer) trim(in any) (any, error) {
 	switch typed := in.(type) {
 	case *bootstrapv1.KubeadmConfig:
 		t.shareFiles(typed.Spec.Files)
+	case *bootstrapv1.KubeadmConfigTemplate, *controlplanev1.KubeadmControlPlane, *controlplanev1.KubeadmControlPlaneTemplate:
+		object.SetAnnotations(nil)
+		t.shareFiles(configSpecOf(object).Files)
+	case *clusterv1.ClusterClass:
+		*typed = clusterv1.ClusterClass{ObjectMeta: typed.ObjectMeta, Spec: clusterv1.ClusterClassSpec{Patches: typed.Spec.Patches}}
+		typed.Annotations = nil
 	case *clusterv1.Cluster:
 		delete(typed.Annotations, corev1.LastAppliedConfigAnnotation)
-		typed.Spec.Topology = clusterv1.Topology{}
+		typed.Spec.Topology = clusterv1.Topology{ClassRef: typed.Spec.Topology.ClassRef}
 	case *clusterv1.Machine:
 		trimMachine(typed)
 	case *metav1.PartialObjectMetadata:
 		// Only Secrets have a namespace and are many. kubectl's last-applied
 		// annotation would bring their data into memory.
 		if typed.Namespace != "" {
-			typed.Labels = only(typed.Labels, clusterv1.ProviderNameLabel)
-			typed.Annotations = only(typed.Annotations, inputsAnnotation)
+			typed.Labels = only(typed.Labels, clusterv1.ProviderNameLabel, clusterctlv1.ClusterctlMoveLabel, move.CopyLabel)
+			typed.Annotations = only(typed.Annotations, inputsAnnotation, move.CopyAnnotation)
 		}
 	}
 	return in, nil
@@ -81,9 +92,14 @@ func trimMachine(machine *clusterv1.Machine) {
 	}
 }
 
-func only(all map[string]string, key string) map[string]string {
-	if value, ok := all[key]; ok {
-		return map[string]string{key: value}
+func only(all map[string]string, keys ...string) (kept map[string]string) {
+	for _, key := range keys {
+		if value, ok := all[key]; ok {
+			if kept == nil {
+				kept = map[string]string{}
+			}
+			kept[key] = value
+		}
 	}
-	return nil
+	return kept
 }

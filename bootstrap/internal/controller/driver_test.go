@@ -111,14 +111,15 @@ func (f *fixture) drive() *driver {
 }
 
 func (d *driver) restart() {
-	api := intercept(d.api, func(c call, do func() error) error {
+	record := func(c call, do func() error) error {
 		d.calls = append(d.calls, c)
 		if d.hook != nil {
 			return d.hook(c, do)
 		}
 		return do()
-	})
-	d.Reconciler = newReconciler(api, d.cache, d.key(clusterName), d.clock)
+	}
+	d.Reconciler = newReconciler(intercept(managerAPI, record), d.cache, d.key(clusterName), d.clock)
+	d.Workloads = clustercache.NewFakeClusterCache(intercept(d.api, record), d.key(clusterName)) // There it is an administrator.
 	d.Recorder = &events.FakeRecorder{Events: d.events}
 }
 

@@ -32,6 +32,8 @@ var (
 	env *testenv.Env
 	// asManager has the rights of the shipped ClusterRole and no others.
 	asManager *rest.Config
+	// managerAPI is a client with those rights.
+	managerAPI client.WithWatch
 
 	crds = []string{"kubeadmconfigs.bootstrap.cluster.x-k8s.io", "kubeadmconfigtemplates.bootstrap.cluster.x-k8s.io"}
 )
@@ -58,6 +60,9 @@ func runTests(m *testing.M) (code int, err error) {
 	defer func() { cancel(); err = errors.Join(err, env.Stop()) }()
 	asManager, err = env.AsManager(ctx, "bootstrap")
 	if err := errors.Join(err, env.ServeWebhooks(ctx, setupWebhooks), pointConversionHere(ctx)); err != nil {
+		return 0, err
+	}
+	if managerAPI, err = client.NewWithWatch(asManager, client.Options{Scheme: env.Scheme}); err != nil {
 		return 0, err
 	}
 	return m.Run(), nil

@@ -14,11 +14,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -68,8 +66,13 @@ type running struct {
 }
 
 func (f *fixture) run(watchFilter string, settings Settings) *running {
+	return f.runWith(asManager, watchFilter, settings)
+}
+
+// runWith is run on the API server that config names.
+func (f *fixture) runWith(config *rest.Config, watchFilter string, settings Settings) *running {
 	r := &running{metrics: prometheus.NewPedanticRegistry()}
-	config := rest.CopyConfig(asManager)
+	config = rest.CopyConfig(config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return roundTripper(func(request *http.Request) (*http.Response, error) {
 			response, err := next.RoundTrip(request)
@@ -246,19 +249,9 @@ func TestShardsLeaveOtherConfigsAlone(t *testing.T) {
 // Not parallel: the Deployment stops every Reconciler of this API server.
 func TestNothingIsReconciledWhileUpstreamIsInstalled(t *testing.T) {
 	f := newFixture(t)
-	upstreamLabels := map[string]string{clusterv1.ProviderNameLabel: "bootstrap-kubeadm"}
-	upstream := &appsv1.Deployment{
-		ObjectMeta: metav1.ObjectMeta{Namespace: env.Namespace(t), Name: "capi-kubeadm-bootstrap-controller-manager", Labels: upstreamLabels},
-		Spec: appsv1.DeploymentSpec{
-			Selector: &metav1.LabelSelector{MatchLabels: upstreamLabels},
-			Template: corev1.PodTemplateSpec{
-				ObjectMeta: metav1.ObjectMeta{Labels: upstreamLabels},
-				Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "manager", Image: "upstream"}}},
-			},
-		},
-	}
-	f.create(upstream)
-	t.Cleanup(func() { _ = f.api.Delete(context.Background(), upstream) })
+	// Cluster API Operator labels a provider by the name that its user has chosen.
+	env.AddProvider(t, "werft-kubeadm-system-controller-manager", "bootstrap-kubeadm")
+	upstream := env.AddProvider(t, "capi-kubeadm-bootstrap-controller-manager", "bootstrap-upstream")
 	f.addControlPlane("first")
 	r := f.run("", withoutMigration())
 
@@ -268,7 +261,7 @@ func TestNothingIsReconciledWhileUpstreamIsInstalled(t *testing.T) {
 		return len(events.Items) > 0
 	})
 	assert.Equal(t, eventUpstreamInstalled, events.Items[0].Reason)
-	assert.Contains(t, events.Items[0].Note, "clusterctl delete --bootstrap kubeadm")
+	assert.Contains(t, events.Items[0].Note, "clusterctl delete --bootstrap upstream")
 	assert.NotEmpty(t, r.log.with(upstream.Name))
 	assert.Zero(t, f.config("first").Status)
 	assert.False(t, exists[corev1.Secret](f, "first"))

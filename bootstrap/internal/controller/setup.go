@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/clock"
 	bootstrapv1beta1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta1" //nolint:staticcheck // Served through conversion.
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
+	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/bootstrap/kubeadm/webhooks/admission"
 	"sigs.k8s.io/cluster-api/controllers/clustercache"
@@ -62,7 +63,7 @@ func (s Settings) validate() error {
 func NewScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, appsv1.AddToScheme, eventsv1.AddToScheme, apiextensionsv1.AddToScheme,
-		clusterv1.AddToScheme, bootstrapv1.AddToScheme, bootstrapv1beta1.AddToScheme)
+		clusterv1.AddToScheme, bootstrapv1.AddToScheme, bootstrapv1beta1.AddToScheme, controlplanev1.AddToScheme)
 	utilruntime.Must(kinds.AddToScheme(scheme))
 	return scheme
 }
@@ -103,6 +104,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, common manager.Options, settin
 			// The default backs off for longer than a token lives.
 			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](20*time.Millisecond, min(time.Minute, settings.TokenTTL/6)),
 		}),
+		setupSecretMove(ctx, mgr),
 		common.Export(mgr, reconciler.census()),
 		setupCRDMigration(ctx, mgr, settings.SkipCRDMigrationPhases),
 		setupWebhooks(mgr),

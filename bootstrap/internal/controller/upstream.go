@@ -9,7 +9,10 @@ import (
 )
 
 // upstreamProvider is Cluster API's own. Two controllers on one config would each give it a token.
-var upstreamProvider = rival.Provider{Type: "bootstrap", Name: "kubeadm", Title: "Cluster API's kubeadm bootstrap provider", Ours: ProviderName}
+var upstreamProvider = rival.Provider{
+	Type: "bootstrap", Name: "kubeadm", DeploymentName: "capi-kubeadm-bootstrap-controller-manager",
+	Title: "Cluster API's kubeadm bootstrap provider", Ours: ProviderName,
+}
 
 // yieldToUpstream speaks through an event, because the status is upstream's to write.
 func (r *Reconciler) yieldToUpstream(ctx context.Context, p *pass) (bool, error) {

@@ -24,7 +24,7 @@ import (
 const (
 	controllerName = "kubeadmconfig"
 
-	// bySecret indexes configs by the Secrets that they take values from.
+	// bySecret indexes configs, and what they are made from, by the Secrets that they take values from.
 	bySecret = "werft.secret"
 	// byCluster indexes Machines and MachinePools that use a KubeadmConfig.
 	byCluster = "werft.cluster"
@@ -95,25 +95,6 @@ func describeCluster(object client.Object) clusterFacts {
 
 // isNews drops the first listing, after which every config is reconciled anyway.
 func isNews(e event.CreateEvent) bool { return !e.IsInInitialList }
-
-func referencedSecrets(object client.Object) []string {
-	config, ok := object.(*bootstrapv1.KubeadmConfig)
-	if !ok {
-		return nil
-	}
-	var names []string
-	for _, file := range config.Spec.Files {
-		if name := file.ContentFrom.Secret.Name; name != "" {
-			names = append(names, name)
-		}
-	}
-	for _, user := range config.Spec.Users {
-		if name := user.PasswdFrom.Secret.Name; name != "" {
-			names = append(names, name)
-		}
-	}
-	return names
-}
 
 func ownersCluster(object client.Object) []string {
 	if o := describeOwner(object); o.configName != "" {

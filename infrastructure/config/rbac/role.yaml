@@ -18,6 +18,7 @@ rules:
   - secrets
   verbs:
   - create
+  - delete
   - get
   - list
   - patch
@@ -83,7 +84,6 @@ rules:
   resources:
   - hcloudmachines
   - hcloudremediations
-  - hetznerbaremetalhosts
   - hetznerbaremetalmachines
   - hetznerbaremetalremediations
   - hetznerclusters
@@ -115,7 +115,18 @@ rules:
 - apiGroups:
   - infrastructure.cluster.x-k8s.io
   resources:
+  - hetznerbaremetalhosts
+  verbs:
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - infrastructure.cluster.x-k8s.io
+  resources:
   - hetznerbaremetalmachinetemplates
+  - hetznerclustertemplates
   verbs:
   - list
   - watch

@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -19,15 +20,25 @@ import (
 // manager cover a cache that lags.
 type promptClient struct{ client.Client }
 
-func newPromptClient(ctx context.Context) (client.Client, error) {
+// connect makes api and managerAPI, which share a cache.
+func connect(ctx context.Context) error {
 	informers, err := cache.New(env.Config, cache.Options{Scheme: env.Scheme})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	go func() { _ = informers.Start(ctx) }() // It fails only if started twice.
 	informers.WaitForCacheSync(ctx)
-	cached, err := client.New(env.Config, client.Options{Scheme: env.Scheme, Cache: &client.CacheOptions{Reader: informers}})
-	return promptClient{cached}, err
+	if managerConfig, err = env.AsManager(ctx, "infrastructure"); err != nil {
+		return err
+	}
+	for config, prompt := range map[*rest.Config]*client.Client{env.Config: &api, managerConfig: &managerAPI} {
+		cached, err := client.New(config, client.Options{Scheme: env.Scheme, Cache: &client.CacheOptions{Reader: informers}})
+		if err != nil {
+			return err
+		}
+		*prompt = promptClient{cached}
+	}
+	return nil
 }
 
 // await passes a write's error on, or waits for the cache to show the write.

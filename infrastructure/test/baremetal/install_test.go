@@ -42,7 +42,7 @@ func TestDataDisksSurviveAnInstall(t *testing.T) {
 			r.addMachine("worker", onLVM)
 			message := s.await(infrav1.DataDiskAtRiskReason)
 			assert.Contains(t, message, "removes every volume group")
-			assert.Contains(t, message, fmt.Sprintf("add %q", s.Disks[1].WWN))
+			assert.Contains(t, message, fmt.Sprintf("%s=%q", infrav1.WipeDiskAnnotation, s.Disks[1].WWN))
 			s.assertUntouched(0, 1)
 
 			s.annotate(infrav1.WipeDiskAnnotation, strings.TrimPrefix(s.Disks[1].WWN, "eui."))

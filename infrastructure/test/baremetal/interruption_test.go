@@ -105,7 +105,7 @@ func (c dyingClient) Patch(ctx context.Context, obj client.Object, patch client.
 }
 
 func dieBeforeSaving(r *rig, _ *server) func() {
-	r.client = dyingClient{api, map[int64]int{}}
+	r.client = dyingClient{managerAPI, map[int64]int{}}
 	r.restart()
 	return r.restart
 }

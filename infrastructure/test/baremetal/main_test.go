@@ -13,6 +13,7 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -24,6 +25,9 @@ var (
 	env *testenv.Env
 	// api is a promptClient.
 	api client.Client
+	// managerConfig has the rights of the shipped ClusterRole and no others. managerAPI is api with those.
+	managerConfig *rest.Config
+	managerAPI    client.Client
 )
 
 func TestMain(m *testing.M) {
@@ -44,7 +48,7 @@ func run(m *testing.M) (err error) {
 	if env, err = testenv.Start(ctx, testenv.Options{Scheme: scheme, CRDPaths: []string{"infrastructure/config/crd"}}); err != nil {
 		return err
 	}
-	if api, err = newPromptClient(ctx); err == nil {
+	if err = connect(ctx); err == nil {
 		m.Run()
 	}
 	stop()

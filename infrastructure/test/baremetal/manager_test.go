@@ -34,7 +34,7 @@ func (r *rig) startManager(adjust ...func(*provider.Options)) prometheus.Gathere
 	options := env.ManagerOptions()
 	provider.Configure(&options)
 	options.Cache.DefaultNamespaces = map[string]cache.Config{r.ns: {}}
-	mgr, err := ctrl.NewManager(env.Config, options)
+	mgr, err := ctrl.NewManager(managerConfig, options)
 	require.NoError(r.t, err)
 	settings := provider.Options{
 		Cloud:     cloud.Options{Endpoint: r.sim.CloudEndpoint(), Timing: cloud.Timing{Fast: tick, Settle: time.Second}},

@@ -89,7 +89,7 @@ func newRandomRun(t *testing.T, seed uint64, counts *faulttest.Counts) *randomRu
 		}
 		return sshhost.Keep
 	})
-	r.client = failingClient{api, r.faults}
+	r.client = failingClient{managerAPI, r.faults}
 	r.restart()
 	return r
 }

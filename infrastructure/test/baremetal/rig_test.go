@@ -76,7 +76,7 @@ func newRig(t *testing.T) *rig {
 	sim, err := hetznersim.Start(hetznersim.Options{})
 	require.NoError(t, err)
 	t.Cleanup(sim.Close)
-	r := &rig{t: t, ns: env.Namespace(t), sim: sim, fleet: sshhost.NewFleet(t, sim), key: newKeyPair(t), client: api}
+	r := &rig{t: t, ns: env.Namespace(t), sim: sim, fleet: sshhost.NewFleet(t, sim), key: newKeyPair(t), client: managerAPI}
 	r.options = host.Options{Dial: r.fleet.Dial, Poll: tick, CommandDir: t.TempDir()}.WithDefaults()
 	r.restart()
 

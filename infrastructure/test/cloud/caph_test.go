@@ -1,7 +1,6 @@
 package cloud_test
 
 import (
-	"context"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -10,7 +9,6 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -253,16 +251,9 @@ func endsTheDeletion(t *testing.T, l *legacy) {
 
 // TestNothingIsReconciledWhileCAPHIsInstalled does not run beside other tests, whose managers would stop too.
 func TestNothingIsReconciledWhileCAPHIsInstalled(t *testing.T) {
-	labels := map[string]string{clusterv1.ProviderNameLabel: "infrastructure-hetzner"}
-	caph := &appsv1.Deployment{
-		ObjectMeta: metav1.ObjectMeta{Namespace: env.Namespace(t), Name: "caph-controller-manager", Labels: labels},
-		Spec: appsv1.DeploymentSpec{Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: corev1.PodTemplateSpec{
-			ObjectMeta: metav1.ObjectMeta{Labels: labels},
-			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "manager", Image: "caph"}}},
-		}},
-	}
-	require.NoError(t, env.Client.Create(t.Context(), caph))
-	t.Cleanup(func() { assert.NoError(t, client.IgnoreNotFound(env.Client.Delete(context.Background(), caph))) })
+	// Cluster API Operator labels a provider by the name that its user has chosen.
+	env.AddProvider(t, "werft-hetzner-system-controller-manager", "infrastructure-hetzner")
+	caph := env.AddProvider(t, "caph-controller-manager", "infrastructure-syself")
 
 	w := newWorld(t, eventDriven)
 	unused := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: w.namespaces[0], Name: "unused", Finalizers: []string{infrav1.SecretFinalizer}}}
@@ -276,7 +267,7 @@ func TestNothingIsReconciledWhileCAPHIsInstalled(t *testing.T) {
 	}
 	event := w.events.with("CAPHInstalled")[0]
 	assert.Contains(t, event, client.ObjectKeyFromObject(caph).String())
-	assert.Contains(t, event, "clusterctl delete --infrastructure hetzner")
+	assert.Contains(t, event, "clusterctl delete --infrastructure syself")
 	assert.Zero(t, w.process.Load().writes.Load())
 	assert.Zero(t, w.sim.Counts(hetznersim.Filter{}).Total())
 

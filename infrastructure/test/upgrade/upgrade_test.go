@@ -3,7 +3,6 @@ package upgrade_test
 
 import (
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -12,14 +11,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2/textlogger"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
-	"sigs.k8s.io/yaml"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/cloud"
@@ -114,7 +110,6 @@ func (u *upgrade) project() hetznersim.ProjectState {
 func (u *upgrade) startManager(t *testing.T) {
 	config, err := u.env.AsManager(t.Context(), "infrastructure")
 	require.NoError(t, err)
-	u.grantLeases(t)
 	options := u.env.ManagerOptions()
 	provider.Configure(&options)
 	mgr, err := ctrl.NewManager(config, options)
@@ -133,20 +128,6 @@ func (u *upgrade) startManager(t *testing.T) {
 	shared := manager.Options{Metrics: prometheus.NewRegistry(), ClusterCache: manager.ClusterCacheOptions{Concurrency: 4, QPS: 100, Burst: 100}}
 	require.NoError(t, settings.Setup(t.Context(), mgr, shared))
 	testenv.RunManager(t, mgr)
-}
-
-// grantLeases gives the manager the Role that it has in its own namespace, which outside a pod is default.
-func (u *upgrade) grantLeases(t *testing.T) {
-	text, err := os.ReadFile("../../config/rbac/leader_election.yaml")
-	require.NoError(t, err)
-	role := &rbacv1.Role{}
-	require.NoError(t, yaml.Unmarshal(text, role))
-	role.Namespace = metav1.NamespaceDefault
-	u.env.User(t).Create(role, &rbacv1.RoleBinding{
-		ObjectMeta: role.ObjectMeta,
-		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: role.Name},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: "infrastructure"}},
-	})
 }
 
 // awaitFullReads returns once the manager has read the whole project n more times.

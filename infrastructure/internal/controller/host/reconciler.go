@@ -21,7 +21,8 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/robot"
 )
 
-// +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hetznerbaremetalhosts,verbs=get;list;watch;patch
+// No host is ever deleted. OwnerReferencesPermissionEnforcement asks for that right to take CAPH's owner reference off.
+// +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hetznerbaremetalhosts,verbs=get;list;watch;patch;delete
 // +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hetznerbaremetalhosts/status,verbs=patch
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machines,verbs=patch
 // +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch;create;update
@@ -89,6 +90,12 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 			return ctrl.Result{}, err
 		}
 		return pass.Save(ctx, r.Client, host, ownedConditions, func() error { return v.adoptFromCAPH(ctx) })
+	}
+	switch awaited, err := v.awaitedByMove(ctx); {
+	case err != nil:
+		return ctrl.Result{}, err
+	case awaited:
+		return r.Run(ctx, nil, host, ownedConditions, func() error { return v.report(v.stepDuringMove(ctx)) })
 	}
 	return r.Run(ctx, v.cluster, host, ownedConditions, func() error { return v.report(v.step(ctx)) })
 }

@@ -127,6 +127,7 @@ func (v *visit) imprint(host *infrav1.HetznerBareMetalHost, record string) {
 	for _, edit := range v.edits {
 		edit(host)
 	}
+	v.setBlockMove(host)
 	// CAPH made the machine the host's owner, by which a cascading deletion would take the host along.
 	host.OwnerReferences = slices.DeleteFunc(host.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.Kind == machineKind })
 	claim := v.record.Claim

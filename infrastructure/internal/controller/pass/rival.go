@@ -15,7 +15,7 @@ import (
 // +kubebuilder:rbac:groups=apps,resources=deployments,verbs=list;watch
 
 // CAPH serves the same kinds. While it is installed, the gate selects nothing.
-var CAPH = rival.Provider{Type: "infrastructure", Name: "hetzner", Title: "CAPH", Ours: "werft-hetzner"}
+var CAPH = rival.Provider{Type: "infrastructure", Name: "hetzner", DeploymentName: "caph-controller-manager", Title: "CAPH", Ours: "werft-hetzner"}
 
 // WatchCAPH has a controller catch up once CAPH is gone. It wakes what toRequests returns for each object
 // of list's kind, or if that is nil, those objects.

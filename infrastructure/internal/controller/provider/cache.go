@@ -22,13 +22,14 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/controller/secret"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 	"github.com/werft-capi/werft/internal/manager"
+	"github.com/werft-capi/werft/internal/rival"
 	"github.com/werft-capi/werft/internal/version"
 )
 
 // Configure keeps the content of Secrets, and other bulk that no controller reads, out of the cache.
 func Configure(options *ctrl.Options) {
 	options.Cache.DefaultTransform = slim
-	pass.CAPH.Cache(&options.Cache)
+	rival.Cache(&options.Cache)
 	options.Cache.ByObject[credentials.Metadata()] = secret.Cached()
 	options.NewClient = func(config *rest.Config, o client.Options) (client.Client, error) {
 		c, err := client.New(config, o)

@@ -38,6 +38,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 	"github.com/werft-capi/werft/infrastructure/internal/robot"
 	"github.com/werft-capi/werft/internal/manager"
+	"github.com/werft-capi/werft/internal/move"
 )
 
 // Name is the provider's name in clusterctl.
@@ -93,6 +94,7 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 	inWorkloads := workload.Runner{Gate: gate, Workloads: workloads}
 	accounts := robot.NewAccounts(o.BareMetal.RobotEndpoint, clock.RealClock{})
 	accounts.PersistLogins(mgr.GetAPIReader(), mgr.GetClient(), cmp.Or(os.Getenv("POD_NAMESPACE"), metav1.NamespaceDefault))
+	movable := move.Secrets{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Provider: Name, Clock: clock.RealClock{}}
 	provisioning := newStopwatch(mgr.GetCache(), gate)
 
 	errs := []error{
@@ -105,7 +107,7 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 		(&machinetemplate.Reconciler{Gate: gate, Projects: projects}).SetupWithManager(mgr),
 		(&remediation.CloudReconciler{Gate: gate, Live: mgr.GetAPIReader(), Projects: projects, Recorder: recorder}).SetupWithManager(mgr),
 		(&remediation.PoolReconciler{Gate: gate, Live: mgr.GetAPIReader()}).SetupWithManager(mgr),
-		(&secret.Reconciler{Gate: gate, Projects: projects}).SetupWithManager(mgr),
+		(&secret.Reconciler{Gate: gate, Projects: projects, Move: movable}).SetupWithManager(mgr),
 		(&mirror.Reconciler{Gate: gate, Projects: projects, Workloads: workloads}).SetupWithManager(mgr, perCluster),
 		inWorkloads.Start(mgr, node.Task(), perMachine),
 		o.BareMetal.setup(ctx, mgr, gate, projects.Secrets, accounts),

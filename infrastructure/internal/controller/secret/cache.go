@@ -4,10 +4,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/internal/move"
 )
 
 // Cached says what the manager keeps of Secrets. Users need not label their credentials, so any Secret
@@ -22,11 +24,9 @@ func Cached() cache.ByObject {
 
 func slim(in any) (any, error) {
 	if secret, ok := in.(*metav1.PartialObjectMetadata); ok {
-		secret.ManagedFields, secret.Annotations = nil, nil // The one of kubectl apply holds the content.
-		secret.Labels = pass.Only(secret.Labels, moveLabel, infrav1.CAPHSecretLabel)
-		if _, claimed := secret.Labels[infrav1.CAPHSecretLabel]; !claimed {
-			secret.OwnerReferences = nil
-		}
+		secret.ManagedFields = nil
+		secret.Annotations = pass.Only(secret.Annotations, move.CopyAnnotation) // The one of kubectl apply holds the content.
+		secret.Labels = pass.Only(secret.Labels, clusterctlv1.ClusterctlMoveLabel, move.CopyLabel, infrav1.CAPHSecretLabel)
 	}
 	return in, nil
 }

@@ -21,20 +21,19 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+	"github.com/werft-capi/werft/internal/move"
 )
 
-// moveLabel makes `clusterctl move` carry the Secret. An owner reference would too, but would also have
-// the user's Secret deleted with the cluster.
-const moveLabel = "clusterctl.cluster.x-k8s.io/move"
+// Under OwnerReferencesPermissionEnforcement, taking CAPH's owner references off a Secret needs delete too.
+// +kubebuilder:rbac:groups="",resources=secrets,verbs=create;update;patch;delete
+// +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hetznerclustertemplates;hetznerbaremetalmachinetemplates,verbs=list;watch
 
-// +kubebuilder:rbac:groups="",resources=secrets,verbs=patch
-// +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hetznerbaremetalmachinetemplates,verbs=list;watch
-
-// Reconciler keeps a finalizer on each Secret that a HetznerCluster names, and moveLabel on those and on
-// the SSH keys of bare-metal machines.
+// Reconciler keeps a finalizer on each Secret that a HetznerCluster names, and makes those move that any
+// of the provider's objects names.
 type Reconciler struct {
 	Gate     pass.Gate
 	Projects access.Projects
+	Move     move.Secrets
 }
 
 // Reconcile does one pass.
@@ -45,7 +44,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 	r.Projects.Secrets.Evict(ctx, req.NamespacedName)
 	if secret == nil {
-		return ctrl.Result{}, r.closeProjects(ctx, req.NamespacedName)
+		if err := r.closeProjects(ctx, req.NamespacedName); err != nil {
+			return ctrl.Result{}, err
+		}
+		return r.Move.Reconcile(ctx, req.NamespacedName, nil, move.Unused)
 	}
 	if objection, err := pass.CAPH.Objection(ctx, r.Gate.Client); objection != "" || err != nil {
 		return ctrl.Result{}, err // Its finalizer has the name of ours.
@@ -55,33 +57,35 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	users, err := r.machinesUsing(ctx, secret)
+	users, err := r.otherUsers(ctx, secret)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
 	for i := range clusters {
 		users = append(users, &clusters[i])
 	}
-	active, err := r.anyActive(ctx, users)
+	use, err := r.use(ctx, users)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	return pass.Result(pass.Amend(ctx, r.Gate.Client, secret, func(secret *metav1.PartialObjectMetadata) {
+	err = pass.Amend(ctx, r.Gate.Client, secret, func(secret *metav1.PartialObjectMetadata) {
 		if len(clusters) == 0 {
 			controllerutil.RemoveFinalizer(secret, infrav1.SecretFinalizer)
 			controllerutil.RemoveFinalizer(secret, infrav1.OldSecretFinalizer)
 		}
-		if !active || !secret.DeletionTimestamp.IsZero() {
+		if use != move.InUse || !secret.DeletionTimestamp.IsZero() {
 			return
 		}
 		dropCAPHMarks(secret)
 		if len(clusters) > 0 {
 			controllerutil.AddFinalizer(secret, infrav1.SecretFinalizer)
 		}
-		if _, set := secret.Labels[moveLabel]; !set {
-			metav1.SetMetaDataLabel(&secret.ObjectMeta, moveLabel, "")
-		}
-	}))
+		move.Label(secret) // This saves a write.
+	})
+	if err != nil {
+		return pass.Result(err)
+	}
+	return r.Move.Reconcile(ctx, req.NamespacedName, secret, use)
 }
 
 // closeProjects stops the clients that hold the token of a deleted Secret. A cluster outlives its Secret
@@ -98,10 +102,10 @@ func (r *Reconciler) closeProjects(ctx context.Context, key client.ObjectKey) er
 	return err
 }
 
-// machinesUsing returns the bare-metal machines and templates that name a Secret. They must not be changed.
-func (r *Reconciler) machinesUsing(ctx context.Context, secret client.Object) ([]client.Object, error) {
+// otherUsers returns the templates and bare-metal machines that name a Secret. They must not be changed.
+func (r *Reconciler) otherUsers(ctx context.Context, secret client.Object) ([]client.Object, error) {
 	var users []client.Object
-	for _, list := range []client.ObjectList{&infrav1.HetznerBareMetalMachineTemplateList{}, &infrav1.HetznerBareMetalMachineList{}} {
+	for _, list := range []client.ObjectList{&infrav1.HetznerClusterTemplateList{}, &infrav1.HetznerBareMetalMachineTemplateList{}, &infrav1.HetznerBareMetalMachineList{}} {
 		if err := r.Gate.Client.List(ctx, list, client.InNamespace(secret.GetNamespace()), client.UnsafeDisableDeepCopy); err != nil {
 			return nil, err
 		}
@@ -119,6 +123,8 @@ func namedBy(obj client.Object) []string {
 	switch obj := obj.(type) {
 	case *infrav1.HetznerCluster:
 		return access.SecretsOf(obj)
+	case *infrav1.HetznerClusterTemplate:
+		return access.SecretsOf(&infrav1.HetznerCluster{Spec: obj.Spec.Template.Spec})
 	case *infrav1.HetznerBareMetalMachine:
 		return []string{obj.Spec.SSHSpec.SecretRef.Name}
 	case *infrav1.HetznerBareMetalMachineTemplate:
@@ -128,17 +134,19 @@ func namedBy(obj client.Object) []string {
 	}
 }
 
-func (r *Reconciler) anyActive(ctx context.Context, users []client.Object) (bool, error) {
+func (r *Reconciler) use(ctx context.Context, users []client.Object) (move.Use, error) {
+	use := move.Unused
 	for _, user := range users {
 		cluster, err := pass.Cluster(ctx, r.Gate.Client, user)
 		if err != nil {
-			return false, err
+			return use, err
 		}
 		if active, err := r.Gate.Active(ctx, cluster, user); active || err != nil {
-			return active, err
+			return move.InUse, err
 		}
+		use = move.Paused
 	}
-	return false, nil
+	return use, nil
 }
 
 // SetupWithManager starts the controller.
@@ -153,7 +161,9 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 	all := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "SecretList"}}
 	return r.Gate.WatchCAPH(ctrl.NewControllerManagedBy(mgr), all, nil).Named("credentials").
 		For(credentials.Metadata(), builder.OnlyMetadata).
+		WatchesMetadata(credentials.Metadata(), handler.EnqueueRequestsFromMapFunc(r.Move.RequestOriginal)).
 		Watches(&infrav1.HetznerCluster{}, named).
+		Watches(&infrav1.HetznerClusterTemplate{}, named).
 		Watches(&infrav1.HetznerBareMetalMachine{}, named).
 		Watches(&infrav1.HetznerBareMetalMachineTemplate{}, named).
 		Complete(r)

@@ -22,6 +22,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/controller/provider"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/secret"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+	"github.com/werft-capi/werft/internal/move"
 )
 
 func TestContentLeavesMemoryWithItsSecret(t *testing.T) {
@@ -45,6 +46,7 @@ func TestContentLeavesMemoryWithItsSecret(t *testing.T) {
 		})
 		gate, key := pass.Gate{Client: api}, client.ObjectKeyFromObject(object)
 		r := &secret.Reconciler{Gate: gate, Projects: access.Projects{Gate: gate, Secrets: credentials.NewStore(api, live)}}
+		r.Move = move.Secrets{Client: api, Live: api, Provider: provider.Name}
 		inMemory := func() bool {
 			_, err := r.Reconcile(t.Context(), ctrl.Request{NamespacedName: key})
 			require.NoError(t, err)

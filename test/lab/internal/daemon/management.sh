@@ -63,6 +63,7 @@ apiServer:
   extraArgs:
     - {name: feature-gates, value: MutatingAdmissionPolicy=true}
     - {name: runtime-config, value: admissionregistration.k8s.io/v1beta1=true}
+    - {name: enable-admission-plugins, value: "NodeRestriction,OwnerReferencesPermissionEnforcement"}
     # Webhooks are called at their pods, so none is ready before kube-proxy knows of it.
     - {name: enable-aggregator-routing, value: "true"}
 # With one node a lease could only be lost.
