@@ -139,12 +139,13 @@ func checkAccount(t *testing.T, d appsv1.Deployment) {
 		{Verb: "create", Resource: "pods", Subresource: "exec"},
 		{Verb: "patch", Resource: "nodes"},
 		{Verb: "create", Group: rbacv1.GroupName, Resource: "clusterrolebindings"},
-		{Verb: "patch", Group: "cluster.x-k8s.io", Resource: "clusters"},
 		{Verb: "delete", Group: "cluster.x-k8s.io", Resource: "clusters"},
 		{Verb: "delete", Group: "cluster.x-k8s.io", Resource: "machines"},
 	} {
 		assert.False(t, may(t, r), "%s %s", r.Verb, r.Resource)
 	}
+	assert.Equal(t, d.Namespace == "werft-kubeadm-system", may(t, request{Verb: "patch", Group: "cluster.x-k8s.io", Resource: "clusters"}),
+		"only werft-kubeadm patches Clusters, to annotate a new one")
 }
 
 func checkRules(t *testing.T, object unstructured.Unstructured) {
