@@ -30,13 +30,15 @@ const (
 // tree is JSON of CAPH's types, which this module does not have.
 type tree = map[string]any
 
-// Store rewrites objects to be as CAPH stores them, without a trace of Werft. CAPH's CRDs must be installed.
+// Store rewrites objects to be as CAPH stores them. CAPH's CRDs must be installed.
 type Store struct {
 	TB        testing.TB
 	Client    client.Client
 	Namespace string
 	// OldFinalizers are those that objects from CAPH's older releases still have.
 	OldFinalizers bool
+	// AfterWerft keeps Werft's annotations, as CAPH does when it takes a cluster back. Otherwise no trace is left.
+	AfterWerft bool
 }
 
 // Resources are what CAPH made for a cluster. One whose ID is zero is left out.
@@ -128,9 +130,9 @@ type Host struct {
 	Name   string
 	Server hetznersim.RobotServer
 	Disks  []sshhost.Disk
-	// Cluster, Machine and State are empty for an idle host.
+	// Cluster, Machine and State are empty for an idle host. State is also empty just after a claim, and just before a release.
 	Cluster, Machine, State string
-	// ProviderID is the machine's, if the host is provisioned. Empty means CAPH's default.
+	// ProviderID is the machine's. Empty means CAPH's default if the host is provisioned, and otherwise none.
 	ProviderID string
 	// Rebooting says that CAPH has acted on the reboot annotation, and not yet removed it.
 	Rebooting bool
@@ -150,6 +152,8 @@ func (s Store) Host(h Host) {
 		s.finalize(obj)
 		specOf(obj)["status"] = state
 		if machine == nil {
+			delete(specOf(obj), "consumerRef")
+			unstructured.RemoveNestedField(obj.Object, "metadata", "labels", "cluster.x-k8s.io/cluster-name")
 			return
 		}
 		specOf(obj)["consumerRef"] = tree{"apiVersion": machine.GetAPIVersion(), "kind": machine.GetKind(), "namespace": s.Namespace, "name": h.Machine}
@@ -199,7 +203,7 @@ func (s Store) bareMetalMachine(h Host) *unstructured.Unstructured {
 	return s.put("HetznerBareMetalMachine", h.Machine, status, func(obj *unstructured.Unstructured) {
 		s.finalize(obj)
 		obj.SetAnnotations(with(obj.GetAnnotations(), group+"/HetznerBareMetalHost", s.Namespace+"/"+h.Name))
-		if provisioned {
+		if provisioned || h.ProviderID != "" {
 			specOf(obj)["providerID"] = cmp.Or(h.ProviderID, fmt.Sprintf("hcloud://bm-%d", h.Server.Number))
 		}
 	})
@@ -223,6 +227,21 @@ func (s Store) Secret(name string, owner client.Object) {
 	})
 }
 
+// BootstrapSecret stores a Secret as one from which CAPH has installed a host.
+func (s Store) BootstrapSecret(name string, host client.Object) {
+	s.TB.Helper()
+	s.eventually(func(ctx context.Context) error {
+		var secret corev1.Secret
+		if err := s.Client.Get(ctx, client.ObjectKey{Namespace: s.Namespace, Name: name}, &secret); err != nil {
+			return err
+		}
+		secret.Labels = with(secret.Labels, "caph.environment", "owned")
+		secret.OwnerReferences = append(secret.OwnerReferences,
+			metav1.OwnerReference{APIVersion: group + "/v1beta1", Kind: "HetznerBareMetalHost", Name: host.GetName(), UID: host.GetUID()})
+		return s.Client.Update(ctx, &secret, client.FieldOwner("manager"))
+	})
+}
+
 // put validates strictly, so that with CAPH's schema at hand, no field here can be one that CAPH lacks.
 func (s Store) put(kind, name string, status tree, change func(*unstructured.Unstructured)) (obj *unstructured.Unstructured) {
 	s.TB.Helper()
@@ -232,7 +251,9 @@ func (s Store) put(kind, name string, status tree, change func(*unstructured.Uns
 		if err := s.Client.Get(ctx, client.ObjectKey{Namespace: s.Namespace, Name: name}, obj); err != nil {
 			return err
 		}
-		obj.SetAnnotations(WithoutWerft(obj.GetAnnotations()))
+		if !s.AfterWerft {
+			obj.SetAnnotations(WithoutWerft(obj.GetAnnotations()))
+		}
 		delete(specOf(obj), "initializeNodes")
 		change(obj)
 		if err := s.Client.Update(ctx, obj, client.FieldValidation("Strict")); err != nil {

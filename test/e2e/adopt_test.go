@@ -95,6 +95,14 @@ func TestAdopt(t *testing.T) {
 			c.checkReleased(t, host)
 		}
 		assert.Empty(t, empty.Diff(project(t)))
+		await(t, "the bootstrap Secret that the host owned gone", soon, func(ctx context.Context) error {
+			key := client.ObjectKey{Namespace: c.Namespace, Name: *running.workers[0].Spec.Bootstrap.DataSecretName}
+			var secret corev1.Secret
+			if err := env.Client.Get(ctx, key, &secret); err != nil {
+				return client.IgnoreNotFound(err)
+			}
+			return fmt.Errorf("it has the owners %v", secret.OwnerReferences)
+		})
 		await(t, "the Secrets kept and free", soon, func(ctx context.Context) error {
 			for _, name := range claimedSecrets {
 				var secret corev1.Secret

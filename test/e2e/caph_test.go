@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/test/caphtest"
 	"github.com/werft-capi/werft/test/hetznersim"
 	"github.com/werft-capi/werft/test/lab"
@@ -66,6 +67,9 @@ func (c *cluster) handToCAPH(t *testing.T, hosts []lab.Host, running fleet) {
 		left := caphtest.Host{Name: host.Name, Server: inRobot(t, host), Disks: host.Disks}
 		if host.Number == hostOf(t, hosts, running.workers[0]).Number {
 			left.Cluster, left.Machine, left.State = hetzner.Name, worker, "provisioned"
+			var owner infrav1.HetznerBareMetalHost
+			require.NoError(t, env.Client.Get(t.Context(), client.ObjectKey{Namespace: c.Namespace, Name: host.Name}, &owner))
+			store.BootstrapSecret(*running.workers[0].Spec.Bootstrap.DataSecretName, &owner)
 		}
 		store.Host(left)
 	}

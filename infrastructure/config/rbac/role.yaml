@@ -55,6 +55,7 @@ rules:
   - cluster.x-k8s.io
   resources:
   - machinehealthchecks
+  - machinesets
   verbs:
   - list
 - apiGroups:

@@ -23,6 +23,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/cloud"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/admission"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/bootstrapsecret"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/cluster"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/csr"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/finalizer"
@@ -108,6 +109,7 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 		(&remediation.CloudReconciler{Gate: gate, Live: mgr.GetAPIReader(), Projects: projects, Recorder: recorder}).SetupWithManager(mgr),
 		(&remediation.PoolReconciler{Gate: gate, Live: mgr.GetAPIReader()}).SetupWithManager(mgr),
 		(&secret.Reconciler{Gate: gate, Projects: projects, Move: movable}).SetupWithManager(mgr),
+		(&bootstrapsecret.Reconciler{Gate: gate, Live: mgr.GetAPIReader(), Recorder: recorder}).SetupWithManager(mgr),
 		(&mirror.Reconciler{Gate: gate, Projects: projects, Workloads: workloads}).SetupWithManager(mgr, perCluster),
 		inWorkloads.Start(mgr, node.Task(), perMachine),
 		o.BareMetal.setup(ctx, mgr, gate, projects.Secrets, accounts),

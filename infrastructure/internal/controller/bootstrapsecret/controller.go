@@ -1,0 +1,167 @@
+// Package bootstrapsecret keeps a machine's bootstrap Secret from outliving it. CAPH makes a host an owner of each
+// Secret that it installs from. Hosts outlast machines and clusters, so the garbage collector never takes such a
+// Secret, and a control plane's holds the cluster's CA keys.
+package bootstrapsecret
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
+	"sigs.k8s.io/cluster-api/util/annotations"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+)
+
+// +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch;patch;delete
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machinesets,verbs=list
+
+// Reconciler takes hosts off the owners of Secrets, and deletes the Secrets that only they have kept.
+type Reconciler struct {
+	Gate pass.Gate
+	// Live reads whole Secrets, and what names them, past the cache.
+	Live     client.Reader
+	Recorder events.EventRecorder
+}
+
+var (
+	deletedEvent = pass.Event{Reason: "BootstrapSecretDeleted", Action: "Adopt"}
+	keptEvent    = pass.Event{Reason: "BootstrapSecretKept", Action: "Adopt", Warning: true}
+)
+
+// Reconcile does one pass over a Secret that a host owns.
+func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	secret, err := pass.Find(ctx, r.Live, req.Namespace, req.Name, &corev1.Secret{})
+	if secret == nil || !ownedByHost(secret) || !secret.DeletionTimestamp.IsZero() {
+		return ctrl.Result{}, err
+	}
+	host, err := r.activeOwner(ctx, secret)
+	if host == nil {
+		return ctrl.Result{}, err
+	}
+	others := slices.DeleteFunc(slices.Clone(secret.OwnerReferences), isHost)
+	abandoned := len(others) == 0
+	if abandoned {
+		named, err := r.isNamed(ctx, secret)
+		if err != nil {
+			return ctrl.Result{}, err
+		}
+		abandoned = !named
+	}
+	if abandoned && isGenerated(secret) {
+		return ctrl.Result{}, r.delete(ctx, secret, host)
+	}
+	err = pass.Amend(ctx, r.Gate.Client, secret, func(secret *corev1.Secret) {
+		secret.OwnerReferences = others
+		if len(others) == 0 {
+			// It has moved along with the host so far.
+			metav1.SetMetaDataLabel(&secret.ObjectMeta, clusterctlv1.ClusterctlMoveLabel, secret.Labels[clusterctlv1.ClusterctlMoveLabel])
+		}
+	})
+	if err == nil && abandoned {
+		keptEvent.Emit(r.Recorder, host, "CAPH read Secret %s for this host, and no Machine names it. It may be yours, so it stays: delete it if it is not needed", secret.Name)
+	}
+	return pass.Result(err)
+}
+
+// activeOwner returns a host that owns the Secret and is this manager's business, or nil if there is none or the
+// Secret's cluster is paused. A Secret whose hosts are all gone is left to the garbage collector.
+func (r *Reconciler) activeOwner(ctx context.Context, secret *corev1.Secret) (*infrav1.HetznerBareMetalHost, error) {
+	cluster, err := pass.Cluster(ctx, r.Gate.Client, secret)
+	if err != nil {
+		return nil, err
+	}
+	for _, ref := range secret.OwnerReferences {
+		if !isHost(ref) {
+			continue
+		}
+		host, err := pass.Find(ctx, r.Gate.Client, secret.Namespace, ref.Name, &infrav1.HetznerBareMetalHost{})
+		if err != nil {
+			return nil, err
+		}
+		if host == nil {
+			continue
+		}
+		if active, err := r.Gate.Active(ctx, cluster, host); err != nil {
+			return nil, err
+		} else if active {
+			return host, nil
+		}
+	}
+	return nil, nil
+}
+
+// isNamed reports whether a Machine has the Secret as its bootstrap data, or a MachineSet would give it to one.
+func (r *Reconciler) isNamed(ctx context.Context, secret *corev1.Secret) (bool, error) {
+	var machines clusterv1.MachineList
+	var sets clusterv1.MachineSetList
+	for _, list := range []client.ObjectList{&machines, &sets} {
+		if err := r.Live.List(ctx, list, client.InNamespace(secret.Namespace)); err != nil {
+			return false, fmt.Errorf("looking for users of the Secret: %w", err)
+		}
+	}
+	names := func(spec clusterv1.MachineSpec) bool {
+		return spec.Bootstrap.DataSecretName != nil && *spec.Bootstrap.DataSecretName == secret.Name
+	}
+	return slices.ContainsFunc(machines.Items, func(m clusterv1.Machine) bool { return names(m.Spec) }) ||
+		slices.ContainsFunc(sets.Items, func(s clusterv1.MachineSet) bool { return names(s.Spec.Template.Spec) }), nil
+}
+
+func (r *Reconciler) delete(ctx context.Context, secret *corev1.Secret, host *infrav1.HetznerBareMetalHost) error {
+	if err := r.Gate.Client.Delete(ctx, secret, client.Preconditions{UID: &secret.UID, ResourceVersion: &secret.ResourceVersion}); err != nil {
+		return client.IgnoreNotFound(fmt.Errorf("deleting the Secret: %w", err))
+	}
+	ctrl.LoggerFrom(ctx).Info("Deleted a bootstrap Secret whose Machine is gone", "HetznerBareMetalHost", client.ObjectKeyFromObject(host))
+	deletedEvent.Emit(r.Recorder, host, "Deleted Secret %s, the bootstrap data of a Machine that is gone", secret.Name)
+	return nil
+}
+
+func isHost(ref metav1.OwnerReference) bool {
+	return ref.Kind == "HetznerBareMetalHost" && strings.HasPrefix(ref.APIVersion, infrav1.GroupVersion.Group+"/")
+}
+
+func ownedByHost(secret client.Object) bool {
+	_, claimed := secret.GetLabels()[infrav1.CAPHSecretLabel]
+	return claimed && slices.ContainsFunc(secret.GetOwnerReferences(), isHost)
+}
+
+// SetupWithManager starts the controller.
+func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
+	nearby := handler.EnqueueRequestsFromMapFunc(r.ownedNear)
+	pauseChanged := pass.Changed(func(obj client.Object) bool {
+		cluster, isCluster := obj.(*clusterv1.Cluster)
+		return annotations.HasPaused(obj) || isCluster && annotations.IsPaused(cluster, obj)
+	})
+	return r.Gate.WatchCAPH(ctrl.NewControllerManagedBy(mgr), &infrav1.HetznerBareMetalHostList{}, r.ownedNear).Named("bootstrapsecret").
+		For(credentials.Metadata(), builder.OnlyMetadata, builder.WithPredicates(predicate.NewPredicateFuncs(ownedByHost))).
+		Watches(&clusterv1.Cluster{}, nearby, builder.WithPredicates(pauseChanged)).
+		Watches(&infrav1.HetznerBareMetalHost{}, nearby, builder.WithPredicates(pauseChanged)).
+		Complete(r)
+}
+
+// ownedNear returns the Secrets in an object's namespace that a host owns.
+func (r *Reconciler) ownedNear(ctx context.Context, obj client.Object) (requests []ctrl.Request) {
+	secrets := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "SecretList"}}
+	if err := r.Gate.Client.List(ctx, secrets, client.InNamespace(obj.GetNamespace()), client.HasLabels{infrav1.CAPHSecretLabel}); err != nil {
+		return nil // The cache fails only while the manager stops.
+	}
+	for i := range secrets.Items {
+		if secret := &secrets.Items[i]; ownedByHost(secret) {
+			requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKeyFromObject(secret)})
+		}
+	}
+	return requests
+}
