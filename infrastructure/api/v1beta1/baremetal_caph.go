@@ -1,6 +1,12 @@
 package v1beta1
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+)
 
 // The finalizers that older releases of CAPH set.
 const (
@@ -74,4 +80,22 @@ func (h *HetznerBareMetalHost) unconsumed() bool {
 	}
 	record, err := h.Record()
 	return err == nil && record.AdoptedFrom == "" && record.Claim == nil
+}
+
+// supersededByCAPH reports whether CAPH has claimed, worked on or released the host since the record with this
+// claim, which may be nil, was saved. CAPH keeps the record's annotation. Any write under its schema drops the
+// copy in status, which tells its work from an old manifest that is applied again.
+func (h *HetznerBareMetalHost) supersededByCAPH(claim *HostClaim) bool {
+	if h.Spec.CAPHStatus == nil || h.Status.Record.Revision > 0 {
+		return false
+	}
+	consumer, idle := h.Spec.ConsumerRef, h.CAPHState().ProvisioningState == ""
+	if consumer == nil {
+		return claim != nil && idle && h.Labels[clusterv1.ClusterNameLabel] == ""
+	}
+	// CAPH makes the machine the host's owner, and each save of the record undoes that.
+	owned := slices.ContainsFunc(h.OwnerReferences, func(ref metav1.OwnerReference) bool {
+		return ref.Kind == "HetznerBareMetalMachine" && ref.Name == consumer.Name
+	})
+	return owned && (!idle || claim == nil || claim.Machine != consumer.Name)
 }

@@ -308,7 +308,7 @@ type HostReboot struct {
 }
 
 // Record returns the newer of the record's two copies. If the annotation is damaged, it returns the copy in
-// status, and an error only if there is none.
+// status, and an error only if there is none. Of a record that CAPH's work has superseded, only the revision is left.
 func (h *HetznerBareMetalHost) Record() (HostRecord, error) {
 	inStatus := *h.Status.Record.DeepCopy()
 	text, found := h.Annotations[RecordAnnotation]
@@ -324,6 +324,9 @@ func (h *HetznerBareMetalHost) Record() (HostRecord, error) {
 	}
 	if annotated.Revision < inStatus.Revision {
 		return inStatus, nil
+	}
+	if h.supersededByCAPH(annotated.Claim) {
+		return HostRecord{Revision: annotated.Revision}, nil
 	}
 	return annotated, nil
 }

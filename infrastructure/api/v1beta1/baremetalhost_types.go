@@ -61,7 +61,7 @@ type RootDeviceHints struct {
 	// wwn is a disk's World Wide Name, with or without its prefix (0x, eui., naa.), in any letter case. Quote it in YAML.
 	// +optional
 	// +kubebuilder:validation:MaxLength=256
-	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9._:-]*$`
+	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9 ._:-]*$`
 	WWN string `json:"wwn,omitempty"`
 
 	// raid names the disks of a software RAID.
@@ -100,7 +100,7 @@ type RaidHints struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=32
 	// +kubebuilder:validation:items:MaxLength=256
-	// +kubebuilder:validation:items:Pattern=`^[A-Za-z0-9._:-]+$`
+	// +kubebuilder:validation:items:Pattern=`^[A-Za-z0-9 ._:-]+$`
 	// +kubebuilder:validation:XValidation:rule="self.size() != 1",message="needs two or more disks: use wwn for a single one"
 	WWN []string `json:"wwn,omitempty"`
 }

@@ -1,9 +1,6 @@
 package v1beta1
 
 // InstallImage says what is installed on a host. Hetzner's installimage does it, unless imageURLCommand is set.
-// +kubebuilder:validation:XValidation:rule="self.?imageURLCommand.orValue(\"\").size() == 0 || (self.image.?url.orValue(\"\").size() > 0 && self.image.?path.orValue(\"\").size() == 0 && !has(self.image.checksum))",fieldPath=".imageURLCommand",message="needs image.url, and neither image.path nor image.checksum: the command fetches and verifies the image itself"
-// +kubebuilder:validation:XValidation:rule="self.?imageURLCommand.orValue(\"\").size() > 0 || self.image.?path.orValue(\"\").size() > 0 || (self.image.?url.orValue(\"\").size() > 0 && self.image.?name.orValue(\"\").size() > 0)",fieldPath=".image",message="needs path, or url and name"
-// +kubebuilder:validation:XValidation:rule="self.?imageURLCommand.orValue(\"\").size() > 0 || self.?partitions.orValue([]).size() > 0",fieldPath=".partitions",message="needs at least one, such as {mount: /, fileSystem: ext4, size: all}"
 type InstallImage struct {
 	// image is the operating system.
 	Image Image `json:"image"`
@@ -59,15 +56,17 @@ type InstallImage struct {
 }
 
 // Image is a tar archive of a root file system.
+// +kubebuilder:validation:XValidation:rule=`!has(self.path) || (self.?url.orValue("").size() > 0 && self.?name.orValue("").size() > 0) || self.path.matches(r'^\s*((?i:https?|ftp)://\S+|[\pL\pN/@%:=,~._+-]*)\s*$')`,fieldPath=".path",message="must be a URL, or hold only letters, digits and /@%:=,~._+-"
+// +kubebuilder:validation:XValidation:rule=`!has(self.name) || self.?url.orValue("").size() == 0 || self.name.matches(r'^[\pL\pN@%:=,~._+-]*$')`,fieldPath=".name",message="must be a file name of letters, digits and @%:=,~._+-, such as Ubuntu-2404-noble-amd64-custom"
 type Image struct {
 	// path is a file in the rescue system, such as
-	// /root/.oldroot/nfs/images/Ubuntu-2404-noble-amd64-base.tar.zst. It is used if url is not set.
+	// /root/.oldroot/nfs/images/Ubuntu-2404-noble-amd64-base.tar.zst, or the URL of an archive. It is used unless
+	// both url and name are set.
 	// +optional
 	// +kubebuilder:validation:MaxLength=1024
-	// +kubebuilder:validation:Pattern=`^(/[A-Za-z0-9/@._+-]+)?$`
 	Path string `json:"path,omitempty"`
 
-	// url is an https or http address that ends in .tar, .tar.gz, .tar.bz, .tar.bz2, .tar.xz, .tar.zst,
+	// url is an https, http or ftp address that ends in .tar, .tar.gz, .tar.bz, .tar.bz2, .tar.xz, .tar.zst,
 	// .tgz, .tbz or .txz, or oci://<registry>/<repository>:<tag> for an artifact with one layer.
 	// +optional
 	// +kubebuilder:validation:MaxLength=4096
@@ -75,28 +74,27 @@ type Image struct {
 	URL string `json:"url,omitempty"`
 
 	// name is the file name, without its ending, that the download gets. installimage reads the
-	// distribution, version and architecture from it, as in Ubuntu-2404-noble-amd64-custom.
+	// distribution, version and architecture from it, as in Ubuntu-2404-noble-amd64-custom. Without url it is a note.
 	// +optional
 	// +kubebuilder:validation:MaxLength=200
-	// +kubebuilder:validation:Pattern=`^([A-Za-z0-9][A-Za-z0-9._+-]*)?$`
 	Name string `json:"name,omitempty"`
 
 	// checksum is the archive's SHA-256 or SHA-512 in hex, with or without sha256: or sha512: before it.
-	// No disk is written unless it matches. An http:// image must have one.
+	// No disk is written unless it matches. An http:// or ftp:// image must have one.
 	// +optional
 	// +kubebuilder:validation:MaxLength=135
 	// +kubebuilder:validation:Pattern=`^(((sha|SHA)256:)?[0-9a-fA-F]{64}|((sha|SHA)512:)?[0-9a-fA-F]{128})$`
 	Checksum string `json:"checksum,omitempty"`
 }
 
-// LayoutWord is a value in installimage's configuration, which a shell evaluates.
+// LayoutWord is a value in installimage's configuration, which a shell evaluates. White space around it is dropped.
 // +kubebuilder:validation:MaxLength=255
-// +kubebuilder:validation:Pattern=`^[A-Za-z0-9/@._+-]+$`
+// +kubebuilder:validation:Pattern=`^\s*[\pL\pN/@%:=,~._+-]+\s*$`
 type LayoutWord string
 
 // LayoutSize is a size in MiB, a number followed by M, G or T, or all for the rest.
 // +kubebuilder:validation:MaxLength=16
-// +kubebuilder:validation:Pattern=`^([0-9]+([MGTmgt](iB)?)?|all)$`
+// +kubebuilder:validation:Pattern=`^\s*([0-9]+([MGTmgt](iB)?)?|all)\s*$`
 type LayoutSize string
 
 // Partition is a partition on each of the hinted disks.

@@ -143,7 +143,13 @@ type HetznerBareMetalMachine struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// The rules that span fields stand here and not on the types, because a template's spec is only
+	// complete once a ClusterClass has patched it.
+
 	// spec is the desired state.
+	// +kubebuilder:validation:XValidation:rule="self.installImage.?imageURLCommand.orValue(\"\").size() == 0 || (self.installImage.image.?url.orValue(\"\").size() > 0 && self.installImage.image.?path.orValue(\"\").size() == 0 && !has(self.installImage.image.checksum))",fieldPath=".installImage.imageURLCommand",message="needs image.url, and neither image.path nor image.checksum: the command fetches and verifies the image itself"
+	// +kubebuilder:validation:XValidation:rule="self.installImage.?imageURLCommand.orValue(\"\").size() > 0 || self.installImage.image.?path.orValue(\"\").size() > 0 || (self.installImage.image.?url.orValue(\"\").size() > 0 && self.installImage.image.?name.orValue(\"\").size() > 0)",fieldPath=".installImage.image",message="needs path, or url and name"
+	// +kubebuilder:validation:XValidation:rule="self.installImage.?imageURLCommand.orValue(\"\").size() > 0 || self.installImage.?partitions.orValue([]).size() > 0",fieldPath=".installImage.partitions",message="needs at least one, such as {mount: /, fileSystem: ext4, size: all}"
 	// +kubebuilder:validation:XValidation:rule="oldSelf.?providerID.orValue('') == '' || self.?providerID.orValue('') in ['', oldSelf.providerID]",fieldPath=".providerID",message="is immutable once set: delete the Machine to get another host"
 	// +kubebuilder:validation:XValidation:rule="self.installImage == oldSelf.installImage",fieldPath=".installImage",message="is immutable: roll out a new HetznerBareMetalMachineTemplate instead"
 	// +kubebuilder:validation:XValidation:rule="!has(self.sshSpec) || !has(oldSelf.sshSpec) || self.sshSpec == oldSelf.sshSpec",fieldPath=".sshSpec",message="is immutable: change the Secret's content to rotate the key, or roll out a new HetznerBareMetalMachineTemplate"

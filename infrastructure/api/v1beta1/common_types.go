@@ -95,6 +95,11 @@ type Record struct {
 	// +optional
 	TokenDigest string `json:"tokenDigest,omitempty"`
 
+	// createdByCAPH says that a cluster was adopted. Without a private network its servers get IPv4 whatever
+	// their publicNetwork says, as they did under CAPH.
+	// +optional
+	CreatedByCAPH bool `json:"createdByCAPH,omitempty"`
+
 	// imageInstall says how far a machine's install from imageURL has come.
 	// +optional
 	ImageInstall *ImageInstall `json:"imageInstall,omitempty"`

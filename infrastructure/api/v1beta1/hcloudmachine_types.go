@@ -18,8 +18,6 @@ const (
 
 // HCloudMachineSpec describes a cloud server. It says how the server is ordered, so only the choice of
 // type, image and keys can be corrected, and only until the server exists.
-// +kubebuilder:validation:XValidation:rule="has(self.imageName) != has(self.imageURL)",message="set exactly one of imageName and imageURL"
-// +kubebuilder:validation:XValidation:rule="has(self.imageURL) == (has(self.imageURLCommand) && self.imageURLCommand.size() > 0)",fieldPath=".imageURLCommand",message="belongs with imageURL: set both or neither"
 type HCloudMachineSpec struct {
 	// providerID is hcloud://<server ID>. The provider sets it once the server runs.
 	// +optional
@@ -80,7 +78,8 @@ type HCloudMachineSpec struct {
 
 // PublicNetworkSpec says which public addresses a server gets. With neither, it needs a private network.
 type PublicNetworkSpec struct {
-	// enableIPv4 gives the server a public IPv4 address, which is billed.
+	// enableIPv4 gives the server a public IPv4 address, which is billed. In a cluster that was adopted from
+	// CAPH and has no private network, the server gets one either way.
 	// +optional
 	// +kubebuilder:default=true
 	EnableIPv4 bool `json:"enableIPv4"`
@@ -179,12 +178,17 @@ type HCloudMachine struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// The rules that span fields stand here and not on the type, because a template's spec is only
+	// complete once a ClusterClass has patched it.
+
 	// spec is the desired state.
-	// +kubebuilder:validation:XValidation:rule="!has(oldSelf.providerID) || oldSelf.providerID.size() == 0 || !has(self.providerID) || self.providerID == oldSelf.providerID",fieldPath=".providerID",message="is immutable once set: delete the Machine to get another server"
+	// +kubebuilder:validation:XValidation:rule="has(self.imageName) != has(self.imageURL)",message="set exactly one of imageName and imageURL"
+	// +kubebuilder:validation:XValidation:rule="has(self.imageURL) == (has(self.imageURLCommand) && self.imageURLCommand.size() > 0)",fieldPath=".imageURLCommand",message="belongs with imageURL: set both or neither"
+	// +kubebuilder:validation:XValidation:rule="!has(oldSelf.providerID) || oldSelf.providerID.size() == 0 || !has(self.providerID) || self.providerID.size() == 0 || self.providerID == oldSelf.providerID",fieldPath=".providerID",message="is immutable once set: delete the Machine to get another server"
 	// +kubebuilder:validation:XValidation:rule="!has(oldSelf.providerID) || self.type == oldSelf.type",fieldPath=".type",message="is immutable once the server exists: roll out a new HCloudMachineTemplate instead"
-	// +kubebuilder:validation:XValidation:rule="!has(oldSelf.providerID) || ((has(self.imageName) ? has(oldSelf.imageName) && self.imageName == oldSelf.imageName : !has(oldSelf.imageName)) && (has(self.imageURL) ? has(oldSelf.imageURL) && self.imageURL == oldSelf.imageURL : !has(oldSelf.imageURL)) && (has(self.imageURLCommand) ? has(oldSelf.imageURLCommand) && self.imageURLCommand == oldSelf.imageURLCommand : !has(oldSelf.imageURLCommand)))",message="imageName, imageURL and imageURLCommand are immutable once the server exists: roll out a new HCloudMachineTemplate instead"
+	// +kubebuilder:validation:XValidation:rule="!has(oldSelf.providerID) || ((has(self.imageName) ? has(oldSelf.imageName) && self.imageName == oldSelf.imageName : !has(oldSelf.imageName)) && (has(self.imageURL) ? has(oldSelf.imageURL) && self.imageURL == oldSelf.imageURL : !has(oldSelf.imageURL)) && (has(self.imageURLCommand) && self.imageURLCommand.size() > 0 ? has(oldSelf.imageURLCommand) && self.imageURLCommand == oldSelf.imageURLCommand : !has(oldSelf.imageURLCommand) || oldSelf.imageURLCommand.size() == 0))",message="imageName, imageURL and imageURLCommand are immutable once the server exists: roll out a new HCloudMachineTemplate instead"
 	// +kubebuilder:validation:XValidation:rule="!has(oldSelf.providerID) || (has(self.sshKeys) && self.sshKeys.size() > 0 ? has(oldSelf.sshKeys) && self.sshKeys == oldSelf.sshKeys : !has(oldSelf.sshKeys) || oldSelf.sshKeys.size() == 0)",fieldPath=".sshKeys",message="is immutable once the server exists: roll out a new HCloudMachineTemplate instead"
-	// +kubebuilder:validation:XValidation:rule="!has(oldSelf.providerID) || (has(self.placementGroupName) ? has(oldSelf.placementGroupName) && self.placementGroupName == oldSelf.placementGroupName : !has(oldSelf.placementGroupName))",fieldPath=".placementGroupName",message="is immutable once the server exists: roll out a new HCloudMachineTemplate instead"
+	// +kubebuilder:validation:XValidation:rule="!has(oldSelf.providerID) || (has(self.placementGroupName) && self.placementGroupName.size() > 0 ? has(oldSelf.placementGroupName) && self.placementGroupName == oldSelf.placementGroupName : !has(oldSelf.placementGroupName) || oldSelf.placementGroupName.size() == 0)",fieldPath=".placementGroupName",message="is immutable once the server exists: roll out a new HCloudMachineTemplate instead"
 	// +kubebuilder:validation:XValidation:rule="!has(oldSelf.providerID) || (self.?publicNetwork.enableIPv4.orValue(true) == oldSelf.?publicNetwork.enableIPv4.orValue(true) && self.?publicNetwork.enableIPv6.orValue(true) == oldSelf.?publicNetwork.enableIPv6.orValue(true))",fieldPath=".publicNetwork",message="is immutable once the server exists: roll out a new HCloudMachineTemplate instead"
 	Spec HCloudMachineSpec `json:"spec"`
 

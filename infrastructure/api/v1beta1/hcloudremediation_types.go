@@ -10,13 +10,12 @@ type RemediationStrategy struct {
 	// +kubebuilder:validation:Enum=Reboot
 	Type string `json:"type,omitempty"`
 
-	// retryLimit is the number of reboots. With 0 the machine is replaced at once.
+	// retryLimit is the number of reboots. With 0 or less the machine is replaced at once.
 	// +optional
-	// +kubebuilder:validation:Minimum=0
 	RetryLimit int32 `json:"retryLimit,omitempty"`
 
 	// timeout is how long a reboot gets to cure the machine, such as 3m.
-	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration such as 180s or 3m"
+	// +kubebuilder:validation:XValidation:rule="duration(self) == duration(self)",message="must be a duration such as 180s or 3m"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=64
 	Timeout metav1.Duration `json:"timeout"`
@@ -25,7 +24,7 @@ type RemediationStrategy struct {
 	// With 0s it is always rebooted.
 	// +optional
 	// +kubebuilder:default="30m"
-	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration such as 30m or 2h"
+	// +kubebuilder:validation:XValidation:rule="duration(self) == duration(self)",message="must be a duration such as 30m or 2h"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=64
 	Cooldown *metav1.Duration `json:"cooldown,omitempty"`

@@ -62,10 +62,10 @@ type LoadBalancerSpec struct {
 	// +optional
 	HealthCheck *HealthCheckSpec `json:"healthCheck,omitempty"`
 
-	// extraServices are further ports that are forwarded to the control plane machines.
+	// extraServices are further ports that are forwarded to the control plane machines. Of two with one
+	// listenPort the last counts, and one on the API server's port is left out.
 	// +optional
 	// +kubebuilder:validation:MaxItems=29
-	// +kubebuilder:validation:XValidation:rule="self.all(a, !has(a.listenPort) || self.exists_one(b, b.?listenPort.orValue(0) == a.listenPort))",message="two services have the same listenPort: give each its own"
 	ExtraServices []ServiceSpec `json:"extraServices,omitempty"`
 }
 
@@ -92,13 +92,12 @@ const (
 )
 
 // ServiceSpec is a port that the load balancer forwards.
-// +kubebuilder:validation:XValidation:rule="has(self.listenPort) || self.?protocol.orValue('tcp') != 'tcp'",fieldPath=".listenPort",message="is required for tcp: set the port that clients connect to"
 type ServiceSpec struct {
 	// protocol is tcp if left out.
 	// +optional
 	Protocol Protocol `json:"protocol,omitempty"`
 
-	// listenPort is where clients connect. Left out, it is 80 for http and 443 for https.
+	// listenPort is where clients connect. Left out, it is 80 for http and 443 for https. tcp needs it.
 	// +optional
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=65535

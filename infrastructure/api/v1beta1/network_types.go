@@ -2,8 +2,6 @@ package v1beta1
 
 // NetworkSpec describes a cluster's private network.
 // +kubebuilder:validation:XValidation:rule="self.enabled || (!self.?podRoutes.orValue(false) && self.?routes.orValue([]).size() == 0 && !has(self.name))",message="name, routes and podRoutes need a network: set enabled to true, or remove them"
-// +kubebuilder:validation:XValidation:rule="!self.enabled || has(self.name) || !isCIDR(self.cidrBlock) || !isCIDR(self.subnetCidrBlock) || cidr(self.cidrBlock).containsCIDR(cidr(self.subnetCidrBlock))",fieldPath=".subnetCidrBlock",message="must lie inside cidrBlock: widen that, or move the subnet"
-// +kubebuilder:validation:XValidation:rule="!self.enabled || !isCIDR(self.cidrBlock) || (cidr(self.cidrBlock).prefixLength() <= 24 && ['10.0.0.0/8', '172.16.0.0/12', '192.168.0.0/16'].exists(r, cidr(r).containsCIDR(cidr(self.cidrBlock))))",fieldPath=".cidrBlock",message="must be a /24 or larger inside 10.0.0.0/8, 172.16.0.0/12 or 192.168.0.0/16"
 type NetworkSpec struct {
 	// enabled puts all cloud servers and the load balancer in a private network. Immutable.
 	Enabled bool `json:"enabled"`
@@ -15,18 +13,21 @@ type NetworkSpec struct {
 	// +kubebuilder:validation:MaxLength=128
 	Name string `json:"name,omitempty"`
 
-	// cidrBlock is the range of a new network. An existing network has its own. Immutable.
+	// cidrBlock is the range of a new network: a /24 or larger inside 10.0.0.0/8, 172.16.0.0/12 or
+	// 192.168.0.0/16. An existing network has its own. Host bits are ignored. Immutable.
 	// +optional
 	// +kubebuilder:default="10.0.0.0/16"
-	CIDRBlock CIDR `json:"cidrBlock,omitempty"`
+	// +kubebuilder:validation:MaxLength=43
+	CIDRBlock string `json:"cidrBlock,omitempty"`
 
 	// subnetCidrBlock is the subnet that servers get their address from. It is added to an existing
-	// network that lacks it. Immutable.
+	// network that lacks it. Host bits are ignored. Immutable.
 	// +optional
 	// +kubebuilder:default="10.0.0.0/24"
-	SubnetCIDRBlock CIDR `json:"subnetCidrBlock,omitempty"`
+	// +kubebuilder:validation:MaxLength=43
+	SubnetCIDRBlock string `json:"subnetCidrBlock,omitempty"`
 
-	// networkZone is the zone of the subnet. Immutable.
+	// networkZone is the zone of the subnet, in which the regions and the load balancer must lie. Immutable.
 	// +optional
 	// +kubebuilder:default=eu-central
 	NetworkZone NetworkZone `json:"networkZone,omitempty"`

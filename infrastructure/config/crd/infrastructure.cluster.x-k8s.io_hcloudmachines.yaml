@@ -147,8 +147,9 @@ spec:
                 properties:
                   enableIPv4:
                     default: true
-                    description: enableIPv4 gives the server a public IPv4 address,
-                      which is billed.
+                    description: |-
+                      enableIPv4 gives the server a public IPv4 address, which is billed. In a cluster that was adopted from
+                      CAPH and has no private network, the server gets one either way.
                     type: boolean
                   enableIPv6:
                     default: true
@@ -184,10 +185,17 @@ spec:
             - type
             type: object
             x-kubernetes-validations:
+            - message: set exactly one of imageName and imageURL
+              rule: has(self.imageName) != has(self.imageURL)
+            - fieldPath: .imageURLCommand
+              message: 'belongs with imageURL: set both or neither'
+              rule: has(self.imageURL) == (has(self.imageURLCommand) && self.imageURLCommand.size()
+                > 0)
             - fieldPath: .providerID
               message: 'is immutable once set: delete the Machine to get another server'
               rule: '!has(oldSelf.providerID) || oldSelf.providerID.size() == 0 ||
-                !has(self.providerID) || self.providerID == oldSelf.providerID'
+                !has(self.providerID) || self.providerID.size() == 0 || self.providerID
+                == oldSelf.providerID'
             - fieldPath: .type
               message: 'is immutable once the server exists: roll out a new HCloudMachineTemplate
                 instead'
@@ -198,8 +206,9 @@ spec:
                 && self.imageName == oldSelf.imageName : !has(oldSelf.imageName))
                 && (has(self.imageURL) ? has(oldSelf.imageURL) && self.imageURL ==
                 oldSelf.imageURL : !has(oldSelf.imageURL)) && (has(self.imageURLCommand)
-                ? has(oldSelf.imageURLCommand) && self.imageURLCommand == oldSelf.imageURLCommand
-                : !has(oldSelf.imageURLCommand)))'
+                && self.imageURLCommand.size() > 0 ? has(oldSelf.imageURLCommand)
+                && self.imageURLCommand == oldSelf.imageURLCommand : !has(oldSelf.imageURLCommand)
+                || oldSelf.imageURLCommand.size() == 0))'
             - fieldPath: .sshKeys
               message: 'is immutable once the server exists: roll out a new HCloudMachineTemplate
                 instead'
@@ -209,20 +218,16 @@ spec:
             - fieldPath: .placementGroupName
               message: 'is immutable once the server exists: roll out a new HCloudMachineTemplate
                 instead'
-              rule: '!has(oldSelf.providerID) || (has(self.placementGroupName) ? has(oldSelf.placementGroupName)
-                && self.placementGroupName == oldSelf.placementGroupName : !has(oldSelf.placementGroupName))'
+              rule: '!has(oldSelf.providerID) || (has(self.placementGroupName) &&
+                self.placementGroupName.size() > 0 ? has(oldSelf.placementGroupName)
+                && self.placementGroupName == oldSelf.placementGroupName : !has(oldSelf.placementGroupName)
+                || oldSelf.placementGroupName.size() == 0)'
             - fieldPath: .publicNetwork
               message: 'is immutable once the server exists: roll out a new HCloudMachineTemplate
                 instead'
               rule: '!has(oldSelf.providerID) || (self.?publicNetwork.enableIPv4.orValue(true)
                 == oldSelf.?publicNetwork.enableIPv4.orValue(true) && self.?publicNetwork.enableIPv6.orValue(true)
                 == oldSelf.?publicNetwork.enableIPv6.orValue(true))'
-            - message: set exactly one of imageName and imageURL
-              rule: has(self.imageName) != has(self.imageURL)
-            - fieldPath: .imageURLCommand
-              message: 'belongs with imageURL: set both or neither'
-              rule: has(self.imageURL) == (has(self.imageURLCommand) && self.imageURLCommand.size()
-                > 0)
           status:
             default:
               observedGeneration: -1
@@ -386,6 +391,11 @@ spec:
                       type: object
                     type: array
                     x-kubernetes-list-type: atomic
+                  createdByCAPH:
+                    description: |-
+                      createdByCAPH says that a cluster was adopted. Without a private network its servers get IPv4 whatever
+                      their publicNetwork says, as they did under CAPH.
+                    type: boolean
                   hetznerCluster:
                     description: hetznerCluster names the HetznerCluster whose credentials
                       created a machine's server.

@@ -156,8 +156,9 @@ spec:
                         properties:
                           enableIPv4:
                             default: true
-                            description: enableIPv4 gives the server a public IPv4
-                              address, which is billed.
+                            description: |-
+                              enableIPv4 gives the server a public IPv4 address, which is billed. In a cluster that was adopted from
+                              CAPH and has no private network, the server gets one either way.
                             type: boolean
                           enableIPv6:
                             default: true
@@ -197,12 +198,6 @@ spec:
                     - fieldPath: .providerID
                       message: 'would give every machine the same server: remove it'
                       rule: '!has(self.providerID) || self.providerID.size() == 0'
-                    - message: set exactly one of imageName and imageURL
-                      rule: has(self.imageName) != has(self.imageURL)
-                    - fieldPath: .imageURLCommand
-                      message: 'belongs with imageURL: set both or neither'
-                      rule: has(self.imageURL) == (has(self.imageURLCommand) && self.imageURLCommand.size()
-                        > 0)
                 required:
                 - spec
                 type: object

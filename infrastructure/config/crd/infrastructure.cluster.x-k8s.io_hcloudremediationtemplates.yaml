@@ -77,12 +77,11 @@ spec:
                             type: string
                             x-kubernetes-validations:
                             - message: must be a duration such as 30m or 2h
-                              rule: duration(self) >= duration('0s')
+                              rule: duration(self) == duration(self)
                           retryLimit:
                             description: retryLimit is the number of reboots. With
-                              0 the machine is replaced at once.
+                              0 or less the machine is replaced at once.
                             format: int32
-                            minimum: 0
                             type: integer
                           timeout:
                             description: timeout is how long a reboot gets to cure
@@ -91,7 +90,7 @@ spec:
                             type: string
                             x-kubernetes-validations:
                             - message: must be a duration such as 180s or 3m
-                              rule: duration(self) >= duration('0s')
+                              rule: duration(self) == duration(self)
                           type:
                             default: Reboot
                             description: type is Reboot, the only one.

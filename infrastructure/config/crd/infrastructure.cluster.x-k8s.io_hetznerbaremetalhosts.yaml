@@ -175,7 +175,7 @@ spec:
                           disks.
                         items:
                           maxLength: 256
-                          pattern: ^[A-Za-z0-9._:-]+$
+                          pattern: ^[A-Za-z0-9 ._:-]+$
                           type: string
                         maxItems: 32
                         type: array
@@ -199,7 +199,7 @@ spec:
                       its prefix (0x, eui., naa.), in any letter case. Quote it in
                       YAML.
                     maxLength: 256
-                    pattern: ^[A-Za-z0-9._:-]*$
+                    pattern: ^[A-Za-z0-9 ._:-]*$
                     type: string
                 type: object
                 x-kubernetes-validations:

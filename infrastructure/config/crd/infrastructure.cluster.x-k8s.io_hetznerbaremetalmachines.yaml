@@ -136,18 +136,18 @@ spec:
                         mount:
                           description: mount is its mount point.
                           maxLength: 255
-                          pattern: ^[A-Za-z0-9/@._+-]+$
+                          pattern: ^\s*[\pL\pN/@%:=,~._+-]+\s*$
                           type: string
                         subvolume:
                           description: subvolume is its name, such as @home.
                           maxLength: 255
-                          pattern: ^[A-Za-z0-9/@._+-]+$
+                          pattern: ^\s*[\pL\pN/@%:=,~._+-]+\s*$
                           type: string
                         volume:
                           description: volume is the mount of its partition, such
                             as btrfs.1.
                           maxLength: 255
-                          pattern: ^[A-Za-z0-9/@._+-]+$
+                          pattern: ^\s*[\pL\pN/@%:=,~._+-]+\s*$
                           type: string
                       required:
                       - mount
@@ -171,32 +171,41 @@ spec:
                       checksum:
                         description: |-
                           checksum is the archive's SHA-256 or SHA-512 in hex, with or without sha256: or sha512: before it.
-                          No disk is written unless it matches. An http:// image must have one.
+                          No disk is written unless it matches. An http:// or ftp:// image must have one.
                         maxLength: 135
                         pattern: ^(((sha|SHA)256:)?[0-9a-fA-F]{64}|((sha|SHA)512:)?[0-9a-fA-F]{128})$
                         type: string
                       name:
                         description: |-
                           name is the file name, without its ending, that the download gets. installimage reads the
-                          distribution, version and architecture from it, as in Ubuntu-2404-noble-amd64-custom.
+                          distribution, version and architecture from it, as in Ubuntu-2404-noble-amd64-custom. Without url it is a note.
                         maxLength: 200
-                        pattern: ^([A-Za-z0-9][A-Za-z0-9._+-]*)?$
                         type: string
                       path:
                         description: |-
                           path is a file in the rescue system, such as
-                          /root/.oldroot/nfs/images/Ubuntu-2404-noble-amd64-base.tar.zst. It is used if url is not set.
+                          /root/.oldroot/nfs/images/Ubuntu-2404-noble-amd64-base.tar.zst, or the URL of an archive. It is used unless
+                          both url and name are set.
                         maxLength: 1024
-                        pattern: ^(/[A-Za-z0-9/@._+-]+)?$
                         type: string
                       url:
                         description: |-
-                          url is an https or http address that ends in .tar, .tar.gz, .tar.bz, .tar.bz2, .tar.xz, .tar.zst,
+                          url is an https, http or ftp address that ends in .tar, .tar.gz, .tar.bz, .tar.bz2, .tar.xz, .tar.zst,
                           .tgz, .tbz or .txz, or oci://<registry>/<repository>:<tag> for an artifact with one layer.
                         maxLength: 4096
                         pattern: ^[^\s]*$
                         type: string
                     type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .path
+                      message: must be a URL, or hold only letters, digits and /@%:=,~._+-
+                      rule: '!has(self.path) || (self.?url.orValue("").size() > 0
+                        && self.?name.orValue("").size() > 0) || self.path.matches(r''^\s*((?i:https?|ftp)://\S+|[\pL\pN/@%:=,~._+-]*)\s*$'')'
+                    - fieldPath: .name
+                      message: must be a file name of letters, digits and @%:=,~._+-,
+                        such as Ubuntu-2404-noble-amd64-custom
+                      rule: '!has(self.name) || self.?url.orValue("").size() == 0
+                        || self.name.matches(r''^[\pL\pN@%:=,~._+-]*$'')'
                   imageURLCommand:
                     description: |-
                       imageURLCommand names a file in the manager's /shared folder, which installs image.url instead of
@@ -215,28 +224,28 @@ spec:
                           description: filesystem is ext2, ext3, ext4, xfs, btrfs
                             or swap.
                           maxLength: 255
-                          pattern: ^[A-Za-z0-9/@._+-]+$
+                          pattern: ^\s*[\pL\pN/@%:=,~._+-]+\s*$
                           type: string
                         mount:
                           description: mount is a mount point, or swap.
                           maxLength: 255
-                          pattern: ^[A-Za-z0-9/@._+-]+$
+                          pattern: ^\s*[\pL\pN/@%:=,~._+-]+\s*$
                           type: string
                         name:
                           description: name is the volume's name.
                           maxLength: 255
-                          pattern: ^[A-Za-z0-9/@._+-]+$
+                          pattern: ^\s*[\pL\pN/@%:=,~._+-]+\s*$
                           type: string
                         size:
                           description: size is such as 20G. The group's last volume
                             may have all.
                           maxLength: 16
-                          pattern: ^([0-9]+([MGTmgt](iB)?)?|all)$
+                          pattern: ^\s*([0-9]+([MGTmgt](iB)?)?|all)\s*$
                           type: string
                         vg:
                           description: vg is the volume group.
                           maxLength: 255
-                          pattern: ^[A-Za-z0-9/@._+-]+$
+                          pattern: ^\s*[\pL\pN/@%:=,~._+-]+\s*$
                           type: string
                       required:
                       - filesystem
@@ -259,18 +268,18 @@ spec:
                           description: fileSystem is ext2, ext3, ext4, xfs, btrfs,
                             swap or esp. For lvm it is the volume group's name.
                           maxLength: 255
-                          pattern: ^[A-Za-z0-9/@._+-]+$
+                          pattern: ^\s*[\pL\pN/@%:=,~._+-]+\s*$
                           type: string
                         mount:
                           description: mount is a mount point, swap, lvm, or btrfs.<name>.
                           maxLength: 255
-                          pattern: ^[A-Za-z0-9/@._+-]+$
+                          pattern: ^\s*[\pL\pN/@%:=,~._+-]+\s*$
                           type: string
                         size:
                           description: size is such as 512M, 20G or 1T. The last partition
                             may have all.
                           maxLength: 16
-                          pattern: ^([0-9]+([MGTmgt](iB)?)?|all)$
+                          pattern: ^\s*([0-9]+([MGTmgt](iB)?)?|all)\s*$
                           type: string
                       required:
                       - fileSystem
@@ -307,22 +316,6 @@ spec:
                 required:
                 - image
                 type: object
-                x-kubernetes-validations:
-                - fieldPath: .imageURLCommand
-                  message: 'needs image.url, and neither image.path nor image.checksum:
-                    the command fetches and verifies the image itself'
-                  rule: self.?imageURLCommand.orValue("").size() == 0 || (self.image.?url.orValue("").size()
-                    > 0 && self.image.?path.orValue("").size() == 0 && !has(self.image.checksum))
-                - fieldPath: .image
-                  message: needs path, or url and name
-                  rule: self.?imageURLCommand.orValue("").size() > 0 || self.image.?path.orValue("").size()
-                    > 0 || (self.image.?url.orValue("").size() > 0 && self.image.?name.orValue("").size()
-                    > 0)
-                - fieldPath: .partitions
-                  message: 'needs at least one, such as {mount: /, fileSystem: ext4,
-                    size: all}'
-                  rule: self.?imageURLCommand.orValue("").size() > 0 || self.?partitions.orValue([]).size()
-                    > 0
               providerID:
                 description: |-
                   providerID is hcloud://bm-<server ID>, or hrobot://<server ID> if the HetznerCluster has the annotation
@@ -397,6 +390,22 @@ spec:
             - installImage
             type: object
             x-kubernetes-validations:
+            - fieldPath: .installImage.imageURLCommand
+              message: 'needs image.url, and neither image.path nor image.checksum:
+                the command fetches and verifies the image itself'
+              rule: self.installImage.?imageURLCommand.orValue("").size() == 0 ||
+                (self.installImage.image.?url.orValue("").size() > 0 && self.installImage.image.?path.orValue("").size()
+                == 0 && !has(self.installImage.image.checksum))
+            - fieldPath: .installImage.image
+              message: needs path, or url and name
+              rule: self.installImage.?imageURLCommand.orValue("").size() > 0 || self.installImage.image.?path.orValue("").size()
+                > 0 || (self.installImage.image.?url.orValue("").size() > 0 && self.installImage.image.?name.orValue("").size()
+                > 0)
+            - fieldPath: .installImage.partitions
+              message: 'needs at least one, such as {mount: /, fileSystem: ext4, size:
+                all}'
+              rule: self.installImage.?imageURLCommand.orValue("").size() > 0 || self.installImage.?partitions.orValue([]).size()
+                > 0
             - fieldPath: .providerID
               message: 'is immutable once set: delete the Machine to get another host'
               rule: oldSelf.?providerID.orValue('') == '' || self.?providerID.orValue('')

@@ -127,8 +127,9 @@ spec:
                       served by something else. Immutable.
                     type: boolean
                   extraServices:
-                    description: extraServices are further ports that are forwarded
-                      to the control plane machines.
+                    description: |-
+                      extraServices are further ports that are forwarded to the control plane machines. Of two with one
+                      listenPort the last counts, and one on the API server's port is left out.
                     items:
                       description: ServiceSpec is a port that the load balancer forwards.
                       properties:
@@ -141,7 +142,7 @@ spec:
                           type: integer
                         listenPort:
                           description: listenPort is where clients connect. Left out,
-                            it is 80 for http and 443 for https.
+                            it is 80 for http and 443 for https. tcp needs it.
                           format: int32
                           maximum: 65535
                           minimum: 1
@@ -154,19 +155,8 @@ spec:
                           - https
                           type: string
                       type: object
-                      x-kubernetes-validations:
-                      - fieldPath: .listenPort
-                        message: 'is required for tcp: set the port that clients connect
-                          to'
-                        rule: has(self.listenPort) || self.?protocol.orValue('tcp')
-                          != 'tcp'
                     maxItems: 29
                     type: array
-                    x-kubernetes-validations:
-                    - message: 'two services have the same listenPort: give each its
-                        own'
-                      rule: self.all(a, !has(a.listenPort) || self.exists_one(b, b.?listenPort.orValue(0)
-                        == a.listenPort))
                   healthCheck:
                     description: |-
                       healthCheck says how API servers are probed. Left out, the check is left as it is. A load balancer
@@ -450,14 +440,11 @@ spec:
                 properties:
                   cidrBlock:
                     default: 10.0.0.0/16
-                    description: cidrBlock is the range of a new network. An existing
-                      network has its own. Immutable.
+                    description: |-
+                      cidrBlock is the range of a new network: a /24 or larger inside 10.0.0.0/8, 172.16.0.0/12 or
+                      192.168.0.0/16. An existing network has its own. Host bits are ignored. Immutable.
                     maxLength: 43
                     type: string
-                    x-kubernetes-validations:
-                    - message: must be an address range without host bits, such as
-                        10.0.0.0/16; write a single address as 192.0.2.1/32
-                      rule: isCIDR(self) && cidr(self) == cidr(self).masked()
                   enabled:
                     description: enabled puts all cloud servers and the load balancer
                       in a private network. Immutable.
@@ -471,7 +458,8 @@ spec:
                     type: string
                   networkZone:
                     default: eu-central
-                    description: networkZone is the zone of the subnet. Immutable.
+                    description: networkZone is the zone of the subnet, in which the
+                      regions and the load balancer must lie. Immutable.
                     enum:
                     - eu-central
                     - us-east
@@ -525,13 +513,9 @@ spec:
                     default: 10.0.0.0/24
                     description: |-
                       subnetCidrBlock is the subnet that servers get their address from. It is added to an existing
-                      network that lacks it. Immutable.
+                      network that lacks it. Host bits are ignored. Immutable.
                     maxLength: 43
                     type: string
-                    x-kubernetes-validations:
-                    - message: must be an address range without host bits, such as
-                        10.0.0.0/16; write a single address as 192.0.2.1/32
-                      rule: isCIDR(self) && cidr(self) == cidr(self).masked()
                 required:
                 - enabled
                 type: object
@@ -540,16 +524,6 @@ spec:
                     to true, or remove them'
                   rule: self.enabled || (!self.?podRoutes.orValue(false) && self.?routes.orValue([]).size()
                     == 0 && !has(self.name))
-                - fieldPath: .subnetCidrBlock
-                  message: 'must lie inside cidrBlock: widen that, or move the subnet'
-                  rule: '!self.enabled || has(self.name) || !isCIDR(self.cidrBlock)
-                    || !isCIDR(self.subnetCidrBlock) || cidr(self.cidrBlock).containsCIDR(cidr(self.subnetCidrBlock))'
-                - fieldPath: .cidrBlock
-                  message: must be a /24 or larger inside 10.0.0.0/8, 172.16.0.0/12
-                    or 192.168.0.0/16
-                  rule: '!self.enabled || !isCIDR(self.cidrBlock) || (cidr(self.cidrBlock).prefixLength()
-                    <= 24 && [''10.0.0.0/8'', ''172.16.0.0/12'', ''192.168.0.0/16''].exists(r,
-                    cidr(r).containsCIDR(cidr(self.cidrBlock))))'
               hcloudPlacementGroups:
                 description: |-
                   hcloudPlacementGroups are the groups that machines can name to run on different hosts. A group that
@@ -705,13 +679,6 @@ spec:
               message: 'is immutable: create a new cluster to change it'
               rule: (has(self.hcloudNetwork) && self.hcloudNetwork.enabled) == (has(oldSelf.hcloudNetwork)
                 && oldSelf.hcloudNetwork.enabled)
-            - fieldPath: .hcloudNetwork
-              message: 'cidrBlock, subnetCidrBlock and networkZone are immutable:
-                create a new cluster to change them'
-              rule: '!has(self.hcloudNetwork) || !has(oldSelf.hcloudNetwork) || !self.hcloudNetwork.enabled
-                || (self.hcloudNetwork.cidrBlock == oldSelf.hcloudNetwork.cidrBlock
-                && self.hcloudNetwork.subnetCidrBlock == oldSelf.hcloudNetwork.subnetCidrBlock
-                && self.hcloudNetwork.networkZone == oldSelf.hcloudNetwork.networkZone)'
             - fieldPath: .controlPlaneLoadBalancer.enabled
               message: 'is immutable: create a new cluster to change it'
               rule: (has(self.controlPlaneLoadBalancer) && self.controlPlaneLoadBalancer.enabled)
@@ -740,28 +707,6 @@ spec:
               message: 'needs a private network: set hcloudNetwork.enabled to true'
               rule: '!self.?controlPlaneLoadBalancer.?privateOnly.orValue(false) ||
                 self.?hcloudNetwork.enabled.orValue(false)'
-            - fieldPath: .controlPlaneRegions
-              message: 'must all lie in hcloudNetwork.networkZone: eu-central has
-                fsn1, nbg1 and hel1, us-east has ash, us-west has hil, ap-southeast
-                has sin'
-              rule: '!self.?hcloudNetwork.enabled.orValue(false) || self.controlPlaneRegions.all(r,
-                (r == ''ash'' ? ''us-east'' : r == ''hil'' ? ''us-west'' : r == ''sin''
-                ? ''ap-southeast'' : ''eu-central'') == self.hcloudNetwork.networkZone)'
-            - fieldPath: .controlPlaneLoadBalancer.region
-              message: 'must lie in hcloudNetwork.networkZone: eu-central has fsn1,
-                nbg1 and hel1, us-east has ash, us-west has hil, ap-southeast has
-                sin'
-              rule: '!self.?hcloudNetwork.enabled.orValue(false) || !self.?controlPlaneLoadBalancer.enabled.orValue(false)
-                || !has(self.controlPlaneLoadBalancer.region) || [self.controlPlaneLoadBalancer.region].all(r,
-                (r == ''ash'' ? ''us-east'' : r == ''hil'' ? ''us-west'' : r == ''sin''
-                ? ''ap-southeast'' : ''eu-central'') == self.hcloudNetwork.networkZone)'
-            - fieldPath: .controlPlaneLoadBalancer.extraServices
-              message: 'a service listens on the API server''s port: choose another
-                listenPort'
-              rule: '!self.?controlPlaneLoadBalancer.?extraServices.hasValue() ||
-                self.controlPlaneLoadBalancer.extraServices.all(s, s.?listenPort.orValue(0)
-                != (self.?controlPlaneEndpoint.?port.orValue(0) != 0 ? self.controlPlaneEndpoint.port
-                : self.controlPlaneLoadBalancer.port))'
           status:
             default:
               observedGeneration: -1
@@ -1022,6 +967,11 @@ spec:
                       type: object
                     type: array
                     x-kubernetes-list-type: atomic
+                  createdByCAPH:
+                    description: |-
+                      createdByCAPH says that a cluster was adopted. Without a private network its servers get IPv4 whatever
+                      their publicNetwork says, as they did under CAPH.
+                    type: boolean
                   hetznerCluster:
                     description: hetznerCluster names the HetznerCluster whose credentials
                       created a machine's server.

@@ -129,8 +129,9 @@ spec:
                               is served by something else. Immutable.
                             type: boolean
                           extraServices:
-                            description: extraServices are further ports that are
-                              forwarded to the control plane machines.
+                            description: |-
+                              extraServices are further ports that are forwarded to the control plane machines. Of two with one
+                              listenPort the last counts, and one on the API server's port is left out.
                             items:
                               description: ServiceSpec is a port that the load balancer
                                 forwards.
@@ -146,6 +147,7 @@ spec:
                                 listenPort:
                                   description: listenPort is where clients connect.
                                     Left out, it is 80 for http and 443 for https.
+                                    tcp needs it.
                                   format: int32
                                   maximum: 65535
                                   minimum: 1
@@ -158,19 +160,8 @@ spec:
                                   - https
                                   type: string
                               type: object
-                              x-kubernetes-validations:
-                              - fieldPath: .listenPort
-                                message: 'is required for tcp: set the port that clients
-                                  connect to'
-                                rule: has(self.listenPort) || self.?protocol.orValue('tcp')
-                                  != 'tcp'
                             maxItems: 29
                             type: array
-                            x-kubernetes-validations:
-                            - message: 'two services have the same listenPort: give
-                                each its own'
-                              rule: self.all(a, !has(a.listenPort) || self.exists_one(b,
-                                b.?listenPort.orValue(0) == a.listenPort))
                           healthCheck:
                             description: |-
                               healthCheck says how API servers are probed. Left out, the check is left as it is. A load balancer
@@ -468,14 +459,11 @@ spec:
                         properties:
                           cidrBlock:
                             default: 10.0.0.0/16
-                            description: cidrBlock is the range of a new network.
-                              An existing network has its own. Immutable.
+                            description: |-
+                              cidrBlock is the range of a new network: a /24 or larger inside 10.0.0.0/8, 172.16.0.0/12 or
+                              192.168.0.0/16. An existing network has its own. Host bits are ignored. Immutable.
                             maxLength: 43
                             type: string
-                            x-kubernetes-validations:
-                            - message: must be an address range without host bits,
-                                such as 10.0.0.0/16; write a single address as 192.0.2.1/32
-                              rule: isCIDR(self) && cidr(self) == cidr(self).masked()
                           enabled:
                             description: enabled puts all cloud servers and the load
                               balancer in a private network. Immutable.
@@ -489,7 +477,8 @@ spec:
                             type: string
                           networkZone:
                             default: eu-central
-                            description: networkZone is the zone of the subnet. Immutable.
+                            description: networkZone is the zone of the subnet, in
+                              which the regions and the load balancer must lie. Immutable.
                             enum:
                             - eu-central
                             - us-east
@@ -546,13 +535,9 @@ spec:
                             default: 10.0.0.0/24
                             description: |-
                               subnetCidrBlock is the subnet that servers get their address from. It is added to an existing
-                              network that lacks it. Immutable.
+                              network that lacks it. Host bits are ignored. Immutable.
                             maxLength: 43
                             type: string
-                            x-kubernetes-validations:
-                            - message: must be an address range without host bits,
-                                such as 10.0.0.0/16; write a single address as 192.0.2.1/32
-                              rule: isCIDR(self) && cidr(self) == cidr(self).masked()
                         required:
                         - enabled
                         type: object
@@ -561,17 +546,6 @@ spec:
                             enabled to true, or remove them'
                           rule: self.enabled || (!self.?podRoutes.orValue(false) &&
                             self.?routes.orValue([]).size() == 0 && !has(self.name))
-                        - fieldPath: .subnetCidrBlock
-                          message: 'must lie inside cidrBlock: widen that, or move
-                            the subnet'
-                          rule: '!self.enabled || has(self.name) || !isCIDR(self.cidrBlock)
-                            || !isCIDR(self.subnetCidrBlock) || cidr(self.cidrBlock).containsCIDR(cidr(self.subnetCidrBlock))'
-                        - fieldPath: .cidrBlock
-                          message: must be a /24 or larger inside 10.0.0.0/8, 172.16.0.0/12
-                            or 192.168.0.0/16
-                          rule: '!self.enabled || !isCIDR(self.cidrBlock) || (cidr(self.cidrBlock).prefixLength()
-                            <= 24 && [''10.0.0.0/8'', ''172.16.0.0/12'', ''192.168.0.0/16''].exists(r,
-                            cidr(r).containsCIDR(cidr(self.cidrBlock))))'
                       hcloudPlacementGroups:
                         description: |-
                           hcloudPlacementGroups are the groups that machines can name to run on different hosts. A group that

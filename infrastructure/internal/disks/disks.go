@@ -41,7 +41,7 @@ func (l Layout) least() int {
 		return 1
 	case l.Level == 5:
 		return 3
-	case l.Level == 6 || l.Level == 10:
+	case l.Level == 6:
 		return 4
 	default:
 		return 2

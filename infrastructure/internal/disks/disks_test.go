@@ -140,3 +140,8 @@ func TestNoAdviceToOverwriteADiskThatTheHintsRuleOut(t *testing.T) {
 	_, err = disks.Select(host, &hints{Rotational: new(true)}, single)
 	assert.ErrorContains(t, err, "To overwrite sda,")
 }
+
+func TestRAID10TakesTwoDisksAsInstallimageDoes(t *testing.T) {
+	hints := &infrav1.RootDeviceHints{Raid: infrav1.RaidHints{WWN: []string{"0xa", "0xb"}}}
+	assert.True(t, disks.Suit(hints, disks.Layout{RAID: true, Level: 10}))
+}

@@ -15,7 +15,7 @@ const efiMount = "/boot/efi"
 
 // These repeat the CRD's patterns, since an object that CAPH stored has never been checked against them.
 var (
-	wordPattern = regexp.MustCompile(`^[A-Za-z0-9/@._+-]+$`)
+	wordPattern = regexp.MustCompile(`^[\pL\pN/@%:=,~._+-]+$`)
 	sizePattern = regexp.MustCompile(`^([0-9]+([MGTmgt](iB)?)?|all)$`)
 )
 
@@ -28,6 +28,7 @@ type Host struct {
 
 // Render returns installimage's configuration for the image at imagePath.
 func Render(install infrav1.InstallImage, host Host, imagePath string) (string, error) {
+	install = Normalize(install)
 	if err := checkLayout(install); err != nil {
 		return "", err
 	}
@@ -77,7 +78,7 @@ func (c *config) refuse(format string, args ...any) {
 func (c *config) line(field string, words ...string) {
 	for _, word := range words {
 		if !wordPattern.MatchString(word) {
-			c.refuse("%s: %q may hold only letters, digits and /@._+-", field, word)
+			c.refuse("%s: %q may hold only letters, digits and /@%%:=,~._+-", field, word)
 		}
 		if strings.Contains(word, "PASSWD") {
 			c.refuse("%s: %q holds PASSWD, for which installimage would prompt", field, word)

@@ -26,7 +26,7 @@ func Endangers(install infrav1.InstallImage, uefi bool, disk rescue.Storage) str
 	}
 	// It makes an array of each partition, numbered from 0, and formats that device even if creating it failed.
 	arrays := len(install.Partitions)
-	if lacksESP(install, uefi) {
+	if lacksESP(Normalize(install), uefi) {
 		arrays++
 	}
 	for number := range arrays {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,26 +25,29 @@ const (
 
 var (
 	endingPattern   = regexp.MustCompile(`\.(tar(\.(gz|bz|bz2|xz|zst))?|tgz|tbz|txz)$`)
-	fileNamePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._+-]*$`)
+	fileNamePattern = regexp.MustCompile(`^[\pL\pN@%:=,~._+-]+$`)
 	checksumPattern = regexp.MustCompile(`^(?:sha256:)?([0-9a-f]{64})$|^(?:sha512:)?([0-9a-f]{128})$`)
 )
 
 // ErrNoChecksum refuses an image that anyone on the way could replace.
-var ErrNoChecksum = errors.New("image.checksum: is required for an http:// image: add the archive's SHA-256, or use https://")
+var ErrNoChecksum = errors.New("image.checksum: is required for an http:// or ftp:// image: add the archive's SHA-256, or use https://")
 
 // Check reports what is wrong with an install, as far as that shows without a host or a network.
 func Check(install infrav1.InstallImage) error {
 	if install.ImageURLCommand != "" {
+		if image := install.Image; image.URL == "" || image.Path != "" || image.Checksum != "" {
+			return errors.New("imageURLCommand: needs image.url, and neither image.path nor image.checksum")
+		}
 		return nil // Image and layout are the command's business.
 	}
-	image, err := locate(install.Image)
+	image, err := locate(normalizeImage(install.Image))
 	if err != nil {
 		return err
 	}
 	if _, err := Render(install, Host{Hostname: "any"}, image.Path); err != nil {
 		return err
 	}
-	if strings.HasPrefix(image.URL, "http:") && len(image.Checksums) == 0 {
+	if image.URL != "" && !strings.HasPrefix(image.URL, "https:") && len(image.Checksums) == 0 {
 		return ErrNoChecksum
 	}
 	return nil
@@ -52,6 +56,7 @@ func Check(install infrav1.InstallImage) error {
 // Resolve says where the rescue system gets an image that has passed Check. For oci:// it asks the image's
 // registry, with the token if that is meant for it. The errors hold no credentials.
 func Resolve(ctx context.Context, spec infrav1.Image, registry Registry) (rescue.Image, error) {
+	spec = normalizeImage(spec)
 	image, err := locate(spec)
 	if err != nil || !strings.HasPrefix(spec.URL, ociScheme) {
 		return image, err
@@ -62,6 +67,7 @@ func Resolve(ctx context.Context, spec infrav1.Image, registry Registry) (rescue
 	return image, nil
 }
 
+// locate takes an image that has been normalized.
 func locate(spec infrav1.Image) (rescue.Image, error) {
 	image := rescue.Image{Path: spec.Path}
 	if spec.Checksum != "" {
@@ -76,7 +82,7 @@ func locate(spec infrav1.Image) (rescue.Image, error) {
 	}
 	if spec.URL == "" {
 		if !strings.HasPrefix(spec.Path, "/") {
-			return image, errors.New("image: needs a path that starts with /, or url and name")
+			return image, errors.New("image: needs the path of a file in the rescue system, or url and name")
 		}
 		return image, nil
 	}
@@ -91,10 +97,10 @@ func locate(spec infrav1.Image) (rescue.Image, error) {
 		return image, nil
 	}
 	address, err := url.Parse(spec.URL)
-	if err != nil || (address.Scheme != "https" && address.Scheme != "http") || address.Host == "" {
-		return image, errors.New("image.url: must start with https://, http:// or oci://")
+	if err != nil || !slices.Contains([]string{"https", "http", "ftp"}, address.Scheme) || address.Host == "" {
+		return image, errors.New("image.url: must start with https://, http://, ftp:// or oci://")
 	}
-	ending := endingPattern.FindString(address.Path)
+	ending := cmp.Or(endingPattern.FindString(address.Path), endingPattern.FindString(spec.URL))
 	if ending == "" {
 		return image, errors.New("image.url: must end in .tar, .tar.gz, .tar.bz, .tar.bz2, .tar.xz, .tar.zst, .tgz, .tbz or .txz")
 	}

@@ -20,6 +20,7 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/installimage"
+	"github.com/werft-capi/werft/infrastructure/internal/rescue"
 )
 
 type install = infrav1.InstallImage
@@ -72,7 +73,7 @@ func TestShellTextIsRefusedInEveryField(t *testing.T) {
 			return &i.Image.Name
 		},
 	} {
-		for _, text := range []string{"'", `"`, " x", "$(id)", "`id`", ";id", "\n", "\nDRIVE2 /dev/sdb", "PASSWD"} {
+		for _, text := range []string{"'", `"`, " x", "$(id)", "`id`", ";id", "\nx", "\nDRIVE2 /dev/sdb", "PASSWD"} {
 			spec := everything()
 			value := at(&spec)
 			require.NoError(t, installimage.Check(spec))
@@ -87,7 +88,7 @@ func TestCheckNamesTheMistake(t *testing.T) {
 		"only the last partition":     func(i *install) { i.Partitions[0].Size = "all" },
 		"needs a partition for /boot": func(i *install) { i.Partitions = i.Partitions[1:] },
 		"nothing is mounted at /":     func(i *install) { i.LogicalVolumes = nil },
-		"image.url: must end in":      func(i *install) { i.Image = infrav1.Image{Name: "a", URL: "https://a.invalid/b.qcow2?x=.tar"} },
+		"image.url: must end in":      func(i *install) { i.Image = infrav1.Image{Name: "a", URL: "https://a.invalid/b.tar.qcow2?x=1"} },
 		"image.url: must start with":  func(i *install) { i.Image = infrav1.Image{Name: "a", URL: "file:///b.tar"} },
 	} {
 		spec := everything()
@@ -147,8 +148,10 @@ func TestReadCommandStaysInItsFolder(t *testing.T) {
 
 func TestPlainHTTPNeedsAChecksum(t *testing.T) {
 	spec := everything()
-	for _, scheme := range []string{"http", "HTTP"} {
-		spec.Image = infrav1.Image{Name: "a", URL: scheme + "://a.invalid/b.tgz"}
+	for _, spec.Image = range []infrav1.Image{
+		{Name: "a", URL: "http://a.invalid/b.tgz"}, {Name: "a", URL: "HTTP://a.invalid/b.tgz"}, {Name: "a", URL: "ftp://a.invalid/b.tgz"},
+		{Name: "a", URL: "a.invalid/b.tgz"}, {Path: "http://a.invalid/b.tgz"},
+	} {
 		assert.ErrorIs(t, installimage.Check(spec), installimage.ErrNoChecksum)
 		spec.Image.Checksum = strings.Repeat("0", 64)
 		assert.NoError(t, installimage.Check(spec))
@@ -165,4 +168,34 @@ func TestBracketsAndBracesInAURLAreEscaped(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want, image.URL)
 	}
+}
+
+func TestImagesAreFoundWhereCAPHFindsThem(t *testing.T) {
+	for _, c := range []struct {
+		spec      infrav1.Image
+		url, path string
+	}{
+		{infrav1.Image{Path: "/images/a.tgz", Name: "Ubuntu 24.04"}, "", "/images/a.tgz"},
+		{infrav1.Image{Path: "/images/a.tgz", URL: "oci://a.invalid/b:v1"}, "", "/images/a.tgz"},
+		{infrav1.Image{Path: " /images/a.tgz\n"}, "", "/images/a.tgz"},
+		{infrav1.Image{Path: "images/a.tgz"}, "", "/root/images/a.tgz"},
+		{infrav1.Image{Path: "https://a.invalid/x/b.tar.xz"}, "https://a.invalid/x/b.tar.xz", rescue.DownloadPath("b.tar.xz")},
+		{infrav1.Image{Path: "unused", Name: "_k8s:1.34", URL: "https://a.invalid/get?file=b.tgz"}, "https://a.invalid/get?file=b.tgz", rescue.DownloadPath("_k8s:1.34.tgz")},
+		{infrav1.Image{Name: "a", URL: "a.invalid/b.tgz"}, "http://a.invalid/b.tgz", rescue.DownloadPath("a.tgz")},
+	} {
+		image, err := installimage.Resolve(t.Context(), c.spec, installimage.Registry{})
+		if assert.NoError(t, err, "%+v", c.spec) {
+			assert.Equal(t, []string{c.url, c.path}, []string{image.URL, image.Path})
+		}
+	}
+}
+
+func TestWhiteSpaceAroundAValueIsDropped(t *testing.T) {
+	padded := everything()
+	padded.Partitions[0].Mount, padded.Partitions[2].Size, padded.LogicalVolumes[0].VG, padded.Subvolumes[0].Mount = " /boot", "all\n", "vg0 ", "/data\r\n"
+	want, err := installimage.Render(everything(), installimage.Host{Hostname: "bm-a"}, "/image.tgz")
+	require.NoError(t, err)
+	got, err := installimage.Render(padded, installimage.Host{Hostname: "bm-a"}, "/image.tgz")
+	require.NoError(t, err)
+	assert.Equal(t, want, got)
 }

@@ -22,19 +22,31 @@ import (
 // TestAdoptionFromCAPH swaps the CRDs' schemas under stored objects, as switching providers does. So it does
 // not run beside other tests, and all its cases are stored in one go.
 func TestAdoptionFromCAPH(t *testing.T) {
-	cases := map[string]struct {
-		store func(*legacy)
-		check func(*testing.T, *legacy)
-	}{
-		"hosts in each kind of state":                {storeHosts, adoptsEachState},
-		"control planes behind a load balancer":      {storeControlPlanes, keepsTheTargets},
-		"a manager that dies before it saves status": {storeHalfway, finishesAfterACrash},
-	}
+	runAdoptions(t, map[string]adoptionCase{
+		"hosts in each kind of state":                {store: storeHosts, check: adoptsEachState},
+		"control planes behind a load balancer":      {store: storeControlPlanes, check: keepsTheTargets},
+		"a manager that dies before it saves status": {store: storeHalfway, check: finishesAfterACrash},
+	})
+}
+
+// adoptionCase has a step for each provider in turn.
+type adoptionCase struct {
+	// underWerft may be nil.
+	underWerft func(*legacy)
+	store      func(*legacy)
+	check      func(*testing.T, *legacy)
+}
+
+func runAdoptions(t *testing.T, cases map[string]adoptionCase) {
 	stored := map[string]*legacy{}
 	for name, c := range cases {
 		r := newRig(t)
+		store := caphtest.Store{TB: t, Client: env.Client, Namespace: r.ns, AfterWerft: c.underWerft != nil}
+		stored[name] = &legacy{rig: r, check: c.check, caph: store, servers: map[string]*server{}}
+		if c.underWerft != nil {
+			c.underWerft(stored[name])
+		}
 		r.setPaused(true)
-		stored[name] = &legacy{rig: r, check: c.check, caph: caphtest.Store{TB: t, Client: env.Client, Namespace: r.ns}, servers: map[string]*server{}}
 	}
 	caphtest.Beforehand(t, env.Client, func() {
 		for name, c := range cases {
@@ -63,9 +75,16 @@ func (l *legacy) add(name string, left caphtest.Host, changes ...func(*machineOb
 	s := l.addServer(sshhost.Hardware{Disks: []sshhost.Disk{{System: true, AuthorizedKeys: []string{l.key.public}}, {}}})
 	require.NoError(l.t, s.WriteFile("/etc/hostname", "bm-"+name+"\n"))
 	require.NoError(l.t, s.WriteFile("/etc/kubernetes/kubelet.conf", "credentials"))
-	left.Name, left.Server, left.Disks = s.object.Name, s.inRobot(), s.Disks
-	if left.State != "" {
+	if left.State != "" || left.ProviderID != "" {
 		l.addMachine(name, changes...)
+	}
+	return l.store(name, s, left)
+}
+
+// store writes what CAPH knows of a server, and of the machine with that name if there is one.
+func (l *legacy) store(name string, s *server, left caphtest.Host) *server {
+	left.Name, left.Server, left.Disks = s.object.Name, s.inRobot(), s.Disks
+	if left.State != "" || left.ProviderID != "" {
 		left.Cluster, left.Machine = "demo", name
 	}
 	if left.ProviderID != "" {

@@ -49,7 +49,7 @@ func TestHetznerClusterAdmission(t *testing.T) {
 		refused(`spec: {hcloudNetwork: {cidrBlock: 10.0.0.0/8}}`, "cidrBlock", "immutable"),
 		refused(`spec: {hcloudNetwork: {cidrBlock: 8.8.0.0/16}}`, "spec.hcloudNetwork.cidrBlock", "inside 10.0.0.0/8"),
 		refused(`spec: {hcloudNetwork: {subnetCidrBlock: 10.1.0.0/24}}`, "spec.hcloudNetwork.subnetCidrBlock", "inside cidrBlock"),
-		refused(`spec: {hcloudNetwork: {subnetCidrBlock: 10.0.0.1/24}}`, "spec.hcloudNetwork.subnetCidrBlock", "without host bits"),
+		refused(`spec: {hcloudNetwork: {subnetCidrBlock: 10.0.0.1}}`, "spec.hcloudNetwork.subnetCidrBlock", "must be an address range"),
 		refused(`spec: {hcloudNetwork: {enabled: false, podRoutes: true}}`, "podRoutes need a network"),
 		refused(`spec: {hcloudNetwork: {routes: [{destination: 8.8.8.0/24, gateway: 10.0.0.2}]}}`, "routes[0].destination", "0.0.0.0/0"),
 		refused(`spec: {hcloudNetwork: {routes: [{destination: 0.0.0.0/0, gateway: nat}]}}`, "routes[0].gateway", "IPv4 address"),

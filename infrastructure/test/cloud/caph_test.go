@@ -35,6 +35,7 @@ func TestAdoption(t *testing.T) {
 		"namesake in another namespace":      {storeWithNamesake, sharesNothing},
 		"machines that CAPH left halfway":    {storeHalfway, asksForReview},
 		"deletion that CAPH had begun":       {storeOld, endsTheDeletion},
+		"no network, and enableIPv4 off":     {storeWithoutNetwork, keepsGivingIPv4},
 	}
 	stored := map[string]*legacy{}
 	caphtest.Beforehand(t, env.Client, func() {
@@ -247,6 +248,21 @@ func endsTheDeletion(t *testing.T, l *legacy) {
 	l.start()
 	l.gone(append(l.hcloudMachines(), l.hetzner, l.secret)...)
 	assert.Empty(t, l.empty.Diff(l.project()))
+}
+
+func storeWithoutNetwork(l *legacy) {
+	l.apply(paused, bare)
+	l.caph.Cluster("demo", caphtest.Resources{})
+}
+
+func keepsGivingIPv4(t *testing.T, l *legacy) {
+	l.start()
+	l.adopted()
+	l.unpause()
+	m := l.add("worker", machineSpec(func(s *infrav1.HCloudMachineSpec) { s.PublicNetwork = &infrav1.PublicNetworkSpec{EnableIPv6: true} }))
+	l.up()
+	assert.True(t, l.serverOf(t, m).IPv4.IsValid())
+	l.condition(m.hcloud, infrav1.ServerInSyncCondition, clusterv1.ReadyReason)
 }
 
 // TestNothingIsReconciledWhileCAPHIsInstalled does not run beside other tests, whose managers would stop too.

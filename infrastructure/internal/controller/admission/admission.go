@@ -3,6 +3,7 @@
 package admission
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -19,6 +20,7 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
+	"github.com/werft-capi/werft/infrastructure/internal/networkspec"
 	"github.com/werft-capi/werft/internal/ownerid"
 )
 
@@ -27,7 +29,9 @@ import (
 
 // Setup serves the webhooks.
 func Setup(mgr ctrl.Manager) error {
-	err := Register(mgr, &infrav1.HetznerCluster{}, Rules[*infrav1.HetznerCluster]{Kind: "HetznerCluster", Always: checkCluster, OnUpdate: checkClusterUpdate})
+	err := Register(mgr, &infrav1.HetznerCluster{}, Rules[*infrav1.HetznerCluster]{
+		Kind: "HetznerCluster", Always: checkCluster, Tolerated: reviewCluster, OnUpdate: checkClusterUpdate,
+	})
 	if err != nil {
 		return err
 	}
@@ -35,18 +39,21 @@ func Setup(mgr ctrl.Manager) error {
 		return err
 	}
 	return Register(mgr, &infrav1.HCloudMachineTemplate{}, Rules[*infrav1.HCloudMachineTemplate]{
-		Kind: "HCloudMachineTemplate", Always: checkMachineTemplate,
+		Kind: "HCloudMachineTemplate", Always: checkMachineTemplate, Tolerated: reviewMachineTemplate,
 		OnUpdate: func(ctx context.Context, before, after *infrav1.HCloudMachineTemplate) field.ErrorList {
 			return ImmutableTemplate(ctx, after, before.Spec.Template.Spec, after.Spec.Template.Spec)
 		},
 	})
 }
 
-// Rules are the checks of one kind. Either may be nil.
+// Rules are the checks of one kind. Any may be nil.
 type Rules[T client.Object] struct {
-	Kind     string
-	Always   func(T) field.ErrorList
-	OnUpdate func(ctx context.Context, before, after T) field.ErrorList
+	Kind   string
+	Always func(T) field.ErrorList
+	// Tolerated finds likely mistakes that CAPH takes. They earn a warning at creation, so that its objects
+	// can be moved, restored and cloned. An update may not add one.
+	Tolerated func(T) field.ErrorList
+	OnUpdate  func(ctx context.Context, before, after T) field.ErrorList
 }
 
 // Register serves a kind's rules.
@@ -56,7 +63,11 @@ func Register[T client.Object](mgr ctrl.Manager, kind T, rules Rules[T]) error {
 
 // ValidateCreate implements admission.Validator.
 func (r Rules[T]) ValidateCreate(_ context.Context, obj T) (admission.Warnings, error) {
-	return nil, r.invalid(obj, r.check(obj))
+	var warnings admission.Warnings
+	for _, err := range run(r.Tolerated, obj) {
+		warnings = append(warnings, err.Field+": "+err.Detail)
+	}
+	return warnings, r.invalid(obj, run(r.Always, obj))
 }
 
 // ValidateUpdate implements admission.Validator. What was wrong before is let through, or such an object
@@ -76,10 +87,20 @@ func (r Rules[T]) ValidateUpdate(ctx context.Context, before, after T) (admissio
 func (Rules[T]) ValidateDelete(context.Context, T) (admission.Warnings, error) { return nil, nil }
 
 func (r Rules[T]) check(obj T) field.ErrorList {
-	if r.Always == nil {
+	return append(run(r.Always, obj), run(r.Tolerated, obj)...)
+}
+
+func run[T client.Object](check func(T) field.ErrorList, obj T) field.ErrorList {
+	if check == nil {
 		return nil
 	}
-	return r.Always(obj)
+	return check(obj)
+}
+
+// copied reports whether an object that is being created comes from a move, a restore or a ClusterClass, none
+// of which may break off for a value that may have worked.
+func copied(obj client.Object) bool {
+	return len(obj.GetOwnerReferences()) > 0 || obj.GetAnnotations()[infrav1.RecordAnnotation] != ""
 }
 
 func (r Rules[T]) invalid(obj T, errs field.ErrorList) error {
@@ -95,11 +116,16 @@ func ImmutableTemplate[S any](ctx context.Context, template client.Object, befor
 	if request, err := admission.RequestFromContext(ctx); equality.Semantic.DeepEqual(before, after) || (err == nil && topology.IsDryRunRequest(request, template)) {
 		return nil
 	}
-	return field.ErrorList{field.Forbidden(field.NewPath("spec", "template", "spec"),
+	return field.ErrorList{field.Forbidden(templateSpecPath,
 		"is immutable: create a template with a new name and point the MachineDeployment or control plane at it")}
 }
 
+var templateSpecPath = field.NewPath("spec", "template", "spec")
+
 func checkMachineTemplate(template *infrav1.HCloudMachineTemplate) field.ErrorList {
+	if spec := template.Spec.Template.Spec; spec.ImageName != "" && spec.ImageURL != "" && !copied(template) {
+		return field.ErrorList{field.Forbidden(templateSpecPath, "set exactly one of imageName and imageURL")}
+	}
 	text := template.Spec.Template.ObjectMeta.Annotations[infrav1.HCloudLabelsAnnotation]
 	if _, err := labelling.Parse(text); err != nil {
 		path := field.NewPath("spec", "template", "metadata", "annotations").Key(infrav1.HCloudLabelsAnnotation)
@@ -108,7 +134,20 @@ func checkMachineTemplate(template *infrav1.HCloudMachineTemplate) field.ErrorLi
 	return nil
 }
 
+// reviewMachineTemplate finds what is missing, unless a ClusterClass adds it.
+func reviewMachineTemplate(template *infrav1.HCloudMachineTemplate) field.ErrorList {
+	switch spec := template.Spec.Template.Spec; {
+	case spec.ImageName == "" && spec.ImageURL == "":
+		return field.ErrorList{field.Required(templateSpecPath, "set exactly one of imageName and imageURL, here or in a patch of a ClusterClass")}
+	case (spec.ImageURL == "") != (spec.ImageURLCommand == ""):
+		return field.ErrorList{field.Required(templateSpecPath.Child("imageURLCommand"), "belongs with imageURL: set both or neither")}
+	default:
+		return nil
+	}
+}
+
 var (
+	servicesPath   = specPath.Child("controlPlaneLoadBalancer", "extraServices")
 	specPath       = field.NewPath("spec")
 	allowEmptyPath = field.NewPath("metadata", "annotations").Key(infrav1.AllowEmptyEndpointAnnotation)
 	ownerIDPath    = field.NewPath("metadata", "annotations").Key(infrav1.OwnerIDAnnotation)
@@ -116,10 +155,8 @@ var (
 
 func checkCluster(cluster *infrav1.HetznerCluster) (errs field.ErrorList) {
 	spec := cluster.Spec
-	allowEmpty, err := pass.Flag(cluster, infrav1.AllowEmptyEndpointAnnotation)
-	if err != nil {
-		errs = append(errs, field.Invalid(allowEmptyPath, field.OmitValueType{}, err.Error()))
-	} else if !allowEmpty && !annotations.IsExternallyManaged(cluster) {
+	allowEmpty, _ := pass.Flag(cluster, infrav1.AllowEmptyEndpointAnnotation) // reviewCluster reports a value that cannot be read.
+	if !allowEmpty && !annotations.IsExternallyManaged(cluster) {
 		if len(spec.ControlPlaneRegions) == 0 {
 			errs = append(errs, field.Required(specPath.Child("controlPlaneRegions"), "list at least one location, such as fsn1"))
 		}
@@ -137,6 +174,36 @@ func checkCluster(cluster *infrav1.HetznerCluster) (errs field.ErrorList) {
 			errs = append(errs, field.Invalid(specPath.Child("hcloudLabels").Key(key), spec.HCloudLabels[key], err.Error()))
 		}
 	}
+	for i, service := range spec.ControlPlaneLoadBalancer.ExtraServices {
+		if spec.ControlPlaneLoadBalancer.Enabled && service.ListenPort == 0 && cmp.Or(service.Protocol, infrav1.ProtocolTCP) == infrav1.ProtocolTCP {
+			errs = append(errs, field.Required(servicesPath.Index(i).Child("listenPort"), "is required for tcp: set the port that clients connect to"))
+		}
+	}
+	if !copied(cluster) {
+		errs = append(errs, networkspec.Check(&spec)...)
+	}
+	return errs
+}
+
+// reviewCluster finds values that have no effect, or that work only with a network that the user has labelled.
+func reviewCluster(cluster *infrav1.HetznerCluster) (errs field.ErrorList) {
+	spec := cluster.Spec
+	if _, err := pass.Flag(cluster, infrav1.AllowEmptyEndpointAnnotation); err != nil {
+		errs = append(errs, field.Invalid(allowEmptyPath, field.OmitValueType{}, err.Error()))
+	}
+	if copied(cluster) {
+		errs = append(errs, networkspec.Check(&spec)...)
+	}
+	services := spec.ControlPlaneLoadBalancer.ExtraServices
+	for i, service := range services {
+		switch port := service.ListenPort; {
+		case port == 0 || !spec.ControlPlaneLoadBalancer.Enabled:
+		case port == spec.APIPort():
+			errs = append(errs, field.Invalid(servicesPath, port, "a service listens on the API server's port: choose another listenPort"))
+		case slices.ContainsFunc(services[:i], func(earlier infrav1.ServiceSpec) bool { return earlier.ListenPort == port }):
+			errs = append(errs, field.Invalid(servicesPath, port, "two services have the same listenPort: give each its own"))
+		}
+	}
 	for i, group := range spec.HCloudPlacementGroups {
 		if slices.ContainsFunc(spec.HCloudPlacementGroups[:i], func(g infrav1.PlacementGroupSpec) bool { return g.Name == group.Name }) {
 			errs = append(errs, field.Invalid(specPath.Child("hcloudPlacementGroups").Index(i).Child("name"), group.Name, "is listed twice: remove or rename one"))
@@ -148,6 +215,7 @@ func checkCluster(cluster *infrav1.HetznerCluster) (errs field.ErrorList) {
 // checkClusterUpdate lets the names of existing resources be corrected until they are in use.
 func checkClusterUpdate(_ context.Context, before, after *infrav1.HetznerCluster) (errs field.ErrorList) {
 	const inUse = "cannot change once it is in use: create a new cluster"
+	errs = networkspec.CheckUpdate(before, after)
 	record := pass.RecordOf(before)
 	if ownerID, ok := ownerid.Parse(after.Annotations[infrav1.OwnerIDAnnotation]); ok && record.TokenDigest != "" && ownerID != record.OwnerID {
 		errs = append(errs, field.Forbidden(ownerIDPath, "the cluster has resources under the ID "+record.OwnerID+": keep that"))

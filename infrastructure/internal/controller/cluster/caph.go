@@ -42,7 +42,7 @@ func (v *visit) handleCAPH(ctx context.Context) (result ctrl.Result, handled boo
 		return ctrl.Result{}, false, nil
 	}
 	// What is left then is no reason to neglect the load balancer.
-	if reason := conditions.GetReason(v.hetzner, infrav1.AdoptedCondition); reason == infrav1.WaitingForMachinesReason || reason == infrav1.NeedsReviewReason {
+	if v.resourcesAdopted() {
 		if active, err := v.Gate.Active(ctx, v.cluster, v.hetzner); active || err != nil {
 			return ctrl.Result{}, err != nil, err
 		}
@@ -60,6 +60,14 @@ func (v *visit) handleCAPH(ctx context.Context) (result ctrl.Result, handled boo
 		}
 	})
 	return result, true, err
+}
+
+// resourcesAdopted reports whether the adoption only waits for machines or for a person. A condition without
+// a generation has been through CAPH's schema, and is from an earlier adoption.
+func (v *visit) resourcesAdopted() bool {
+	adopted := conditions.Get(v.hetzner, infrav1.AdoptedCondition)
+	return adopted != nil && adopted.ObservedGeneration != 0 &&
+		(adopted.Reason == infrav1.WaitingForMachinesReason || adopted.Reason == infrav1.NeedsReviewReason)
 }
 
 // followAdoption keeps the condition Adopted up to date once the cluster is reconciled as any other.
@@ -85,6 +93,9 @@ type heirloom struct {
 
 // adopt marks the resources that CAPH's status names, and tells which of them do not exist.
 func (v *visit) adopt(ctx context.Context) (missing []string, err error) {
+	if v.book.OwnerID == "" {
+		v.book.CreatedByCAPH = true // It is saved along with the owner ID.
+	}
 	v.reportFailureDomains()
 	if v.cluster != nil && ptr.Deref(v.cluster.Status.Initialization.InfrastructureProvisioned, false) {
 		v.hetzner.Status.Initialization.Provisioned = new(true)
@@ -206,13 +217,10 @@ func inherit[T cloud.Resource](ctx context.Context, all *[]heirloom, table *clou
 // adoptBorrowed puts on record what CAPH added to the user's load balancer, which could otherwise never be
 // taken away again.
 func (v *visit) adoptBorrowed(ctx context.Context, lb *cloud.LoadBalancer) error {
-	if lb.User() != "" {
+	if lb.User() != "" && v.resourcesAdopted() {
 		return nil
 	}
-	services := []cloud.Service{{ListenPort: int(v.hetzner.Spec.APIPort())}}
-	for _, extra := range v.hetzner.Spec.ControlPlaneLoadBalancer.ExtraServices {
-		services = append(services, extraService(extra))
-	}
+	services := append(v.extraServices(), cloud.Service{ListenPort: int(v.hetzner.Spec.APIPort())})
 	var hosts infrav1.HetznerBareMetalHostList
 	if err := v.Gate.Client.List(ctx, &hosts, client.InNamespace(v.hetzner.Namespace), client.UnsafeDisableDeepCopy); err != nil {
 		return fmt.Errorf("listing HetznerBareMetalHosts: %w", err)

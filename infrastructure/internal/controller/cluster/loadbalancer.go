@@ -9,6 +9,7 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/cloud"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
+	"github.com/werft-capi/werft/infrastructure/internal/networkspec"
 	"github.com/werft-capi/werft/internal/hold"
 )
 
@@ -126,14 +127,10 @@ func (v *visit) ensureAttachment(ctx context.Context, lb *cloud.LoadBalancer, ne
 	if network == nil || lb.Private.In(network.ID).IsValid() {
 		return nil
 	}
-	subnet, err := v.subnet()
-	if err != nil {
-		return err
-	}
 	if err := v.keepOnBorrowed(ctx, infrav1.AddedAttachment, []string{strconv.FormatInt(network.ID, 10)}); err != nil {
 		return err
 	}
-	return v.note(changedEvent, v.project.AttachLoadBalancer(ctx, lb, network, subnet.Range))
+	return v.note(changedEvent, v.project.AttachLoadBalancer(ctx, lb, network, networkspec.Range(v.hetzner.Spec.HCloudNetwork.SubnetCIDRBlock)))
 }
 
 func (v *visit) ensurePublicInterface(ctx context.Context, lb *cloud.LoadBalancer) error {

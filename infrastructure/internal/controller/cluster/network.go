@@ -2,13 +2,12 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/networkspec"
 	"github.com/werft-capi/werft/internal/hold"
 )
 
@@ -18,15 +17,13 @@ func (v *visit) ensureNetwork(ctx context.Context) (*cloud.Network, error) {
 	if !spec.Enabled {
 		return nil, nil
 	}
-	ipRange, rangeErr := netip.ParsePrefix(string(spec.CIDRBlock))
-	subnet, subnetErr := v.subnet()
-	if err := errors.Join(rangeErr, subnetErr); err != nil {
-		return nil, hold.New(infrav1.InvalidConfigurationReason, "correct hcloudNetwork: %v", err)
-	}
-
 	network, brought, err := v.findNetwork(ctx)
 	if err != nil {
 		return nil, err
+	}
+	subnet := cloud.Subnet{Range: networkspec.Range(spec.SubnetCIDRBlock), Zone: string(spec.NetworkZone)}
+	if errs := networkspec.Check(&v.hetzner.Spec); len(errs) > 0 && (network == nil || !subnet.Range.IsValid()) {
+		return nil, hold.New(infrav1.InvalidConfigurationReason, "%v", errs[0])
 	}
 	if network == nil {
 		if id := v.hetzner.Status.Network.ID; id != 0 && len(v.ownServers()) > 0 {
@@ -34,7 +31,7 @@ func (v *visit) ensureNetwork(ctx context.Context) (*cloud.Network, error) {
 				"network %d was deleted, and the servers have lost their private addresses: a new network is created once the cluster has no servers", id)
 		}
 		meta := newMeta(v, v.project.Networks, v.hetzner.Name)
-		return nil, v.note(createdEvent, v.project.CreateNetwork(ctx, meta, ipRange.Masked(), subnet))
+		return nil, v.note(createdEvent, v.project.CreateNetwork(ctx, meta, networkspec.Range(spec.CIDRBlock), subnet))
 	}
 	if err := v.ensureSubnet(ctx, network, subnet, brought); err != nil {
 		return nil, err
@@ -44,12 +41,6 @@ func (v *visit) ensureNetwork(ctx context.Context) (*cloud.Network, error) {
 		return network, nil
 	}
 	return network, ensureLabels(ctx, v, v.project.Networks, network)
-}
-
-func (v *visit) subnet() (cloud.Subnet, error) {
-	spec := v.hetzner.Spec.HCloudNetwork
-	ipRange, err := netip.ParsePrefix(string(spec.SubnetCIDRBlock))
-	return cloud.Subnet{Range: ipRange.Masked(), Zone: string(spec.NetworkZone)}, err
 }
 
 // findNetwork returns the cluster's network, or nil if it has yet to be created.
@@ -82,7 +73,10 @@ func (v *visit) ownNetworks() []*cloud.Network {
 }
 
 func (v *visit) ensureSubnet(ctx context.Context, network *cloud.Network, want cloud.Subnet, brought bool) error {
-	if slices.Contains(network.Subnets, want) {
+	anyZone := v.hetzner.Spec.HCloudNetwork.Name == "" // CAPH ignores networkZone for a network that it finds by its label.
+	if slices.ContainsFunc(network.Subnets, func(have cloud.Subnet) bool {
+		return have == want || anyZone && have.Range == want.Range && !have.VSwitch
+	}) {
 		return nil
 	}
 	if why := misfit(network, want); why != "" {
@@ -100,7 +94,7 @@ func (v *visit) ensureSubnet(ctx context.Context, network *cloud.Network, want c
 
 // misfit says why a subnet cannot be added to a network, or nothing.
 func misfit(network *cloud.Network, want cloud.Subnet) string {
-	if !inside(want.Range, network.Range) {
+	if !networkspec.Inside(want.Range, network.Range) {
 		return fmt.Sprintf("its range is %s", network.Range)
 	}
 	for _, subnet := range network.Subnets {
@@ -112,8 +106,4 @@ func misfit(network *cloud.Network, want cloud.Subnet) string {
 		}
 	}
 	return ""
-}
-
-func inside(inner, outer netip.Prefix) bool {
-	return outer.Bits() <= inner.Bits() && outer.Contains(inner.Addr())
 }

@@ -16,7 +16,10 @@ func (v *visit) ensurePlacementGroups(ctx context.Context) error {
 	spare := v.ownPlacementGroups()
 	var status []infrav1.PlacementGroupStatus
 	var errs []error
-	for _, spec := range v.hetzner.Spec.HCloudPlacementGroups {
+	for i, spec := range v.hetzner.Spec.HCloudPlacementGroups {
+		if slices.ContainsFunc(v.hetzner.Spec.HCloudPlacementGroups[:i], func(earlier infrav1.PlacementGroupSpec) bool { return earlier.Name == spec.Name }) {
+			continue
+		}
 		needed := v.groupsNeeded(spec)
 		for n := 1; n <= maxPlacementGroups; n++ {
 			base := v.placementGroupName(spec.Name, n)

@@ -19,6 +19,7 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/cloud"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/networkspec"
 	"github.com/werft-capi/werft/internal/hold"
 )
 
@@ -61,7 +62,7 @@ func routesOf(nodes []corev1.Node, gateways map[string]netip.Addr, podRanges []n
 		gateway, known := gateways[nodes[i].Spec.ProviderID]
 		for _, text := range nodes[i].Spec.PodCIDRs {
 			cidr, err := netip.ParsePrefix(text)
-			if known && err == nil && slices.ContainsFunc(podRanges, func(r netip.Prefix) bool { return inside(cidr, r) }) {
+			if known && err == nil && slices.ContainsFunc(podRanges, func(r netip.Prefix) bool { return networkspec.Inside(cidr, r) }) {
 				routes = append(routes, cloud.Route{Destination: cidr.Masked(), Gateway: gateway})
 			}
 		}
@@ -75,7 +76,7 @@ func routesOf(nodes []corev1.Node, gateways map[string]netip.Addr, podRanges []n
 // Nodes may be those of a new cluster, and the old one still running.
 func keptRoutes(have, want []cloud.Route, servers, orphans []netip.Addr, podRanges []netip.Prefix) []cloud.Route {
 	return slices.DeleteFunc(slices.Clone(have), func(route cloud.Route) bool {
-		forPods := slices.ContainsFunc(podRanges, func(r netip.Prefix) bool { return inside(route.Destination, r) })
+		forPods := slices.ContainsFunc(podRanges, func(r netip.Prefix) bool { return networkspec.Inside(route.Destination, r) })
 		nodeSeen := slices.ContainsFunc(want, func(w cloud.Route) bool { return w.Gateway == route.Gateway })
 		reused := slices.ContainsFunc(want, func(w cloud.Route) bool { return collide(w, route) })
 		return !forPods || !slices.Contains(servers, route.Gateway) || nodeSeen || (reused && !slices.Contains(orphans, route.Gateway))
@@ -97,7 +98,7 @@ func podRanges(cidrBlocks []string, network *cloud.Network) ([]netip.Prefix, err
 		if err != nil || !podRange.Addr().Is4() {
 			continue
 		}
-		if !inside(podRange, network.Range) {
+		if !networkspec.Inside(podRange, network.Range) {
 			return nil, hold.New(infrav1.PodCIDRInvalidReason, "the pod range %s lies outside the network's range %s: move it inside, in %s", podRange, network.Range, field)
 		}
 		if i := slices.IndexFunc(network.Subnets, func(s cloud.Subnet) bool { return s.Range.Overlaps(podRange) }); i >= 0 {

@@ -29,11 +29,7 @@ func (v *visit) ensureServices(ctx context.Context, lb *cloud.LoadBalancer) erro
 		}
 	}
 	api, err := v.apiService(lb, inUse)
-	want := []cloud.Service{api}
-	for _, extra := range spec.ExtraServices {
-		want = append(want, extraService(extra))
-	}
-	return errors.Join(err, v.syncServices(ctx, lb, want))
+	return errors.Join(err, v.syncServices(ctx, lb, append([]cloud.Service{api}, v.extraServices()...)))
 }
 
 // syncServices makes want the cluster's services. On the user's load balancer, other services stay.
@@ -179,6 +175,16 @@ func healthCheck(lb infrav1.LoadBalancerSpec) cloud.HealthCheck {
 		}
 	}
 	return check
+}
+
+// extraServices returns the last service of the spec for each port but the API servers'.
+func (v *visit) extraServices() (services []cloud.Service) {
+	for _, spec := range v.hetzner.Spec.ControlPlaneLoadBalancer.ExtraServices {
+		if service := extraService(spec); service.ListenPort != int(v.hetzner.Spec.APIPort()) {
+			services = append(slices.DeleteFunc(services, func(earlier cloud.Service) bool { return earlier.ListenPort == service.ListenPort }), service)
+		}
+	}
+	return services
 }
 
 func extraService(spec infrav1.ServiceSpec) cloud.Service {

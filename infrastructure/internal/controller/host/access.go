@@ -146,8 +146,12 @@ func (v *visit) dialSystemWith(ctx context.Context, keys ...ssh.Signer) (login, 
 	if err != nil {
 		return login{}, err
 	}
+	if session.Rescue {
+		session.Close()
+		return login{}, fmt.Errorf("%w, which is the rescue system", errWrongSystem)
+	}
 	unpinned := len(claim.System.HostKeys) == 0
-	if session.Rescue || (unpinned && !session.IsSystem(claim.Hostname)) || v.contradictsClaim(rescue.Contents{Hostname: session.Hostname, Claim: session.Claim}) {
+	if (unpinned && !session.IsSystem(claim.Hostname)) || v.contradictsClaim(rescue.Contents{Hostname: session.Hostname, Claim: session.Claim}) {
 		session.Close()
 		return login{}, fmt.Errorf("%w, whose hostname is %q", errWrongSystem, session.Hostname)
 	}

@@ -8,8 +8,10 @@ import (
 
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/pool"
 	"github.com/werft-capi/werft/internal/hold"
 )
 
@@ -45,14 +47,16 @@ func (v *visit) adoptFromCAPH(ctx context.Context) error {
 
 func (v *visit) consume(left infrav1.CAPHHostState) {
 	v.record.State, v.record.AdoptedFrom = infrav1.HostAvailable, cmp.Or(left.ProvisioningState, "idle")
-	if left.ProvisioningState == "" {
+	// CAPH lets a machine go some time after its host is idle again.
+	stillClaimed := left.ProvisioningState == "" && v.machine != nil && v.machine.ServerID() == v.host.Spec.ServerID
+	if left.ProvisioningState == "" && !stillClaimed {
 		return
 	}
 	v.record.Server = infrav1.RobotServer{IPv4: left.IPv4, IPv6: left.IPv6}
 	v.beginClaim()
 	result := outcome{next: infrav1.HostNeedsReview}
 	v.record.Claim.System = &infrav1.HostIdentity{}
-	if left.ProvisioningState == "provisioned" {
+	if left.ProvisioningState == "provisioned" || stillClaimed {
 		result, _ = v.takeAsProvisioned()
 	}
 	v.apply(result, nil, state{})
@@ -100,9 +104,29 @@ func (v *visit) completeServer(ctx context.Context) error {
 	return err
 }
 
-// armedByCAPH reports whether CAPH may have activated a rescue system that the host has not booted.
-func (v *visit) armedByCAPH() bool {
-	return v.host.Spec.CAPHStatus != nil && (v.record.AdoptedFrom == "preparing" || v.record.AdoptedFrom == "registering")
+// followCAPHsClaim is for a claim whose machine is gone. If CAPH has installed the server for another machine, it
+// has the host adopted again for that one. v0.1.0 kept the older claim, and put its consumerRef back.
+func (v *visit) followCAPHsClaim(ctx context.Context) (outcome, error) {
+	if v.record.Claim == nil || v.host.CAPHState().ProvisioningState == "" {
+		return outcome{}, nil
+	}
+	nearby, err := pool.Read(ctx, v.Client, client.InNamespace(v.host.Namespace))
+	if err != nil {
+		return outcome{}, err
+	}
+	i := slices.IndexFunc(nearby.Machines, func(m infrav1.HetznerBareMetalMachine) bool {
+		return m.Name != v.record.Claim.Machine && m.HostName() == v.host.Name && m.ServerID() == v.host.Spec.ServerID
+	})
+	if i < 0 {
+		return outcome{}, nil
+	}
+	successor := nearby.Machines[i].Name
+	v.record = infrav1.HostRecord{}
+	v.edits = append(v.edits, func(host *infrav1.HetznerBareMetalHost) {
+		host.Spec.ConsumerRef = consumerRef(host, successor)
+		delete(host.Annotations, infrav1.ReleaseAnnotation)
+	})
+	return enter(infrav1.HostAvailable)
 }
 
 func (v *visit) awaitReview(context.Context) (outcome, error) {

@@ -93,7 +93,7 @@ func (v *visit) interrupt(ctx context.Context) (outcome, error) {
 	case consumer == "" || v.record.State == infrav1.HostReleasing:
 		return outcome{}, nil
 	case v.machine == nil:
-		return v.awaitMachine(consumer)
+		return v.awaitMachine(ctx, consumer)
 	case annotations.HasPaused(v.machine) || movingAway(v.machine):
 		return outcome{}, hold.New(clusterv1.PausedReason, "HetznerBareMetalMachine %s is paused", consumer).Retry(v.slowPoll())
 	case claim == nil:
@@ -128,7 +128,10 @@ func (v *visit) releaseUnlessAbandoned() (outcome, error) {
 // awaitMachine never releases a server by itself: during a move or a restore, a host may arrive before its
 // machine. It does drop a claim on which no work has begun, since a deletion can overtake the machine's
 // finalizer. consumerRef has a UID only until work begins, so one whose record was lost is kept.
-func (v *visit) awaitMachine(name string) (outcome, error) {
+func (v *visit) awaitMachine(ctx context.Context, name string) (outcome, error) {
+	if result, err := v.followCAPHsClaim(ctx); err != nil || result != (outcome{}) {
+		return result, err
+	}
 	release, err := pass.Flag(v.host, infrav1.ReleaseAnnotation)
 	claim := v.record.Claim
 	switch {

@@ -96,5 +96,6 @@ func (v *visit) redact(ctx context.Context, log rescue.Log) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return log.Redact(append(rescue.URLSecrets(v.machine.Spec.InstallImage.Image.URL), string(usertext.Decode(data)), v.Registry.Token)...), nil
+	url := installimage.Normalize(v.machine.Spec.InstallImage).Image.URL
+	return log.Redact(append(rescue.URLSecrets(url), string(usertext.Decode(data)), v.Registry.Token)...), nil
 }

@@ -33,6 +33,11 @@ func (v *visit) clean(ctx context.Context) (outcome, error) {
 	if claim.System == nil && claim.Rescue == nil {
 		return v.releaseUnwritten(ctx)
 	}
+	if v.unfinishedByCAPH() {
+		if result, err := v.releaseUnfinished(ctx); err != nil || result != (outcome{}) {
+			return result, err
+		}
+	}
 	var trouble error
 	if claim.System != nil && !v.sshOff() {
 		session, err := v.dialSystem(ctx)
@@ -185,7 +190,7 @@ func (v *visit) tidyRobot(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if claim.System == nil || v.armedByCAPH() {
+	if claim.System == nil || v.unfinishedByCAPH() {
 		if err := api.DisarmRescue(ctx, v.host.Spec.ServerID); err != nil {
 			return err
 		}

@@ -142,11 +142,15 @@ func (v *visit) imprint(host *infrav1.HetznerBareMetalHost, record string) {
 		return
 	}
 	if ref := host.Spec.ConsumerRef; ref == nil || ref.Name != claim.Machine || (ref.UID != "" && !claim.Untouched) {
-		host.Spec.ConsumerRef = &corev1.ObjectReference{APIVersion: infrav1.GroupVersion.String(), Kind: machineKind, Namespace: host.Namespace, Name: claim.Machine}
+		host.Spec.ConsumerRef = consumerRef(host, claim.Machine)
 	}
 	if claim.Cluster != "" {
 		metav1.SetMetaDataLabel(&host.ObjectMeta, clusterv1.ClusterNameLabel, claim.Cluster)
 	}
+}
+
+func consumerRef(host *infrav1.HetznerBareMetalHost, machine string) *corev1.ObjectReference {
+	return &corev1.ObjectReference{APIVersion: infrav1.GroupVersion.String(), Kind: machineKind, Namespace: host.Namespace, Name: machine}
 }
 
 func (v *visit) wiping() bool {

@@ -80,3 +80,12 @@ func (v *visit) checkUnsaved(ctx context.Context) error {
 func (v *visit) mayBeCAPHs(server *cloud.Server) bool {
 	return server.Owner() == "" && server.Labels[labelling.ClusterKey(v.hetzner.Name)] == infrav1.ClusterLabelValue
 }
+
+// publicNetwork returns the public addresses that the server is to have.
+func (v *visit) publicNetwork() infrav1.PublicNetworkSpec {
+	public := v.hcloud.Spec.Public()
+	if !public.EnableIPv4 && !v.hetzner.Spec.HCloudNetwork.Enabled {
+		public.EnableIPv4 = pass.RecordOf(v.hetzner).CreatedByCAPH
+	}
+	return public
+}

@@ -23,21 +23,21 @@ func (v *visit) remove(ctx context.Context) error {
 	case abandoned:
 		abandonedEvent.Emit(v.Recorder, v.hcloud, "Leaving server %q at Hetzner", v.hcloud.Name)
 		return v.book.Release(ctx)
-	case v.book.OwnerID != "" || v.provisioned():
-		return access.OfferAbandon(v.hcloud, v.removeAtHetzner(ctx))
-	default:
-		return access.OfferAbandon(v.hcloud, v.removeUnclaimed(ctx))
+	case pass.Adopting(v.hcloud) && !v.provisioned():
+		// CAPH may have ordered the server, also for a machine that has a record from before.
+		if err := v.checkUnsaved(ctx); err != nil {
+			return access.OfferAbandon(v.hcloud, err)
+		}
 	}
+	if v.book.OwnerID != "" || v.provisioned() {
+		return access.OfferAbandon(v.hcloud, v.removeAtHetzner(ctx))
+	}
+	return access.OfferAbandon(v.hcloud, v.removeUnclaimed(ctx))
 }
 
 // removeUnclaimed is for a machine that has ordered nothing, unless CAPH made it or it comes from a backup that
 // is older than its order. That is worth a look at the inventory, but not a wait for working credentials.
 func (v *visit) removeUnclaimed(ctx context.Context) error {
-	if pass.Adopting(v.hcloud) {
-		if err := v.checkUnsaved(ctx); err != nil {
-			return err
-		}
-	}
 	err := v.open(ctx)
 	if err == nil && v.findByLabels() != nil {
 		return v.removeAtHetzner(ctx)

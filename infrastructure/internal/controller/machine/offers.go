@@ -53,8 +53,8 @@ func (v *visit) obstacle(serverType *cloud.ServerType, location string) error {
 	if why := serverType.OfferedIn(location); why != nil {
 		return why.Retry(v.project.Timing().Slow)
 	}
-	if network := v.hetzner.Spec.HCloudNetwork; network.Enabled && infrav1.Region(location).Zone() != network.NetworkZone {
-		return hold.New(infrav1.InvalidConfigurationReason, "%s lies outside the network's zone %s: choose a location in it", location, network.NetworkZone)
+	if zone := v.networkZone(); v.hetzner.Spec.HCloudNetwork.Enabled && infrav1.Region(location).Zone() != zone {
+		return hold.New(infrav1.InvalidConfigurationReason, "%s lies outside the network's zone %s: choose a location in it", location, zone)
 	}
 	return nil
 }

@@ -97,7 +97,7 @@ func (v *visit) preventRootPassword(ctx context.Context, order *cloud.ServerOrde
 
 // draft returns the parts of the order that follow from the specs alone.
 func (v *visit) draft(ctx context.Context, serverType *cloud.ServerType) (order cloud.ServerOrder, err error) {
-	public := v.hcloud.Spec.Public()
+	public := v.publicNetwork()
 	order = cloud.ServerOrder{Name: v.hcloud.Name, IPv4: public.EnableIPv4, IPv6: public.EnableIPv6}
 	if !v.hetzner.Spec.HCloudNetwork.Enabled {
 		if !order.IPv4 && !order.IPv6 {

@@ -77,7 +77,7 @@ func addresses(server *cloud.Server, networkID int64) []clusterv1.MachineAddress
 
 // drift reports changes by hand that only a reboot or a new server would undo.
 func (v *visit) drift(server *cloud.Server) error {
-	spec, public, networkID := v.hcloud.Spec, v.hcloud.Spec.Public(), v.hetzner.Status.Network.ID
+	spec, public, networkID := v.hcloud.Spec, v.publicNetwork(), v.hetzner.Status.Network.ID
 	isType := func(name string) bool { return strings.EqualFold(strings.TrimSpace(name), server.Type) }
 	var found []string
 	for _, check := range []struct {

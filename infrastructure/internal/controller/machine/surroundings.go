@@ -16,7 +16,7 @@ import (
 // firewalls returns the firewalls of the machine's role, or a hold until all exist: a server is never
 // started without one.
 func (v *visit) firewalls() ([]int64, error) {
-	if public := v.hcloud.Spec.Public(); !public.EnableIPv4 && !public.EnableIPv6 {
+	if public := v.publicNetwork(); !public.EnableIPv4 && !public.EnableIPv6 {
 		return nil, nil // There is nothing to guard, and Hetzner would refuse.
 	}
 	var ids []int64
@@ -47,11 +47,19 @@ func (v *visit) network(ctx context.Context) (*cloud.Network, netip.Prefix, erro
 	if err != nil {
 		return nil, netip.Prefix{}, err
 	}
-	subnet, parseErr := netip.ParsePrefix(string(spec.SubnetCIDRBlock))
+	subnet, parseErr := netip.ParsePrefix(spec.SubnetCIDRBlock)
 	if network == nil || parseErr != nil {
 		return nil, netip.Prefix{}, v.awaitInfrastructure()
 	}
 	return network, subnet.Masked(), nil
+}
+
+// networkZone prefers the network's own zone, since the spec's need not be that of a network which the user labelled.
+func (v *visit) networkZone() infrav1.NetworkZone {
+	if network := v.project.Networks.Get(v.hetzner.Status.Network.ID); network != nil && len(network.Subnets) > 0 {
+		return infrav1.NetworkZone(network.Subnets[0].Zone)
+	}
+	return v.hetzner.Spec.HCloudNetwork.NetworkZone
 }
 
 func noSeat() {}

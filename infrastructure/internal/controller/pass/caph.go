@@ -20,15 +20,19 @@ import (
 )
 
 // Adopting reports whether a cluster or a machine comes from CAPH, and its adoption has not ended. The
-// condition is the first thing that adoption saves, so it outlasts the signs that CAPH left.
+// condition is the first thing that adoption saves, so it outlasts the signs that CAPH left. An object that has
+// been back with CAPH is adopted again, although it still has its record and may have the condition.
 func Adopting(obj Object) bool {
+	if storedByCAPH(obj) {
+		return true
+	}
 	if conditions.Has(obj, infrav1.AdoptedCondition) {
 		return !conditions.IsTrue(obj, infrav1.AdoptedCondition)
 	}
 	// Our finalizers have the names of CAPH's, but never come without a record.
 	unrecorded := func(recorded Recorded, finalizer string) bool {
-		return RecordOf(recorded).OwnerID == "" && (storedByCAPH(obj) ||
-			controllerutil.ContainsFinalizer(obj, finalizer) || controllerutil.ContainsFinalizer(obj, infrav1.OldFinalizer(finalizer)))
+		return RecordOf(recorded).OwnerID == "" &&
+			(controllerutil.ContainsFinalizer(obj, finalizer) || controllerutil.ContainsFinalizer(obj, infrav1.OldFinalizer(finalizer)))
 	}
 	switch obj := obj.(type) {
 	case *infrav1.HetznerCluster:
@@ -36,7 +40,7 @@ func Adopting(obj Object) bool {
 	case *infrav1.HCloudMachine:
 		return unrecorded(obj, infrav1.HCloudMachineFinalizer)
 	default:
-		return storedByCAPH(obj)
+		return false
 	}
 }
 
@@ -47,7 +51,7 @@ func (g Gate) Adopt(ctx context.Context, cluster *clusterv1.Cluster, obj Object,
 	if selected, err := g.selects(ctx, obj); !selected {
 		return g.leave(ctx, obj, err)
 	}
-	if !conditions.Has(obj, infrav1.AdoptedCondition) {
+	if storedByCAPH(obj) || !conditions.Has(obj, infrav1.AdoptedCondition) {
 		return Result(replaceCAPHStatus(ctx, g.Client, obj, metav1.Condition{
 			Type: infrav1.AdoptedCondition, Status: metav1.ConditionFalse, Reason: infrav1.AdoptingReason,
 			ObservedGeneration: obj.GetGeneration(), LastTransitionTime: metav1.Now(),

@@ -144,7 +144,7 @@ func (c Course) hopeless(ctx context.Context) (string, error) {
 
 // exhausted says why no further reboot is tried, or returns nothing. It returns a hold while the machine has time left.
 func (c Course) exhausted(done reboots) (string, error) {
-	if c.Strategy == nil || c.Strategy.RetryLimit == 0 {
+	if c.Strategy == nil || c.Strategy.RetryLimit <= 0 {
 		return "the strategy allows no reboot", nil
 	}
 	timeout := c.Strategy.Timeout.Duration
