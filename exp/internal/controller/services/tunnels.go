@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	mcsv1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
 
@@ -18,10 +20,14 @@ import (
 // readTunnels returns, by cluster ID, what the target can reach of each other member that exports something.
 func readTunnels(ctx context.Context, pass clusterset.Pass, exports []mcs.Export) (map[string]mcs.Tunnels, error) {
 	own, ownNodes, err := tunnelsOf(ctx, pass.Target.Cache)
-	guarded := slices.ContainsFunc(ownNodes, func(node corev1.Node) bool { return agentconfig.Guarded(&node) })
-	// A cluster that has just joined would send the traffic along its default route.
-	if err != nil || !guarded && len(own.Up) == 0 {
+	if err != nil || len(own.Up) == 0 {
 		return nil, err
+	}
+	// A cluster that has just joined waits for all of its nodes. Later, one node does not cut the imports of the others.
+	if slices.ContainsFunc(ownNodes, func(node corev1.Node) bool { return needsTunnel(&node) && !hasTunnel(&node, own) }) {
+		if used, err := usesRemoteEndpoints(ctx, pass.Target); err != nil || !used {
+			return nil, err
+		}
 	}
 	tunnels := map[string]mcs.Tunnels{}
 	for _, member := range pass.Members {
@@ -40,6 +46,27 @@ func readTunnels(ctx context.Context, pass clusterset.Pass, exports []mcs.Export
 		tunnels[member.ID] = theirs
 	}
 	return tunnels, nil
+}
+
+// needsTunnel reports whether a Node runs pods, and without a tunnel would send their traffic for other members along its default route.
+func needsTunnel(node *corev1.Node) bool {
+	tainted := slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeNotReady })
+	return node.Labels[corev1.LabelOSStable] == string(corev1.Linux) && agentconfig.AwaitsGuard(node) && !tainted
+}
+
+func hasTunnel(node *corev1.Node, tunnels mcs.Tunnels) bool {
+	return slices.ContainsFunc(agentconfig.PodCIDRs(node), func(cidr netip.Prefix) bool { return slices.Contains(tunnels.Up, cidr) })
+}
+
+// usesRemoteEndpoints reports whether any import of a member has an endpoint of another member in use.
+func usesRemoteEndpoints(ctx context.Context, member clusterset.Member) (bool, error) {
+	var imported discoveryv1.EndpointSliceList
+	err := member.Cache.List(ctx, &imported, client.MatchingLabels{discoveryv1.LabelManagedBy: mcs.SliceManager})
+	return slices.ContainsFunc(imported.Items, func(slice discoveryv1.EndpointSlice) bool {
+		return slice.Labels[mcsv1.LabelSourceCluster] != member.ID && slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool {
+			return ptr.Deref(e.Conditions.Ready, true) || ptr.Deref(e.Conditions.Serving, false)
+		})
+	}), err
 }
 
 // tunnelsOf takes a ready agent for a tunnel that is up. It also returns the member's Nodes.
@@ -91,7 +118,7 @@ func watchTunnels(ctx context.Context, l *link) error {
 		l.On(ctx, &corev1.Node{}, func(before, after client.Object) {
 			was, _ := before.(*corev1.Node)
 			is, _ := after.(*corev1.Node)
-			if was == nil || is == nil || agentconfig.Guarded(was) != agentconfig.Guarded(is) ||
+			if was == nil || is == nil || needsTunnel(was) != needsTunnel(is) ||
 				!slices.Equal(was.Spec.PodCIDRs, is.Spec.PodCIDRs) || !slices.Equal(was.Status.Addresses, is.Status.Addresses) {
 				changed()
 			}

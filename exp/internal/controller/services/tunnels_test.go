@@ -103,14 +103,49 @@ func TestARemoteEndpointIsOnlyAsReadyAsItsNodesTunnel(t *testing.T) {
 	west.setReady(second, corev1.ConditionTrue)
 	inEast(unused, used)
 
-	t.Log("an importer needs a tunnel or a guard")
+	t.Log("an importer needs a tunnel on some node, also if it has guards")
+	east.Edit(importer, func() { metav1.SetMetaDataLabel(&importer.ObjectMeta, agentconfig.GuardedLabel, "true") })
 	east.setReady(importersAgent, corev1.ConditionFalse)
 	inEast(unused, unused)
-	east.Edit(importer, func() { metav1.SetMetaDataLabel(&importer.ObjectMeta, agentconfig.GuardedLabel, "true") })
+	east.setReady(importersAgent, corev1.ConditionTrue)
 	inEast(unused, used)
 
 	t.Log("and must route the exporter's range, which it does not if its own Nodes lie in that")
 	importer.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "10.2.9.1"}}
 	require.NoError(t, east.client.Status().Update(t.Context(), importer))
 	inEast(unused, unused)
+}
+
+func TestAJoiningImporterWaitsForAllOfItsNodes(t *testing.T) {
+	w := newWorld(t)
+	east, west, cart, later := w.east, w.west, w.app("cart"), w.app("later")
+	const remote = "10.2.1.5"
+	addLinuxNode := func(name, cidr string, ready corev1.ConditionStatus, taints ...corev1.Taint) (*corev1.Node, *corev1.Pod) {
+		node, agent := east.addNode(name, cidr)
+		east.Edit(node, func() { node.Labels, node.Spec.Taints = map[string]string{corev1.LabelOSStable: "linux"}, taints })
+		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready}}
+		require.NoError(t, east.client.Status().Update(t.Context(), node))
+		return node, agent
+	}
+	slow, _ := addLinuxNode("slow", "10.1.1.0/24", corev1.ConditionTrue)
+	addLinuxNode("down", "10.1.2.0/24", corev1.ConditionUnknown)
+	addLinuxNode("new", "10.1.3.0/24", corev1.ConditionTrue, corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule})
+	_, importersAgent := addLinuxNode("fast", "10.1.4.0/24", corev1.ConditionTrue)
+	east.setReady(importersAgent, corev1.ConditionTrue)
+	_, exportersAgent := west.addNode("exporter", "10.2.1.0/24")
+	west.setReady(exportersAgent, corev1.ConditionTrue)
+	west.Create(cart.service(), cart.slice(1, remote), cart.export())
+	east.awaitImport(cart, "Ready", "west")
+	east.takeWrites()
+	east.awaitUse(cart, map[string]string{remote: unused})
+
+	east.Edit(slow, func() { slow.Labels[agentconfig.GuardedLabel] = "true" })
+	east.awaitUse(cart, map[string]string{remote: used})
+
+	t.Log("from then on, one node without a guard cuts no import and holds up no new one")
+	east.Edit(slow, func() { delete(slow.Labels, agentconfig.GuardedLabel) })
+	east.takeWrites()
+	west.Create(later.service(), later.slice(1, remote), later.export())
+	east.awaitUse(later, map[string]string{remote: used})
+	east.awaitUse(cart, map[string]string{remote: used})
 }

@@ -66,7 +66,8 @@ func trim(in any) (any, error) {
 	case *corev1.Namespace:
 		obj.Labels, obj.Annotations = nil, nil
 	case *corev1.Node:
-		obj.Annotations, obj.Status = nil, corev1.NodeStatus{Addresses: obj.Status.Addresses}
+		ready := slices.DeleteFunc(slices.Clone(obj.Status.Conditions), func(c corev1.NodeCondition) bool { return c.Type != corev1.NodeReady })
+		obj.Annotations, obj.Status = nil, corev1.NodeStatus{Addresses: obj.Status.Addresses, Conditions: ready}
 	case *corev1.Pod:
 		obj.Spec, obj.Status = corev1.PodSpec{NodeName: obj.Spec.NodeName}, corev1.PodStatus{Conditions: obj.Status.Conditions}
 	case *corev1.Service:
