@@ -203,3 +203,25 @@ func TestRoutesAreWithdrawnWithWhatApprovedThem(t *testing.T) {
 	w.AwaitGone(h)
 	w.awaitApproved(a, map[string][]string{"router": {byHand}})
 }
+
+func TestAnApproverThatOverlapsAMemberKeepsItsOtherRoutes(t *testing.T) {
+	w := newWorld(t)
+	h, a := w.runExternal()
+	h.Spec.Policy.TagOwners = []meshv1.TagOwner{{Tag: "tag:router"}}
+	mesh, office, routers := w.newMesh("mesh"), w.newApprover("office", "10.8.0.0/16", "tag:router"), w.newKey("routers")
+	office.Spec.ExitNodeTags = []meshv1.Tag{"tag:router"}
+	w.Create(h, mesh, office, routers)
+	w.createCluster("east", "10.1.0.0/16", "mesh")
+	w.awaitRows(mesh, map[string]string{"east": meshv1.ClusterUnreachableReason})
+	w.awaitReady(h, office, routers)
+	routes := map[string][]string{"router": {"10.8.1.0/24", "0.0.0.0/0", "::/0"}}
+	a.join(w.secretValue(t, routers.Name, meshv1.PreAuthKeyField), "router", routes["router"]...)
+	w.awaitApproved(a, routes)
+
+	w.Edit(office, func() { office.Spec.Routes[0].CIDR = "10.0.0.0/8" })
+	assert.Contains(t, w.awaitUnready(office, meshv1.PolicyRejectedReason), "Cluster east")
+	w.awaitApproved(a, routes)
+
+	w.Delete(office)
+	w.awaitApproved(a, map[string][]string{"router": nil})
+}

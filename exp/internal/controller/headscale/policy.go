@@ -90,7 +90,7 @@ func (r *Reconciler) pushPolicy(ctx context.Context, conn *access.Connection, ow
 			return policy.Result{}, err
 		}
 	}
-	if err := r.replacePolicy(ctx, conn, in, current, result); err != nil {
+	if err := r.replacePolicy(ctx, conn, owner, contributors, current, result); err != nil {
 		return policy.Result{}, err
 	}
 	h.Status.OwnerID = owner.ID

@@ -8,15 +8,18 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/access"
+	"github.com/werft-capi/werft/exp/internal/agentconfig"
+	"github.com/werft-capi/werft/exp/internal/headscale"
 	"github.com/werft-capi/werft/exp/internal/policy"
 )
 
 // replacePolicy puts next in the place of current. Headscale never takes an approval back, so it also withdraws
 // the routes that only current approved. Until they are withdrawn, the policy itself lists what is to be done.
-func (r *Reconciler) replacePolicy(ctx context.Context, conn *access.Connection, in policy.Input, current string, next policy.Result) error {
+func (r *Reconciler) replacePolicy(ctx context.Context, conn *access.Connection, owner policy.Owner, contributors []contributor, current string, next policy.Result) error {
 	var revoked policy.Approvals
-	if policy.WriterOf(current) == in.Owner {
+	if policy.WriterOf(current) == owner {
 		revoked = policy.Revoked(current, next.Text)
 	}
 	set := func(listed policy.Approvals) error {
@@ -35,28 +38,40 @@ func (r *Reconciler) replacePolicy(ctx context.Context, conn *access.Connection,
 		return err
 	}
 
-	// An approver that is left out for a mistake keeps its routes, and they stay listed in case it is deleted.
-	var rejected policy.Approvals
-	for _, c := range in.Contributions {
-		if next.Objections[c.Source] != "" {
-			rejected = append(rejected, c.Approvals()...)
+	// An approver that is left out for a mistake keeps the routes that overlap no member. They stay listed in case it is deleted.
+	var (
+		rejected policy.Approvals
+		pods     []netip.Prefix
+	)
+	for _, c := range contributors {
+		switch object := c.object.(type) {
+		case *meshv1.ClusterMeshMember:
+			pods = append(pods, agentconfig.Prefixes(object.Spec.PodCIDRs)...)
+		case *meshv1.HeadscaleAutoApprover:
+			if c.rejection(next.Objections) != nil {
+				rejected = append(rejected, policy.ForApprover(object).Approvals()...)
+			}
 		}
 	}
-	if err := r.withdrawRoutes(ctx, conn, revoked, append(policy.ApprovalsIn(next.Text), rejected...)); err != nil {
+	approved := policy.ApprovalsIn(next.Text)
+	err := r.withdrawRoutes(ctx, conn, func(node headscale.Node, route netip.Prefix) bool {
+		// An exit node's default route draws no member's traffic.
+		overlaps := route.Bits() > 0 && slices.ContainsFunc(pods, route.Overlaps)
+		return revoked.Cover(node, route) && !approved.Cover(node, route) && (overlaps || !rejected.Cover(node, route))
+	})
+	if err != nil {
 		return err
 	}
 	return set(revoked.Overlapping(rejected))
 }
 
-func (r *Reconciler) withdrawRoutes(ctx context.Context, conn *access.Connection, revoked, kept policy.Approvals) error {
+func (r *Reconciler) withdrawRoutes(ctx context.Context, conn *access.Connection, withdraw func(headscale.Node, netip.Prefix) bool) error {
 	nodes, err := conn.Nodes(ctx)
 	if err != nil {
 		return err
 	}
 	for _, node := range nodes {
-		routes := slices.DeleteFunc(slices.Clone(node.ApprovedRoutes), func(route netip.Prefix) bool {
-			return revoked.Cover(node, route) && !kept.Cover(node, route)
-		})
+		routes := slices.DeleteFunc(slices.Clone(node.ApprovedRoutes), func(route netip.Prefix) bool { return withdraw(node, route) })
 		if len(routes) == len(node.ApprovedRoutes) {
 			continue
 		}
