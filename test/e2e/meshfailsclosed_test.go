@@ -132,13 +132,16 @@ func TestMeshFailsClosed(t *testing.T) {
 		assert.Equal(t, []string{reached}, slices.Compact(outcomes))
 		nothingLeaks(t)
 	})
-	stage(t, "a cluster that leaves is no longer refused, and keeps no rule", func(t *testing.T) {
+	stage(t, "a cluster that leaves stays refused, and keeps no rule", func(t *testing.T) {
 		kubectl(t, "label", "--namespace", west.Namespace, "cluster", west.Name, "werft-capi.github.io/mesh-")
 		awaitMesh(t, east.Namespace, map[string]int32{"east": 1})
-		awaitNoTrace(t, from.machine, "10.2.0.0/16")
+		awaitNoTrace(t, from.machine, "526[24]:.*10.2.0.0/16")
+		senders.await(t, refused, toWest...)
 		for _, e := range west.endpoints(t) {
 			awaitNoTrace(t, e.machine, "unreachable|100.64.0.0|werft-mesh")
 		}
+		// West has no guard any more, and may repeat its reply to a request that the leave cut off.
+		assert.Empty(t, captured(t, from.machine), "sent by east")
 	})
 }
 

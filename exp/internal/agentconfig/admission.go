@@ -17,11 +17,16 @@ const TaintPolicyName = "werft-mesh-unguarded-nodes"
 // The API server gives every new Node the taint not-ready, and the policy refuses its removal. A taint of our own
 // could be added only after the Node's creation, and so too late. The node controller tries again at each change
 // of the Node, which the guard's label is.
-func TaintPolicy() []client.Object {
+//
+// The guards' namespace owns the objects, so that they do not outlive the guards. A paramRef to the guard's ConfigMap
+// would fail in a cluster that joins again, as the API server never restarts the informer of a built-in paramKind:
+// https://github.com/kubernetes/kubernetes/issues/130887.
+func TaintPolicy(namespace *corev1.Namespace) []client.Object {
 	tainted := func(object string) string {
 		return fmt.Sprintf("%s.?spec.?taints.orValue([]).exists(t, t.key == %q && t.effect == %q)", object, corev1.TaintNodeNotReady, corev1.TaintEffectNoSchedule)
 	}
-	return nodePolicy(TaintPolicyName,
+	owner := metav1.OwnerReference{APIVersion: "v1", Kind: "Namespace", Name: namespace.Name, UID: namespace.UID}
+	return nodePolicy(metav1.ObjectMeta{Name: TaintPolicyName, OwnerReferences: []metav1.OwnerReference{owner}},
 		admissionv1.MatchCondition{
 			Name:       "unguarded",
 			Expression: fmt.Sprintf("object.metadata.?labels[?%q].orValue('') == 'linux' && !(%q in object.metadata.labels)", corev1.LabelOSStable, GuardedLabel),
@@ -41,7 +46,7 @@ func labelPolicy() []client.Object {
 	for _, field := range []string{"?spec", "metadata.?annotations", "metadata.?finalizers", "metadata.?ownerReferences"} {
 		unchanged += fmt.Sprintf(" && object.%s == oldObject.%[1]s", field)
 	}
-	return nodePolicy(GuardName,
+	return nodePolicy(metav1.ObjectMeta{Name: GuardName},
 		admissionv1.MatchCondition{
 			Name:       "guard",
 			Expression: fmt.Sprintf("request.userInfo.username == 'system:serviceaccount:%s:%s'", Namespace, GuardName),
@@ -54,8 +59,7 @@ func labelPolicy() []client.Object {
 }
 
 // nodePolicy returns a policy for the updates of Nodes that match a condition, and its binding.
-func nodePolicy(name string, condition admissionv1.MatchCondition, validations ...admissionv1.Validation) []client.Object {
-	meta := metav1.ObjectMeta{Name: name}
+func nodePolicy(meta metav1.ObjectMeta, condition admissionv1.MatchCondition, validations ...admissionv1.Validation) []client.Object {
 	return []client.Object{
 		&admissionv1.ValidatingAdmissionPolicy{ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicySpec{
 			MatchConstraints: &admissionv1.MatchResources{ResourceRules: []admissionv1.NamedRuleWithOperations{{
@@ -68,7 +72,7 @@ func nodePolicy(name string, condition admissionv1.MatchCondition, validations .
 			Validations:     validations,
 		}},
 		&admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
-			PolicyName: name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
+			PolicyName: meta.Name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
 		}},
 	}
 }

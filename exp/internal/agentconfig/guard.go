@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/netip"
+	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -24,6 +26,8 @@ const (
 	UnitDir = "/etc/systemd/system"
 
 	guardField = "config.json"
+	// refuseFormerFor outlasts TCP's retransmissions, which Linux gives up after about 15 minutes.
+	refuseFormerFor = 30 * time.Minute
 )
 
 // GuardConfig is the same for all nodes of a member.
@@ -31,8 +35,39 @@ type GuardConfig struct {
 	// LocalRanges and PeerRanges are those of the Config.
 	LocalRanges []netip.Prefix `json:"localRanges,omitempty"`
 	PeerRanges  []netip.Prefix `json:"peerRanges,omitempty"`
+	// FormerRanges were PeerRanges. They stay refused, since connections to them may still be open.
+	FormerRanges []FormerRange `json:"formerRanges,omitempty"`
 	// Leaving tells the guards to undo what they did. Nothing else does: a guard that is stopped leaves its rules.
 	Leaving bool `json:"leaving,omitempty"`
+}
+
+// FormerRange is a pod CIDR of a member that has left.
+type FormerRange struct {
+	Range netip.Prefix `json:"range"`
+	// Until is when the manager drops it.
+	Until time.Time `json:"until"`
+}
+
+// After returns c with the FormerRanges that follow from the previous configuration. None holds an address of the
+// member's own, since the guard would refuse that too.
+func (c GuardConfig) After(previous GuardConfig, nodes []corev1.Node, now time.Time) GuardConfig {
+	former := slices.Clone(previous.FormerRanges)
+	for _, cidr := range previous.PeerRanges {
+		former = append(former, FormerRange{Range: cidr, Until: now.Add(refuseFormerFor).UTC().Truncate(time.Second)})
+	}
+	c.FormerRanges = slices.DeleteFunc(former, func(f FormerRange) bool {
+		return !now.Before(f.Until) || slices.Contains(c.PeerRanges, f.Range) || slices.ContainsFunc(c.LocalRanges, f.Range.Overlaps) || HoldsNode(f.Range, nodes)
+	})
+	return c
+}
+
+// Refused returns the ranges that must not be reached outside the tunnel.
+func (c GuardConfig) Refused() []netip.Prefix {
+	refused := slices.Clone(c.PeerRanges)
+	for _, former := range c.FormerRanges {
+		refused = append(refused, former.Range)
+	}
+	return refused
 }
 
 // ConfigMap encodes the configuration.
@@ -58,9 +93,17 @@ func Guarded(node *corev1.Node) bool {
 	return metav1.HasLabel(node.ObjectMeta, GuardedLabel)
 }
 
-// guardObjects returns all that a member needs to run the guard, in the order of creation. Its pods are placed
-// like the agents, and have their image.
-func guardObjects(config Config, agents *appsv1.DaemonSet) []client.Object {
+// AwaitsGuard reports whether a Node is Ready and not guarded.
+func AwaitsGuard(node *corev1.Node) bool {
+	return !Guarded(node) && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// GuardObjects returns all that a member needs to run the guard, besides the namespace, in the order of creation.
+// Its pods are placed like the agents, and have their image.
+func GuardObjects(config GuardConfig, image string) []client.Object {
+	agents := daemonSet(metav1.ObjectMeta{}, image, 0)
 	namespaced, global := metav1.ObjectMeta{Namespace: Namespace, Name: GuardName}, metav1.ObjectMeta{Name: GuardName}
 	account := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: Namespace, Name: GuardName}}
 	return append(labelPolicy(),
@@ -73,7 +116,7 @@ func guardObjects(config Config, agents *appsv1.DaemonSet) []client.Object {
 			{APIGroups: []string{""}, Resources: []string{"configmaps"}, ResourceNames: []string{GuardName}, Verbs: []string{"get", "list", "watch"}},
 		}},
 		&rbacv1.RoleBinding{ObjectMeta: namespaced, Subjects: account, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: GuardName}},
-		GuardConfig{LocalRanges: config.LocalRanges, PeerRanges: config.PeerRanges}.ConfigMap(),
+		config.ConfigMap(),
 		&appsv1.DaemonSet{ObjectMeta: namespaced, Spec: appsv1.DaemonSetSpec{
 			Selector: &metav1.LabelSelector{MatchLabels: PodLabels(GuardName)},
 			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: PodLabels(GuardName)}, Spec: guardPod(agents.Spec.Template.Spec)},

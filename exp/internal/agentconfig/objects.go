@@ -3,7 +3,6 @@ package agentconfig
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -16,7 +15,12 @@ import (
 
 const tunDevice = "/dev/net/tun"
 
-// Objects returns all that a member needs to run the guard and the agent, in the order of creation.
+// NamespaceObject returns the namespace of the guards and the agents.
+func NamespaceObject() *corev1.Namespace {
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "privileged"}}}
+}
+
+// Objects returns all that a member needs to run the agent, besides the namespace, in the order of creation.
 func Objects(config Config, image string, port int32) ([]client.Object, error) {
 	encoded, err := json.Marshal(config)
 	if err != nil {
@@ -25,9 +29,7 @@ func Objects(config Config, image string, port int32) ([]client.Object, error) {
 	namespaced, global := metav1.ObjectMeta{Namespace: Namespace, Name: Name}, metav1.ObjectMeta{Name: Name}
 	account := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: Namespace, Name: Name}}
 	read := []string{"get", "list", "watch"}
-	agents := daemonSet(namespaced, image, port)
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "privileged"}}}
-	return slices.Concat([]client.Object{namespace}, guardObjects(config, agents), []client.Object{
+	return []client.Object{
 		&corev1.ServiceAccount{ObjectMeta: namespaced},
 		&rbacv1.ClusterRole{ObjectMeta: global, Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"nodes"}, Verbs: read}}},
 		&rbacv1.ClusterRoleBinding{ObjectMeta: global, Subjects: account, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: Name}},
@@ -36,8 +38,8 @@ func Objects(config Config, image string, port int32) ([]client.Object, error) {
 		}},
 		&rbacv1.RoleBinding{ObjectMeta: namespaced, Subjects: account, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: Name}},
 		&corev1.Secret{ObjectMeta: namespaced, Data: map[string][]byte{SecretField: encoded}},
-		agents,
-	}), nil
+		daemonSet(namespaced, image, port),
+	}, nil
 }
 
 // PodLabels select the pods of the DaemonSet with this name.

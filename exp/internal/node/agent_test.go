@@ -85,6 +85,7 @@ func TestAgent(t *testing.T) {
 	}
 	config := agentconfig.Config{ServerURL: "https://hs.invalid", Tag: "tag:werft-a", AuthKey: refusedKey}
 	publish := func() {
+		require.NoError(t, apply.Unowned(t.Context(), env.Client, agentconfig.NamespaceObject()))
 		objects, err := agentconfig.Objects(config, "agent", 41641)
 		require.NoError(t, err)
 		for _, obj := range objects {

@@ -64,7 +64,7 @@ func (g *Guard) pass(ctx context.Context, node *corev1.Node, configMap *corev1.C
 	if config.Leaving {
 		err = g.Network.Clear()
 	} else {
-		err = g.Network.Ensure(hostnet.Plan{Local: config.LocalRanges, Peers: config.PeerRanges})
+		err = g.Network.Ensure(hostnet.Plan{Local: config.LocalRanges, Peers: config.Refused()})
 	}
 	if err != nil {
 		return err

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"net/netip"
 	"sync"
 	"testing"
 	"time"
@@ -42,10 +43,13 @@ func TestGuard(t *testing.T) {
 		t.Cleanup(stop)
 		return stop
 	}
-	config := agentconfig.Config{LocalRanges: agentconfig.Prefixes([]string{"10.1.0.0/16"}), PeerRanges: agentconfig.Prefixes([]string{"10.2.0.0/16"})}
-	objects, err := agentconfig.Objects(config, "agent", 41641)
-	require.NoError(t, err)
-	for _, obj := range append(objects, agentconfig.TaintPolicy()...) {
+	config := agentconfig.GuardConfig{
+		LocalRanges: agentconfig.Prefixes([]string{"10.1.0.0/16"}), PeerRanges: agentconfig.Prefixes([]string{"10.2.0.0/16"}),
+		FormerRanges: []agentconfig.FormerRange{{Range: netip.MustParsePrefix("10.3.0.0/16")}},
+	}
+	namespace := agentconfig.NamespaceObject()
+	user.Create(namespace)
+	for _, obj := range append(agentconfig.GuardObjects(config, "agent"), agentconfig.TaintPolicy(namespace)...) {
 		require.NoError(t, apply.Unowned(t.Context(), env.Client, obj))
 	}
 	newNode := func(name, system string) *corev1.Node {
@@ -91,7 +95,7 @@ func TestGuard(t *testing.T) {
 	t.Log("the label follows the rules, and frees the Node")
 	stop := start()
 	awaitLabel(true)
-	assert.Equal(t, config.PeerRanges, kernel.plan.Load().Peers)
+	assert.Equal(t, agentconfig.Prefixes([]string{"10.2.0.0/16", "10.3.0.0/16"}), kernel.plan.Load().Peers)
 	assert.NoError(t, try(asAdmin, "one", untaint))
 
 	t.Log("neither a missing ConfigMap nor the guard's end removes them")

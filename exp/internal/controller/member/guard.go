@@ -1,8 +1,11 @@
 package member
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -14,6 +17,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
 	"github.com/werft-capi/werft/exp/internal/apply"
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
+	"github.com/werft-capi/werft/exp/internal/membership"
 	"github.com/werft-capi/werft/internal/hold"
 )
 
@@ -21,7 +25,7 @@ import (
 func unguarded(nodes []corev1.Node) []string {
 	var names []string
 	for i := range nodes {
-		if nodeReady(&nodes[i]) && !agentconfig.Guarded(&nodes[i]) {
+		if agentconfig.AwaitsGuard(&nodes[i]) {
 			names = append(names, nodes[i].Name)
 		}
 	}
@@ -29,43 +33,121 @@ func unguarded(nodes []corev1.Node) []string {
 	return names
 }
 
-func nodeReady(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
+// guards is what ensureGuards has read and applied. The agents are installed from the same.
+type guards struct {
+	remote client.Client
+	mesh   *meshv1.ClusterMesh
+	config agentconfig.GuardConfig
+	// shadowing names the peers' ranges that are left out.
+	shadowing []string
+	// pullErr is a fault in the pull secrets, which holds up nothing else.
+	pullErr error
 }
 
-// adjustToGuards returns those of a member's objects that can be applied, given how far its guards are.
-func adjustToGuards(ctx context.Context, remote client.Client, objects []client.Object, nodes []corev1.Node) ([]client.Object, error) {
+// ensureGuards keeps a member's guards and their taint policy. It needs nothing of Headscale.
+func (r *Reconciler) ensureGuards(ctx context.Context, m *meshv1.ClusterMeshMember) (*guards, error) {
+	remote, err := r.Clusters.GetUncachedClient(ctx, client.ObjectKeyFromObject(m))
+	if err != nil {
+		return nil, unreachable(m)
+	}
+	nodes, err := r.cachedNodes(ctx, m)
+	if err != nil {
+		return nil, unreachable(m)
+	}
+	g := &guards{remote: remote}
+	if g.mesh, err = r.meshOf(ctx, m); err != nil {
+		return nil, err
+	}
+	if g.config, g.shadowing, err = r.guardConfig(ctx, m, nodes); err != nil {
+		return nil, err
+	}
+	current, err := readGuardConfigMap(ctx, remote)
+	if err != nil {
+		return nil, err
+	}
+	if previous, err := agentconfig.FromConfigMap(current); err == nil {
+		g.config = g.config.After(previous, nodes, r.Clock.Now())
+	}
+	namespace, err := r.applyGuards(ctx, g)
 	// A cluster in which no guard can run, as when it cannot pull the image, keeps the use of its new Nodes.
-	if slices.ContainsFunc(nodes, func(node corev1.Node) bool { return agentconfig.Guarded(&node) }) {
-		objects = append(objects, agentconfig.TaintPolicy()...)
+	if err != nil || !slices.ContainsFunc(nodes, func(node corev1.Node) bool { return agentconfig.Guarded(&node) }) {
+		return g, err
 	}
-	if len(unguarded(nodes)) == 0 {
-		return objects, nil
+	return g, g.apply(ctx, agentconfig.TaintPolicy(namespace))
+}
+
+func (r *Reconciler) meshOf(ctx context.Context, m *meshv1.ClusterMeshMember) (*meshv1.ClusterMesh, error) {
+	mesh := &meshv1.ClusterMesh{}
+	if err := r.Client.Get(ctx, client.ObjectKey{Namespace: m.Namespace, Name: m.Spec.MeshRef.Name}, mesh); err != nil {
+		return nil, fmt.Errorf("reading the mesh: %w", err)
 	}
-	// An agent that stops takes its rules with it, so none is replaced yet.
-	agents := client.ObjectKey{Namespace: agentconfig.Namespace, Name: agentconfig.Name}
-	if err := remote.Get(ctx, agents, &appsv1.DaemonSet{}); err != nil {
-		return objects, client.IgnoreNotFound(err)
+	return mesh, nil
+}
+
+// guardConfig also returns the peers' ranges that it had to leave out.
+func (r *Reconciler) guardConfig(ctx context.Context, m *meshv1.ClusterMeshMember, nodes []corev1.Node) (agentconfig.GuardConfig, []string, error) {
+	config := agentconfig.GuardConfig{LocalRanges: agentconfig.Prefixes(slices.Concat(m.Spec.PodCIDRs, m.Spec.ServiceCIDRs))}
+	members, err := frame.List[*meshv1.ClusterMeshMember](ctx, r.Client, &meshv1.ClusterMeshMemberList{}, m.Namespace)
+	var shadowing []string
+	for _, peer := range membership.Peers(m, members) {
+		for _, cidr := range agentconfig.Prefixes(peer.Spec.PodCIDRs) {
+			// Cluster API does not know a cluster's node network, so admission cannot keep a peer's pods out of it.
+			// Routing such a range would cut the nodes off from their load balancer, and so from any correction.
+			if agentconfig.HoldsNode(cidr, nodes) {
+				shadowing = append(shadowing, fmt.Sprintf("%s of Cluster %s", cidr, peer.Name))
+			} else {
+				config.PeerRanges = append(config.PeerRanges, cidr)
+			}
+		}
 	}
-	return slices.DeleteFunc(objects, func(obj client.Object) bool {
-		_, isDaemonSet := obj.(*appsv1.DaemonSet)
-		return isDaemonSet && obj.GetName() == agentconfig.Name
-	}), nil
+	slices.SortFunc(config.PeerRanges, netip.Prefix.Compare)
+	return config, shadowing, err
+}
+
+// readGuardConfigMap returns an empty one if there is none.
+func readGuardConfigMap(ctx context.Context, remote client.Client) (*corev1.ConfigMap, error) {
+	current := &corev1.ConfigMap{}
+	if err := remote.Get(ctx, client.ObjectKey{Namespace: agentconfig.Namespace, Name: agentconfig.GuardName}, current); client.IgnoreNotFound(err) != nil {
+		return nil, fmt.Errorf("reading the guards' configuration: %w", err)
+	}
+	return current, nil
+}
+
+// applyGuards applies the namespace, which it returns, the pull secrets and the guards. It sets g.pullErr.
+func (r *Reconciler) applyGuards(ctx context.Context, g *guards) (*corev1.Namespace, error) {
+	namespace := agentconfig.NamespaceObject()
+	if err := apply.Unowned(ctx, g.remote, namespace); err != nil {
+		return nil, err
+	}
+	g.pullErr = r.ensurePullSecrets(ctx, g.remote, g.mesh)
+	return namespace, g.apply(ctx, agentconfig.GuardObjects(g.config, cmp.Or(g.mesh.Spec.Agent.Image, r.AgentImage)))
+}
+
+// apply gives each DaemonSet among the objects the mesh's pull secrets.
+func (g *guards) apply(ctx context.Context, objects []client.Object) error {
+	for _, obj := range objects {
+		if pods, ok := obj.(*appsv1.DaemonSet); ok {
+			pods.Spec.Template.Spec.ImagePullSecrets = pullSecretsOf(g.mesh)
+		}
+		if err := apply.Unowned(ctx, g.remote, obj); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // releaseGuards tells the guards to undo what they did, and returns nil once all have.
-func releaseGuards(ctx context.Context, remote client.Client) error {
-	if err := removeAll(ctx, remote, agentconfig.TaintPolicy()); err != nil {
+func (r *Reconciler) releaseGuards(ctx context.Context, remote client.Client, m *meshv1.ClusterMeshMember) error {
+	if err := removeAll(ctx, remote, agentconfig.TaintPolicy(agentconfig.NamespaceObject())); err != nil {
 		return err
 	}
-	order, current := agentconfig.GuardConfig{Leaving: true}.ConfigMap(), &corev1.ConfigMap{}
-	if err := remote.Get(ctx, client.ObjectKeyFromObject(order), current); client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("reading the guards' configuration: %w", err)
+	g := &guards{remote: remote, config: agentconfig.GuardConfig{Leaving: true}}
+	current, err := readGuardConfigMap(ctx, remote)
+	if err != nil {
+		return err
 	}
 	if apply.IsOurs(current) {
-		if err := apply.Unowned(ctx, remote, order); err != nil {
+		if err := apply.Unowned(ctx, remote, g.config.ConfigMap()); err != nil {
 			return err
 		}
 	}
@@ -79,6 +161,18 @@ func releaseGuards(ctx context.Context, remote client.Client) error {
 	for _, node := range guarded.Items {
 		names = append(names, node.Name)
 	}
-	return hold.New(meshv1.LeavingReason, "waiting for the guard to remove its rules from %s. To give up on a Node, delete it or remove its label %s",
-		frame.Names(names), agentconfig.GuardedLabel)
+	message := fmt.Sprintf("waiting for the guard to remove its rules from %s. To give up on a Node, delete it or remove its label %s; "+
+		"its rules and unit then stay until you run `systemctl disable %s` there and reboot it", frame.Names(names), agentconfig.GuardedLabel, agentconfig.GuardName)
+
+	// A guard that cannot start needs a corrected image or pull secret.
+	if g.mesh, err = r.meshOf(ctx, m); err == nil && apply.IsOurs(current) {
+		_, err = r.applyGuards(ctx, g)
+	}
+	err = cmp.Or(client.IgnoreNotFound(err), g.pullErr)
+	if cause, ok := errors.AsType[*hold.Hold](err); ok {
+		message += ". " + cause.Message
+	} else if err != nil {
+		return err
+	}
+	return hold.New(meshv1.LeavingReason, "%s", message)
 }

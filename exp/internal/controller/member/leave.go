@@ -40,7 +40,8 @@ func (r *Reconciler) leave(ctx context.Context, m *meshv1.ClusterMeshMember, clu
 	}
 	ctrl.LoggerFrom(ctx).V(2).Info("Cannot clean the cluster", "cause", err.Error())
 	return hold.New(meshv1.ClusterUnreachableReason,
-		"its access is revoked; its agents are removed once the API server of Cluster %s answers. To give up on that, remove the finalizer of ClusterMeshMember %[1]s", m.Name)
+		"its access is revoked; its agents are removed once the API server of Cluster %s answers. To give up on that, remove the finalizer of ClusterMeshMember %[1]s. "+
+			"If the cluster returns, delete its ValidatingAdmissionPolicyBinding %[2]s and its namespace %[3]s", m.Name, agentconfig.TaintPolicyName, agentconfig.Namespace)
 }
 
 // revoke expires the key before it removes the nodes, or their agents would register again.
@@ -76,8 +77,7 @@ func (r *Reconciler) uninstall(ctx context.Context, m *meshv1.ClusterMeshMember)
 	if err != nil {
 		return err
 	}
-	ofAgents := slices.DeleteFunc(slices.Clone(objects), func(obj client.Object) bool { return obj.GetName() != agentconfig.Name })
-	if err := removeAll(ctx, remote, ofAgents); err != nil {
+	if err := removeAll(ctx, remote, objects); err != nil {
 		return err
 	}
 	// One feature that has to wait holds up no other.
@@ -89,13 +89,13 @@ func (r *Reconciler) uninstall(ctx context.Context, m *meshv1.ClusterMeshMember)
 		return err
 	}
 	// The guards go last, when no import leads to another member any more.
-	if err := releaseGuards(ctx, remote); err != nil {
+	if err := r.releaseGuards(ctx, remote, m); err != nil {
 		return err
 	}
 	if err := prunePullSecrets(ctx, remote, nil); err != nil {
 		return err
 	}
-	return removeAll(ctx, remote, slices.DeleteFunc(objects, func(obj client.Object) bool { return slices.Contains(ofAgents, obj) }))
+	return removeAll(ctx, remote, append([]client.Object{agentconfig.NamespaceObject()}, agentconfig.GuardObjects(agentconfig.GuardConfig{}, "")...))
 }
 
 // removeAll takes objects in the order of their creation.

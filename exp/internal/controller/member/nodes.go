@@ -118,7 +118,7 @@ func nodeChanged(e event.UpdateEvent) bool {
 	before, _ := e.ObjectOld.(*corev1.Node)
 	after, _ := e.ObjectNew.(*corev1.Node)
 	return before.UID != after.UID || !slices.Equal(before.Spec.PodCIDRs, after.Spec.PodCIDRs) || !slices.Equal(before.Status.Addresses, after.Status.Addresses) ||
-		agentconfig.Guarded(before) != agentconfig.Guarded(after) || nodeReady(before) != nodeReady(after)
+		agentconfig.Guarded(before) != agentconfig.Guarded(after) || agentconfig.AwaitsGuard(before) != agentconfig.AwaitsGuard(after)
 }
 
 // listNodes returns the Nodes on which the agent runs.
