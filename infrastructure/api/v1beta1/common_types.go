@@ -100,6 +100,11 @@ type Record struct {
 	// +optional
 	CreatedByCAPH bool `json:"createdByCAPH,omitempty"`
 
+	// adopting lists a cluster's resources from CAPH until all are labelled. Only status names them otherwise,
+	// and a move or a restore drops that.
+	// +optional
+	Adopting *ResourceIDs `json:"adopting,omitempty"`
+
 	// imageInstall says how far a machine's install from imageURL has come.
 	// +optional
 	ImageInstall *ImageInstall `json:"imageInstall,omitempty"`
@@ -109,6 +114,22 @@ type Record struct {
 	// +optional
 	// +listType=atomic
 	Additions []Addition `json:"additions,omitempty"`
+}
+
+// ResourceIDs names the resources that a cluster's machines share.
+type ResourceIDs struct {
+	// network is the network's ID.
+	// +optional
+	Network int64 `json:"network,omitempty"`
+
+	// placementGroups are the IDs of the placement groups.
+	// +optional
+	// +listType=atomic
+	PlacementGroups []int64 `json:"placementGroups,omitempty"`
+
+	// loadBalancer is the load balancer's ID.
+	// +optional
+	LoadBalancer int64 `json:"loadBalancer,omitempty"`
 }
 
 // Addition is one thing that the provider added to a resource.

@@ -62,8 +62,8 @@ type LoadBalancerSpec struct {
 	// +optional
 	HealthCheck *HealthCheckSpec `json:"healthCheck,omitempty"`
 
-	// extraServices are further ports that are forwarded to the control plane machines. Of two with one
-	// listenPort the last counts, and one on the API server's port is left out.
+	// extraServices are further ports that are forwarded to the control plane machines. Each needs a listenPort
+	// of its own. Where an adopted or copied cluster repeats one, the API server has it, or else the last service.
 	// +optional
 	// +kubebuilder:validation:MaxItems=29
 	ExtraServices []ServiceSpec `json:"extraServices,omitempty"`
@@ -108,6 +108,18 @@ type ServiceSpec struct {
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=65535
 	DestinationPort int32 `json:"destinationPort,omitempty"`
+}
+
+// Port returns the port that the service listens on, or 0 if it lacks a listenPort that it needs.
+func (s ServiceSpec) Port() int32 {
+	switch {
+	case s.ListenPort == 0 && s.Protocol == ProtocolHTTP:
+		return 80
+	case s.ListenPort == 0 && s.Protocol == ProtocolHTTPS:
+		return 443
+	default:
+		return s.ListenPort
+	}
 }
 
 // HealthCheckSpec says how the load balancer probes an API server.

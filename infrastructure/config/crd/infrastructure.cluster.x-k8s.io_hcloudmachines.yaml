@@ -391,6 +391,28 @@ spec:
                       type: object
                     type: array
                     x-kubernetes-list-type: atomic
+                  adopting:
+                    description: |-
+                      adopting lists a cluster's resources from CAPH until all are labelled. Only status names them otherwise,
+                      and a move or a restore drops that.
+                    properties:
+                      loadBalancer:
+                        description: loadBalancer is the load balancer's ID.
+                        format: int64
+                        type: integer
+                      network:
+                        description: network is the network's ID.
+                        format: int64
+                        type: integer
+                      placementGroups:
+                        description: placementGroups are the IDs of the placement
+                          groups.
+                        items:
+                          format: int64
+                          type: integer
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    type: object
                   createdByCAPH:
                     description: |-
                       createdByCAPH says that a cluster was adopted. Without a private network its servers get IPv4 whatever

@@ -128,8 +128,8 @@ spec:
                     type: boolean
                   extraServices:
                     description: |-
-                      extraServices are further ports that are forwarded to the control plane machines. Of two with one
-                      listenPort the last counts, and one on the API server's port is left out.
+                      extraServices are further ports that are forwarded to the control plane machines. Each needs a listenPort
+                      of its own. Where an adopted or copied cluster repeats one, the API server has it, or else the last service.
                     items:
                       description: ServiceSpec is a port that the load balancer forwards.
                       properties:
@@ -967,6 +967,28 @@ spec:
                       type: object
                     type: array
                     x-kubernetes-list-type: atomic
+                  adopting:
+                    description: |-
+                      adopting lists a cluster's resources from CAPH until all are labelled. Only status names them otherwise,
+                      and a move or a restore drops that.
+                    properties:
+                      loadBalancer:
+                        description: loadBalancer is the load balancer's ID.
+                        format: int64
+                        type: integer
+                      network:
+                        description: network is the network's ID.
+                        format: int64
+                        type: integer
+                      placementGroups:
+                        description: placementGroups are the IDs of the placement
+                          groups.
+                        items:
+                          format: int64
+                          type: integer
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    type: object
                   createdByCAPH:
                     description: |-
                       createdByCAPH says that a cluster was adopted. Without a private network its servers get IPv4 whatever

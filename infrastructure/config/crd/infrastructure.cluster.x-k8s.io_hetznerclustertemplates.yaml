@@ -130,8 +130,8 @@ spec:
                             type: boolean
                           extraServices:
                             description: |-
-                              extraServices are further ports that are forwarded to the control plane machines. Of two with one
-                              listenPort the last counts, and one on the API server's port is left out.
+                              extraServices are further ports that are forwarded to the control plane machines. Each needs a listenPort
+                              of its own. Where an adopted or copied cluster repeats one, the API server has it, or else the last service.
                             items:
                               description: ServiceSpec is a port that the load balancer
                                 forwards.

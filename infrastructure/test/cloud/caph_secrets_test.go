@@ -62,6 +62,11 @@ func TestBootstrapSecretsDoNotOutliveTheirMachines(t *testing.T) {
 	}}
 	set.Spec.Template.Spec.Bootstrap.DataSecretName = new("of-a-machine-set")
 	w.create(set)
+	lastUsed := orphan(store("of-a-terminating-machine", "manager"))
+	terminating := f.add("terminating", func(m *machine) {
+		m.owner.Spec.Bootstrap.DataSecretName, m.owner.Finalizers = &lastUsed.Name, []string{clusterv1.MachineFinalizer}
+	}).owner
+	w.delete(terminating)
 
 	w.start()
 	w.condition(f.hetzner, clusterv1.PausedCondition, clusterv1.PausedReason)
@@ -75,4 +80,8 @@ func TestBootstrapSecretsDoNotOutliveTheirMachines(t *testing.T) {
 		}
 	})
 	w.gone(leaked...)
+
+	assert.Len(t, read(w, t, lastUsed).OwnerReferences, 1, "while its Machine is there")
+	edit(w, terminating, func(m *clusterv1.Machine) { m.Finalizers = nil })
+	w.gone(lastUsed)
 }

@@ -30,6 +30,7 @@ func TestAdoption(t *testing.T) {
 	}{
 		"ends while paused":                  {(*legacy).store, endsWhilePaused},
 		"unpaused too early, and killed":     {storeOld, survivesCrashes},
+		"moved before the first label":       {(*legacy).store, survivesAMove},
 		"token of another project":           {(*legacy).store, waitsForTheRightToken},
 		"pre-labelled and renamed resources": {storeChangedByHand, keepsTheUsersNetwork},
 		"namesake in another namespace":      {storeWithNamesake, sharesNothing},
@@ -120,6 +121,34 @@ func survivesCrashes(t *testing.T, l *legacy) {
 	} {
 		assert.Equal(t, []string{finalizer}, l.latest(t, obj).GetFinalizers())
 	}
+	l.assertNothingIsLeft()
+}
+
+func survivesAMove(t *testing.T, l *legacy) {
+	l.sim.SetHooks(hetznersim.Hooks{Before: func(r hetznersim.Request) hetznersim.Effect {
+		if r.IsWrite() {
+			return hetznersim.Effect{Error: "unavailable"}
+		}
+		return hetznersim.Effect{}
+	}})
+	l.start()
+	l.eventually(func(c *assert.CollectT) {
+		assert.NotEmpty(c, read(l.world, c, l.hetzner).Annotations[infrav1.OwnerIDAnnotation])
+	})
+	l.process.Load().stop()
+	require.Equal(t, caphLabels(), one(t, l.project().LoadBalancers).Labels)
+	for _, obj := range append(l.hcloudMachines(), l.hetzner) {
+		require.NoError(t, env.Client.Status().Patch(t.Context(), obj, client.RawPatch(types.MergePatchType, []byte(`{"status":null}`))))
+	}
+
+	l.sim.SetHooks(hetznersim.Hooks{})
+	l.unpause()
+	l.start()
+	l.adopted()
+	l.settle()
+	l.assertStamped()
+	assert.Equal(t, l.writes("PUT *"), l.writes(""), "%v", l.sim.Counts(hetznersim.Filter{Writes: true}))
+	assert.Nil(t, read(l.world, t, l.hetzner).Status.Record.Adopting)
 	l.assertNothingIsLeft()
 }
 

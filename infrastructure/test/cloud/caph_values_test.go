@@ -49,7 +49,6 @@ func TestValuesThatCAPHRunsWithCanBeCreated(t *testing.T) {
 			inFalkenstein + `hcloudNetwork: {enabled: false, cidrBlock: "", subnetCidrBlock: ""}`,
 			inFalkenstein + `hcloudNetwork: {enabled: false, cidrBlock: none, subnetCidrBlock: 8.8.8.8}`,
 			inFalkenstein + `hcloudPlacementGroups: [{name: a}, {name: a}]`,
-			inFalkenstein + `controlPlaneLoadBalancer: {region: fsn1, extraServices: [{listenPort: 1}, {listenPort: 1}, {listenPort: 443}]}`,
 			inFalkenstein + `controlPlaneLoadBalancer: {enabled: false, extraServices: [{protocol: tcp}, {listenPort: 443}]}`,
 			inFalkenstein + `controlPlaneLoadBalancer: {name: mine, region: ash}, hcloudNetwork: {enabled: true}`,
 		},
@@ -87,20 +86,59 @@ func TestValuesThatCAPHRunsWithCanBeCreated(t *testing.T) {
 	assert.NoError(t, env.Client.Create(t.Context(), ignored, client.DryRunAll))
 }
 
-// The network values work only with a network that the user has labelled, and no machine is made from the template.
+// The network values work only with a network that the user has labelled, the services are left out, and no machine
+// is made from the templates.
 func TestLikelyMistakesAreRefusedOnlyInNewObjects(t *testing.T) {
 	t.Parallel()
 	namespace := env.Namespace(t)
+	services := func(list string) client.Object {
+		return parseObject(t, namespace, "HetznerCluster", inFalkenstein+`controlPlaneLoadBalancer: {region: fsn1, extraServices: [`+list+`]}`)
+	}
+	template := func(kind, spec string) client.Object {
+		return parseObject(t, namespace, kind+"Template", `template: {spec: {`+spec+`}}`)
+	}
 	for want, obj := range map[string]client.Object{
-		"inside cidrBlock":    parseObject(t, namespace, "HetznerCluster", inFalkenstein+`hcloudNetwork: {enabled: true, subnetCidrBlock: 172.16.0.0/24}`),
-		"inside 10.0.0.0/8":   parseObject(t, namespace, "HetznerCluster", inFalkenstein+`hcloudNetwork: {enabled: true, cidrBlock: ""}`),
-		"networkZone":         parseObject(t, namespace, "HetznerCluster", clusterFields+`controlPlaneRegions: [ash], hcloudNetwork: {enabled: true}`),
-		"image.url: must end": parseObject(t, namespace, "HetznerBareMetalMachineTemplate", `template: {spec: {`+withImage(`name: a, url: "https://images.invalid/a.iso"`)+`}}`),
+		"1: two services":        services(`{listenPort: 1}, {listenPort: 1}`),
+		"80: two services":       services(`{protocol: http}, {listenPort: 80}`),
+		"443: a service listens": services(`{protocol: https}`),
+		"API server's port":      services(`{listenPort: 443}`),
+		"set both or neither":    template("HCloudMachine", `type: cpx22, imageURL: "https://images.invalid/a.tgz"`),
+		"exactly one":            template("HCloudMachine", `type: cpx22, imageName: a, imageURL: "https://images.invalid/a.tgz", imageURLCommand: install`),
+		"hostSelector":           template("HetznerBareMetalMachine", withImage(``)+`, hostSelector: {matchLabels: {pool: "a b"}}`),
+		"image: needs the path":  template("HetznerBareMetalMachine", sshSpec+`installImage: {image: {name: a}, partitions: []}`),
+		"inside cidrBlock":       parseObject(t, namespace, "HetznerCluster", inFalkenstein+`hcloudNetwork: {enabled: true, subnetCidrBlock: 172.16.0.0/24}`),
+		"inside 10.0.0.0/8":      parseObject(t, namespace, "HetznerCluster", inFalkenstein+`hcloudNetwork: {enabled: true, cidrBlock: ""}`),
+		"networkZone":            parseObject(t, namespace, "HetznerCluster", clusterFields+`controlPlaneRegions: [ash], hcloudNetwork: {enabled: true}`),
+		"image.url: must end":    parseObject(t, namespace, "HetznerBareMetalMachineTemplate", `template: {spec: {`+withImage(`name: a, url: "https://images.invalid/a.iso"`)+`}}`),
 	} {
 		assert.ErrorContains(t, env.Client.Create(t.Context(), obj, client.DryRunAll), want)
 		moved(obj)
 		assert.NoError(t, env.Client.Create(t.Context(), obj, client.DryRunAll), want)
 	}
+}
+
+func TestIncompleteTemplatesCanBeCompleted(t *testing.T) {
+	t.Parallel()
+	inTemplate := func(spec string) string { return `template: {spec: {` + spec + `}}` }
+	patch := func(spec string) string { return `spec: {` + inTemplate(spec) + `}` }
+	create := func(kind, spec string) client.Object {
+		obj := parseObject(t, env.Namespace(t), kind, inTemplate(spec))
+		require.NoError(t, env.Client.Create(t.Context(), obj), spec)
+		return obj
+	}
+	judge(t, create("HCloudMachineTemplate", `type: cpx22`),
+		accepted(patch(`imageName: ubuntu-24.04`)),
+		accepted(patch(`imageURL: "https://images.invalid/a.tgz", imageURLCommand: install`)),
+		refused(patch(`imageURL: "https://images.invalid/a.tgz"`), "set both or neither"),
+		refused(patch(`imageName: ubuntu-24.04, type: cpx32`), "immutable"),
+	)
+	judge(t, create("HetznerBareMetalMachineTemplate", sshSpec+`installImage: {image: {}, partitions: []}`),
+		accepted(patch(withImage(`path: `+stockPath))),
+		accepted(patch(`installImage: {image: {path: `+stockPath+`}}`)),
+		accepted(patch(`installImage: {`+onePartition+`}`)),
+		refused(patch(withImage(`name: a, url: "https://images.invalid/a.iso"`)), "must end"),
+		refused(patch(withImage(`path: `+stockPath)+`, hostSelector: {matchLabels: {pool: a}}`), "immutable"),
+	)
 }
 
 func TestValuesOfCAPHCanBeCorrectedToTheirEquivalent(t *testing.T) {
@@ -145,7 +183,7 @@ func TestRepeatedEntriesAndHostBitsMeanWhatTheyDoToCAPH(t *testing.T) {
 		s.ControlPlaneLoadBalancer.ExtraServices = []infrav1.ServiceSpec{
 			{ListenPort: 80, DestinationPort: 1}, {ListenPort: 80, DestinationPort: 2}, {ListenPort: 443, DestinationPort: 3},
 		}
-	}))
+	}), func(f *fleet) { moved(f.hetzner) })
 	f.add("worker", spread)
 	f.settle()
 	assert.Equal(t, "10.0.0.0/16", one(t, w.project().Networks).IPRange.String())

@@ -3,7 +3,6 @@
 package admission
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -39,10 +38,7 @@ func Setup(mgr ctrl.Manager) error {
 		return err
 	}
 	return Register(mgr, &infrav1.HCloudMachineTemplate{}, Rules[*infrav1.HCloudMachineTemplate]{
-		Kind: "HCloudMachineTemplate", Always: checkMachineTemplate, Tolerated: reviewMachineTemplate,
-		OnUpdate: func(ctx context.Context, before, after *infrav1.HCloudMachineTemplate) field.ErrorList {
-			return ImmutableTemplate(ctx, after, before.Spec.Template.Spec, after.Spec.Template.Spec)
-		},
+		Kind: "HCloudMachineTemplate", Always: checkMachineTemplate, Tolerated: reviewMachineTemplate, OnUpdate: checkMachineTemplateUpdate,
 	})
 }
 
@@ -123,8 +119,8 @@ func ImmutableTemplate[S any](ctx context.Context, template client.Object, befor
 var templateSpecPath = field.NewPath("spec", "template", "spec")
 
 func checkMachineTemplate(template *infrav1.HCloudMachineTemplate) field.ErrorList {
-	if spec := template.Spec.Template.Spec; spec.ImageName != "" && spec.ImageURL != "" && !copied(template) {
-		return field.ErrorList{field.Forbidden(templateSpecPath, "set exactly one of imageName and imageURL")}
+	if errs := imageMistakes(template.Spec.Template.Spec); len(errs) > 0 && !imageTolerated(template) {
+		return errs
 	}
 	text := template.Spec.Template.ObjectMeta.Annotations[infrav1.HCloudLabelsAnnotation]
 	if _, err := labelling.Parse(text); err != nil {
@@ -134,11 +130,35 @@ func checkMachineTemplate(template *infrav1.HCloudMachineTemplate) field.ErrorLi
 	return nil
 }
 
-// reviewMachineTemplate finds what is missing, unless a ClusterClass adds it.
 func reviewMachineTemplate(template *infrav1.HCloudMachineTemplate) field.ErrorList {
-	switch spec := template.Spec.Template.Spec; {
+	if !imageTolerated(template) {
+		return nil
+	}
+	return imageMistakes(template.Spec.Template.Spec)
+}
+
+// imageTolerated reports whether a template is a copy, or names no image. A ClusterClass may patch that in, and
+// nothing marks its templates when they are created.
+func imageTolerated(template *infrav1.HCloudMachineTemplate) bool {
+	spec := template.Spec.Template.Spec
+	return copied(template) || spec.ImageName == "" && spec.ImageURL == ""
+}
+
+// checkMachineTemplateUpdate lets an image be corrected from which no machine can be made.
+func checkMachineTemplateUpdate(ctx context.Context, before, after *infrav1.HCloudMachineTemplate) field.ErrorList {
+	allowed, spec := before.Spec.Template.Spec, after.Spec.Template.Spec
+	if len(imageMistakes(allowed)) > 0 {
+		allowed.ImageName, allowed.ImageURL, allowed.ImageURLCommand = spec.ImageName, spec.ImageURL, spec.ImageURLCommand
+	}
+	return ImmutableTemplate(ctx, after, allowed, spec)
+}
+
+func imageMistakes(spec infrav1.HCloudMachineSpec) field.ErrorList {
+	switch {
 	case spec.ImageName == "" && spec.ImageURL == "":
 		return field.ErrorList{field.Required(templateSpecPath, "set exactly one of imageName and imageURL, here or in a patch of a ClusterClass")}
+	case spec.ImageName != "" && spec.ImageURL != "":
+		return field.ErrorList{field.Forbidden(templateSpecPath, "set exactly one of imageName and imageURL")}
 	case (spec.ImageURL == "") != (spec.ImageURLCommand == ""):
 		return field.ErrorList{field.Required(templateSpecPath.Child("imageURLCommand"), "belongs with imageURL: set both or neither")}
 	default:
@@ -175,12 +195,27 @@ func checkCluster(cluster *infrav1.HetznerCluster) (errs field.ErrorList) {
 		}
 	}
 	for i, service := range spec.ControlPlaneLoadBalancer.ExtraServices {
-		if spec.ControlPlaneLoadBalancer.Enabled && service.ListenPort == 0 && cmp.Or(service.Protocol, infrav1.ProtocolTCP) == infrav1.ProtocolTCP {
+		if spec.ControlPlaneLoadBalancer.Enabled && service.Port() == 0 {
 			errs = append(errs, field.Required(servicesPath.Index(i).Child("listenPort"), "is required for tcp: set the port that clients connect to"))
 		}
 	}
 	if !copied(cluster) {
-		errs = append(errs, networkspec.Check(&spec)...)
+		errs = slices.Concat(errs, networkspec.Check(&spec), portConflicts(&spec))
+	}
+	return errs
+}
+
+// portConflicts finds the extra services that the load balancer would leave out.
+func portConflicts(spec *infrav1.HetznerClusterSpec) (errs field.ErrorList) {
+	services := spec.ControlPlaneLoadBalancer.ExtraServices
+	for i, service := range services {
+		switch port := service.Port(); {
+		case port == 0 || !spec.ControlPlaneLoadBalancer.Enabled:
+		case port == spec.APIPort():
+			errs = append(errs, field.Invalid(servicesPath, port, "a service listens on the API server's port: choose another listenPort"))
+		case slices.ContainsFunc(services[:i], func(earlier infrav1.ServiceSpec) bool { return earlier.Port() == port }):
+			errs = append(errs, field.Invalid(servicesPath, port, "two services have the same listenPort: give each its own"))
+		}
 	}
 	return errs
 }
@@ -192,17 +227,7 @@ func reviewCluster(cluster *infrav1.HetznerCluster) (errs field.ErrorList) {
 		errs = append(errs, field.Invalid(allowEmptyPath, field.OmitValueType{}, err.Error()))
 	}
 	if copied(cluster) {
-		errs = append(errs, networkspec.Check(&spec)...)
-	}
-	services := spec.ControlPlaneLoadBalancer.ExtraServices
-	for i, service := range services {
-		switch port := service.ListenPort; {
-		case port == 0 || !spec.ControlPlaneLoadBalancer.Enabled:
-		case port == spec.APIPort():
-			errs = append(errs, field.Invalid(servicesPath, port, "a service listens on the API server's port: choose another listenPort"))
-		case slices.ContainsFunc(services[:i], func(earlier infrav1.ServiceSpec) bool { return earlier.ListenPort == port }):
-			errs = append(errs, field.Invalid(servicesPath, port, "two services have the same listenPort: give each its own"))
-		}
+		errs = slices.Concat(errs, networkspec.Check(&spec), portConflicts(&spec))
 	}
 	for i, group := range spec.HCloudPlacementGroups {
 		if slices.ContainsFunc(spec.HCloudPlacementGroups[:i], func(g infrav1.PlacementGroupSpec) bool { return g.Name == group.Name }) {

@@ -18,6 +18,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
@@ -55,11 +56,14 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	others := slices.DeleteFunc(slices.Clone(secret.OwnerReferences), isHost)
 	abandoned := len(others) == 0
 	if abandoned {
-		named, err := r.isNamed(ctx, secret)
+		live, terminating, err := r.users(ctx, secret)
 		if err != nil {
 			return ctrl.Result{}, err
 		}
-		abandoned = !named
+		if terminating && !live {
+			return ctrl.Result{}, nil // The host's reference stays, so that the Machine's end brings another pass.
+		}
+		abandoned = !live
 	}
 	if abandoned && isGenerated(secret) {
 		return ctrl.Result{}, r.delete(ctx, secret, host)
@@ -104,20 +108,26 @@ func (r *Reconciler) activeOwner(ctx context.Context, secret *corev1.Secret) (*i
 	return nil, nil
 }
 
-// isNamed reports whether a Machine has the Secret as its bootstrap data, or a MachineSet would give it to one.
-func (r *Reconciler) isNamed(ctx context.Context, secret *corev1.Secret) (bool, error) {
+// users reports whether live and terminating Machines have the Secret as their bootstrap data. A MachineSet that
+// would give it to one counts as live.
+func (r *Reconciler) users(ctx context.Context, secret *corev1.Secret) (live, terminating bool, err error) {
 	var machines clusterv1.MachineList
 	var sets clusterv1.MachineSetList
 	for _, list := range []client.ObjectList{&machines, &sets} {
 		if err := r.Live.List(ctx, list, client.InNamespace(secret.Namespace)); err != nil {
-			return false, fmt.Errorf("looking for users of the Secret: %w", err)
+			return false, false, fmt.Errorf("looking for users of the Secret: %w", err)
 		}
 	}
 	names := func(spec clusterv1.MachineSpec) bool {
 		return spec.Bootstrap.DataSecretName != nil && *spec.Bootstrap.DataSecretName == secret.Name
 	}
-	return slices.ContainsFunc(machines.Items, func(m clusterv1.Machine) bool { return names(m.Spec) }) ||
-		slices.ContainsFunc(sets.Items, func(s clusterv1.MachineSet) bool { return names(s.Spec.Template.Spec) }), nil
+	for i := range machines.Items {
+		if machine := &machines.Items[i]; names(machine.Spec) {
+			live = live || machine.DeletionTimestamp.IsZero()
+			terminating = terminating || !machine.DeletionTimestamp.IsZero()
+		}
+	}
+	return live || slices.ContainsFunc(sets.Items, func(s clusterv1.MachineSet) bool { return names(s.Spec.Template.Spec) }), terminating, nil
 }
 
 func (r *Reconciler) delete(ctx context.Context, secret *corev1.Secret, host *infrav1.HetznerBareMetalHost) error {
@@ -145,10 +155,15 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 		cluster, isCluster := obj.(*clusterv1.Cluster)
 		return annotations.HasPaused(obj) || isCluster && annotations.IsPaused(cluster, obj)
 	})
+	deleted := predicate.Funcs{
+		CreateFunc: func(event.CreateEvent) bool { return false },
+		UpdateFunc: func(event.UpdateEvent) bool { return false },
+	}
 	return r.Gate.WatchCAPH(ctrl.NewControllerManagedBy(mgr), &infrav1.HetznerBareMetalHostList{}, r.ownedNear).Named("bootstrapsecret").
 		For(credentials.Metadata(), builder.OnlyMetadata, builder.WithPredicates(predicate.NewPredicateFuncs(ownedByHost))).
 		Watches(&clusterv1.Cluster{}, nearby, builder.WithPredicates(pauseChanged)).
 		Watches(&infrav1.HetznerBareMetalHost{}, nearby, builder.WithPredicates(pauseChanged)).
+		Watches(&clusterv1.Machine{}, nearby, builder.WithPredicates(deleted)).
 		Complete(r)
 }
 

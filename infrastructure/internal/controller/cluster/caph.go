@@ -38,7 +38,8 @@ func (v *visit) handleCAPH(ctx context.Context) (result ctrl.Result, handled boo
 	}
 	deleting := !v.hetzner.DeletionTimestamp.IsZero()
 	abandoned, unreadable := v.abandoned() // remove stops for a value that cannot be read.
-	if !pass.Adopting(v.hetzner) || (deleting && (abandoned || unreadable != nil || (len(v.members) == 0 && !v.namesResources()))) {
+	empty := len(v.members) == 0 && !v.namesResources() && pass.RecordOf(v.hetzner).Adopting == nil
+	if !pass.Adopting(v.hetzner) || (deleting && (abandoned || unreadable != nil || empty)) {
 		return ctrl.Result{}, false, nil
 	}
 	// What is left then is no reason to neglect the load balancer.
@@ -93,8 +94,13 @@ type heirloom struct {
 
 // adopt marks the resources that CAPH's status names, and tells which of them do not exist.
 func (v *visit) adopt(ctx context.Context) (missing []string, err error) {
+	v.restoreResourceIDs()
+	// These two are saved along with the owner ID, and before the first label.
 	if v.book.OwnerID == "" {
-		v.book.CreatedByCAPH = true // It is saved along with the owner ID.
+		v.book.CreatedByCAPH = true
+	}
+	if v.namesResources() && !v.resourcesAdopted() {
+		v.book.Adopting = &infrav1.ResourceIDs{Network: v.hetzner.Status.Network.ID, PlacementGroups: v.placementGroupIDs(), LoadBalancer: v.loadBalancerID()}
 	}
 	v.reportFailureDomains()
 	if v.cluster != nil && ptr.Deref(v.cluster.Status.Initialization.InfrastructureProvisioned, false) {
@@ -130,7 +136,23 @@ func (v *visit) adopt(ctx context.Context) (missing []string, err error) {
 				h.kind, h.meta.Name, h.meta.User(), infrav1.Prefix, h.id).Retry(v.project.Timing().Settle)
 		}
 	}
-	return missing, nil
+	return missing, v.book.Write(ctx, func(record *infrav1.Record) { record.Adopting = nil })
+}
+
+// restoreResourceIDs puts the IDs on record back into a status that a move or a restore has dropped. A status
+// that has its copy of the record was not dropped: the user may have taken IDs out of it.
+func (v *visit) restoreResourceIDs() {
+	ids, status := v.book.Adopting, &v.hetzner.Status
+	if ids == nil || status.Record.OwnerID != "" || v.namesResources() {
+		return
+	}
+	status.Network.ID = ids.Network
+	for _, id := range ids.PlacementGroups {
+		status.HCloudPlacementGroups = append(status.HCloudPlacementGroups, infrav1.PlacementGroupStatus{ID: id})
+	}
+	if ids.LoadBalancer != 0 {
+		status.ControlPlaneLoadBalancer = &infrav1.LoadBalancerStatus{ID: ids.LoadBalancer}
+	}
 }
 
 // beginAdoption gives the cluster its owner ID, for which the machines wait.

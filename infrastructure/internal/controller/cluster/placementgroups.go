@@ -50,11 +50,15 @@ func (v *visit) ensurePlacementGroups(ctx context.Context) error {
 const maxPlacementGroups = 50
 
 func (v *visit) ownPlacementGroups() []*cloud.PlacementGroup {
+	return ours(v, v.project.PlacementGroups, v.placementGroupIDs()...)
+}
+
+func (v *visit) placementGroupIDs() []int64 {
 	ids := make([]int64, len(v.hetzner.Status.HCloudPlacementGroups))
 	for i, status := range v.hetzner.Status.HCloudPlacementGroups {
 		ids[i] = status.ID
 	}
-	return ours(v, v.project.PlacementGroups, ids...)
+	return ids
 }
 
 func (v *visit) placementGroupName(name string, n int) string {

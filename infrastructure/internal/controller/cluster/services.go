@@ -188,14 +188,11 @@ func (v *visit) extraServices() (services []cloud.Service) {
 }
 
 func extraService(spec infrav1.ServiceSpec) cloud.Service {
-	listen, destination := spec.ListenPort, spec.ListenPort
-	switch spec.Protocol {
-	case infrav1.ProtocolHTTP:
-		listen, destination = cmp.Or(listen, 80), 80
-	case infrav1.ProtocolHTTPS:
-		listen, destination = cmp.Or(listen, 443), 80
+	destination := spec.ListenPort
+	if spec.Protocol == infrav1.ProtocolHTTP || spec.Protocol == infrav1.ProtocolHTTPS {
+		destination = 80
 	}
 	return cloud.Service{
-		Protocol: cmp.Or(spec.Protocol, infrav1.ProtocolTCP), ListenPort: int(listen), DestinationPort: int(cmp.Or(spec.DestinationPort, destination)),
+		Protocol: cmp.Or(spec.Protocol, infrav1.ProtocolTCP), ListenPort: int(spec.Port()), DestinationPort: int(cmp.Or(spec.DestinationPort, destination)),
 	}
 }

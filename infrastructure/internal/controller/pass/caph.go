@@ -21,7 +21,8 @@ import (
 
 // Adopting reports whether a cluster or a machine comes from CAPH, and its adoption has not ended. The
 // condition is the first thing that adoption saves, so it outlasts the signs that CAPH left. An object that has
-// been back with CAPH is adopted again, although it still has its record and may have the condition.
+// been back with CAPH is adopted again, although it still has its record and may have the condition. A
+// cluster that has lost its status halfway is known by its record.
 func Adopting(obj Object) bool {
 	if storedByCAPH(obj) {
 		return true
@@ -36,7 +37,7 @@ func Adopting(obj Object) bool {
 	}
 	switch obj := obj.(type) {
 	case *infrav1.HetznerCluster:
-		return unrecorded(obj, infrav1.HetznerClusterFinalizer)
+		return unrecorded(obj, infrav1.HetznerClusterFinalizer) || RecordOf(obj).Adopting != nil
 	case *infrav1.HCloudMachine:
 		return unrecorded(obj, infrav1.HCloudMachineFinalizer)
 	default:
