@@ -27,9 +27,6 @@ const (
 	// CopyAnnotation describes the Secret that a copy was made of.
 	CopyAnnotation = "werft-capi.github.io/copy-of"
 
-	// sealedSecretsManaged lets Sealed Secrets take over a Secret that exists. External Secrets does so unasked.
-	sealedSecretsManaged = "sealedsecrets.bitnami.com/managed"
-
 	// arrivalGrace keeps a copy that has arrived. clusterctl patches each object after it has created it,
 	// and fails if the object is gone by then.
 	arrivalGrace = time.Minute
@@ -139,28 +136,6 @@ func describe(secret *corev1.Secret, copyUID types.UID) original {
 		Name: secret.Name, ResourceVersion: secret.ResourceVersion, Type: secret.Type, Labels: labels, CopyUID: copyUID,
 		Sealed: slices.ContainsFunc(secret.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Kind == "SealedSecret" }),
 	}
-}
-
-// restore creates the Secret without an owner, so that the controller which owned it can take it over.
-func (s Secrets) restore(ctx context.Context, key client.ObjectKey, arrived *metav1.PartialObjectMetadata) error {
-	var whole corev1.Secret
-	if err := s.Live.Get(ctx, client.ObjectKeyFromObject(arrived), &whole); err != nil {
-		return fmt.Errorf("reading Secret %s: %w", arrived.Name, err)
-	}
-	if !hasArrived(&whole) {
-		return nil // The cache lags.
-	}
-	o := originalOf(&whole)
-	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Labels: o.Labels}, Type: o.Type, Data: whole.Data}
-	metav1.SetMetaDataLabel(&secret.ObjectMeta, clusterctlv1.ClusterctlMoveLabel, "")
-	if o.Sealed {
-		metav1.SetMetaDataAnnotation(&secret.ObjectMeta, sealedSecretsManaged, "true")
-	}
-	if err := s.Client.Create(ctx, secret); err != nil {
-		return fmt.Errorf("creating Secret %s from its copy: %w", key.Name, err)
-	}
-	ctrl.LoggerFrom(ctx).Info("Created the Secret from the copy that has arrived", "Secret", key, "copy", arrived.Name)
-	return nil
 }
 
 func (s Secrets) deleteCopy(ctx context.Context, existing *metav1.PartialObjectMetadata) (ctrl.Result, error) {

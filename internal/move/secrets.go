@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -39,6 +40,7 @@ type Secrets struct {
 	Client client.Client
 	// Live reads whole Secrets from the API server.
 	Live     client.Reader
+	Recorder events.EventRecorder
 	Provider string
 	Clock    clock.PassiveClock
 }
@@ -64,16 +66,21 @@ func (s Secrets) reconcile(ctx context.Context, key client.ObjectKey, secret *me
 		}
 	}
 	existing, err := s.findCopy(ctx, key)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	ours := existing != nil && existing.Labels[CopyLabel] == s.Provider
+	if ours && hasArrived(existing) {
+		if err := s.receive(ctx, key, existing, secret != nil); err != nil || secret == nil {
+			return ctrl.Result{}, err
+		}
+	}
 	needed := secret != nil && use != Unused && LeftBehind(secret)
 	switch {
-	case err != nil:
-		return ctrl.Result{}, err
 	case needed && use == InUse:
 		return ctrl.Result{}, s.ensureCopy(ctx, secret, existing)
-	case needed || existing == nil || existing.Labels[CopyLabel] != s.Provider:
+	case needed || !ours:
 		return ctrl.Result{}, nil
-	case secret == nil && hasArrived(existing):
-		return ctrl.Result{}, s.restore(ctx, key, existing)
 	default:
 		return s.deleteCopy(ctx, existing)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
 	clocktesting "k8s.io/utils/clock/testing"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
@@ -36,14 +37,16 @@ type site struct {
 	testenv.User
 	secrets move.Secrets
 	clock   *clocktesting.FakePassiveClock
+	events  chan string
 	key     client.ObjectKey
 }
 
 func newSite(t *testing.T, name string) *site {
 	clock := clocktesting.NewFakePassiveClock(time.Now())
+	recorder := events.NewFakeRecorder(10)
 	return &site{
-		T: t, User: env.User(t), clock: clock, key: client.ObjectKey{Namespace: env.Namespace(t), Name: name},
-		secrets: move.Secrets{Client: env.Client, Live: env.Client, Provider: "provider", Clock: clock},
+		T: t, User: env.User(t), clock: clock, events: recorder.Events, key: client.ObjectKey{Namespace: env.Namespace(t), Name: name},
+		secrets: move.Secrets{Client: env.Client, Live: env.Client, Recorder: recorder, Provider: "provider", Clock: clock},
 	}
 }
 
@@ -159,7 +162,7 @@ func TestSecretIsCreatedFromACopyThatArrives(t *testing.T) {
 		assert.Equal(t, want.Type, got.Type)
 		assert.Empty(t, got.OwnerReferences)
 		assert.Equal(t, map[string]string{clusterv1.ClusterNameLabel: "demo", clusterctlv1.ClusterctlMoveLabel: ""}, got.Labels)
-		assert.Equal(t, map[string]string{"sealedsecrets.bitnami.com/managed": "true"}, got.Annotations)
+		assert.Equal(t, map[string]string{"sealedsecrets.bitnami.com/managed": "true", move.RestoredAnnotation: got.Annotations[move.RestoredAnnotation]}, got.Annotations)
 
 		wait := target.pass(move.InUse)
 		assert.Len(t, target.copies(), 1, "clusterctl may still patch it")
@@ -169,17 +172,69 @@ func TestSecretIsCreatedFromACopyThatArrives(t *testing.T) {
 	}
 }
 
-func TestSecretThatTheTargetHasIsKept(t *testing.T) {
+func TestRestoredSecretFollowsOnlyANewCopy(t *testing.T) {
 	source, target := newSite(t, "key"), newSite(t, "key")
-	source.add(sealed)
+	secret := source.add(sealed)
 	source.pass(move.InUse)
-	own := target.add(sealed)
-	target.Edit(own, func() { own.Data["key"] = []byte("newer") })
 	source.sendCopy(target)
+	target.pass(move.Unused)
+	restored := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: target.key.Namespace, Name: "key"}}
+	target.Edit(restored, func() { restored.Data["key"] = []byte("edited") })
 	target.pass(move.InUse)
-	require.Len(t, target.list(), 2)
-	for _, secret := range target.list() {
-		assert.Equal(t, "newer", string(secret.Data["key"]), secret.Name)
+	require.NoError(t, target.Reread(restored))
+	assert.Equal(t, "edited", string(restored.Data["key"]))
+
+	source.Edit(secret, func() { secret.Data["key"] = []byte("second") })
+	source.pass(move.InUse)
+	sent, arrived := source.copies()[0], &target.copies()[0]
+	target.Edit(arrived, func() { arrived.Data, arrived.Annotations = sent.Data, sent.Annotations })
+	target.clock.SetTime(target.clock.Now().Add(time.Hour))
+	target.pass(move.Unused)
+	require.Len(t, target.list(), 1)
+	assert.Equal(t, "second", string(target.list()[0].Data["key"]))
+	assert.Empty(t, target.events)
+}
+
+func TestSecretThatTheTargetHasIsKeptAndSoIsWhatArrives(t *testing.T) {
+	for name, c := range map[string]struct {
+		owners           []metav1.OwnerReference
+		restored, copied bool
+	}{
+		"no owner":                {},
+		"an owner that moves":     {owners: []metav1.OwnerReference{set}},
+		"an owner that stays":     {owners: []metav1.OwnerReference{sealed}, copied: true},
+		"restored and taken over": {owners: []metav1.OwnerReference{sealed}, restored: true, copied: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			source, target := newSite(t, "key"), newSite(t, "key")
+			source.add(sealed)
+			source.pass(move.InUse)
+			own := target.add(c.owners...)
+			target.Edit(own, func() {
+				own.Data["key"] = []byte("newer")
+				if c.restored {
+					own.Annotations[move.RestoredAnnotation] = "provider/earlier"
+				}
+			})
+			source.sendCopy(target)
+			target.clock.SetTime(target.clock.Now().Add(time.Hour))
+			target.pass(move.InUse)
+			target.pass(move.InUse)
+
+			assert.Equal(t, c.copied, len(target.copies()) == 1)
+			var kept []corev1.Secret
+			for _, secret := range target.list() {
+				if secret.Name == "key" || secret.Name == "key.provider" {
+					assert.Equal(t, "newer", string(secret.Data["key"]), secret.Name)
+				} else {
+					kept = append(kept, secret)
+				}
+			}
+			require.Len(t, kept, 1)
+			assert.Equal(t, "first", string(kept[0].Data["key"]))
+			require.Len(t, target.events, 1)
+			assert.Regexp(t, "^Warning MovedSecretDiffers .*"+kept[0].Name, <-target.events)
+		})
 	}
 }
 

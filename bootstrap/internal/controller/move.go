@@ -64,8 +64,10 @@ type secretMoveReconciler struct {
 // setupSecretMove needs the index bySecret of KubeadmConfigs.
 func setupSecretMove(ctx context.Context, mgr ctrl.Manager) (err error) {
 	r := &secretMoveReconciler{
-		cache:   mgr.GetCache(),
-		secrets: move.Secrets{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Provider: ProviderName, Clock: clock.RealClock{}},
+		cache: mgr.GetCache(),
+		secrets: move.Secrets{
+			Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Recorder: mgr.GetEventRecorder(ProviderName), Provider: ProviderName, Clock: clock.RealClock{},
+		},
 		pending: []referrerKind{
 			{object: &controlplanev1.KubeadmControlPlane{}, list: &controlplanev1.KubeadmControlPlaneList{}, crd: controlPlaneCRD},
 			{object: &controlplanev1.KubeadmControlPlaneTemplate{}, list: &controlplanev1.KubeadmControlPlaneTemplateList{}, crd: controlPlaneTemplateCRD, inClass: true},

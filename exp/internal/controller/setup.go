@@ -124,7 +124,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, common manager.Options, settin
 	return errors.Join(
 		common.Export(mgr, newCensus(env)),
 		(&headscale.Reconciler{Env: env, AgentImage: settings.AgentImage}).SetupWithManager(mgr),
-		(&secret.Reconciler{Env: env, Secrets: move.Secrets{Client: mgr.GetClient(), Live: live, Provider: ProviderName, Clock: settings.Clock}}).SetupWithManager(mgr),
+		(&secret.Reconciler{Env: env, Secrets: move.Secrets{Client: mgr.GetClient(), Live: live, Recorder: env.Recorder, Provider: ProviderName, Clock: settings.Clock}}).SetupWithManager(mgr),
 		(&user.Reconciler{Env: env}).SetupWithManager(mgr),
 		(&preauthkey.Reconciler{Env: env}).SetupWithManager(mgr),
 		(&mesh.Reconciler{Env: env}).SetupWithManager(mgr),

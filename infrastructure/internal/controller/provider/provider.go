@@ -95,7 +95,7 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 	inWorkloads := workload.Runner{Gate: gate, Workloads: workloads}
 	accounts := robot.NewAccounts(o.BareMetal.RobotEndpoint, clock.RealClock{})
 	accounts.PersistLogins(mgr.GetAPIReader(), mgr.GetClient(), cmp.Or(os.Getenv("POD_NAMESPACE"), metav1.NamespaceDefault))
-	movable := move.Secrets{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Provider: Name, Clock: clock.RealClock{}}
+	movable := move.Secrets{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Recorder: recorder, Provider: Name, Clock: clock.RealClock{}}
 	provisioning := newStopwatch(mgr.GetCache(), gate)
 
 	errs := []error{

@@ -102,10 +102,12 @@ func (r *Reconciler) closeProjects(ctx context.Context, key client.ObjectKey) er
 	return err
 }
 
-// otherUsers returns the templates and bare-metal machines that name a Secret. They must not be changed.
+// otherUsers returns the templates, bare-metal machines and hosts that name a Secret. They must not be changed.
 func (r *Reconciler) otherUsers(ctx context.Context, secret client.Object) ([]client.Object, error) {
 	var users []client.Object
-	for _, list := range []client.ObjectList{&infrav1.HetznerClusterTemplateList{}, &infrav1.HetznerBareMetalMachineTemplateList{}, &infrav1.HetznerBareMetalMachineList{}} {
+	for _, list := range []client.ObjectList{
+		&infrav1.HetznerClusterTemplateList{}, &infrav1.HetznerBareMetalMachineTemplateList{}, &infrav1.HetznerBareMetalMachineList{}, &infrav1.HetznerBareMetalHostList{},
+	} {
 		if err := r.Gate.Client.List(ctx, list, client.InNamespace(secret.GetNamespace()), client.UnsafeDisableDeepCopy); err != nil {
 			return nil, err
 		}
@@ -129,6 +131,12 @@ func namedBy(obj client.Object) []string {
 		return []string{obj.Spec.SSHSpec.SecretRef.Name}
 	case *infrav1.HetznerBareMetalMachineTemplate:
 		return []string{obj.Spec.Template.Spec.SSHSpec.SecretRef.Name}
+	case *infrav1.HetznerBareMetalHost:
+		// A wipe outlasts the machine, and may outlast the cluster.
+		if claim := obj.Status.Record.Claim; claim != nil && claim.Credentials != nil {
+			return []string{claim.Credentials.Robot.Name, claim.Credentials.Rescue.Name, claim.Credentials.System.SecretRef.Name}
+		}
+		return nil
 	default:
 		return nil
 	}
@@ -158,6 +166,7 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 		}
 		return requests
 	})
+	namesChanged := pass.Changed(func(host *infrav1.HetznerBareMetalHost) []string { return namedBy(host) })
 	all := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "SecretList"}}
 	return r.Gate.WatchCAPH(ctrl.NewControllerManagedBy(mgr), all, nil).Named("credentials").
 		For(credentials.Metadata(), builder.OnlyMetadata).
@@ -166,5 +175,6 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 		Watches(&infrav1.HetznerClusterTemplate{}, named).
 		Watches(&infrav1.HetznerBareMetalMachine{}, named).
 		Watches(&infrav1.HetznerBareMetalMachineTemplate{}, named).
+		Watches(&infrav1.HetznerBareMetalHost{}, named, builder.WithPredicates(namesChanged)).
 		Complete(r)
 }

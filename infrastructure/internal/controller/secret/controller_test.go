@@ -62,3 +62,25 @@ func TestContentLeavesMemoryWithItsSecret(t *testing.T) {
 		runtime.KeepAlive(r)
 	}
 }
+
+func TestSecretsThatOnlyAWipingHostNeedsAreCopied(t *testing.T) {
+	host := &infrav1.HetznerBareMetalHost{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "host"}}
+	host.Status.Record = infrav1.HostRecord{State: infrav1.HostWiping, Claim: &infrav1.HostClaim{Credentials: &infrav1.HostCredentials{
+		Robot: infrav1.HetznerSecretRef{Name: "robot"}, Rescue: infrav1.SSHSecretRef{Name: "rescue"},
+	}}}
+	api := fake.NewClientBuilder().WithScheme(provider.Scheme()).WithObjects(host).
+		WithIndex(&infrav1.HetznerCluster{}, access.SecretIndex, func(client.Object) []string { return nil }).Build()
+	gate := pass.Gate{Client: api}
+	r := &secret.Reconciler{Gate: gate, Projects: access.Projects{Gate: gate, Secrets: credentials.NewStore(api, api)}}
+	r.Move = move.Secrets{Client: api, Live: api, Provider: provider.Name}
+	for name, needed := range map[string]bool{"robot": true, "rescue": true, "other": false} {
+		object := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: name, OwnerReferences: []metav1.OwnerReference{
+			{APIVersion: "bitnami.com/v1alpha1", Kind: "SealedSecret", Name: name, UID: "1"},
+		}}}
+		require.NoError(t, api.Create(t.Context(), object))
+		_, err := r.Reconcile(t.Context(), ctrl.Request{NamespacedName: client.ObjectKeyFromObject(object)})
+		require.NoError(t, err)
+		err = api.Get(t.Context(), client.ObjectKey{Namespace: "team", Name: name + "." + provider.Name}, &corev1.Secret{})
+		assert.Equal(t, needed, err == nil, name)
+	}
+}
