@@ -17,7 +17,7 @@ data:
       -- Bare metal
       "HostNotFound", "RootDeviceHintsUnmet", "DuplicateServer", "NeedsReview", "RecordDamaged", "OtherSystemFound",
       "DiskUnhealthy", "PreProvisionFailed", "WipeFailed", "InstallFailed", "CloudInitFailed", "RebootFailed",
-      "RescueLost", "DeadlineExceeded", "PermanentError", "DataDiskAtRisk",
+      "RescueLost", "DeadlineExceeded", "PermanentError", "DataDiskAtRisk", "ReleasedDuringMove",
       -- Mesh
       "APIKeyRefused", "InvalidConfig", "UpgradeRefused", "PolicyRejected", "ForeignPolicy", "PolicyModeUnsupported",
       "KeyExpired", "InvalidSelector", "InvalidCIDR", "ReservedRange", "OverlappingCIDR", "InAnotherMesh",

@@ -30,6 +30,10 @@ const (
 // ReleaseAnnotation frees a host whose machine no longer exists, if it is set to "true".
 const ReleaseAnnotation = Prefix + "release"
 
+// ReleasedDuringMoveAnnotation is set by the provider on a HetznerBareMetalMachine that is being deleted while
+// clusterctl moves it. A move drops the deletion, and the annotation keeps the machine from claiming a host again.
+const ReleasedDuringMoveAnnotation = Prefix + "released-during-move"
+
 // ConfirmOverwriteAnnotation lets a host go on with a server that seems to be in other use. Its value is the
 // code in the host's Ready condition, and it is removed once it has been read.
 const ConfirmOverwriteAnnotation = Prefix + "confirm-overwrite"
@@ -54,6 +58,7 @@ const (
 const (
 	NoHostAvailableReason    = "NoHostAvailable"
 	HostNotFoundReason       = "HostNotFound"
+	ReleasedDuringMoveReason = "ReleasedDuringMove"
 	MachineNotFoundReason    = "MachineNotFound"
 	DuplicateServerReason    = "DuplicateServer"
 	RecordDamagedReason      = "RecordDamaged"

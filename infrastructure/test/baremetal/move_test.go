@@ -2,12 +2,15 @@ package baremetal
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
@@ -18,6 +21,11 @@ import (
 )
 
 func (s *server) moveBlock() string { return s.get().Annotations[clusterctlv1.BlockMoveAnnotation] }
+
+func (r *rig) pauseAsClusterctl() {
+	pause := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"paused":true}}`))
+	require.NoError(r.t, api.Patch(r.t.Context(), r.cluster, pause, client.FieldOwner("clusterctl")))
+}
 
 // Not parallel: it labels the CRDs, which another test replaces.
 func TestMoveWaitsForAReleaseAndAWipe(t *testing.T) {
@@ -61,8 +69,7 @@ func TestRestoredHostWaitsForTheEndOfThePauseAndThenLiftsItsBlock(t *testing.T) 
 	s, machine := r.provisioned(wipedOnRelease)
 	r.delete(machine)
 	s.reach(infrav1.HostWiping)
-	pause := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"paused":true}}`))
-	require.NoError(t, api.Patch(t.Context(), r.cluster, pause, client.FieldOwner("clusterctl")))
+	r.pauseAsClusterctl()
 	backup := backuptest.Take(t, api, r.ns, &infrav1.HetznerBareMetalHostList{})
 	backup.Clear(t)
 	backup.Restore(t, func(client.Object) {})
@@ -93,4 +100,71 @@ func TestHostThatWaitsForItsMachineBlocksNoMoveAndAUsersBlockStays(t *testing.T)
 	s.annotate(infrav1.ReleaseAnnotation, "true")
 	s.reach(infrav1.HostReleasing)
 	assert.Equal(t, "mine", s.moveBlock())
+}
+
+func TestMachineReleasedDuringAMoveClaimsNoHostAgain(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	s, machine := r.provisioned()
+	r.delete(machine)
+	s.reach(infrav1.HostReleasing)
+	r.pauseAsClusterctl()
+	s.reach(infrav1.HostAvailable)
+
+	// As in a move, the machine is created again without its deletionTimestamp.
+	arrived := fresh(t, machine)
+	edit(t, machine, func(m *machineObject) { m.Finalizers = nil })
+	arrived.ResourceVersion = ""
+	r.create(arrived)
+	require.NotEmpty(t, arrived.Spec.ProviderID)
+	r.setPaused(false)
+	r.passes(3)
+	assert.Nil(t, s.get().Spec.ConsumerRef)
+	assert.Equal(t, infrav1.ReleasedDuringMoveReason, conditions.GetReason(fresh(t, machine), infrav1.HostReadyCondition))
+	assert.Contains(t, r.ownerOf(machine).Annotations, clusterv1.RemediateMachineAnnotation)
+	r.remove(machine)
+}
+
+func TestClusterctlsPauseStopsAHostOnceClusterctlHasGivenUp(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	s, machine := r.provisioned(wipedOnRelease)
+	r.delete(machine)
+	s.reach(infrav1.HostRescuingToWipe)
+	r.pauseAsClusterctl()
+	assertStopped := func() {
+		t.Helper()
+		record, commands := s.record(), len(s.Commands())
+		r.passes(3)
+		assert.True(t, conditions.IsTrue(s.get(), clusterv1.PausedCondition))
+		assert.Equal(t, record, s.record())
+		assert.Len(t, s.Commands(), commands)
+	}
+
+	s.annotate(clusterv1.PausedAnnotation, "")
+	assertStopped()
+	s.edit(func(h *hostObject) { delete(h.Annotations, clusterv1.PausedAnnotation) })
+	r.passes(1)
+	require.True(t, conditions.IsFalse(s.get(), clusterv1.PausedCondition))
+	r.clock.skip(7 * time.Minute)
+	assertStopped()
+}
+
+func TestBlockOfAHostThatCannotGoOnNamesTheCauseAndTheWayOut(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	s, machine := r.provisioned(wipedOnRelease)
+	r.delete(machine)
+	s.reach(infrav1.HostRescuingToWipe)
+	r.delete(&corev1.Secret{ObjectMeta: r.meta(keyRef.Name)})
+	cause := s.await(infrav1.SecretNotFoundReason)
+	assert.Contains(t, s.moveBlock(), cause)
+	assert.Contains(t, s.moveBlock(), "spec.wipeOnRelease")
+	version := s.get().ResourceVersion
+	r.passes(3)
+	assert.Equal(t, version, s.get().ResourceVersion)
+
+	s.edit(func(h *hostObject) { h.Spec.WipeOnRelease = false })
+	s.reach(infrav1.HostAvailable)
+	assert.Empty(t, s.moveBlock())
 }

@@ -88,6 +88,9 @@ func (r *Reconciler) ensureHost(ctx context.Context, cluster *clusterv1.Cluster,
 	host := cached.HostOf(machine)
 	hrobot, unreadable := wantsHRobotID(infra, saved)
 	if host == nil {
+		if metav1.HasAnnotation(machine.ObjectMeta, infrav1.ReleasedDuringMoveAnnotation) {
+			return r.requestReplacement(ctx, owner)
+		}
 		if unreadable != nil {
 			return unreadable
 		}

@@ -99,6 +99,7 @@ func (v *visit) step(ctx context.Context) error {
 	v.noteMove()
 	v.takeConfirmation(ctx)
 	result, waiting := v.dispatch(ctx, current)
+	v.waiting = waiting
 	v.apply(result, waiting, current)
 	if err := v.save(ctx); err != nil {
 		return err

@@ -38,6 +38,8 @@ type visit struct {
 	missed bool
 	// proven says that this pass has logged in to the claim's own system, or to its rescue system.
 	proven bool
+	// waiting is what has kept this pass's handler from going on.
+	waiting error
 
 	// Any of these may be nil.
 	machine *infrav1.HetznerBareMetalMachine
