@@ -1,7 +1,6 @@
 package host
 
 import (
-	"cmp"
 	"context"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
@@ -83,17 +82,12 @@ func (v *visit) send(ctx context.Context, l ladder) (bool, error) {
 
 // installHasBooted reports whether the claim's own system answers although the record has not seen it boot.
 func (v *visit) installHasBooted(found probeResult) bool {
-	claim, keys := v.record.Claim, found.system().HostKeys
-	switch {
-	case claim.System == nil:
+	claim := v.record.Claim
+	if claim.System == nil {
 		return found.Claim == claim.ID
-	case v.record.State != infrav1.HostBooting:
-		return false
-	default:
-		// An imageURLCommand may have copied the rescue system's host keys.
-		rescueKeys := cmp.Or(claim.Rescue, &infrav1.HostIdentity{}).HostKeys
-		return found.Claim == claim.ID || overlap(claim.System.HostKeys, keys) && !overlap(rescueKeys, keys)
 	}
+	pinned := overlap(claim.System.HostKeys, found.system().HostKeys)
+	return v.record.State == infrav1.HostBooting && pinned && (found.Claim == claim.ID || found.interrupted)
 }
 
 func (v *visit) escalate(l ladder, seen string) (outcome, error) {
