@@ -101,7 +101,7 @@ func TestClientControlsTheSimulator(t *testing.T) {
 
 func TestClientHasEveryControl(t *testing.T) {
 	t.Parallel()
-	inProcessOnly := []string{"Changed", "Close", "CloudEndpoint", "RobotEndpoint", "ServeHTTP", "SetHooks", "URL"}
+	inProcessOnly := []string{"Changed", "Close", "CloudEndpoint", "Load", "RobotEndpoint", "ServeHTTP", "SetHooks", "URL"}
 	var missing []string
 	for method := range reflect.TypeFor[*sim.Simulator]().Methods() {
 		if _, ok := reflect.TypeFor[*sim.Client]().MethodByName(method.Name); !ok {

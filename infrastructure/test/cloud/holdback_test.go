@@ -128,7 +128,7 @@ func TestMachineThatHasOnlyJustFailedIsNotReplacedBeforeTheOthersShow(t *testing
 	pool := f.addPool("md", 2)
 	request := f.remediate(pool[0], 0, 0)
 	w.condition(request, infrav1.RemediatedCondition, infrav1.WaitingForRecoveryReason)
-	f.setHealth(pool[1], metav1.ConditionFalse)
+	f.setNodeReady(metav1.ConditionFalse, pool[1])
 	w.condition(request, infrav1.RemediatedCondition, infrav1.TooManyUnhealthyReason)
 	f.assertNotHandedOver(pool...)
 }
