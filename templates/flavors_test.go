@@ -183,7 +183,7 @@ func TestTheMeshFlavorNeedsItsOwnPodsAndLetsTheOthersIn(t *testing.T) {
 	objects := generate(t, file, nil)
 	assert.Equal(t, "mesh", objects[0].GetLabels()["werft-capi.github.io/mesh"])
 	spec := ofKind[infrav1.HetznerCluster](t, objects, "HetznerCluster")[0].Spec
-	assert.EqualValues(t, "10.0.0.0/8", spec.HCloudNetwork.CIDRBlock, "traffic inside the network is not masqueraded")
+	assert.Equal(t, "10.0.0.0/8", spec.HCloudNetwork.CIDRBlock, "traffic inside the network is not masqueraded")
 	wireGuard := spec.HCloudFirewalls[0].Rules[1]
 	assert.Equal(t, "udp", wireGuard.Protocol)
 	assert.Equal(t, "41641", wireGuard.Port)
