@@ -172,11 +172,12 @@ func (p *Project) SetPublic(ctx context.Context, lb *LoadBalancer, public bool) 
 	return p.changeLoadBalancer(ctx, lb, request{what: "disabling the public interface of"}, p.api.LoadBalancer.DisablePublicInterface)
 }
 
-// ProtectLoadBalancer switches a load balancer's protection from deletion.
+// ProtectLoadBalancer switches a load balancer's protection from deletion. It is lifted only if a new read
+// still shows lb.
 func (p *Project) ProtectLoadBalancer(ctx context.Context, lb *LoadBalancer, protected bool) error {
-	r := request{what: "lifting the protection of"}
+	r := request{what: "lifting the protection of", rereads: true}
 	if protected {
-		r.what = "protecting"
+		r = request{what: "protecting"}
 	}
 	return p.changeLoadBalancer(ctx, lb, r, func(ctx context.Context, l *hcloud.LoadBalancer) (*hcloud.Action, *hcloud.Response, error) {
 		return p.api.LoadBalancer.ChangeProtection(ctx, l, hcloud.LoadBalancerChangeProtectionOpts{Delete: &protected})

@@ -21,6 +21,8 @@ type request struct {
 	offer string
 	// touches are further servers that the change shows on, which are read again after it.
 	touches []int64
+	// rereads has the resource read just before the request, which is not sent if it has changed.
+	rereads bool
 	// deletes is true if the resource goes.
 	deletes bool
 	// ready reports whether an ordered server shows all that its order's actions bring about.

@@ -1,6 +1,7 @@
 package cloud
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,7 @@ import (
 // SetLabels replaces a resource's labels.
 func (t *Table[T]) SetLabels(ctx context.Context, item T, labels Labels) error {
 	r := request{what: "labelling " + t.describe(item), content: fmt.Sprint(labels)}
+	r.rereads = t.kind == KindLoadBalancer // Its labels say whose its protection is, and that decides whether it is deleted.
 	return t.change(ctx, item, r, func(ctx context.Context) (*hcloud.Action, *hcloud.Response, error) {
 		return nil, nil, t.relabel(ctx, item.Info().ID, labels)
 	})
@@ -60,6 +62,9 @@ func (t *Table[T]) changeTo(ctx context.Context, item T, r request, after effect
 func (t *Table[T]) send(ctx context.Context, item T, r request, after effect[T], call func(context.Context) ([]*hcloud.Action, error)) error {
 	p, id := t.project, item.Info().ID
 	r.content = fmt.Sprint(id, r.content)
+	if err := t.reread(ctx, item, r); err != nil {
+		return err
+	}
 	if err := t.begin(item, r); err != nil {
 		return err
 	}
@@ -83,6 +88,23 @@ func (t *Table[T]) send(ctx context.Context, item T, r request, after effect[T],
 	}
 	t.end(id, r, nil)
 	return p.refuse(r, why)
+}
+
+// reread makes the read that a request asks for, unless the request could not be sent anyway.
+func (t *Table[T]) reread(ctx context.Context, item T, r request) error {
+	if !r.rereads {
+		return nil
+	}
+	unlock := t.project.lock()
+	err := cmp.Or(t.project.permit(r), t.idle(item))
+	unlock()
+	if err != nil {
+		return err
+	}
+	return t.project.ask("read before "+r.what, func() error {
+		_, err := t.read(ctx, item.Info().ID)
+		return err
+	})
 }
 
 func (t *Table[T]) begin(item T, r request) error {

@@ -2,12 +2,15 @@ package cloud_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/cloud"
 	"github.com/werft-capi/werft/test/hetznersim"
 )
 
@@ -73,6 +76,42 @@ func TestUsersProtectionIsNeverLifted(t *testing.T) {
 	assert.True(t, lb.Protected)
 	assert.Empty(t, lb.Labels)
 	assert.Zero(t, w.writes(protectionRoute))
+}
+
+// The manager's last read is recent, and from before the user's change.
+func TestProtectionChangedByHandAMomentAgoIsTheUsers(t *testing.T) {
+	t.Parallel()
+	for name, protectedBySpec := range map[string]bool{"protected by hand": false, "label removed by hand": true} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, cloud.Timing{Fast: eventDriven.Fast, Settle: time.Hour, Slow: time.Hour})
+			f := w.newFleet(spec(deleteProtection(protectedBySpec)))
+			f.up()
+			w.protectedByProvider(protectedBySpec)
+			w.eventually(func(c *assert.CollectT) {
+				assert.Equal(c, protectedBySpec, read(w, c, f.hetzner).Status.ControlPlaneLoadBalancer.Protected)
+			})
+			if lb := w.project().LoadBalancers[0]; protectedBySpec {
+				delete(lb.Labels, infrav1.ProtectedLabel)
+				_, _, err := w.console.LoadBalancer.Update(t.Context(), &hcloud.LoadBalancer{ID: lb.ID}, hcloud.LoadBalancerUpdateOpts{Labels: lb.Labels})
+				require.NoError(t, err)
+			} else {
+				w.protectByHand(true)
+			}
+			before := w.writes("*")
+
+			// The new algorithm comes after the protection, so it shows that the manager has decided.
+			f.editSpec(func(s *infrav1.HetznerClusterSpec) {
+				s.ControlPlaneLoadBalancer.DeleteProtection, s.ControlPlaneLoadBalancer.Algorithm = !protectedBySpec, "least_connections"
+			})
+			w.atHetzner(func(c *assert.CollectT, p hetznersim.ProjectState) {
+				assert.Equal(c, "least_connections", one(c, p.LoadBalancers).Algorithm)
+			})
+			lb := one(t, w.project().LoadBalancers)
+			assert.True(t, lb.Protected)
+			assert.NotContains(t, lb.Labels, infrav1.ProtectedLabel)
+			assert.Equal(t, before+1, w.writes("*"))
+		})
+	}
 }
 
 func TestExistingLoadBalancerGetsItsProtectionBackAsItWas(t *testing.T) {

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"time"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/cloud"
@@ -18,10 +17,6 @@ func (v *visit) ensureProtection(ctx context.Context, lb *cloud.LoadBalancer) er
 	wanted, labelled := v.hetzner.Spec.ControlPlaneLoadBalancer.DeleteProtection, v.protects(lb)
 	switch {
 	case wanted && !labelled && !lb.Protected:
-		// The user may have protected it since the last read.
-		if err := table.Fresh(lb, time.Now()); err != nil {
-			return err
-		}
 		return setLabels(ctx, v, table, lb, labelling.Merge(lb.Labels, cloud.Labels{infrav1.ProtectedLabel: v.book.OwnerID}, nil))
 	case wanted && !lb.Protected:
 		return v.note(changedEvent, v.project.ProtectLoadBalancer(ctx, lb, true))
@@ -39,9 +34,5 @@ func (v *visit) protects(lb *cloud.LoadBalancer) bool {
 }
 
 func (v *visit) liftProtection(ctx context.Context, lb *cloud.LoadBalancer) error {
-	// The user may have made the protection theirs since the last read, by removing the label.
-	if err := v.project.LoadBalancers.Fresh(lb, time.Now()); err != nil {
-		return err
-	}
 	return v.note(changedEvent, v.project.ProtectLoadBalancer(ctx, lb, false))
 }
