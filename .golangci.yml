@@ -117,6 +117,7 @@ linters:
           files:
             - ${base-path}/{bootstrap,infrastructure,exp}/internal/**
             - "!${base-path}/*/internal/controller/**"
+            - "!${base-path}/infrastructure/internal/provider/**" # It is main's wiring, which tests run too.
             - "!$test"
           deny:
             - {pkg: github.com/werft-capi/werft/bootstrap/internal/controller, desc: &downward "controllers import this package, not the reverse"}

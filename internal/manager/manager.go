@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
+	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/internal/version"
 )
 
@@ -66,6 +67,9 @@ func run(ctx context.Context, p Provider, o Options) error {
 		return fmt.Errorf("setting up logging: %w", err)
 	}
 	ctrl.SetLogger(klog.Background())
+	if err := reconcile.DisableRateLimiting(); err != nil {
+		return err
+	}
 	if o.contentionProfiling {
 		goruntime.SetBlockProfileRate(1)
 	}

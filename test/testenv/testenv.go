@@ -26,6 +26,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	"github.com/werft-capi/werft/hack/toolchain"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // patience bounds each step of starting and stopping. A start takes seconds on an idle machine,
@@ -83,6 +84,9 @@ func Main(m *testing.M, env **Env, opts Options) int {
 // Start runs an API server until Stop is called or this process ends, however it ends.
 // ctx bounds only the fetching of programs on first use.
 func Start(ctx context.Context, opts Options) (*Env, error) {
+	if err := reconcile.DisableRateLimiting(); err != nil { // As the managers do.
+		return nil, err
+	}
 	environment, err := configure(ctx, opts)
 	if err != nil {
 		return nil, err

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/werft-capi/werft/internal/move"
-	"github.com/werft-capi/werft/internal/rival"
+	"github.com/werft-capi/werft/internal/providerconflict"
 )
 
 // sharedContents holds the files of dozens of templates, in at most 2.5 MiB.
@@ -23,7 +23,7 @@ const sharedContents = 256
 // TrimCache makes the manager's cache hold only what the Reconciler reads.
 func TrimCache(options *cache.Options) {
 	options.DefaultTransform = trimmer{contents: lru.New(sharedContents)}.trim
-	rival.Cache(options)
+	providerconflict.Cache(options)
 }
 
 type trimmer struct {

@@ -27,7 +27,7 @@ import (
 
 	"github.com/werft-capi/werft/bootstrap/internal/secretcache"
 	"github.com/werft-capi/werft/internal/move"
-	"github.com/werft-capi/werft/internal/rival"
+	"github.com/werft-capi/werft/internal/providerconflict"
 )
 
 // +kubebuilder:rbac:groups=bootstrap.cluster.x-k8s.io,resources=kubeadmconfigtemplates,verbs=list;watch
@@ -79,7 +79,7 @@ func setupSecretMove(ctx context.Context, mgr ctrl.Manager) (err error) {
 		For(secretcache.Metadata(), builder.OnlyMetadata).
 		WatchesMetadata(secretcache.Metadata(), handler.EnqueueRequestsFromMapFunc(r.secrets.RequestOriginal)).
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.secretsOfCluster), whenChanged(classNamespace)).
-		WatchesMetadata(rival.Deployment(), all, builder.WithPredicates(upstreamProvider.ComesOrGoes(logr.Discard()))).
+		WatchesMetadata(providerconflict.Deployment(), all, builder.WithPredicates(upstreamProvider.ComesOrGoes(logr.Discard()))).
 		WatchesMetadata(crdMetadata(), all, builder.WithPredicates(predicate.NewPredicateFuncs(isControlPlaneCRD))).
 		Build(r)
 	if err != nil {

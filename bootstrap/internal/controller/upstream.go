@@ -5,11 +5,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/werft-capi/werft/internal/rival"
+	"github.com/werft-capi/werft/internal/providerconflict"
 )
 
 // upstreamProvider is Cluster API's own. Two controllers on one config would each give it a token.
-var upstreamProvider = rival.Provider{
+var upstreamProvider = providerconflict.Provider{
 	Type: "bootstrap", Name: "kubeadm", DeploymentName: "capi-kubeadm-bootstrap-controller-manager",
 	Title: "Cluster API's kubeadm bootstrap provider", Ours: ProviderName,
 }

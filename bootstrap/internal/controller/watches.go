@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/werft-capi/werft/bootstrap/internal/secretcache"
-	"github.com/werft-capi/werft/internal/rival"
+	"github.com/werft-capi/werft/internal/providerconflict"
 )
 
 const (
@@ -42,7 +42,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, opt
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.configsOfCluster), whenChanged(describeCluster)).
 		WatchesMetadata(secretcache.Metadata(), handler.EnqueueRequestsFromMapFunc(r.configsOfSecret),
 			builder.WithPredicates(predicate.ResourceVersionChangedPredicate{}, predicate.Funcs{CreateFunc: isNews})).
-		WatchesMetadata(rival.Deployment(), handler.EnqueueRequestsFromMapFunc(r.allConfigs),
+		WatchesMetadata(providerconflict.Deployment(), handler.EnqueueRequestsFromMapFunc(r.allConfigs),
 			builder.WithPredicates(upstreamProvider.ComesOrGoes(mgr.GetLogger().WithValues("controller", controllerName)))).
 		WatchesRawSource(r.Workloads.GetClusterSource(controllerName, r.configsOfCluster))
 

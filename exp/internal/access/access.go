@@ -23,7 +23,7 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/headscale"
 	"github.com/werft-capi/werft/exp/internal/server"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/internal/usertext"
 )
 
@@ -56,7 +56,7 @@ func (c Connector) Connect(ctx context.Context, namespace, name string) (*Connec
 	}
 	// Without its finalizer it could vanish, and take along the only way to clean up in its server.
 	if !controllerutil.ContainsFinalizer(h, meshv1.Finalizer) {
-		return nil, hold.New(meshv1.WaitingForFinalizerReason, "waiting for Headscale %s to get its finalizer", name)
+		return nil, reconcile.Waitf(meshv1.WaitingForFinalizerReason, "waiting for Headscale %s to get its finalizer", name)
 	}
 	secret, err := c.APIKeySecret(ctx, h)
 	if err != nil {
@@ -69,7 +69,7 @@ func (c Connector) Connect(ctx context.Context, namespace, name string) (*Connec
 // gone, or runs here and is being deleted without a key, as when its namespace is.
 func (c Connector) ConnectToClean(ctx context.Context, namespace, name string) (*Connection, error) {
 	conn, err := c.Connect(ctx, namespace, name)
-	if !hold.Is(err, meshv1.NoAPIKeyReason) && !hold.Is(err, meshv1.HeadscaleNotFoundReason) {
+	if !reconcile.HasReason(err, meshv1.NoAPIKeyReason) && !reconcile.HasReason(err, meshv1.HeadscaleNotFoundReason) {
 		return conn, err
 	}
 	h := &meshv1.Headscale{}
@@ -77,7 +77,7 @@ func (c Connector) ConnectToClean(ctx context.Context, namespace, name string) (
 	case getErr != nil:
 		return nil, client.IgnoreNotFound(getErr)
 	case h.Spec.External != nil:
-		return nil, hold.New(meshv1.NoAPIKeyReason,
+		return nil, reconcile.Waitf(meshv1.NoAPIKeyReason,
 			"cannot clean up in the external server without Secret %s: restore it, or clean up by hand and remove this object's finalizer", h.APIKeySecretName())
 	case !h.DeletionTimestamp.IsZero():
 		return nil, nil
@@ -87,7 +87,7 @@ func (c Connector) ConnectToClean(ctx context.Context, namespace, name string) (
 
 // HeadscaleNotFound is the problem of an object whose Headscale does not exist.
 func HeadscaleNotFound(name string) error {
-	return hold.New(meshv1.HeadscaleNotFoundReason, "there is no Headscale %s in this namespace: create it", name)
+	return reconcile.Waitf(meshv1.HeadscaleNotFoundReason, "there is no Headscale %s in this namespace: create it", name)
 }
 
 // APIKeySecret reads the Secret with a Headscale's API key. A missing one is returned empty.
@@ -149,16 +149,16 @@ func (c Connector) TLSSecret(ctx context.Context, h *meshv1.Headscale) (*corev1.
 	name, secret := h.Spec.Server.TLSSecretRef.Name, &corev1.Secret{}
 	err := c.Client.Get(ctx, client.ObjectKey{Namespace: h.Namespace, Name: name}, secret)
 	if apierrors.IsNotFound(err) {
-		return nil, hold.New(meshv1.InvalidSecretReason, "Secret %s, named in spec.server.tlsSecretRef, does not exist: create it", name)
+		return nil, reconcile.Waitf(meshv1.InvalidSecretReason, "Secret %s, named in spec.server.tlsSecretRef, does not exist: create it", name)
 	} else if err != nil {
 		return nil, fmt.Errorf("reading the certificate: %w", err)
 	}
 	pair, err := tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])
 	if err != nil {
-		return nil, hold.New(meshv1.InvalidSecretReason, "Secret %s needs a PEM certificate in tls.crt and its key in tls.key", name)
+		return nil, reconcile.Waitf(meshv1.InvalidSecretReason, "Secret %s needs a PEM certificate in tls.crt and its key in tls.key", name)
 	}
 	if host, _ := server.Address(h); pair.Leaf.VerifyHostname(host) != nil {
-		return nil, hold.New(meshv1.InvalidSecretReason, "the certificate in Secret %s is not for %s, the host in spec.url", name, host)
+		return nil, reconcile.Waitf(meshv1.InvalidSecretReason, "the certificate in Secret %s is not for %s, the host in spec.url", name, host)
 	}
 	return secret, nil
 }
@@ -167,10 +167,10 @@ func apiKey(h *meshv1.Headscale, secret *corev1.Secret) (string, error) {
 	key := string(usertext.Value(secret.Data[meshv1.APIKeyField]))
 	switch {
 	case key == "" && h.Spec.External != nil:
-		return "", hold.New(meshv1.NoAPIKeyReason,
+		return "", reconcile.Waitf(meshv1.NoAPIKeyReason,
 			"Secret %s is missing or has no %s: put the output of `headscale apikeys create` there", h.APIKeySecretName(), meshv1.APIKeyField)
 	case key == "":
-		return "", hold.New(meshv1.NoAPIKeyReason, "waiting for pod %s-0 to put an API key into Secret %s", h.Name, h.APIKeySecretName())
+		return "", reconcile.Waitf(meshv1.NoAPIKeyReason, "waiting for pod %s-0 to put an API key into Secret %s", h.Name, h.APIKeySecretName())
 	case strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }):
 		return "", headscale.ErrUnauthorized // No header could carry it.
 	}
@@ -193,7 +193,7 @@ func trust(roots *x509.CertPool, secret *corev1.Secret) ([]byte, error) {
 		}
 	}
 	if given && bundle == nil {
-		return nil, hold.New(meshv1.InvalidSecretReason, "%s in Secret %s holds no PEM certificate", meshv1.CAField, secret.Name)
+		return nil, reconcile.Waitf(meshv1.InvalidSecretReason, "%s in Secret %s holds no PEM certificate", meshv1.CAField, secret.Name)
 	}
 	return bundle, nil
 }
@@ -201,13 +201,13 @@ func trust(roots *x509.CertPool, secret *corev1.Secret) ([]byte, error) {
 // Explain turns an error of the Headscale client into a hold. It returns any other error as it is.
 func Explain(err error) error {
 	if unreachable, ok := errors.AsType[*headscale.UnreachableError](err); ok {
-		return hold.New(meshv1.UnreachableReason, "cannot reach Headscale: %s", unreachable)
+		return reconcile.Waitf(meshv1.UnreachableReason, "cannot reach Headscale: %s", unreachable)
 	}
 	if _, ok := errors.AsType[*headscale.RefusedError](err); ok {
-		return hold.New(meshv1.RequestFailedReason, "Headscale refused: %s", err)
+		return reconcile.Waitf(meshv1.RequestFailedReason, "Headscale refused: %s", err)
 	}
 	if errors.Is(err, headscale.ErrUnauthorized) {
-		return hold.New(meshv1.APIKeyRefusedReason,
+		return reconcile.Waitf(meshv1.APIKeyRefusedReason,
 			"Headscale refuses the API key. A server that runs here gets a new one; for an external one, replace it in the Secret")
 	}
 	return err

@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 const (
@@ -79,7 +79,7 @@ func ensure(ctx context.Context, c client.Client, obj client.Object, mayChange f
 	case err != nil:
 		return fmt.Errorf("reading %s: %w", what, err)
 	case !mayChange(live):
-		return hold.New(meshv1.NameTakenReason, "%s exists and was made by someone else: delete it, or use another name", what)
+		return reconcile.Waitf(meshv1.NameTakenReason, "%s exists and was made by someone else: delete it, or use another name", what)
 	case contains(live.Object, desired.Object):
 		return runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, obj)
 	default:

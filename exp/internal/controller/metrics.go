@@ -8,7 +8,7 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
-	"github.com/werft-capi/werft/internal/census"
+	"github.com/werft-capi/werft/internal/statemetrics"
 )
 
 var (
@@ -29,25 +29,25 @@ var (
 // newCensus reports the provider's objects as metrics.
 func newCensus(env frame.Env) prometheus.Collector {
 	const ready = meshv1.ReadyCondition
-	return census.Collector{
+	return statemetrics.Collector{
 		Cache:   env.Cache,
 		Selects: func(_ context.Context, obj client.Object) bool { return env.Handles(obj) },
-		Kinds: []census.Kind{
-			census.Of(&meshv1.HeadscaleList{}, reportHeadscale, ready),
-			census.Of(&meshv1.ClusterMeshList{}, reportMembers, ready),
-			census.Of[*meshv1.ClusterMeshMember](&meshv1.ClusterMeshMemberList{}, nil, ready),
-			census.Of[*meshv1.ClusterMeshNetworkPolicy](&meshv1.ClusterMeshNetworkPolicyList{}, nil, ready),
-			census.Of[*meshv1.ClusterMeshNetworkPolicy](&meshv1.ClusterMeshNetworkPolicyList{}, nil, ready),
-			census.Of[*meshv1.HeadscaleUser](&meshv1.HeadscaleUserList{}, nil, ready),
-			census.Of[*meshv1.HeadscalePreAuthKey](&meshv1.HeadscalePreAuthKeyList{}, nil, ready),
-			census.Of[*meshv1.HeadscaleAutoApprover](&meshv1.HeadscaleAutoApproverList{}, nil, ready),
+		Kinds: []statemetrics.Kind{
+			statemetrics.Of(&meshv1.HeadscaleList{}, reportHeadscale, ready),
+			statemetrics.Of(&meshv1.ClusterMeshList{}, reportMembers, ready),
+			statemetrics.Of[*meshv1.ClusterMeshMember](&meshv1.ClusterMeshMemberList{}, nil, ready),
+			statemetrics.Of[*meshv1.ClusterMeshNetworkPolicy](&meshv1.ClusterMeshNetworkPolicyList{}, nil, ready),
+			statemetrics.Of[*meshv1.ClusterMeshNetworkPolicy](&meshv1.ClusterMeshNetworkPolicyList{}, nil, ready),
+			statemetrics.Of[*meshv1.HeadscaleUser](&meshv1.HeadscaleUserList{}, nil, ready),
+			statemetrics.Of[*meshv1.HeadscalePreAuthKey](&meshv1.HeadscalePreAuthKeyList{}, nil, ready),
+			statemetrics.Of[*meshv1.HeadscaleAutoApprover](&meshv1.HeadscaleAutoApproverList{}, nil, ready),
 		},
 		Details: []*prometheus.Desc{memberReady, memberNodes, memberNodesOnline, memberRoutes, apiKeyExpiry},
 	}
 }
 
 // reportMembers reads the mesh's summary, which also lists the Clusters that it keeps out.
-func reportMembers(m *meshv1.ClusterMesh, gauge census.Gauge) {
+func reportMembers(m *meshv1.ClusterMesh, gauge statemetrics.Gauge) {
 	for _, row := range m.Status.Members {
 		labels, ready := []string{m.Namespace, m.Name, row.Name}, 0.0
 		if row.Ready {
@@ -60,7 +60,7 @@ func reportMembers(m *meshv1.ClusterMesh, gauge census.Gauge) {
 	}
 }
 
-func reportHeadscale(h *meshv1.Headscale, gauge census.Gauge) {
+func reportHeadscale(h *meshv1.Headscale, gauge statemetrics.Gauge) {
 	if end := h.Status.APIKeyExpiresAt; end != nil {
 		gauge(apiKeyExpiry, float64(end.Unix()), h.Namespace, h.Name)
 	}

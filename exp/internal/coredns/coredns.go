@@ -23,7 +23,7 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/apply"
 	"github.com/werft-capi/werft/exp/internal/corefile"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 const (
@@ -78,16 +78,16 @@ func Ensure(ctx context.Context, c client.Client) error {
 		return err
 	}
 	if !in.found {
-		return hold.New(meshv1.CoreDNSNotFoundReason,
+		return reconcile.Waitf(meshv1.CoreDNSNotFoundReason,
 			"waiting for the Deployment and the ConfigMap coredns in kube-system; if the cluster has another DNS server, set the ClusterMesh's spec.services.dns to None")
 	}
 	text := in.config.Data[corefileKey]
 	if corefile.Serves(text) && !in.touched {
 		return nil // The user's own work.
 	}
-	if unfit := in.checkVersion(); hold.Is(unfit, meshv1.CoreDNSTooOldReason) {
+	if unfit := in.checkVersion(); reconcile.HasReason(unfit, meshv1.CoreDNSTooOldReason) {
 		// After a downgrade, the zone keeps the pods from starting.
-		if err := Remove(ctx, c); err != nil && !hold.Is(err, meshv1.CoreDNSRollingOutReason) {
+		if err := Remove(ctx, c); err != nil && !reconcile.HasReason(err, meshv1.CoreDNSRollingOutReason) {
 			return err
 		}
 		return unfit
@@ -96,7 +96,7 @@ func Ensure(ctx context.Context, c client.Client) error {
 	}
 	wanted, err := corefile.Add(text)
 	if err != nil {
-		return hold.New(meshv1.CorefileUnsupportedReason, "%s cannot be added to the Corefile in ConfigMap kube-system/coredns: %v. %s", corefile.Zone, err, byHand)
+		return reconcile.Waitf(meshv1.CorefileUnsupportedReason, "%s cannot be added to the Corefile in ConfigMap kube-system/coredns: %v. %s", corefile.Zone, err, byHand)
 	}
 	if wanted != text && !in.replaced() {
 		return rollingOut() // The pods that are on their way out may be too old.
@@ -148,7 +148,7 @@ func Serves(ctx context.Context, c client.Client) (bool, error) {
 }
 
 func rollingOut() error {
-	return hold.New(meshv1.CoreDNSRollingOutReason, "waiting for the rollout of Deployment kube-system/coredns; if this lasts, see its pods")
+	return reconcile.Waitf(meshv1.CoreDNSRollingOutReason, "waiting for the rollout of Deployment kube-system/coredns; if this lasts, see its pods")
 }
 
 // configure writes the Corefile, and then has the pods replaced.
@@ -190,9 +190,9 @@ func (in *installation) checkVersion() error {
 	version, ok := versionOf(image)
 	switch {
 	case !ok:
-		return hold.New(meshv1.CoreDNSVersionUnknownReason, "the tag of the image %s does not show that CoreDNS is %s or later. %s", image, oldest, byHand)
+		return reconcile.Waitf(meshv1.CoreDNSVersionUnknownReason, "the tag of the image %s does not show that CoreDNS is %s or later. %s", image, oldest, byHand)
 	case version.LT(oldest):
-		return hold.New(meshv1.CoreDNSTooOldReason,
+		return reconcile.Waitf(meshv1.CoreDNSTooOldReason,
 			"CoreDNS %s cannot serve %s: set spec.kubeadmConfigSpec.clusterConfiguration.dns.imageTag of the KubeadmControlPlane to v%s or later",
 			version, corefile.Zone, oldest)
 	}

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	mcsv1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
 
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 const maxMessage = 1000
@@ -24,7 +24,7 @@ func ExportStatus(export *mcsv1.ServiceExport, invalid error, flaws []string, me
 			Type: string(kind), Status: value, Reason: string(reason), Message: shorten(message), ObservedGeneration: export.Generation,
 		})
 	}
-	if p, ok := errors.AsType[*hold.Hold](invalid); ok {
+	if p, ok := errors.AsType[*reconcile.WaitError](invalid); ok {
 		set(mcsv1.ServiceExportConditionValid, metav1.ConditionFalse, mcsv1.ServiceExportConditionReason(p.Reason), p.Message)
 		set(mcsv1.ServiceExportConditionReady, metav1.ConditionFalse, mcsv1.ServiceExportReasonFailed, p.Message)
 		set(mcsv1.ServiceExportConditionConflict, metav1.ConditionFalse, mcsv1.ServiceExportReasonNoConflicts, "")
@@ -69,7 +69,7 @@ func ImportStatus(imp *mcsv1.ServiceImport, merged Import, unserved error) mcsv1
 		status.Clusters = append(status.Clusters, mcsv1.ClusterStatus{Cluster: id})
 	}
 	ready := metav1.Condition{Type: string(mcsv1.ServiceImportConditionReady), Status: metav1.ConditionFalse, ObservedGeneration: imp.Generation}
-	switch p, ok := errors.AsType[*hold.Hold](unserved); {
+	switch p, ok := errors.AsType[*reconcile.WaitError](unserved); {
 	case ok:
 		ready.Reason, ready.Message = p.Reason, shorten(p.Message)
 	case merged.Withdrawn:

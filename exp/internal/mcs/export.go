@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	mcsv1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
 
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // maxExportedBytes bounds the labels, and the annotations, of an export. An import's annotations list their keys,
@@ -72,11 +72,11 @@ type Export struct {
 func NewExport(cluster Cluster, export *mcsv1.ServiceExport, service *corev1.Service, sources []discoveryv1.EndpointSlice) (Export, error) {
 	switch {
 	case service == nil:
-		return Export{}, hold.New(string(mcsv1.ServiceExportReasonNoService), "there is no Service %s in this namespace", export.Name)
+		return Export{}, reconcile.Waitf(string(mcsv1.ServiceExportReasonNoService), "there is no Service %s in this namespace", export.Name)
 	case service.Spec.Type == corev1.ServiceTypeExternalName:
-		return Export{}, hold.New(string(mcsv1.ServiceExportReasonInvalidServiceType), "a Service of type ExternalName cannot be exported")
+		return Export{}, reconcile.Waitf(string(mcsv1.ServiceExportReasonInvalidServiceType), "a Service of type ExternalName cannot be exported")
 	case Ours(service):
-		return Export{}, hold.New(string(mcsv1.ServiceExportReasonInvalidServiceType), "the derived Service of an import cannot be exported")
+		return Export{}, reconcile.Waitf(string(mcsv1.ServiceExportReasonInvalidServiceType), "the derived Service of an import cannot be exported")
 	}
 	e := Export{Cluster: cluster, Created: export.CreationTimestamp.Time, Slices: sources}
 	e.Spec = mcsv1.ServiceImportSpec{

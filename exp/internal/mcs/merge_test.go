@@ -16,7 +16,7 @@ import (
 	mcsv1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
 
 	"github.com/werft-capi/werft/exp/internal/mcs"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 var (
@@ -136,7 +136,7 @@ func TestSomeServicesCannotBeExported(t *testing.T) {
 		{mcs.Derive(key, mcsv1.ServiceImportSpec{}, nil), "InvalidServiceType"},
 	} {
 		_, err := mcs.NewExport(mcs.Cluster{}, &mcsv1.ServiceExport{}, test.service, nil)
-		assert.True(t, hold.Is(err, test.reason), "%v", err)
+		assert.True(t, reconcile.HasReason(err, test.reason), "%v", err)
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // Admit returns the terms on which a Cluster may be in a mesh, or the hold that keeps it out.
@@ -20,7 +20,7 @@ func Admit(mesh *meshv1.ClusterMesh, cluster *clusterv1.Cluster, members []*mesh
 	spec := meshv1.ClusterMeshMemberSpec{MeshRef: meshv1.LocalReference{Name: mesh.Name}, HeadscaleRef: mesh.Spec.HeadscaleRef}
 	for _, member := range members {
 		if member.Name == cluster.Name && member.Spec.MeshRef.Name != mesh.Name {
-			return spec, hold.New(meshv1.InAnotherMeshReason,
+			return spec, reconcile.Waitf(meshv1.InAnotherMeshReason,
 				"it is a member of ClusterMesh %s: change its labels so that only one mesh selects it", member.Spec.MeshRef.Name)
 		}
 	}
@@ -28,7 +28,7 @@ func Admit(mesh *meshv1.ClusterMesh, cluster *clusterv1.Cluster, members []*mesh
 	var err error
 	network := cluster.Spec.ClusterNetwork
 	if len(network.Pods.CIDRBlocks) == 0 {
-		return spec, hold.New(meshv1.InvalidCIDRReason, "it has no pod CIDR: set spec.clusterNetwork.pods.cidrBlocks to the range that its pods use")
+		return spec, reconcile.Waitf(meshv1.InvalidCIDRReason, "it has no pod CIDR: set spec.clusterNetwork.pods.cidrBlocks to the range that its pods use")
 	}
 	if spec.PodCIDRs, err = usable("pods", network.Pods.CIDRBlocks); err != nil {
 		return spec, err
@@ -54,7 +54,7 @@ func AdmitBeside(spec meshv1.ClusterMeshMemberSpec, current *meshv1.ClusterMeshM
 	}
 	for _, approver := range approvers {
 		if route := OverlappingRoute(approver, spec.PodCIDRs); route != "" {
-			return hold.New(meshv1.OverlappingCIDRReason,
+			return reconcile.Waitf(meshv1.OverlappingCIDRReason,
 				"its pod CIDR overlaps the route %s of HeadscaleAutoApprover %s: narrow that, or create the cluster with another range", route, approver.Name)
 		}
 	}
@@ -76,11 +76,11 @@ func usable(field string, blocks []string) ([]meshv1.CIDR, error) {
 	for _, block := range blocks {
 		prefix, err := netip.ParsePrefix(strings.TrimSpace(block))
 		if err != nil || prefix.Addr().Is4In6() {
-			return nil, hold.New(meshv1.InvalidCIDRReason, "%q in spec.clusterNetwork.%s.cidrBlocks is not a range such as 10.1.0.0/16", block, field)
+			return nil, reconcile.Waitf(meshv1.InvalidCIDRReason, "%q in spec.clusterNetwork.%s.cidrBlocks is not a range such as 10.1.0.0/16", block, field)
 		}
 		for _, reserved := range []netip.Prefix{agentconfig.TailnetV4, agentconfig.TailnetV6} {
 			if prefix.Overlaps(reserved) {
-				return nil, hold.New(meshv1.ReservedRangeReason,
+				return nil, reconcile.Waitf(meshv1.ReservedRangeReason,
 					"%s in spec.clusterNetwork.%s.cidrBlocks overlaps %s, which the tailnet uses: create the cluster with another range", block, field, reserved)
 			}
 		}
@@ -105,7 +105,7 @@ func clash(spec meshv1.ClusterMeshMemberSpec, member *meshv1.ClusterMeshMember) 
 		theirs := agentconfig.Prefixes(pair.theirs)
 		for _, mine := range agentconfig.Prefixes(pair.mine) {
 			if i := slices.IndexFunc(theirs, mine.Overlaps); i >= 0 && pair.applies {
-				return hold.New(meshv1.OverlappingCIDRReason,
+				return reconcile.Waitf(meshv1.OverlappingCIDRReason,
 					"its %s CIDR %s overlaps the %s CIDR %s of Cluster %s: create the cluster with a range of its own",
 					pair.myKind, mine, pair.kind, theirs[i], member.Name)
 			}

@@ -15,7 +15,7 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
 	"github.com/werft-capi/werft/exp/internal/headscale"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 func member(name, mesh, server string, pods meshv1.CIDR) *meshv1.ClusterMeshMember {
@@ -57,7 +57,7 @@ func TestAdmit(t *testing.T) {
 			if _, err := Admit(mesh, cluster, members); c.reason == "" {
 				require.NoError(t, err)
 			} else {
-				assert.True(t, hold.Is(err, c.reason), "%v", err)
+				assert.True(t, reconcile.HasReason(err, c.reason), "%v", err)
 			}
 		})
 	}

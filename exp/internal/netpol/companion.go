@@ -11,7 +11,7 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // sealAnnotation is a digest of a companion's spec and its source's. While it fits, neither has been edited.
@@ -20,7 +20,7 @@ const sealAnnotation = "werft-capi.github.io/seal"
 // Translation is a companion, and what the author of its source should know.
 type Translation struct {
 	Companion *networkingv1.NetworkPolicy
-	// Warning is a hold.Hold if the companion allows less than was asked for.
+	// Warning is a reconcile.WaitError if the companion allows less than was asked for.
 	Warning error
 }
 
@@ -58,7 +58,7 @@ func Translate(source, previous *networkingv1.NetworkPolicy, local string, other
 		Spec: networkingv1.NetworkPolicySpec{PodSelector: source.Spec.PodSelector, PolicyTypes: source.Spec.PolicyTypes},
 	}
 	if !granted.writeTo(&companion.Spec) {
-		warning = hold.New(meshv1.TooManyPeersReason,
+		warning = reconcile.Waitf(meshv1.TooManyPeersReason,
 			"it selects more than %d remote addresses, and the rest are not allowed: split the policy, or allow whole clusters with an ipBlock", MaxAddresses)
 	}
 	companion.Annotations[sealAnnotation] = seal(source, companion)

@@ -18,7 +18,7 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/netpol"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // fromClients admits the pods with app=client in the namespace shop.
@@ -55,7 +55,7 @@ func sources(companion *networkingv1.NetworkPolicy) (cidrs []string) {
 }
 
 func reasonOf(warning error) string {
-	if p, ok := errors.AsType[*hold.Hold](warning); ok {
+	if p, ok := errors.AsType[*reconcile.WaitError](warning); ok {
 		return p.Reason
 	}
 	return ""

@@ -9,7 +9,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/internal/usertext"
 )
 
@@ -31,12 +31,12 @@ func chosenClusters(policy *networkingv1.NetworkPolicy, local string, others []C
 		return others, nil
 	}
 	if len(names) == 0 || slices.Contains(names, meshv1.AllClusters) {
-		return nil, hold.New(meshv1.InvalidPeerClustersReason,
+		return nil, reconcile.Waitf(meshv1.InvalidPeerClustersReason,
 			"no remote pod is allowed: set the annotation %s either to * or to names of Clusters, as in east,west", meshv1.PeerClustersAnnotation)
 	}
 	for _, name := range names {
 		if name != local && !slices.ContainsFunc(others, func(c Cluster) bool { return c.Name == name }) {
-			warning = hold.New(meshv1.UnknownPeerClusterReason,
+			warning = reconcile.Waitf(meshv1.UnknownPeerClusterReason,
 				"the peer cluster %.100q is not a member of the mesh: write the name of a member's Cluster, or * for all", name)
 			break
 		}

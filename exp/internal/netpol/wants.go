@@ -15,7 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // want is a part of a rule that an enforcer cannot apply to pods that it does not know.
@@ -46,7 +46,7 @@ func wantsOf(policy *networkingv1.NetworkPolicy) (wants []want, warning error) {
 					wants = append(wants, byAddress)
 				}
 			} else if w, err := bySelectors(r, peer, policy.Namespace); err != nil {
-				warning = hold.New(meshv1.InvalidSelectorReason, "a peer matches no remote pod until its selector is corrected: %v", err)
+				warning = reconcile.Waitf(meshv1.InvalidSelectorReason, "a peer matches no remote pod until its selector is corrected: %v", err)
 			} else {
 				wants = append(wants, w)
 			}

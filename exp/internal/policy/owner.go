@@ -7,8 +7,8 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
-	"github.com/werft-capi/werft/internal/hold"
 	"github.com/werft-capi/werft/internal/ownerid"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // Owner is a Headscale object, as the server's policy and tags know it.
@@ -28,11 +28,11 @@ func OwnerOf(h *meshv1.Headscale) (Owner, error) {
 	}
 	text := h.Annotations[meshv1.OwnerIDAnnotation]
 	if text == "" {
-		return Owner{}, hold.New(meshv1.PolicyPendingReason, "waiting for Headscale %s to get its owner ID", h.Name)
+		return Owner{}, reconcile.Waitf(meshv1.PolicyPendingReason, "waiting for Headscale %s to get its owner ID", h.Name)
 	}
 	var ok bool
 	if owner.ID, ok = ownerid.Parse(text); !ok {
-		return Owner{}, hold.New(meshv1.InvalidConfigReason,
+		return Owner{}, reconcile.Waitf(meshv1.InvalidConfigReason,
 			"the annotation %s of Headscale %s must be 8 to 63 letters and digits: correct or remove it", meshv1.OwnerIDAnnotation, h.Name)
 	}
 	return owner, nil

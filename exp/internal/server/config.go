@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // The pod's layout.
@@ -74,7 +74,7 @@ func renderConfig(h *meshv1.Headscale) (string, error) {
 	var config settings
 	if raw := h.Spec.Server.Config; raw != nil {
 		if err := json.Unmarshal(raw.Raw, &config); err != nil {
-			return "", hold.New(meshv1.InvalidConfigReason, "spec.server.config must be a map of Headscale's settings")
+			return "", reconcile.Waitf(meshv1.InvalidConfigReason, "spec.server.config must be a map of Headscale's settings")
 		}
 	}
 	if config == nil {
@@ -83,7 +83,7 @@ func renderConfig(h *meshv1.Headscale) (string, error) {
 	ours := fixed(h)
 	for _, path := range slices.Sorted(maps.Keys(ours)) {
 		if config.sets(path) {
-			return "", hold.New(meshv1.InvalidConfigReason,
+			return "", reconcile.Waitf(meshv1.InvalidConfigReason,
 				"spec.server.config sets %s, which follows from the other fields or from the pod's layout: remove it", path)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/rescue"
 	"github.com/werft-capi/werft/infrastructure/internal/robot"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // RescueKeyField is where a HetznerCluster names the key pair for the rescue system.
@@ -41,7 +41,7 @@ func (s Secret) RobotLogin(ref infrav1.HetznerSecretRef) (user, password string,
 		return "", "", err
 	}
 	if strings.Contains(user, ":") {
-		return "", "", hold.New(infrav1.SecretInvalidReason, "%q in Secret %q holds a colon: save the user's name alone", ref.Key.HetznerRobotUser, s.name)
+		return "", "", reconcile.Waitf(infrav1.SecretInvalidReason, "%q in Secret %q holds a colon: save the user's name alone", ref.Key.HetznerRobotUser, s.name)
 	}
 	password, err = s.line(ref.Key.HetznerRobotPassword, secretRefField+".key.hetznerRobotPassword")
 	return user, password, err
@@ -51,7 +51,7 @@ func (s Secret) RobotLogin(ref infrav1.HetznerSecretRef) (user, password string,
 func (s Secret) line(key, field string) (string, error) {
 	value, err := s.Required(key, field)
 	if strings.ContainsFunc(value, func(r rune) bool { return !unicode.IsGraphic(r) || r == unicode.ReplacementChar }) {
-		return "", hold.New(infrav1.SecretInvalidReason, "%q in Secret %q is not one line of text: save the value alone, as UTF-8", key, s.name)
+		return "", reconcile.Waitf(infrav1.SecretInvalidReason, "%q in Secret %q is not one line of text: save the value alone, as UTF-8", key, s.name)
 	}
 	return value, err
 }
@@ -71,7 +71,7 @@ func (k KeyPair) Fingerprint() string { return ssh.FingerprintSHA256(k.PublicKey
 // KeyPair returns an SSH key. Only the private key must be in the Secret. field is where the spec has ref.
 func (s *Store) KeyPair(ctx context.Context, namespace string, ref infrav1.SSHSecretRef, field string) (KeyPair, error) {
 	if ref.Name == "" {
-		return KeyPair{}, hold.New(infrav1.InvalidConfigurationReason, "%s is not set: name a Secret with an SSH key pair there", field)
+		return KeyPair{}, reconcile.Waitf(infrav1.InvalidConfigurationReason, "%s is not set: name a Secret with an SSH key pair there", field)
 	}
 	secret, err := s.Get(ctx, client.ObjectKey{Namespace: namespace, Name: ref.Name}, field)
 	if err != nil {
@@ -83,12 +83,12 @@ func (s *Store) KeyPair(ctx context.Context, namespace string, ref infrav1.SSHSe
 	}
 	signer, err := rescue.ParsePrivateKey([]byte(text))
 	if err != nil {
-		return KeyPair{}, hold.New(infrav1.SecretInvalidReason, "%q in Secret %q %v", ref.Key.PrivateKey, ref.Name, err)
+		return KeyPair{}, reconcile.Waitf(infrav1.SecretInvalidReason, "%q in Secret %q %v", ref.Key.PrivateKey, ref.Name, err)
 	}
 	if line := secret.Optional(ref.Key.PublicKey); line != "" {
 		public, _, _, _, err := ssh.ParseAuthorizedKey([]byte(line))
 		if err != nil || !bytes.Equal(public.Marshal(), signer.PublicKey().Marshal()) {
-			return KeyPair{}, hold.New(infrav1.SecretInvalidReason,
+			return KeyPair{}, reconcile.Waitf(infrav1.SecretInvalidReason,
 				"%q in Secret %q is not the public key of %q: store what ssh-keygen -y prints for that", ref.Key.PublicKey, ref.Name, ref.Key.PrivateKey)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/internal/usertext"
 )
 
@@ -34,7 +34,7 @@ func (s Secret) Optional(key string) string {
 func (s Secret) Required(key, field string) (string, error) {
 	value := s.Optional(key)
 	if value == "" {
-		return "", hold.New(infrav1.SecretInvalidReason, "Secret %q has no value under %q: add it, or correct %s", s.name, key, field)
+		return "", reconcile.Waitf(infrav1.SecretInvalidReason, "Secret %q has no value under %q: add it, or correct %s", s.name, key, field)
 	}
 	return value, nil
 }
@@ -46,7 +46,7 @@ func (s Secret) Token(ref infrav1.HetznerSecretRef) (string, error) {
 		return "", err
 	}
 	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return "", hold.New(infrav1.SecretInvalidReason,
+		return "", reconcile.Waitf(infrav1.SecretInvalidReason,
 			"the token under %q in Secret %q holds white space or characters that no token has: save the token alone, as UTF-8",
 			ref.Key.HCloudToken, s.name)
 	}
@@ -73,7 +73,7 @@ func NewStore(cache, live client.Reader) *Store { return &Store{cache: cache, li
 func (s *Store) Get(ctx context.Context, key client.ObjectKey, field string) (Secret, error) {
 	secret, err := s.current(ctx, key)
 	if apierrors.IsNotFound(err) {
-		return Secret{}, hold.New(infrav1.SecretNotFoundReason, "Secret %q is not in namespace %q: create it, or correct %s", key.Name, key.Namespace, field)
+		return Secret{}, reconcile.Waitf(infrav1.SecretNotFoundReason, "Secret %q is not in namespace %q: create it, or correct %s", key.Name, key.Namespace, field)
 	}
 	if err != nil {
 		return Secret{}, fmt.Errorf("reading Secret %s: %w", key, err)

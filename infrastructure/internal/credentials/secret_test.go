@@ -8,7 +8,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 func tokenOf(saved string) (string, error) {
@@ -27,7 +27,7 @@ func TestTokenIsReadAsPeopleSaveIt(t *testing.T) {
 func TestWhatIsNoTokenIsRefusedWithoutBeingShown(t *testing.T) {
 	for _, saved := range []string{"", "\n", "Bearer s3cret", "s3cret\nmore", "s\x003\x00c\x00"} {
 		_, err := tokenOf(saved)
-		if assert.True(t, hold.Is(err, infrav1.SecretInvalidReason), "%q", saved) {
+		if assert.True(t, reconcile.HasReason(err, infrav1.SecretInvalidReason), "%q", saved) {
 			assert.NotContains(t, err.Error(), "s3cret")
 		}
 	}
@@ -53,7 +53,7 @@ func TestRobotLoginIsDecodedOrRefused(t *testing.T) {
 		_, _, asUser := loginOf(saved, "password")
 		_, _, asPassword := loginOf("#ws+me", saved)
 		for _, err := range []error{asUser, asPassword} {
-			require.True(t, hold.Is(err, infrav1.SecretInvalidReason), "%q", saved)
+			require.True(t, reconcile.HasReason(err, infrav1.SecretInvalidReason), "%q", saved)
 			assert.NotContains(t, err.Error(), "s3cret")
 		}
 	}

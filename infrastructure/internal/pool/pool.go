@@ -15,7 +15,7 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/disks"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // Pool is all hosts and machines, of any namespace: a server is the same under any name.
@@ -25,7 +25,7 @@ type Pool struct {
 }
 
 // Rival returns a hold if anything but host and its machine, which may be unnamed, lays claim to its server.
-func (p Pool) Rival(host *infrav1.HetznerBareMetalHost, machine string) *hold.Hold {
+func (p Pool) Rival(host *infrav1.HetznerBareMetalHost, machine string) *reconcile.WaitError {
 	var rivals []string
 	for i := range p.Hosts {
 		if other := &p.Hosts[i]; other.Spec.ServerID == host.Spec.ServerID && client.ObjectKeyFromObject(other) != client.ObjectKeyFromObject(host) {
@@ -40,23 +40,23 @@ func (p Pool) Rival(host *infrav1.HetznerBareMetalHost, machine string) *hold.Ho
 	if len(rivals) == 0 {
 		return nil
 	}
-	return hold.New(infrav1.DuplicateServerReason, "server %d also belongs to %s: nothing is written to it until one of the two is deleted",
+	return reconcile.Waitf(infrav1.DuplicateServerReason, "server %d also belongs to %s: nothing is written to it until one of the two is deleted",
 		host.Spec.ServerID, slices.Min(rivals))
 }
 
 // Withheld returns a hold if a host that has no machine is not to get one.
-func Withheld(host *infrav1.HetznerBareMetalHost) *hold.Hold {
+func Withheld(host *infrav1.HetznerBareMetalHost) *reconcile.WaitError {
 	_, err := host.Record()
 	_, broken := host.Annotations[infrav1.PermanentErrorAnnotation]
 	switch {
 	case err != nil:
-		return hold.New(infrav1.RecordDamagedReason, "%v: restore it from a backup, or remove it", err)
+		return reconcile.Waitf(infrav1.RecordDamagedReason, "%v: restore it from a backup, or remove it", err)
 	case host.InMaintenance():
-		return hold.New(infrav1.MaintenanceReason, "spec.maintenanceMode is on")
+		return reconcile.Waitf(infrav1.MaintenanceReason, "spec.maintenanceMode is on")
 	case broken:
-		return hold.New(infrav1.PermanentErrorReason, "the host failed (see status.lastFailure) or a remediation retired it: remove the annotation %s once the cause is gone", infrav1.PermanentErrorAnnotation)
+		return reconcile.Waitf(infrav1.PermanentErrorReason, "the host failed (see status.lastFailure) or a remediation retired it: remove the annotation %s once the cause is gone", infrav1.PermanentErrorAnnotation)
 	case host.StrandedByCAPH():
-		return hold.New(string(infrav1.HostNeedsReview), "CAPH left the host in state %q without a machine: remove spec.status if the server may be installed anew",
+		return reconcile.Waitf(string(infrav1.HostNeedsReview), "CAPH left the host in state %q without a machine: remove spec.status if the server may be installed anew",
 			host.CAPHState().ProvisioningState)
 	default:
 		return nil
@@ -81,7 +81,7 @@ type Request struct {
 func (p Pool) Pick(request Request) (*infrav1.HetznerBareMetalHost, error) {
 	selector, err := Selector(request.Machine.Spec.HostSelector)
 	if err != nil {
-		return nil, hold.New(infrav1.InvalidConfigurationReason, "spec.hostSelector: %v", err)
+		return nil, reconcile.Waitf(infrav1.InvalidConfigurationReason, "spec.hostSelector: %v", err)
 	}
 	layout := disks.LayoutOf(request.Machine.Spec.InstallImage)
 	objections := map[string]int{}
@@ -145,15 +145,15 @@ func rank(host *infrav1.HetznerBareMetalHost, layout disks.Layout) int {
 	return 0
 }
 
-func noHost(objections map[string]int) *hold.Hold {
+func noHost(objections map[string]int) *reconcile.WaitError {
 	if len(objections) == 0 {
-		return hold.New(infrav1.NoHostAvailableReason, "the namespace has no HetznerBareMetalHost: add one")
+		return reconcile.Waitf(infrav1.NoHostAvailableReason, "the namespace has no HetznerBareMetalHost: add one")
 	}
 	var counts []string
 	for _, why := range slices.Sorted(maps.Keys(objections)) {
 		counts = append(counts, fmt.Sprintf("%d %s", objections[why], why))
 	}
-	return hold.New(infrav1.NoHostAvailableReason, "no host can be claimed: %s. Add a HetznerBareMetalHost, or free one", strings.Join(counts, ", "))
+	return reconcile.Waitf(infrav1.NoHostAvailableReason, "no host can be claimed: %s. Add a HetznerBareMetalHost, or free one", strings.Join(counts, ", "))
 }
 
 // Selector turns a host selector into a label selector.

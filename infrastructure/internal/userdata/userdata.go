@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/internal/usertext"
 )
 
@@ -25,7 +25,7 @@ func Decode(data []byte) ([]byte, error) {
 	if usertext.IsText(data) || bytes.HasPrefix(data, gzipMagic) || forCloudInit(data) {
 		return data, nil
 	}
-	return nil, hold.New(infrav1.SecretInvalidReason, "the bootstrap data is neither UTF-8 text nor gzip: save it as UTF-8 in the Machine's bootstrap Secret")
+	return nil, reconcile.Waitf(infrav1.SecretInvalidReason, "the bootstrap data is neither UTF-8 text nor gzip: save it as UTF-8 in the Machine's bootstrap Secret")
 }
 
 // Fit returns data as Hetzner's API takes it: as text, within Limit. Hetzner decodes nothing, but
@@ -42,7 +42,7 @@ func Fit(data []byte) (string, error) {
 	packed := data
 	if !bytes.HasPrefix(data, gzipMagic) {
 		if !forCloudInit(data) {
-			return "", hold.New(infrav1.UserDataTooLargeReason,
+			return "", reconcile.Waitf(infrav1.UserDataTooLargeReason,
 				"the bootstrap data is %d bytes, Hetzner takes %d bytes of text, and only cloud-init's formats can be compressed: %s", len(data), Limit, advice)
 		}
 		if packed, err = compress(data); err != nil {
@@ -51,7 +51,7 @@ func Fit(data []byte) (string, error) {
 	}
 	text := base64.StdEncoding.EncodeToString(packed)
 	if len(text) > Limit {
-		return "", hold.New(infrav1.UserDataTooLargeReason,
+		return "", reconcile.Waitf(infrav1.UserDataTooLargeReason,
 			"the bootstrap data is %d bytes when compressed and encoded, and Hetzner takes %d: %s", len(text), Limit, advice)
 	}
 	return text, nil

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 func padded(header string, size int) []byte {
@@ -36,7 +36,7 @@ func TestDataIsCompressedFromOneByteOverTheLimit(t *testing.T) {
 
 func TestIgnitionIsNeverCompressed(t *testing.T) {
 	_, err := Fit(padded(`{"ignition":`, Limit+1))
-	assert.True(t, hold.Is(err, infrav1.UserDataTooLargeReason))
+	assert.True(t, reconcile.HasReason(err, infrav1.UserDataTooLargeReason))
 }
 
 func TestUTF16IsDecodedOrRefusedForWhatItIs(t *testing.T) {
@@ -51,6 +51,6 @@ func TestUTF16IsDecodedOrRefusedForWhatItIs(t *testing.T) {
 	}
 	for _, saved := range []string{"#\x00c\x00", "\x00#\x00c", "{\"ignition\": \"\xe9\"}"} {
 		_, err := Fit([]byte(saved))
-		assert.True(t, hold.Is(err, infrav1.SecretInvalidReason), "%q: %v", saved, err)
+		assert.True(t, reconcile.HasReason(err, infrav1.SecretInvalidReason), "%q: %v", saved, err)
 	}
 }

@@ -16,7 +16,7 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/host"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/provider"
+	"github.com/werft-capi/werft/infrastructure/internal/provider"
 	"github.com/werft-capi/werft/test/bench/figure"
 	"github.com/werft-capi/werft/test/bench/frame"
 	"github.com/werft-capi/werft/test/hetznersim"

@@ -18,8 +18,8 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/provider"
+	"github.com/werft-capi/werft/infrastructure/internal/provider"
+	"github.com/werft-capi/werft/infrastructure/internal/record"
 	"github.com/werft-capi/werft/test/hetznersim"
 	"github.com/werft-capi/werft/test/hetznersim/sshhost"
 )
@@ -70,7 +70,7 @@ func (c *cloudInstall) assertNotReplaced() {
 
 // recordWith returns the machine's record with another state of its install, which began long ago.
 func (c *cloudInstall) recordWith(install *infrav1.ImageInstall) string {
-	record := pass.RecordOf(fresh(c.t, c.machine))
+	record := record.Of(fresh(c.t, c.machine))
 	if record.ImageInstall = install; install != nil {
 		install.Since = new(metav1.NewTime(time.Now().Add(-24 * time.Hour)))
 	}
@@ -95,7 +95,7 @@ func TestBackupOfACloudInstallLeavesTheLiveServerAlone(t *testing.T) {
 	c := newCloudInstall(t)
 	c.create(c.machine)
 	c.awaitReason(clusterv1.ReadyReason)
-	live, pinned := c.server(), pass.RecordOf(fresh(t, c.machine)).ImageInstall.Rescue
+	live, pinned := c.server(), record.Of(fresh(t, c.machine)).ImageInstall.Rescue
 	host := c.fleet.CloudHost(live.ID)
 	disk := host.DiskDigest(0)
 	assertUntouched := func(boots int) {
@@ -167,13 +167,13 @@ func TestSilenceAfterAPauseIsNoProofThatRescueHasEnded(t *testing.T) {
 	}})
 	c.create(c.machine)
 	c.until("the image to be written", func() bool {
-		install := pass.RecordOf(fresh(t, c.machine)).ImageInstall
+		install := record.Of(fresh(t, c.machine)).ImageInstall
 		return install != nil && install.Installed
 	})
 
 	c.setPaused(true)
 	c.until("the pause", func() bool { return conditions.IsTrue(fresh(t, c.machine), clusterv1.PausedCondition) })
-	record := c.recordWith(pass.RecordOf(fresh(t, c.machine)).ImageInstall)
+	record := c.recordWith(record.Of(fresh(t, c.machine)).ImageInstall)
 	edit(t, c.machine, func(m *infrav1.HCloudMachine) { m.Annotations[infrav1.RecordAnnotation] = record })
 	c.failingDials.Store(1)
 	stuck.Store(false)

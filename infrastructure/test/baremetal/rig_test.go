@@ -24,10 +24,11 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/baremetalmachine"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/host"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 	"github.com/werft-capi/werft/infrastructure/internal/pool"
 	"github.com/werft-capi/werft/infrastructure/internal/robot"
+	"github.com/werft-capi/werft/infrastructure/internal/runner"
+	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/test/hetznersim"
 	"github.com/werft-capi/werft/test/hetznersim/sshhost"
 )
@@ -99,11 +100,11 @@ func newRig(t *testing.T) *rig {
 
 // restart forgets all that the reconcilers hold in memory.
 func (r *rig) restart() {
-	gate := pass.Gate{Client: r.client}
-	r.machines = &baremetalmachine.Reconciler{Gate: gate, Live: api, Recorder: &r.events}
+	run := runner.Runner{Runner: reconcile.Runner{Client: r.client, APIReader: api, Recorder: &r.events, Clock: &r.clock}}
+	r.machines = &baremetalmachine.Reconciler{Runner: run}
 	r.hosts = &host.Reconciler{
-		Gate: gate, Live: api, Secrets: credentials.NewStore(api, api),
-		Robot: robot.NewAccounts(r.sim.RobotEndpoint(), &r.clock), Recorder: &r.events, Clock: &r.clock, Options: r.options,
+		Runner: run, Secrets: credentials.NewStore(api, api),
+		Robot: robot.NewAccounts(r.sim.RobotEndpoint(), &r.clock), Options: r.options,
 	}
 }
 
@@ -227,7 +228,7 @@ func fresh[T any, P interface {
 	client.Object
 }](t *testing.T, obj P) P {
 	t.Helper()
-	found, err := pass.Find(t.Context(), api, obj.GetNamespace(), obj.GetName(), P(new(T)))
+	found, err := reconcile.Get(t.Context(), api, obj.GetNamespace(), obj.GetName(), P(new(T)))
 	require.NoError(t, err)
 	return found
 }

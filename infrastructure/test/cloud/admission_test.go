@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // verdict is a change, as a merge patch in YAML, and the words of its refusal. Without words it is accepted.
@@ -29,7 +29,7 @@ func judge(t *testing.T, obj client.Object, verdicts ...verdict) {
 	for _, v := range verdicts {
 		patch, err := yaml.YAMLToJSON([]byte(v.patch))
 		require.NoError(t, err, v.patch)
-		err = env.Client.Patch(t.Context(), pass.Copy(obj), client.RawPatch(types.MergePatchType, patch), client.DryRunAll, client.FieldValidation("Strict"))
+		err = env.Client.Patch(t.Context(), reconcile.Copy(obj), client.RawPatch(types.MergePatchType, patch), client.DryRunAll, client.FieldValidation("Strict"))
 		if len(v.words) == 0 {
 			assert.NoError(t, err, v.patch)
 		}

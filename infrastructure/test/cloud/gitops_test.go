@@ -28,7 +28,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/test/gitops"
 	"github.com/werft-capi/werft/test/hetznersim"
 	"github.com/werft-capi/werft/test/templatetest"
@@ -187,7 +187,7 @@ func TestNoVersionLooksReadyTooSoon(t *testing.T) {
 	for _, versions := range watches {
 		var seen []status.Status
 		for event := range versions.ResultChan() {
-			obj, ok := event.Object.(pass.Object)
+			obj, ok := event.Object.(reconcile.Object)
 			require.True(t, ok, "%v", event.Object)
 			seen = append(seen, kstatus(t, obj))
 			if seen[len(seen)-1] == status.CurrentStatus {

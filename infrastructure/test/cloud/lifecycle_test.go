@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/test/hetznersim"
 )
 
@@ -152,7 +152,7 @@ func TestMoveAndReapplyChangeNothing(t *testing.T) {
 	w.process.Load().stop()
 	for _, obj := range []client.Object{f.hetzner, cp.hcloud} {
 		moved := w.latest(t, obj)
-		require.NoError(t, env.Client.Patch(t.Context(), pass.Copy(obj), client.RawPatch("application/merge-patch+json", []byte(`{"metadata":{"finalizers":null}}`))))
+		require.NoError(t, env.Client.Patch(t.Context(), reconcile.Copy(obj), client.RawPatch("application/merge-patch+json", []byte(`{"metadata":{"finalizers":null}}`))))
 		w.delete(obj)
 		moved.SetResourceVersion("")
 		w.create(moved)

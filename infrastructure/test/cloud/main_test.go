@@ -16,7 +16,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
-	"github.com/werft-capi/werft/infrastructure/internal/controller/provider"
+	"github.com/werft-capi/werft/infrastructure/internal/provider"
 	"github.com/werft-capi/werft/test/testenv"
 )
 

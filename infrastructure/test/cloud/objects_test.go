@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/record"
 	"github.com/werft-capi/werft/test/hetznersim"
 )
 
@@ -197,7 +197,7 @@ func (f *fleet) settle() {
 		status := hetzner.Status
 		require.NotNil(c, status.MonthlyCost)
 		assert.NotEmpty(c, status.Record.TokenDigest)
-		assert.Equal(c, pass.RecordOf(hetzner), status.Record)
+		assert.Equal(c, record.Of(hetzner), status.Record)
 		assert.Contains(c, read(f.world, c, f.secret).Finalizers, infrav1.SecretFinalizer)
 		assert.True(c, status.Initialization.Done() && hetzner.Spec.ControlPlaneEndpoint.Complete())
 

@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	cloud "github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/test/hetznersim"
 )
 

@@ -19,8 +19,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	cloud "github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/infrastructure/internal/record"
+	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/test/backuptest"
 	"github.com/werft-capi/werft/test/faulttest"
 	"github.com/werft-capi/werft/test/hetznersim"
@@ -204,7 +205,7 @@ func (r *randomRun) present(t require.TestingT) (machines []machine) {
 	var owners clusterv1.MachineList
 	require.NoError(t, env.Client.List(r.t.Context(), &owners, client.InNamespace(r.cluster.Namespace)))
 	for _, owner := range owners.Items {
-		hcloud, err := pass.Find(r.t.Context(), env.Client, owner.Namespace, owner.Name, &infrav1.HCloudMachine{})
+		hcloud, err := reconcile.Get(r.t.Context(), env.Client, owner.Namespace, owner.Name, &infrav1.HCloudMachine{})
 		require.NoError(t, err)
 		machines = append(machines, machine{owner: &owner, hcloud: hcloud})
 	}
@@ -328,7 +329,7 @@ func (r *randomRun) restore() {
 	r.process.Load().stop()
 	var additions []infrav1.Addition
 	if hetzner, exists := r.latest(r.t, r.hetzner).(*infrav1.HetznerCluster); exists && hetzner.Spec.HCloudNetwork.Name != "" {
-		additions = pass.RecordOf(hetzner).Additions
+		additions = record.Of(hetzner).Additions
 	}
 	backup.Clear(r.t)
 	if running {
@@ -340,7 +341,7 @@ func (r *randomRun) restore() {
 			remembered = append(remembered, m.Name)
 		}
 		if hetzner, is := obj.(*infrav1.HetznerCluster); is {
-			saved := pass.RecordOf(hetzner).Additions
+			saved := record.Of(hetzner).Additions
 			r.lostAdditions = r.lostAdditions || slices.ContainsFunc(additions, func(a infrav1.Addition) bool { return !slices.Contains(saved, a) })
 			if running {
 				r.takeOver()

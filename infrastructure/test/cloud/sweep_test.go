@@ -21,7 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/test/hetznersim"
 )
 
@@ -211,7 +211,7 @@ func (v voyage) run(t *testing.T, s *saboteur) map[string][]hetznersim.Request {
 		require.True(c, targeted(c))
 		assertWorks(c, read(w, c, f.hetzner), w.project())
 		for _, obj := range []client.Object{m.hcloud, f.hetzner} {
-			fresh, _ := w.latest(c, obj).(pass.Object)
+			fresh, _ := w.latest(c, obj).(reconcile.Object)
 			require.True(c, fresh != nil && conditions.IsTrue(fresh, clusterv1.ReadyCondition), conditionsOf(fresh))
 		}
 	})

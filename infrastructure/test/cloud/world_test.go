@@ -18,8 +18,8 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	cloud "github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/test/hetznersim"
 )
 
@@ -117,7 +117,7 @@ func edit[T any, P pointer[T]](w *world, obj P, change func(P)) {
 
 func tryEdit[T any, P pointer[T]](w *world, obj P, change func(P), opts ...client.PatchOption) error {
 	fresh := read(w, w.t, obj)
-	before := pass.Copy(fresh)
+	before := reconcile.Copy(fresh)
 	change(fresh)
 	return env.Client.Patch(w.t.Context(), fresh, client.MergeFrom(before), opts...)
 }
@@ -126,7 +126,7 @@ func tryEdit[T any, P pointer[T]](w *world, obj P, change func(P), opts ...clien
 func editStatus[T any, P pointer[T]](w *world, obj P, change func(P)) {
 	w.t.Helper()
 	fresh := read(w, w.t, obj)
-	before := pass.Copy(fresh)
+	before := reconcile.Copy(fresh)
 	change(fresh)
 	require.NoError(w.t, env.Client.Status().Patch(w.t.Context(), fresh, client.MergeFrom(before)))
 }
@@ -146,7 +146,7 @@ func (w *world) create(objects ...client.Object) {
 func (w *world) delete(objects ...client.Object) {
 	w.t.Helper()
 	for _, obj := range objects {
-		assert.NoError(w.t, client.IgnoreNotFound(env.Client.Delete(w.t.Context(), pass.Copy(obj))))
+		assert.NoError(w.t, client.IgnoreNotFound(env.Client.Delete(w.t.Context(), reconcile.Copy(obj))))
 	}
 }
 
@@ -177,7 +177,7 @@ func conditionsOf(obj client.Object) string {
 func (w *world) condition(obj client.Object, conditionType, reason string, words ...string) {
 	w.t.Helper()
 	w.eventually(func(c *assert.CollectT) {
-		fresh, ok := w.latest(c, obj).(pass.Object)
+		fresh, ok := w.latest(c, obj).(reconcile.Object)
 		require.True(c, ok, "%s is gone", obj.GetName())
 		condition := conditions.Get(fresh, conditionType)
 		require.NotNil(c, condition, "%s has no %s: %s", obj.GetName(), conditionType, conditionsOf(fresh))

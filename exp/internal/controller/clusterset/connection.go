@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 const (
@@ -158,9 +158,9 @@ func (t *Tracker[K]) report(ctx context.Context, s *seat[K], outcome error) {
 		return
 	}
 	if errors.Is(outcome, errUnreachable) {
-		outcome = hold.New(meshv1.ClusterUnreachableReason, "waiting for the API server of Cluster %s", member.Name)
+		outcome = reconcile.Waitf(meshv1.ClusterUnreachableReason, "waiting for the API server of Cluster %s", member.Name)
 		if member.Sight == Lost {
-			outcome = hold.New(meshv1.ClusterUnreachableReason, "%s; the grace period is over, so the other members do without its addresses", outcome)
+			outcome = reconcile.Waitf(meshv1.ClusterUnreachableReason, "%s; the grace period is over, so the other members do without its addresses", outcome)
 		}
 	}
 	if err := t.env.ReportOn(ctx, object, t.feature.Condition, outcome); err != nil && ctx.Err() == nil {

@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	ctrlreconcile "sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
@@ -70,7 +70,7 @@ func Track[K comparable](mgr ctrl.Manager, env frame.Env, clusters clustercache.
 		For(&meshv1.ClusterMesh{}, frame.IgnoreStatus()).
 		Watches(&meshv1.ClusterMeshMember{}, handler.EnqueueRequestsFromMapFunc(meshOfMember), builder.WithPredicates(termsChanged)).
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(meshOfCluster), frame.IgnoreStatus()).
-		Complete(reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+		Complete(ctrlreconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 			return ctrl.Result{}, t.reseat(ctx, req.NamespacedName)
 		}))
 }

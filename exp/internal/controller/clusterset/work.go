@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 const (
@@ -104,5 +104,5 @@ func (f *failures[K]) summary() error {
 	if len(f.messages) == 0 {
 		return nil
 	}
-	return hold.New(meshv1.WritesFailingReason, "%d failing and being retried, such as %s", len(f.messages), slices.Min(slices.Collect(maps.Values(f.messages))))
+	return reconcile.Waitf(meshv1.WritesFailingReason, "%d failing and being retried, such as %s", len(f.messages), slices.Min(slices.Collect(maps.Values(f.messages))))
 }

@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // The API server reads an object once to decide whether a deletion has to wait for finalizers. If it saw none, it
@@ -50,8 +50,8 @@ func (e Env) awaitEarlierDeletions(ctx context.Context, obj Object, protected bo
 	}
 	added, _ := time.Parse(time.RFC3339Nano, obj.GetAnnotations()[meshv1.FinalizerAddedAnnotation]) // Zero after the webhook.
 	if left := added.Add(e.DeleteTimeout).Sub(e.Clock.Now()); left > 0 {
-		return hold.New(meshv1.WaitingForFinalizerReason,
-			"the provider's webhook did not give this object a finalizer at its creation, so work begins up to a minute later").Retry(left)
+		return reconcile.Waitf(meshv1.WaitingForFinalizerReason,
+			"the provider's webhook did not give this object a finalizer at its creation, so work begins up to a minute later").RetryAfter(left)
 	}
 	return nil
 }

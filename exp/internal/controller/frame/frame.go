@@ -20,7 +20,7 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/access"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
@@ -144,7 +144,7 @@ func RetryConflict(err error) (ctrl.Result, error) {
 
 // wait ends a pass before its steps, and reports the cause if that is a hold.
 func (e Env) wait(ctx context.Context, obj Object, cause error) (ctrl.Result, error) {
-	if _, ok := errors.AsType[*hold.Hold](cause); !ok {
+	if _, ok := errors.AsType[*reconcile.WaitError](cause); !ok {
 		return RetryConflict(cause)
 	}
 	before := obj.DeepCopyObject()
@@ -160,12 +160,12 @@ func (e Env) wait(ctx context.Context, obj Object, cause error) (ctrl.Result, er
 
 func (e Env) next(within time.Duration, err error) (ctrl.Result, error) {
 	after := e.PollInterval
-	if p, ok := errors.AsType[*hold.Hold](err); !ok && err != nil {
+	if p, ok := errors.AsType[*reconcile.WaitError](err); !ok && err != nil {
 		return ctrl.Result{}, err
 	} else if ok && slices.Contains(passing, p.Reason) {
 		after /= 6
-	} else if ok && p.After > 0 {
-		after = min(after, p.After)
+	} else if ok && p.RequeueAfter > 0 {
+		after = min(after, p.RequeueAfter)
 	}
 	if within > 0 {
 		after = min(after, within)

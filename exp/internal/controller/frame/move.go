@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // clusterctl move pauses only Clusters. It creates owners before what they own, and deletes them after it. So on
@@ -35,7 +35,7 @@ func movedAway(obj client.Object) bool {
 }
 
 func departing() error {
-	return hold.New(meshv1.MovingReason, "clusterctl move is taking it to another management cluster; if that has failed, run it again")
+	return reconcile.Waitf(meshv1.MovingReason, "clusterctl move is taking it to another management cluster; if that has failed, run it again")
 }
 
 // awaitMove returns a hold while obj is part of a move or a restore.
@@ -50,7 +50,7 @@ func (e Env) awaitMove(ctx context.Context, obj Object) error {
 	case movedAway(obj) || e.Departures.include(obj):
 		return departing()
 	case e.Departures.mayInclude(obj) && !annotations.HasPaused(obj):
-		return hold.New(meshv1.MovingReason,
+		return reconcile.Waitf(meshv1.MovingReason,
 			"all Clusters in this namespace were paused when the manager started, as in a move: waiting up to %.0f minutes, or until one is unpaused",
 			longestMove.Minutes())
 	}
@@ -61,7 +61,7 @@ func (e Env) awaitMove(ctx context.Context, obj Object) error {
 		return nil
 	}
 	if age < arrivalGrace || slices.ContainsFunc(clusters, isPaused) {
-		return hold.New(meshv1.MovingReason,
+		return reconcile.Waitf(meshv1.MovingReason,
 			"waiting for the rest of a move or a restore: for %.0f seconds, and up to %.0f minutes while a Cluster in this namespace is paused",
 			arrivalGrace.Seconds(), longestMove.Minutes())
 	}

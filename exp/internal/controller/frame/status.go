@@ -18,7 +18,7 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/access"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // maxMessage keeps a message that quotes the server within what an event may hold.
@@ -89,9 +89,9 @@ func (e Env) reportReady(obj Object, err error) {
 func Report(obj Object, conditionType string, err error) {
 	condition := metav1.Condition{Type: conditionType, Status: metav1.ConditionTrue, Reason: conditionType}
 	if err != nil {
-		p, ok := errors.AsType[*hold.Hold](access.Explain(err))
+		p, ok := errors.AsType[*reconcile.WaitError](access.Explain(err))
 		if !ok {
-			p = &hold.Hold{Reason: meshv1.InternalErrorReason, Message: err.Error()}
+			p = &reconcile.WaitError{Reason: meshv1.InternalErrorReason, Message: err.Error()}
 		}
 		condition.Status, condition.Reason, condition.Message = metav1.ConditionFalse, p.Reason, p.Message
 		if len(p.Message) > maxMessage {

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // The API server has lost a member, and the test plays a watch that is a second behind.
@@ -50,7 +50,7 @@ func TestAReadThatIsAheadOfTheWatchWaitsForItsReason(t *testing.T) {
 				mesh := &meshv1.ClusterMesh{ObjectMeta: metav1.ObjectMeta{Namespace: "team"}}
 				err := read(context.WithValue(t.Context(), subjectKey{}, mesh), d.Wary(fake.NewClientBuilder().WithScheme(scheme).Build()))
 				if moved {
-					assert.True(t, hold.Is(err, meshv1.MovingReason), "%s: %v", name, err)
+					assert.True(t, reconcile.HasReason(err, meshv1.MovingReason), "%s: %v", name, err)
 				} else {
 					assert.NoError(t, err, name)
 				}

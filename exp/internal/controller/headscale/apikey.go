@@ -14,7 +14,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/apply"
 	"github.com/werft-capi/werft/exp/internal/headscale"
 	"github.com/werft-capi/werft/exp/internal/keyring"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // connect returns a connection whose key the server accepts, and how long until that key is rotated.
@@ -24,7 +24,7 @@ func (r *Reconciler) connect(ctx context.Context, h *meshv1.Headscale) (*access.
 		return nil, 0, err
 	}
 	if h.Spec.Server != nil && secret.UID != "" && !apply.ControlledBy(secret, "Headscale", h.Name) {
-		return nil, 0, hold.New(meshv1.NameTakenReason, "Secret %s exists and was made by someone else: delete it, or use another name", secret.Name)
+		return nil, 0, reconcile.Waitf(meshv1.NameTakenReason, "Secret %s exists and was made by someone else: delete it, or use another name", secret.Name)
 	}
 	var renewIn time.Duration
 	conn, err := r.Connector.With(ctx, h, secret)

@@ -13,7 +13,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/membership"
 	"github.com/werft-capi/werft/exp/internal/policy"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // contributor is an object that adds to a policy, and the condition in which it learns the outcome.
@@ -85,7 +85,7 @@ func (r *Reconciler) report(ctx context.Context, contributors []contributor, com
 func (c contributor) rejection(objections map[string]string) error {
 	for _, part := range c.parts {
 		if objection := cmp.Or(c.objection, objections[part.Source]); objection != "" {
-			return hold.New(meshv1.PolicyRejectedReason,
+			return reconcile.Waitf(meshv1.PolicyRejectedReason,
 				"%s is left out of the policy until you correct it or spec.policy of the Headscale, which declares tags and tests: %s", part.Source, objection)
 		}
 	}

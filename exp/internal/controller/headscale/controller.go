@@ -24,7 +24,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/access"
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/policy"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=headscales,verbs=get;list;watch;patch
@@ -145,9 +145,9 @@ func (r *Reconciler) delete(ctx context.Context, h *meshv1.Headscale) error {
 	// Its failures are in the conditions, and do not hold up the deletion.
 	_, _ = r.ensure(ctx, h)
 	if len(blockers) > 0 {
-		return hold.New(meshv1.DeletionBlockedReason, "still in use: delete %s", frame.Names(blockers))
+		return reconcile.Waitf(meshv1.DeletionBlockedReason, "still in use: delete %s", frame.Names(blockers))
 	}
-	if err := r.revokeAPIKeys(ctx, h); hold.Is(err, meshv1.MovingReason) {
+	if err := r.revokeAPIKeys(ctx, h); reconcile.HasReason(err, meshv1.MovingReason) {
 		return err
 	} else if err != nil {
 		r.Recorder.Eventf(h, nil, corev1.EventTypeWarning, "APIKeyNotExpired", "Delete", "API keys may remain valid in the server's data: %s", err)

@@ -13,7 +13,7 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/apply"
 	"github.com/werft-capi/werft/exp/internal/server"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // deploy keeps the server's objects. It changes nothing unless the new pod could start.
@@ -38,13 +38,13 @@ func (r *Reconciler) deploy(ctx context.Context, h *meshv1.Headscale) error {
 		return err
 	}
 	if last, next := claim.Annotations[meshv1.DataVersionAnnotation], h.Spec.Server.Version; !server.CanFollow(last, next) {
-		return hold.New(meshv1.UpgradeRefusedReason,
+		return reconcile.Waitf(meshv1.UpgradeRefusedReason,
 			"the data on claim %s is from Headscale %s, which %s cannot open: set spec.server.version to the same or the next minor version",
 			claim.Name, last, next)
 	}
 	for _, obj := range append(support, workload) {
 		if err := apply.Owned(ctx, r.Client, h, obj); apierrors.IsInvalid(err) {
-			return hold.New(meshv1.InvalidConfigReason, "correct spec.url or spec.server: %s", err)
+			return reconcile.Waitf(meshv1.InvalidConfigReason, "correct spec.url or spec.server: %s", err)
 		} else if err != nil {
 			return err
 		}
@@ -52,10 +52,10 @@ func (r *Reconciler) deploy(ctx context.Context, h *meshv1.Headscale) error {
 
 	if !rolledOut(workload) {
 		if claim.Status.Phase == corev1.ClaimPending {
-			return hold.New(meshv1.PodNotReadyReason,
+			return reconcile.Waitf(meshv1.PodNotReadyReason,
 				"waiting for claim %s to be bound; if this lasts, check that the cluster has a storage class for it", claim.Name)
 		}
-		return hold.New(meshv1.PodNotReadyReason, "waiting for pod %s-0; if this lasts, see its events and logs", h.Name)
+		return reconcile.Waitf(meshv1.PodNotReadyReason, "waiting for pod %s-0; if this lasts, see its events and logs", h.Name)
 	}
 	return r.updateClaim(ctx, h, claim)
 }
@@ -70,7 +70,7 @@ func (r *Reconciler) ensureClaim(ctx context.Context, h *meshv1.Headscale) (*cor
 	theirs := h.Spec.Server.Storage.ClaimRef != nil
 	switch err := r.Client.Get(ctx, client.ObjectKeyFromObject(desired), claim); {
 	case apierrors.IsNotFound(err) && theirs:
-		return nil, hold.New(meshv1.ClaimNotFoundReason, "claim %s, named in spec.server.storage.claimRef, does not exist: create it", desired.Name)
+		return nil, reconcile.Waitf(meshv1.ClaimNotFoundReason, "claim %s, named in spec.server.storage.claimRef, does not exist: create it", desired.Name)
 	case apierrors.IsNotFound(err):
 		if err := r.Client.Create(ctx, desired); err != nil {
 			return nil, fmt.Errorf("creating claim %s: %w", desired.Name, err)
@@ -79,7 +79,7 @@ func (r *Reconciler) ensureClaim(ctx context.Context, h *meshv1.Headscale) (*cor
 	case err != nil:
 		return nil, fmt.Errorf("reading claim %s: %w", desired.Name, err)
 	case !theirs && !madeFor(claim, h):
-		return nil, hold.New(meshv1.NameTakenReason,
+		return nil, reconcile.Waitf(meshv1.NameTakenReason,
 			"claim %s exists and was made by someone else: to use it, create the Headscale with spec.server.storage.claimRef", claim.Name)
 	}
 	return claim, nil
@@ -99,7 +99,7 @@ func (r *Reconciler) updateClaim(ctx context.Context, h *meshv1.Headscale, claim
 		before := claim.DeepCopy()
 		claim.Spec.Resources.Requests[corev1.ResourceStorage] = *size
 		if err := r.Client.Patch(ctx, claim, client.MergeFrom(before)); apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
-			return hold.New(meshv1.InvalidConfigReason, "claim %s cannot grow: set spec.server.storage.size back: %s", claim.Name, err)
+			return reconcile.Waitf(meshv1.InvalidConfigReason, "claim %s cannot grow: set spec.server.storage.size back: %s", claim.Name, err)
 		} else if err != nil {
 			return fmt.Errorf("expanding claim %s: %w", claim.Name, err)
 		}

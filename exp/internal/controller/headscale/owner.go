@@ -11,9 +11,9 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/access"
 	"github.com/werft-capi/werft/exp/internal/policy"
-	"github.com/werft-capi/werft/internal/hold"
 	"github.com/werft-capi/werft/internal/kubectl"
 	"github.com/werft-capi/werft/internal/ownerid"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // ensureOwnerID saves an ID before anything is marked with it, and puts back one that is in use.
@@ -39,18 +39,18 @@ func refuseForeign(ctx context.Context, conn *access.Connection, owner policy.Ow
 	switch writer := policy.WriterOf(current); {
 	case writer.ID != "" && writer.ID != owner.ID:
 		// overwrite does not count here. Two management clusters that apply one manifest would take turns for ever.
-		return hold.New(meshv1.ForeignPolicyReason,
+		return reconcile.Waitf(meshv1.ForeignPolicyReason,
 			"the server's policy belongs to the Headscale %s, with another owner ID. Only if that object is gone for good, run: %s",
 			writer.Name, kubectl.Annotate(h, meshv1.OwnerIDAnnotation, writer.ID))
 	case h.Spec.Policy.Overwrite:
 		return nil
 	case current != "":
-		return hold.New(meshv1.ForeignPolicyReason, "the server has a policy that was written by someone else: "+fix, h.Name)
+		return reconcile.Waitf(meshv1.ForeignPolicyReason, "the server has a policy that was written by someone else: "+fix, h.Name)
 	}
 	// Having no policy allows everything, so that counts too once there are nodes to cut off.
 	nodes, err := conn.Nodes(ctx)
 	if err == nil && len(nodes) > 0 {
-		return hold.New(meshv1.ForeignPolicyReason,
+		return reconcile.Waitf(meshv1.ForeignPolicyReason,
 			"the server has nodes and no policy, so it allows all traffic, and a policy would end that: "+fix, h.Name)
 	}
 	return err

@@ -16,7 +16,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/apply"
 	"github.com/werft-capi/werft/exp/internal/headscale"
 	"github.com/werft-capi/werft/exp/internal/policy"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // The ConfigMap <name>-policy holds the last spec.policy that the server accepted.
@@ -34,13 +34,13 @@ func (r *Reconciler) ensurePolicy(ctx context.Context, h *meshv1.Headscale, conn
 		result, err = r.pushPolicy(ctx, conn, owner, contributors)
 	}
 	if errors.Is(err, headscale.ErrPolicyInFile) {
-		err = hold.New(meshv1.PolicyModeUnsupportedReason, "the server reads its policy from a file: set policy.mode to database in its configuration")
+		err = reconcile.Waitf(meshv1.PolicyModeUnsupportedReason, "the server reads its policy from a file: set policy.mode to database in its configuration")
 	}
 	if err := cmp.Or(r.report(ctx, contributors, err, result.Objections), err); err != nil {
 		return err
 	}
 	if result.BaseObjection != "" {
-		return hold.New(meshv1.PolicyRejectedReason,
+		return reconcile.Waitf(meshv1.PolicyRejectedReason,
 			"spec.policy is invalid, and the last valid one stays in force until you correct it: %s", result.BaseObjection)
 	}
 	return nil

@@ -18,7 +18,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/apply"
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/membership"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // unguarded returns the names of the Nodes that run and have no guard yet.
@@ -169,10 +169,10 @@ func (r *Reconciler) releaseGuards(ctx context.Context, remote client.Client, m 
 		_, err = r.applyGuards(ctx, g)
 	}
 	err = cmp.Or(client.IgnoreNotFound(err), g.pullErr)
-	if cause, ok := errors.AsType[*hold.Hold](err); ok {
+	if cause, ok := errors.AsType[*reconcile.WaitError](err); ok {
 		message += ". " + cause.Message
 	} else if err != nil {
 		return err
 	}
-	return hold.New(meshv1.LeavingReason, "%s", message)
+	return reconcile.Waitf(meshv1.LeavingReason, "%s", message)
 }

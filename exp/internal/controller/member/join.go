@@ -17,7 +17,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/policy"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 func (r *Reconciler) join(ctx context.Context, m *meshv1.ClusterMeshMember) error {
@@ -57,17 +57,17 @@ func (r *Reconciler) join(ctx context.Context, m *meshv1.ClusterMeshMember) erro
 
 	switch {
 	case len(g.shadowing) > 0:
-		return hold.New(meshv1.OverlappingCIDRReason,
+		return reconcile.Waitf(meshv1.OverlappingCIDRReason,
 			"its Nodes have addresses in the pod CIDR %s, which it therefore cannot reach: create that cluster with another range", frame.Names(g.shadowing))
 	case conditions.GetReason(m, meshv1.PeersGrantedCondition) == meshv1.PolicyRejectedReason:
-		return hold.New(meshv1.PolicyRejectedReason, "%s", conditions.GetMessage(m, meshv1.PeersGrantedCondition))
+		return reconcile.Waitf(meshv1.PolicyRejectedReason, "%s", conditions.GetMessage(m, meshv1.PeersGrantedCondition))
 	case len(nodes) == 0:
-		return hold.New(meshv1.NodesNotConnectedReason, "waiting for the cluster's first Node")
+		return reconcile.Waitf(meshv1.NodesNotConnectedReason, "waiting for the cluster's first Node")
 	case len(unguarded(nodes)) > 0:
-		return hold.New(meshv1.NodesNotGuardedReason, "waiting for the guard on %s; if this lasts, see the pods of the cluster's DaemonSet %s/%s",
+		return reconcile.Waitf(meshv1.NodesNotGuardedReason, "waiting for the guard on %s; if this lasts, see the pods of the cluster's DaemonSet %s/%s",
 			frame.Names(unguarded(nodes)), agentconfig.Namespace, agentconfig.GuardName)
 	case len(roll.Troubles) > 0:
-		return hold.New(meshv1.NodesNotConnectedReason, "waiting for %s; if this lasts, see the pods in the cluster's namespace %s",
+		return reconcile.Waitf(meshv1.NodesNotConnectedReason, "waiting for %s; if this lasts, see the pods in the cluster's namespace %s",
 			frame.Names(roll.Troubles), agentconfig.Namespace)
 	}
 	return nil
@@ -77,9 +77,9 @@ func awaitPolicy(m *meshv1.ClusterMeshMember) error {
 	applied := conditions.Get(m, meshv1.PolicyAppliedCondition)
 	switch {
 	case applied == nil || applied.ObservedGeneration != m.Generation:
-		return hold.New(meshv1.PolicyPendingReason, "waiting for Headscale %s to add the cluster to its policy", m.HeadscaleName())
+		return reconcile.Waitf(meshv1.PolicyPendingReason, "waiting for Headscale %s to add the cluster to its policy", m.HeadscaleName())
 	case applied.Status != metav1.ConditionTrue:
-		return hold.New(applied.Reason, "%s", applied.Message)
+		return reconcile.Waitf(applied.Reason, "%s", applied.Message)
 	}
 	return nil
 }
@@ -106,5 +106,5 @@ func (r *Reconciler) ensureAgents(ctx context.Context, g *guards, config agentco
 }
 
 func unreachable(m *meshv1.ClusterMeshMember) error {
-	return hold.New(meshv1.ClusterUnreachableReason, "waiting for the API server of Cluster %s", m.Name)
+	return reconcile.Waitf(meshv1.ClusterUnreachableReason, "waiting for the API server of Cluster %s", m.Name)
 }

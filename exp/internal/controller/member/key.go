@@ -13,7 +13,7 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/apply"
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // A key that leaks is good for three days at most, and new nodes can join for two days without the manager.
@@ -48,7 +48,7 @@ func (r *Reconciler) ensureKey(ctx context.Context, m *meshv1.ClusterMeshMember)
 	}
 	value := secret.Data[meshv1.PreAuthKeyField]
 	if !conditions.IsTrue(key, meshv1.ReadyCondition) || len(value) == 0 || !apply.ControlledBy(secret, "HeadscalePreAuthKey", key.Name) {
-		return "", hold.New(meshv1.KeyNotReadyReason, "waiting for HeadscalePreAuthKey %s", key.Name)
+		return "", reconcile.Waitf(meshv1.KeyNotReadyReason, "waiting for HeadscalePreAuthKey %s", key.Name)
 	}
 	return string(value), nil
 }
@@ -64,5 +64,5 @@ func (r *Reconciler) deleteKey(ctx context.Context, m *meshv1.ClusterMeshMember)
 			return fmt.Errorf("deleting the key: %w", err)
 		}
 	}
-	return hold.New(meshv1.LeavingReason, "waiting for HeadscalePreAuthKey %s to expire its key", key.Name)
+	return reconcile.Waitf(meshv1.LeavingReason, "waiting for HeadscalePreAuthKey %s to expire its key", key.Name)
 }

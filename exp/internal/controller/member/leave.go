@@ -17,7 +17,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/membership"
 	"github.com/werft-capi/werft/exp/internal/policy"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // leave ends a member's access, which needs only Headscale, and then cleans its cluster. cluster may be nil.
@@ -35,11 +35,11 @@ func (r *Reconciler) leave(ctx context.Context, m *meshv1.ClusterMeshMember, clu
 	if err == nil || !ptr.Deref(cluster.Status.Initialization.ControlPlaneInitialized, false) {
 		return nil
 	}
-	if _, answered := errors.AsType[*apierrors.StatusError](err); answered || hold.Is(err, meshv1.LeavingReason) || hold.Is(err, meshv1.MovingReason) {
+	if _, answered := errors.AsType[*apierrors.StatusError](err); answered || reconcile.HasReason(err, meshv1.LeavingReason) || reconcile.HasReason(err, meshv1.MovingReason) {
 		return err
 	}
 	ctrl.LoggerFrom(ctx).V(2).Info("Cannot clean the cluster", "cause", err.Error())
-	return hold.New(meshv1.ClusterUnreachableReason,
+	return reconcile.Waitf(meshv1.ClusterUnreachableReason,
 		"its access is revoked; its agents are removed once the API server of Cluster %s answers. To give up on that, remove the finalizer of ClusterMeshMember %[1]s. "+
 			"If the cluster returns, delete its ValidatingAdmissionPolicyBinding %[2]s and its namespace %[3]s", m.Name, agentconfig.TaintPolicyName, agentconfig.Namespace)
 }

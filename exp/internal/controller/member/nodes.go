@@ -20,7 +20,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/headscale"
 	"github.com/werft-capi/werft/exp/internal/membership"
 	"github.com/werft-capi/werft/exp/internal/policy"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // syncNodes makes Headscale's nodes follow the cluster's, and counts them. It removes none while it cannot see the cluster.
@@ -91,7 +91,7 @@ func ownPolicy(ctx context.Context, conn *access.Connection) error {
 	}
 	current, err := conn.Policy(ctx)
 	if (err == nil && policy.WriterOf(current) != owner) || errors.Is(err, headscale.ErrPolicyInFile) {
-		return hold.New(meshv1.ForeignPolicyReason,
+		return reconcile.Waitf(meshv1.ForeignPolicyReason,
 			"its nodes are left as they are while the server's policy is someone else's: see Headscale %s, or remove them with `headscale nodes delete`", h.Name)
 	}
 	return err

@@ -13,7 +13,7 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
 	"github.com/werft-capi/werft/exp/internal/apply"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // pullSecretLabel marks the copies of a mesh's pull secrets in a member.
@@ -41,7 +41,7 @@ func (r *Reconciler) ensurePullSecrets(ctx context.Context, remote client.Client
 			return fmt.Errorf("reading the pull secret %s: %w", ref.Name, err)
 		}
 		if source.Type != corev1.SecretTypeDockerConfigJson {
-			invalid = cmp.Or[error](invalid, hold.New(meshv1.InvalidSecretReason,
+			invalid = cmp.Or[error](invalid, reconcile.Waitf(meshv1.InvalidSecretReason,
 				"Secret %s, named in spec.agent.imagePullSecrets of ClusterMesh %s, is missing or not of the type %s: make it with `kubectl create secret docker-registry`",
 				ref.Name, mesh.Name, corev1.SecretTypeDockerConfigJson))
 			continue

@@ -24,7 +24,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/apply"
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/membership"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=clustermeshes,verbs=get;list;watch;patch
@@ -68,7 +68,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 func (r *Reconciler) ensure(ctx context.Context, m *meshv1.ClusterMesh) error {
 	selector, err := metav1.LabelSelectorAsSelector(&m.Spec.ClusterSelector)
 	if err != nil {
-		return hold.New(meshv1.InvalidSelectorReason, "the members stay as they are until you correct spec.clusterSelector: %s", err)
+		return reconcile.Waitf(meshv1.InvalidSelectorReason, "the members stay as they are until you correct spec.clusterSelector: %s", err)
 	}
 	clusters, err := r.selected(ctx, m, selector)
 	if err != nil {
@@ -137,7 +137,7 @@ func (r *Reconciler) seat(ctx context.Context, m *meshv1.ClusterMesh, clusters [
 		}
 		member.Labels[clusterv1.ClusterNameLabel] = cluster.Name
 		if err := apply.Owned(ctx, r.Client, m, member); err != nil {
-			if _, explained := errors.AsType[*hold.Hold](err); !explained || hold.Is(err, meshv1.MovingReason) {
+			if _, explained := errors.AsType[*reconcile.WaitError](err); !explained || reconcile.HasReason(err, meshv1.MovingReason) {
 				return nil, nil, err
 			}
 			refusals[cluster.Name] = err
@@ -163,5 +163,5 @@ func (r *Reconciler) delete(ctx context.Context, m *meshv1.ClusterMesh) error {
 	for _, member := range members {
 		names = append(names, member.Name)
 	}
-	return hold.New(meshv1.DeletionBlockedReason, "waiting for %s to leave: status.members says what holds them", frame.Names(names))
+	return reconcile.Waitf(meshv1.DeletionBlockedReason, "waiting for %s to leave: status.members says what holds them", frame.Names(names))
 }

@@ -11,7 +11,7 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // summarize fills a mesh's status, and returns why it is not ready.
@@ -27,14 +27,14 @@ func summarize(m *meshv1.ClusterMesh, members []*meshv1.ClusterMeshMember, refus
 	}
 	var refused, notReady error
 	for _, name := range slices.Sorted(maps.Keys(refusals)) {
-		p, _ := errors.AsType[*hold.Hold](refusals[name])
+		p, _ := errors.AsType[*reconcile.WaitError](refusals[name])
 		row := rows[name]
 		row.Name, row.Ready, row.Reason, row.Message = name, false, p.Reason, p.Message
 		rows[name] = row
-		refused = cmp.Or[error](refused, hold.New(p.Reason, "Cluster %s is refused: %s", name, p.Message))
+		refused = cmp.Or[error](refused, reconcile.Waitf(p.Reason, "Cluster %s is refused: %s", name, p.Message))
 	}
 	if len(unready) > 0 {
-		notReady = hold.New(meshv1.MembersNotReadyReason, "not ready: %s; status.members says why", frame.Names(unready))
+		notReady = reconcile.Waitf(meshv1.MembersNotReadyReason, "not ready: %s; status.members says why", frame.Names(unready))
 	}
 
 	m.Status.Members = slices.SortedFunc(maps.Values(rows), func(a, b meshv1.MemberSummary) int { return cmp.Compare(a.Name, b.Name) })

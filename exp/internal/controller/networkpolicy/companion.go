@@ -16,7 +16,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
 	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
 	"github.com/werft-capi/werft/exp/internal/netpol"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // ensureCompanion keeps or removes the companion of the policy with this key. source is nil if there is none.
@@ -42,7 +42,7 @@ func ensureCompanion(ctx context.Context, pass clusterset.Pass, key client.Objec
 	}
 	_, err = write(ctx, pass.Client, live, translation.Companion)
 	switch {
-	case hold.Is(err, meshv1.NetworkPolicyRefusedReason):
+	case reconcile.HasReason(err, meshv1.NetworkPolicyRefusedReason):
 		var errRemove error
 		if live != nil && !netpol.OnlyAdds(live, translation.Companion) {
 			errRemove = remove(ctx, pass.Client, live) // There is no other way to withdraw what it allows.
@@ -80,7 +80,7 @@ func otherClusters(ctx context.Context, pass clusterset.Pass) (others []netpol.C
 
 // warn records an event in the member, since a NetworkPolicy has no status. Its name keeps a retry from repeating it.
 func warn(ctx context.Context, member client.Client, policy *networkingv1.NetworkPolicy, cause error) {
-	p, ok := errors.AsType[*hold.Hold](cause)
+	p, ok := errors.AsType[*reconcile.WaitError](cause)
 	if !ok {
 		return
 	}

@@ -22,7 +22,7 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=clustermeshnetworkpolicies,verbs=get;list;watch;patch
@@ -99,7 +99,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 				return 0, err
 			}
 			if !followed {
-				return 0, hold.New(meshv1.MeshNotFoundReason, "this manager has no ClusterMesh %s in this namespace", meshKey.Name)
+				return 0, reconcile.Waitf(meshv1.MeshNotFoundReason, "this manager has no ClusterMesh %s in this namespace", meshKey.Name)
 			}
 			return 0, whyNotReady(declared)
 		},

@@ -16,7 +16,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/netpol"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // clean removes what allows remote pods from a member that leaves. The copies stay, since its pods would be open
@@ -64,7 +64,7 @@ func (r *reconciler) awaitLeavingMembers(ctx context.Context, declared *meshv1.C
 	if len(leaving) == 0 {
 		return err
 	}
-	return hold.New(meshv1.DeletionBlockedReason,
+	return reconcile.Waitf(meshv1.DeletionBlockedReason,
 		"waiting for %s to leave the mesh; to let the policy stay there, remove the finalizer", frame.Names(leaving))
 }
 

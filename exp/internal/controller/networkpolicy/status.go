@@ -15,7 +15,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/netpol"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // listPlacements fills status.clusters.
@@ -64,18 +64,18 @@ func (r *reconciler) isCatchingUp(declared *meshv1.ClusterMeshNetworkPolicy, vie
 func outcome(member clusterset.Member, want goal, latest result) error {
 	switch {
 	case member.Paused:
-		return hold.New(meshv1.ClusterPausedReason, "nothing is written to it while it is paused")
+		return reconcile.Waitf(meshv1.ClusterPausedReason, "nothing is written to it while it is paused")
 	case member.Sight != clusterset.InSight:
-		return hold.New(meshv1.ClusterUnreachableReason, "waiting for its API server; its ClusterMeshMember's condition %s says more", meshv1.PoliciesWatchedCondition)
+		return reconcile.Waitf(meshv1.ClusterUnreachableReason, "waiting for its API server; its ClusterMeshMember's condition %s says more", meshv1.PoliciesWatchedCondition)
 	case latest.goal != want:
-		return hold.New(meshv1.SyncPendingReason, "it is being brought up to date")
+		return reconcile.Waitf(meshv1.SyncPendingReason, "it is being brought up to date")
 	}
 	return latest.err
 }
 
 func rowOf(member string, uid types.UID, outcome error) meshv1.PolicyPlacement {
 	row := meshv1.PolicyPlacement{Name: member, UID: uid, Ready: outcome == nil}
-	if p, ok := errors.AsType[*hold.Hold](outcome); ok {
+	if p, ok := errors.AsType[*reconcile.WaitError](outcome); ok {
 		row.Reason, row.Message = p.Reason, p.Message
 	} else if outcome != nil {
 		row.Reason, row.Message = meshv1.InternalErrorReason, outcome.Error()
@@ -87,17 +87,17 @@ func rowOf(member string, uid types.UID, outcome error) meshv1.PolicyPlacement {
 func whyNotReady(declared *meshv1.ClusterMeshNetworkPolicy) error {
 	rows := declared.Status.Clusters
 	if len(rows) == 0 {
-		return hold.New(meshv1.NoClusterSelectedReason, "ClusterMesh %s has no member that spec.clusterSelector picks", declared.Spec.MeshRef.Name)
+		return reconcile.Waitf(meshv1.NoClusterSelectedReason, "ClusterMesh %s has no member that spec.clusterSelector picks", declared.Spec.MeshRef.Name)
 	}
 	rows = slices.DeleteFunc(slices.Clone(rows), func(row meshv1.PolicyPlacement) bool { return row.Reason == meshv1.NamespaceNotFoundReason })
 	if len(rows) == 0 {
-		return hold.New(meshv1.NamespaceNotFoundReason, "no selected member has the namespace %s", declared.Spec.TargetNamespace)
+		return reconcile.Waitf(meshv1.NamespaceNotFoundReason, "no selected member has the namespace %s", declared.Spec.TargetNamespace)
 	}
 	rows = slices.DeleteFunc(rows, func(row meshv1.PolicyPlacement) bool { return row.Ready })
 	if len(rows) == 0 {
 		return nil
 	}
-	return hold.New(rows[0].Reason, "not ready in %s. Cluster %s: %s", names(rows), rows[0].Name, rows[0].Message)
+	return reconcile.Waitf(rows[0].Reason, "not ready in %s. Cluster %s: %s", names(rows), rows[0].Name, rows[0].Message)
 }
 
 func whyNotRemoved(declared *meshv1.ClusterMeshNetworkPolicy) error {
@@ -105,7 +105,7 @@ func whyNotRemoved(declared *meshv1.ClusterMeshNetworkPolicy) error {
 	if len(rows) == 0 {
 		return nil
 	}
-	return hold.New(meshv1.DeletionBlockedReason,
+	return reconcile.Waitf(meshv1.DeletionBlockedReason,
 		"not yet removed from %s; to leave it there, remove the finalizer. Cluster %s: %s", names(rows), rows[0].Name, rows[0].Message)
 }
 

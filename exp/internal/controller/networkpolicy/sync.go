@@ -15,7 +15,7 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
 	"github.com/werft-capi/werft/exp/internal/netpol"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // sync brings one policy of a member up to date, and then its companion.
@@ -62,7 +62,7 @@ func (r *reconciler) syncDeclared(ctx context.Context, pass clusterset.Pass, dec
 	var obstacle, errCopy error
 	switch {
 	case foreign && want.wanted:
-		obstacle = hold.New(meshv1.NameTakenReason, "NetworkPolicy %s exists and was made by someone else: delete it, or use another name", key)
+		obstacle = reconcile.Waitf(meshv1.NameTakenReason, "NetworkPolicy %s exists and was made by someone else: delete it, or use another name", key)
 	case foreign:
 	case !want.wanted && declared.DeletionTimestamp.IsZero() && isAboutToLeave(pass):
 		// The copy stays, as it does in any member that leaves.
@@ -71,7 +71,7 @@ func (r *reconciler) syncDeclared(ctx context.Context, pass clusterset.Pass, dec
 			policy = nil
 		}
 	case policy == nil && !hasNamespace(ctx, pass.Target, key.Namespace):
-		obstacle = hold.New(meshv1.NamespaceNotFoundReason, "it gets the policy once it has the namespace %s", key.Namespace)
+		obstacle = reconcile.Waitf(meshv1.NamespaceNotFoundReason, "it gets the policy once it has the namespace %s", key.Namespace)
 	default:
 		policy, errCopy = write(ctx, pass.Client, policy, netpol.Copy(declared))
 	}

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // read returns nil if there is no such policy.
@@ -72,7 +72,7 @@ func explain(err error, action string, policy *networkingv1.NetworkPolicy) error
 	// Only its message tells a webhook that is down, perhaps for hours, from the API server's own trouble.
 	webhookDown := apierrors.IsInternalError(err) && strings.Contains(err.Error(), "failed calling webhook")
 	if webhookDown || apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) {
-		return hold.New(meshv1.NetworkPolicyRefusedReason, "%.900s", err.Error())
+		return reconcile.Waitf(meshv1.NetworkPolicyRefusedReason, "%.900s", err.Error())
 	}
 	return err
 }

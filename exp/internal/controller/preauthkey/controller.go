@@ -20,7 +20,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/headscale"
 	"github.com/werft-capi/werft/exp/internal/keyring"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=headscalepreauthkeys,verbs=get;list;watch;patch
@@ -88,9 +88,9 @@ func (r *Reconciler) ensure(ctx context.Context, k *meshv1.HeadscalePreAuthKey) 
 	const fix = "for a new one, delete Secret %s or set spec.renewBefore"
 	switch {
 	case held.UsedUp:
-		return 0, hold.New(meshv1.KeyUsedReason, "the key is not reusable, and a node has used it: "+fix, k.SecretName())
+		return 0, reconcile.Waitf(meshv1.KeyUsedReason, "the key is not reusable, and a node has used it: "+fix, k.SecretName())
 	case held.Expired:
-		return 0, hold.New(meshv1.KeyExpiredReason, "the key has expired: "+fix, k.SecretName())
+		return 0, reconcile.Waitf(meshv1.KeyExpiredReason, "the key has expired: "+fix, k.SecretName())
 	}
 	return held.Next, nil
 }
@@ -109,11 +109,11 @@ func (r *Reconciler) grant(ctx context.Context, conn *access.Connection, k *mesh
 	name, u := k.Spec.UserRef.Name, &meshv1.HeadscaleUser{}
 	switch err := r.Client.Get(ctx, client.ObjectKey{Namespace: k.Namespace, Name: name}, u); {
 	case apierrors.IsNotFound(err):
-		return grant, hold.New(meshv1.UserNotFoundReason, "there is no HeadscaleUser %s in this namespace: create it, or correct spec.userRef", name)
+		return grant, reconcile.Waitf(meshv1.UserNotFoundReason, "there is no HeadscaleUser %s in this namespace: create it, or correct spec.userRef", name)
 	case err != nil:
 		return grant, err
 	case u.HeadscaleName() != k.HeadscaleName():
-		return grant, hold.New(meshv1.UserNotFoundReason,
+		return grant, reconcile.Waitf(meshv1.UserNotFoundReason,
 			"HeadscaleUser %s belongs to Headscale %s, not %s: correct spec.userRef", name, u.HeadscaleName(), k.HeadscaleName())
 	}
 	found, err := conn.FindUser(ctx, u.Spec.Username)
@@ -121,7 +121,7 @@ func (r *Reconciler) grant(ctx context.Context, conn *access.Connection, k *mesh
 		return grant, err
 	}
 	if found == nil {
-		return grant, hold.New(meshv1.UserNotReadyReason, "waiting for HeadscaleUser %s", name)
+		return grant, reconcile.Waitf(meshv1.UserNotReadyReason, "waiting for HeadscaleUser %s", name)
 	}
 	grant.UserID = found.ID
 	return grant, nil

@@ -16,7 +16,7 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/coredns"
 	"github.com/werft-capi/werft/exp/internal/mcs"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // clean removes the imports at once, since their endpoints are out of reach. Then it undoes the installation in
@@ -25,8 +25,8 @@ func clean(ctx context.Context, c client.Client) error {
 	if err := errors.Join(resetExports(ctx, c), removeImports(ctx, c)); err != nil {
 		return err
 	}
-	if err := coredns.Remove(ctx, c); hold.Is(err, meshv1.CoreDNSRollingOutReason) {
-		return hold.New(meshv1.LeavingReason, "%v. To give up on that, remove this object's finalizer", err)
+	if err := coredns.Remove(ctx, c); reconcile.HasReason(err, meshv1.CoreDNSRollingOutReason) {
+		return reconcile.Waitf(meshv1.LeavingReason, "%v. To give up on that, remove this object's finalizer", err)
 	} else if err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/apply"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // servedVersions are the one that we use and the one that CoreDNS reads.
@@ -80,11 +80,11 @@ func compareReleases(a, b *apiextensionsv1.CustomResourceDefinition) int {
 
 func checkUsable(crd *apiextensionsv1.CustomResourceDefinition) error {
 	if !crd.DeletionTimestamp.IsZero() {
-		return hold.New(meshv1.CRDUnusableReason, "waiting for the deletion of CRD %s to end, to install it again", crd.Name)
+		return reconcile.Waitf(meshv1.CRDUnusableReason, "waiting for the deletion of CRD %s to end, to install it again", crd.Name)
 	}
 	for _, version := range servedVersions {
 		if !apihelpers.HasServedCRDVersion(crd, version) {
-			return hold.New(meshv1.CRDUnusableReason, "the cluster's CRD %s does not serve %s: apply that of sigs.k8s.io/mcs-api v0.5", crd.Name, version)
+			return reconcile.Waitf(meshv1.CRDUnusableReason, "the cluster's CRD %s does not serve %s: apply that of sigs.k8s.io/mcs-api v0.5", crd.Name, version)
 		}
 	}
 	return nil

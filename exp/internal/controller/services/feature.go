@@ -17,7 +17,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/coredns"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // dnsKey stands for a member's CoreDNS. Every other key names a Service.
@@ -36,7 +36,7 @@ func Track(mgr ctrl.Manager, env frame.Env, clusters clustercache.ClusterCache) 
 			if key == dnsKey {
 				return reconcileDNS(ctx, env, pass)
 			}
-			return reconcile(ctx, pass, key)
+			return reconcileService(ctx, pass, key)
 		},
 		Clean: clean,
 	})
@@ -59,7 +59,7 @@ func reconcileDNS(ctx context.Context, env frame.Env, pass clusterset.Pass) erro
 	if err := env.ReportOn(ctx, member, meshv1.DNSConfiguredCondition, outcome); err != nil {
 		return fmt.Errorf("saving the condition: %w", err)
 	}
-	if _, watched := errors.AsType[*hold.Hold](outcome); watched {
+	if _, watched := errors.AsType[*reconcile.WaitError](outcome); watched {
 		return nil
 	}
 	return outcome

@@ -20,7 +20,7 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/coredns"
 	"github.com/werft-capi/werft/exp/internal/corefile"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 const plainCorefile = ".:53 {\n    kubernetes cluster.local {\n        ttl 30\n    }\n}\n"
@@ -166,7 +166,7 @@ func TestALeavingMemberIsCleanedInReverseAndKeepsWhatIsItsOwn(t *testing.T) {
 	east.Delete(member)
 	leave := func() error { return w.tracker.Leave(t.Context(), member, west.client) }
 	err := leave()
-	assert.True(t, hold.Is(err, meshv1.LeavingReason), "%v", err)
+	assert.True(t, reconcile.HasReason(err, meshv1.LeavingReason), "%v", err)
 	east.awaitEndpoints(both, "east 10.1.0.1")
 	east.AwaitGone(solo.imported(), solo.derived())
 	west.AwaitGone(both.imported(), both.derived(), w.app("theirs").derived())

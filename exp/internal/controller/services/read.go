@@ -13,7 +13,7 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
 	"github.com/werft-capi/werft/exp/internal/mcs"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // find returns nil if there is no such object.
@@ -67,7 +67,7 @@ func readOffer(ctx context.Context, mesh *meshv1.ClusterMesh, member clusterset.
 		return offer{}, err
 	}
 	if excluded(mesh, key) {
-		return offer{object: object, invalid: hold.New(meshv1.NamespaceExcludedReason,
+		return offer{object: object, invalid: reconcile.Waitf(meshv1.NamespaceExcludedReason,
 			"ClusterMesh %s keeps this namespace out of the set, in spec.services.excludedNamespaces", mesh.Name)}, nil
 	}
 	service, serviceErr := find[corev1.Service](ctx, member.Cache, key)

@@ -15,7 +15,7 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
 	"github.com/werft-capi/werft/exp/internal/mcs"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // job is one pass over one name in one member.
@@ -28,7 +28,7 @@ type job struct {
 	tunnels map[string]mcs.Tunnels
 }
 
-func reconcile(ctx context.Context, pass clusterset.Pass, key client.ObjectKey) error {
+func reconcileService(ctx context.Context, pass clusterset.Pass, key client.ObjectKey) error {
 	// A namespace that is being deleted accepts nothing, and takes everything with it.
 	namespace, err := find[corev1.Namespace](ctx, pass.Target.Cache, client.ObjectKey{Name: key.Namespace})
 	if namespace == nil || !namespace.DeletionTimestamp.IsZero() {
@@ -90,19 +90,19 @@ func (j *job) serve(ctx context.Context, merged mcs.Import, sources mcs.Sources)
 func (j *job) ensureImport(ctx context.Context, merged mcs.Import) error {
 	var unserved error
 	if len(merged.Spec.IPFamilies) == 0 {
-		unserved = hold.New(string(mcsv1.ServiceImportReasonIPFamilyNotSupported), "this cluster has no pod CIDR in any IP family of the exported Service")
+		unserved = reconcile.Waitf(string(mcsv1.ServiceImportReasonIPFamilyNotSupported), "this cluster has no pod CIDR in any IP family of the exported Service")
 		if err := j.deleteDerived(ctx); err != nil {
 			return err
 		}
 	} else {
 		unserved = j.ensureDerived(ctx, merged.Spec)
 	}
-	if _, ok := errors.AsType[*hold.Hold](unserved); unserved != nil && !ok {
+	if _, ok := errors.AsType[*reconcile.WaitError](unserved); unserved != nil && !ok {
 		return unserved
 	}
 
 	imp := mcs.Render(j.key, merged.Shape, j.ownDerived(), j.imp)
-	if j.imp != nil && j.derived == nil && imp.Spec.Type == mcsv1.ClusterSetIP && hold.Is(unserved, meshv1.DerivedServiceRefusedReason) {
+	if j.imp != nil && j.derived == nil && imp.Spec.Type == mcsv1.ClusterSetIP && reconcile.HasReason(unserved, meshv1.DerivedServiceRefusedReason) {
 		// They are the only record of what to ask for in the next try.
 		imp.Spec.IPs = slices.Clone(j.imp.Spec.IPs)
 	}
@@ -119,7 +119,7 @@ func (j *job) ensureImport(ctx context.Context, merged mcs.Import) error {
 			return fmt.Errorf("saving the ServiceImport's status: %w", err)
 		}
 	}
-	if hold.Is(unserved, string(mcsv1.ServiceImportReasonIPFamilyNotSupported)) {
+	if reconcile.HasReason(unserved, string(mcsv1.ServiceImportReasonIPFamilyNotSupported)) {
 		return nil
 	}
 	return unserved // No event tells that a quota was raised or an address freed.

@@ -18,7 +18,7 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/mcs"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // update writes wanted, a changed copy of current, unless the two are equal.
@@ -58,7 +58,7 @@ func (j *job) deleteDerived(ctx context.Context) error {
 // ensureDerived returns a problem if the cluster will not have the Service.
 func (j *job) ensureDerived(ctx context.Context, spec mcsv1.ServiceImportSpec) error {
 	if j.derived != nil && !mcs.Ours(j.derived) {
-		return hold.New(meshv1.NameTakenReason, "Service %s exists and was made by someone else: delete it", j.derived.Name)
+		return reconcile.Waitf(meshv1.NameTakenReason, "Service %s exists and was made by someone else: delete it", j.derived.Name)
 	}
 	if j.derived != nil && !mcs.Fits(j.derived, spec) {
 		if err := j.deleteDerived(ctx); err != nil {
@@ -79,7 +79,7 @@ func (j *job) ensureDerived(ctx context.Context, spec mcsv1.ServiceImportSpec) e
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 	// The API server gives an internal error when it has run out of addresses.
 	case apierrors.IsInvalid(err), apierrors.IsForbidden(err), apierrors.IsBadRequest(err), apierrors.IsInternalError(err):
-		return hold.New(meshv1.DerivedServiceRefusedReason, "the API server refuses Service %s: %v", wanted.Name, err)
+		return reconcile.Waitf(meshv1.DerivedServiceRefusedReason, "the API server refuses Service %s: %v", wanted.Name, err)
 	}
 	return fmt.Errorf("writing the derived Service: %w", err)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/access"
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/headscale"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=headscaleusers,verbs=get;list;watch;patch
@@ -105,7 +105,7 @@ func (r *Reconciler) delete(ctx context.Context, u *meshv1.HeadscaleUser) error 
 		}
 	}
 	if len(owned) > 0 {
-		return hold.New(meshv1.DeletionBlockedReason,
+		return reconcile.Waitf(meshv1.DeletionBlockedReason,
 			"user %s still owns the nodes %s: remove them with `headscale nodes delete`", found.Name, frame.Names(owned))
 	}
 	if err := conn.DeleteUser(ctx, found.ID); err != nil {

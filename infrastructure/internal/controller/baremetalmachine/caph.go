@@ -13,17 +13,17 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/pool"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // adoptFromCAPH is the pass over a machine that CAPH left, until its status describes its adopted host.
 func (r *Reconciler) adoptFromCAPH(ctx context.Context, cluster *clusterv1.Cluster, machine *infrav1.HetznerBareMetalMachine) (ctrl.Result, error) {
-	return r.Adopt(ctx, cluster, machine, []string{infrav1.HostReadyCondition}, func() error { return r.adopt(ctx, cluster, machine) })
+	return r.Adopt(ctx, cluster, machine, []string{infrav1.HostReadyCondition}, pass.Step(func() error { return r.adopt(ctx, cluster, machine) }))
 }
 
 func (r *Reconciler) adopt(ctx context.Context, cluster *clusterv1.Cluster, machine *infrav1.HetznerBareMetalMachine) error {
 	if controllerutil.ContainsFinalizer(machine, infrav1.OldHetznerBareMetalMachineFinalizer) {
-		err := pass.Amend(ctx, r.Client, pass.Copy(machine), func(m *infrav1.HetznerBareMetalMachine) {
+		err := reconcile.Patch(ctx, r.Client, reconcile.Copy(machine), func(m *infrav1.HetznerBareMetalMachine) {
 			controllerutil.RemoveFinalizer(m, infrav1.OldHetznerBareMetalMachineFinalizer)
 			controllerutil.AddFinalizer(m, infrav1.HetznerBareMetalMachineFinalizer)
 		})
@@ -40,19 +40,19 @@ func (r *Reconciler) adopt(ctx context.Context, cluster *clusterv1.Cluster, mach
 	case host == nil && machine.Spec.ProviderID == "":
 		return nil // CAPH had not given it a host.
 	case host != nil && host.AwaitsAdoption():
-		return hold.New(infrav1.AdoptingReason, "waiting for host %s to be adopted", host.Name)
+		return reconcile.Waitf(infrav1.AdoptingReason, "waiting for host %s to be adopted", host.Name)
 	}
 	// The machine has a host or a providerID, so this takes no new host.
 	outcome := pass.Report(machine, infrav1.HostReadyCondition, r.ensureHost(ctx, cluster, machine))
 	switch {
-	case hold.Is(outcome, infrav1.HostNotFoundReason):
-		return hold.New(infrav1.NeedsReviewReason, "%v", outcome)
+	case reconcile.HasReason(outcome, infrav1.HostNotFoundReason):
+		return reconcile.Waitf(infrav1.NeedsReviewReason, "%v", outcome)
 	case machine.Status.Host == "":
 		return outcome
 	case machine.Status.Phase == infrav1.HostNeedsReview:
-		return hold.New(infrav1.NeedsReviewReason, "CAPH was still working on host %s: delete the Machine to release the host and start again", machine.Status.Host)
+		return reconcile.Waitf(infrav1.NeedsReviewReason, "CAPH was still working on host %s: delete the Machine to release the host and start again", machine.Status.Host)
 	case machine.Spec.ProviderID != "" && machine.Status.Server.IPv4 == "":
-		return hold.New(infrav1.AdoptingReason, "waiting for the address of host %s: without spec.status, it is read from Robot after the pause", machine.Status.Host)
+		return reconcile.Waitf(infrav1.AdoptingReason, "waiting for the address of host %s: without spec.status, it is read from Robot after the pause", machine.Status.Host)
 	default:
 		return nil
 	}

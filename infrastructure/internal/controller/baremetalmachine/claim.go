@@ -12,10 +12,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/installimage"
 	"github.com/werft-capi/werft/infrastructure/internal/pool"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // claim finds the machine a host. The claim is a write to the host that fails if anyone else wrote first,
@@ -24,14 +23,14 @@ func (r *Reconciler) claim(ctx context.Context, machine *infrav1.HetznerBareMeta
 	if _, err := r.choose(cached, machine); err != nil {
 		return nil, err
 	}
-	err := pass.Amend(ctx, r.Client, machine, func(m *infrav1.HetznerBareMetalMachine) {
+	err := reconcile.Patch(ctx, r.Client, machine, func(m *infrav1.HetznerBareMetalMachine) {
 		controllerutil.AddFinalizer(m, infrav1.HetznerBareMetalMachineFinalizer)
 	})
 	if err != nil {
 		return nil, err
 	}
 
-	fresh, err := pool.Read(ctx, r.Live, client.InNamespace(machine.Namespace))
+	fresh, err := pool.Read(ctx, r.APIReader, client.InNamespace(machine.Namespace))
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +40,7 @@ func (r *Reconciler) claim(ctx context.Context, machine *infrav1.HetznerBareMeta
 	if !slices.ContainsFunc(fresh.Machines, func(m infrav1.HetznerBareMetalMachine) bool {
 		return m.UID == machine.UID && m.Generation == machine.Generation
 	}) {
-		return nil, hold.New(infrav1.WaitingForMachineReason, "the machine has just changed").Retry(time.Second)
+		return nil, reconcile.Waitf(infrav1.WaitingForMachineReason, "the machine has just changed").RetryAfter(time.Second)
 	}
 	nearby := func(host infrav1.HetznerBareMetalHost) bool { return host.Namespace == machine.Namespace }
 	fresh.Hosts = append(fresh.Hosts, slices.DeleteFunc(slices.Clone(cached.Hosts), nearby)...)
@@ -49,8 +48,8 @@ func (r *Reconciler) claim(ctx context.Context, machine *infrav1.HetznerBareMeta
 	if err != nil {
 		return nil, err
 	}
-	host = pass.Copy(host)
-	err = pass.Amend(ctx, r.Client, host, func(host *infrav1.HetznerBareMetalHost) {
+	host = reconcile.Copy(host)
+	err = reconcile.Patch(ctx, r.Client, host, func(host *infrav1.HetznerBareMetalHost) {
 		controllerutil.AddFinalizer(host, infrav1.HetznerBareMetalHostFinalizer)
 		host.Spec.ConsumerRef = &corev1.ObjectReference{
 			APIVersion: infrav1.GroupVersion.String(), Kind: "HetznerBareMetalMachine", Namespace: machine.Namespace, Name: machine.Name,
@@ -77,7 +76,7 @@ func (r *Reconciler) choose(all pool.Pool, machine *infrav1.HetznerBareMetalMach
 			return host, nil
 		}
 	}
-	return nil, hold.New(infrav1.HostNotFoundReason, "no free HetznerBareMetalHost has the server of %s: create it again, or delete the Machine", machine.Spec.ProviderID)
+	return nil, reconcile.Waitf(infrav1.HostNotFoundReason, "no free HetznerBareMetalHost has the server of %s: create it again, or delete the Machine", machine.Spec.ProviderID)
 }
 
 // checkReadyToClaim keeps a machine that could not be installed from taking a host.
@@ -86,17 +85,17 @@ func checkReadyToClaim(cluster *clusterv1.Cluster, owner *clusterv1.Machine, mac
 		return nil
 	}
 	if err := installimage.Check(machine.Spec.InstallImage); err != nil {
-		return hold.New(infrav1.InvalidConfigurationReason, "spec.installImage.%v", err)
+		return reconcile.Waitf(infrav1.InvalidConfigurationReason, "spec.installImage.%v", err)
 	}
 	switch {
 	case owner == nil:
-		return hold.New(infrav1.WaitingForMachineReason, "no Machine owns this object yet")
+		return reconcile.Waitf(infrav1.WaitingForMachineReason, "no Machine owns this object yet")
 	case !owner.DeletionTimestamp.IsZero():
-		return hold.New(infrav1.WaitingForMachineReason, "the Machine is being deleted")
+		return reconcile.Waitf(infrav1.WaitingForMachineReason, "the Machine is being deleted")
 	case !ptr.Deref(cluster.Status.Initialization.InfrastructureProvisioned, false):
-		return hold.New(infrav1.WaitingForInfrastructureReason, "the HetznerCluster is not provisioned yet")
+		return reconcile.Waitf(infrav1.WaitingForInfrastructureReason, "the HetznerCluster is not provisioned yet")
 	case owner.Spec.Bootstrap.DataSecretName == nil:
-		return hold.New(infrav1.WaitingForBootstrapDataReason, "the Machine has no bootstrap data yet")
+		return reconcile.Waitf(infrav1.WaitingForBootstrapDataReason, "the Machine has no bootstrap data yet")
 	default:
 		return nil
 	}

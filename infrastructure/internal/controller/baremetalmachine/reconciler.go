@@ -8,7 +8,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/events"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -16,9 +15,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/annotation"
+	"github.com/werft-capi/werft/infrastructure/internal/caph"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/pool"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/runner"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hetznerbaremetalmachines,verbs=get;list;watch;patch
@@ -26,58 +29,54 @@ import (
 
 // Reconciler gives each machine one host.
 type Reconciler struct {
-	pass.Gate
-	// Live reads past the cache, which may not yet show a claim that was just made.
-	Live     client.Reader
-	Recorder events.EventRecorder
+	runner.Runner
 }
 
 var (
-	ownedConditions = []string{clusterv1.ReadyCondition, clusterv1.DeletingCondition, infrav1.HostReadyCondition}
-	hostClaimed     = pass.Event{Reason: "HostClaimed", Action: "Claim"}
+	hostClaimed = reconcile.Event{Reason: "HostClaimed", Action: "Claim"}
 )
 
 // Reconcile brings one machine up to date.
 func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
-	machine, err := pass.Find(ctx, r.Client, request.Namespace, request.Name, &infrav1.HetznerBareMetalMachine{})
+	machine, err := reconcile.Get(ctx, r.Client, request.Namespace, request.Name, &infrav1.HetznerBareMetalMachine{})
 	if machine == nil {
 		return ctrl.Result{}, err
 	}
-	cluster, err := pass.Cluster(ctx, r.Client, machine)
+	cluster, err := lookup.Cluster(ctx, r.Client, machine)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	if machine.DeletionTimestamp.IsZero() && pass.Adopting(machine) {
+	if machine.DeletionTimestamp.IsZero() && caph.Adopting(machine) {
 		return r.adoptFromCAPH(ctx, cluster, machine)
 	}
-	return r.Run(ctx, cluster, machine, ownedConditions, func() error {
+	return r.Run(ctx, cluster, machine, pass.Step(func() error {
 		if !machine.DeletionTimestamp.IsZero() {
 			return pass.ReportDeleting(machine, r.awaitRelease(ctx, machine))
 		}
 		outcome := pass.Report(machine, infrav1.HostReadyCondition, r.ensureHost(ctx, cluster, machine))
-		if err := pass.Summarize(machine, infrav1.HostReadyCondition); err != nil {
+		if err := reconcile.SetReady(machine, infrav1.HostReadyCondition); err != nil {
 			return err
 		}
 		return outcome
-	})
+	}))
 }
 
 func (r *Reconciler) ensureHost(ctx context.Context, cluster *clusterv1.Cluster, machine *infrav1.HetznerBareMetalMachine) error {
-	infra, err := pass.HetznerCluster(ctx, r.Client, cluster)
+	infra, err := lookup.HetznerCluster(ctx, r.Client, cluster)
 	if err != nil {
 		return err
 	}
 	if infra == nil {
-		return hold.New(infrav1.WaitingForClusterReason, "the machine belongs to no Cluster with a HetznerCluster yet")
+		return reconcile.Waitf(infrav1.WaitingForClusterReason, "the machine belongs to no Cluster with a HetznerCluster yet")
 	}
-	owner, err := pass.Machine(ctx, r.Client, machine)
+	owner, err := lookup.Machine(ctx, r.Client, machine)
 	if err != nil {
 		return err
 	}
-	saved := pass.Copy(machine)
+	saved := reconcile.Copy(machine)
 	if owner != nil && machine.Spec.ProviderID == "" {
 		// A re-apply may have stripped it, and without it the machine would pass for a new one.
-		if err := pass.Amend(ctx, r.Client, saved, func(m *infrav1.HetznerBareMetalMachine) { m.Spec.ProviderID = owner.Spec.ProviderID }); err != nil {
+		if err := reconcile.Patch(ctx, r.Client, saved, func(m *infrav1.HetznerBareMetalMachine) { m.Spec.ProviderID = owner.Spec.ProviderID }); err != nil {
 			return err
 		}
 	}
@@ -102,7 +101,7 @@ func (r *Reconciler) ensureHost(ctx context.Context, cluster *clusterv1.Cluster,
 		}
 	}
 	record, _ := host.Record() // The host's condition reports a damaged one.
-	err = pass.Amend(ctx, r.Client, saved, func(m *infrav1.HetznerBareMetalMachine) {
+	err = reconcile.Patch(ctx, r.Client, saved, func(m *infrav1.HetznerBareMetalMachine) {
 		controllerutil.AddFinalizer(m, infrav1.HetznerBareMetalMachineFinalizer)
 		metav1.SetMetaDataAnnotation(&m.ObjectMeta, infrav1.HostAnnotation, client.ObjectKeyFromObject(host).String())
 		if m.Spec.ProviderID == "" && record.State == infrav1.HostProvisioned && record.Review == nil && unreadable == nil {
@@ -127,9 +126,9 @@ func wantsHRobotID(infra *infrav1.HetznerCluster, machine *infrav1.HetznerBareMe
 	if machine.Spec.ProviderID != "" {
 		return false, nil
 	}
-	hrobot, err := pass.Flag(infra, infrav1.HRobotProviderIDAnnotation)
-	if invalid, is := errors.AsType[*hold.Hold](err); is {
-		return false, invalid.Retry(time.Minute) // A HetznerCluster's annotations wake no machine.
+	hrobot, err := annotation.Bool(infra, infrav1.HRobotProviderIDAnnotation)
+	if invalid, is := errors.AsType[*reconcile.WaitError](err); is {
+		return false, invalid.RetryAfter(time.Minute) // A HetznerCluster's annotations wake no machine.
 	}
 	return hrobot, err
 }
@@ -137,12 +136,12 @@ func wantsHRobotID(infra *infrav1.HetznerCluster, machine *infrav1.HetznerBareMe
 // awaitRelease ends the deletion once no host names the machine. The host controller sees the deletion
 // and releases the host, within a deadline of its own.
 func (r *Reconciler) awaitRelease(ctx context.Context, machine *infrav1.HetznerBareMetalMachine) error {
-	abandoned, err := pass.Flag(machine, infrav1.AbandonAnnotation)
+	abandoned, err := annotation.Bool(machine, infrav1.AbandonAnnotation)
 	if err != nil {
 		return err
 	}
 	if !abandoned {
-		for _, reader := range []client.Reader{r.Client, r.Live} {
+		for _, reader := range []client.Reader{r.Client, r.APIReader} {
 			hosts, err := pool.Read(ctx, reader, client.InNamespace(machine.Namespace))
 			if err != nil {
 				return err
@@ -153,7 +152,7 @@ func (r *Reconciler) awaitRelease(ctx context.Context, machine *infrav1.HetznerB
 			}
 		}
 	}
-	return pass.Amend(ctx, r.Client, pass.Copy(machine), func(m *infrav1.HetznerBareMetalMachine) {
+	return reconcile.Patch(ctx, r.Client, reconcile.Copy(machine), func(m *infrav1.HetznerBareMetalMachine) {
 		controllerutil.RemoveFinalizer(m, infrav1.HetznerBareMetalMachineFinalizer)
 		controllerutil.RemoveFinalizer(m, infrav1.OldHetznerBareMetalMachineFinalizer)
 	})
@@ -165,7 +164,7 @@ func releasePending(host *infrav1.HetznerBareMetalHost) error {
 		detail = "it is paused"
 	}
 	if detail == "" {
-		return hold.New(string(infrav1.HostReleasing), "waiting for host %s to be released", host.Name)
+		return reconcile.Waitf(string(infrav1.HostReleasing), "waiting for host %s to be released", host.Name)
 	}
-	return hold.New(string(infrav1.HostReleasing), "waiting for host %s to be released: %s", host.Name, detail)
+	return reconcile.Waitf(string(infrav1.HostReleasing), "waiting for host %s to be released: %s", host.Name, detail)
 }

@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // describe copies what is known of the host into the machine's status.
@@ -48,10 +48,10 @@ func addresses(declared []string, record infrav1.HostRecord) []clusterv1.Machine
 // readiness passes on what the host says of itself. Without a status, as after a move, its record speaks.
 func readiness(machine *infrav1.HetznerBareMetalMachine, host *infrav1.HetznerBareMetalHost, record infrav1.HostRecord) error {
 	if ready := conditions.Get(host, clusterv1.ReadyCondition); conditions.IsFalse(host, clusterv1.ReadyCondition) {
-		return hold.New(ready.Reason, "host %s: %s", host.Name, ready.Message)
+		return reconcile.Waitf(ready.Reason, "host %s: %s", host.Name, ready.Message)
 	}
 	if record.State == infrav1.HostProvisioned && len(machine.Status.Addresses) > 0 {
 		return nil
 	}
-	return hold.New(string(infrav1.HostPreparing), "host %s is claimed", host.Name)
+	return reconcile.Waitf(string(infrav1.HostPreparing), "host %s is claimed", host.Name)
 }

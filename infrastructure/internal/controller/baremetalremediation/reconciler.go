@@ -7,18 +7,19 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/events"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/annotations"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/remediation"
+	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/pool"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/runner"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hetznerbaremetalremediations,verbs=get;list;watch;patch
@@ -26,26 +27,24 @@ import (
 
 // Reconciler cures hosts by rebooting them.
 type Reconciler struct {
-	pass.Gate
-	Live     client.Reader
-	Recorder events.EventRecorder
+	runner.Runner
 }
 
 // Reconcile does one pass.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	request, err := pass.Find(ctx, r.Client, req.Namespace, req.Name, &infrav1.HetznerBareMetalRemediation{})
+	request, err := reconcile.Get(ctx, r.Client, req.Namespace, req.Name, &infrav1.HetznerBareMetalRemediation{})
 	if request == nil || !request.DeletionTimestamp.IsZero() {
 		return ctrl.Result{}, err
 	}
-	owner, err := pass.Machine(ctx, r.Client, request)
+	owner, err := lookup.Machine(ctx, r.Client, request)
 	if owner == nil {
 		return ctrl.Result{}, err
 	}
-	gate, selected, err := r.Through(ctx, owner)
+	gate, selected, err := r.InShardOf(ctx, owner)
 	if !selected {
 		return ctrl.Result{}, err
 	}
-	cluster, err := pass.Cluster(ctx, r.Client, owner)
+	cluster, err := lookup.Cluster(ctx, r.Client, owner)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
@@ -53,7 +52,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if err := p.find(ctx); err != nil {
 		return ctrl.Result{}, err
 	}
-	course := remediation.Course{Client: r.Client, Live: r.Live, Recorder: r.Recorder, Request: request, Status: &request.Status, Machine: owner, Patient: p}
+	course := remediation.Course{Client: r.Client, Live: r.APIReader, Recorder: r.Recorder, Request: request, Status: &request.Status, Machine: owner, Patient: p}
 	if strategy := request.Spec.Strategy; strategy != nil {
 		course.Strategy, p.retire = &strategy.RemediationStrategy, strategy.OnExhaustion == infrav1.RetireHost
 	}
@@ -62,19 +61,19 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	} else if course.InfraMachine = p.machine; p.host == nil && p.machine.Spec.ProviderID != "" {
 		course.Missing = "HetznerBareMetalHost"
 	}
-	return gate.Run(ctx, cluster, request, []string{infrav1.RemediatedCondition}, func() error {
+	return gate.Run(ctx, cluster, request, pass.Step(func() error {
 		return pass.Report(request, infrav1.RemediatedCondition, course.Run(ctx))
-	})
+	}))
 }
 
-// SetupWithManager starts the controller. It needs pass.ClusterIndex for its kind.
-func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
+// SetupWithManager starts the controller. It needs lookup.ClusterIndex for its kind.
+func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) error {
 	requests := &infrav1.HetznerBareMetalRemediationList{}
-	return r.Controller(mgr, &infrav1.HetznerBareMetalRemediation{}, requests).
+	return r.NewController(mgr, controller.Options{}, &infrav1.HetznerBareMetalRemediation{}, requests).
 		// A request is named as its Machine, which the host controller annotates when it gives up.
-		Watches(&clusterv1.Machine{}, r.Namesake(&infrav1.HetznerBareMetalRemediation{})).
-		Watches(&clusterv1.Cluster{}, r.OfSameCluster(requests), builder.WithPredicates(pass.ClusterChanged())).
-		Complete(r)
+		Watches(&clusterv1.Machine{}, r.EnqueueSameName(&infrav1.HetznerBareMetalRemediation{})).
+		Watches(&clusterv1.Cluster{}, r.EnqueueSameCluster(requests), runner.ClusterChanged()).
+		Complete(ctx, r)
 }
 
 // patient is a host as a remediation.Patient.
@@ -93,12 +92,12 @@ func (p *patient) find(ctx context.Context) (err error) {
 	if ref.Kind != "HetznerBareMetalMachine" {
 		return nil
 	}
-	if p.machine, err = pass.Find(ctx, p.client, p.owner.Namespace, ref.Name, &infrav1.HetznerBareMetalMachine{}); p.machine == nil {
+	if p.machine, err = reconcile.Get(ctx, p.client, p.owner.Namespace, ref.Name, &infrav1.HetznerBareMetalMachine{}); p.machine == nil {
 		return err
 	}
 	hosts, err := pool.Read(ctx, p.client, client.InNamespace(p.owner.Namespace))
 	if host := hosts.HostOf(p.machine); host != nil {
-		p.host = pass.Copy(host)
+		p.host = reconcile.Copy(host)
 	}
 	return err
 }
@@ -110,7 +109,7 @@ func (p *patient) Hopeless(context.Context) (string, error) {
 	}
 	switch {
 	case record.State == infrav1.HostNeedsReview || (record.Review != nil && p.machine.Spec.ProviderID != ""):
-		return "", hold.New(infrav1.NeedsReviewReason, "host %s may be a live node: its condition Ready says what to do", p.host.Name).Retry(time.Minute)
+		return "", reconcile.Waitf(infrav1.NeedsReviewReason, "host %s may be a live node: its condition Ready says what to do", p.host.Name).RetryAfter(time.Minute)
 	case p.host == nil || p.machine.Spec.ProviderID == "":
 		return "it has no provisioned host", nil
 	case p.host.InMaintenance():
@@ -144,7 +143,7 @@ func (p *patient) GiveUp(ctx context.Context) error {
 
 // annotate takes no lock, since a busy host changes often and the value depends on nothing in it.
 func (p *patient) annotate(ctx context.Context, key string) error {
-	before := pass.Copy(p.host)
+	before := reconcile.Copy(p.host)
 	metav1.SetMetaDataAnnotation(&p.host.ObjectMeta, key, time.Now().UTC().Format(time.RFC3339Nano))
 	return p.client.Patch(ctx, p.host, client.MergeFrom(before))
 }

@@ -11,13 +11,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/events"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/cluster-api/util/annotations"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
@@ -25,6 +25,9 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+	"github.com/werft-capi/werft/infrastructure/internal/lookup"
+	"github.com/werft-capi/werft/infrastructure/internal/runner"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch;patch;delete
@@ -32,20 +35,17 @@ import (
 
 // Reconciler takes hosts off the owners of Secrets, and deletes the Secrets that only they have kept.
 type Reconciler struct {
-	Gate pass.Gate
-	// Live reads whole Secrets, and what names them, past the cache.
-	Live     client.Reader
-	Recorder events.EventRecorder
+	runner.Runner
 }
 
 var (
-	deletedEvent = pass.Event{Reason: "BootstrapSecretDeleted", Action: "Adopt"}
-	keptEvent    = pass.Event{Reason: "BootstrapSecretKept", Action: "Adopt", Warning: true}
+	deletedEvent = reconcile.Event{Reason: "BootstrapSecretDeleted", Action: "Adopt"}
+	keptEvent    = reconcile.Event{Reason: "BootstrapSecretKept", Action: "Adopt", Warning: true}
 )
 
 // Reconcile does one pass over a Secret that a host owns.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	secret, err := pass.Find(ctx, r.Live, req.Namespace, req.Name, &corev1.Secret{})
+	secret, err := reconcile.Get(ctx, r.APIReader, req.Namespace, req.Name, &corev1.Secret{})
 	if secret == nil || !ownedByHost(secret) || !secret.DeletionTimestamp.IsZero() {
 		return ctrl.Result{}, err
 	}
@@ -68,7 +68,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if abandoned && isGenerated(secret) {
 		return ctrl.Result{}, r.delete(ctx, secret, host)
 	}
-	err = pass.Amend(ctx, r.Gate.Client, secret, func(secret *corev1.Secret) {
+	err = reconcile.Patch(ctx, r.Client, secret, func(secret *corev1.Secret) {
 		secret.OwnerReferences = others
 		if len(others) == 0 {
 			// It has moved along with the host so far.
@@ -84,7 +84,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 // activeOwner returns a host that owns the Secret and is this manager's business, or nil if there is none or the
 // Secret's cluster is paused. A Secret whose hosts are all gone is left to the garbage collector.
 func (r *Reconciler) activeOwner(ctx context.Context, secret *corev1.Secret) (*infrav1.HetznerBareMetalHost, error) {
-	cluster, err := pass.Cluster(ctx, r.Gate.Client, secret)
+	cluster, err := lookup.Cluster(ctx, r.Client, secret)
 	if err != nil {
 		return nil, err
 	}
@@ -92,14 +92,14 @@ func (r *Reconciler) activeOwner(ctx context.Context, secret *corev1.Secret) (*i
 		if !isHost(ref) {
 			continue
 		}
-		host, err := pass.Find(ctx, r.Gate.Client, secret.Namespace, ref.Name, &infrav1.HetznerBareMetalHost{})
+		host, err := reconcile.Get(ctx, r.Client, secret.Namespace, ref.Name, &infrav1.HetznerBareMetalHost{})
 		if err != nil {
 			return nil, err
 		}
 		if host == nil {
 			continue
 		}
-		if active, err := r.Gate.Active(ctx, cluster, host); err != nil {
+		if active, err := r.Active(ctx, cluster, host); err != nil {
 			return nil, err
 		} else if active {
 			return host, nil
@@ -114,7 +114,7 @@ func (r *Reconciler) users(ctx context.Context, secret *corev1.Secret) (live, te
 	var machines clusterv1.MachineList
 	var sets clusterv1.MachineSetList
 	for _, list := range []client.ObjectList{&machines, &sets} {
-		if err := r.Live.List(ctx, list, client.InNamespace(secret.Namespace)); err != nil {
+		if err := r.APIReader.List(ctx, list, client.InNamespace(secret.Namespace)); err != nil {
 			return false, false, fmt.Errorf("looking for users of the Secret: %w", err)
 		}
 	}
@@ -131,7 +131,7 @@ func (r *Reconciler) users(ctx context.Context, secret *corev1.Secret) (live, te
 }
 
 func (r *Reconciler) delete(ctx context.Context, secret *corev1.Secret, host *infrav1.HetznerBareMetalHost) error {
-	if err := r.Gate.Client.Delete(ctx, secret, client.Preconditions{UID: &secret.UID, ResourceVersion: &secret.ResourceVersion}); err != nil {
+	if err := r.Client.Delete(ctx, secret, client.Preconditions{UID: &secret.UID, ResourceVersion: &secret.ResourceVersion}); err != nil {
 		return client.IgnoreNotFound(fmt.Errorf("deleting the Secret: %w", err))
 	}
 	ctrl.LoggerFrom(ctx).Info("Deleted a bootstrap Secret whose Machine is gone", "HetznerBareMetalHost", client.ObjectKeyFromObject(host))
@@ -149,9 +149,9 @@ func ownedByHost(secret client.Object) bool {
 }
 
 // SetupWithManager starts the controller.
-func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
+func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) error {
 	nearby := handler.EnqueueRequestsFromMapFunc(r.ownedNear)
-	pauseChanged := pass.Changed(func(obj client.Object) bool {
+	pauseChanged := reconcile.Changed(func(obj client.Object) bool {
 		cluster, isCluster := obj.(*clusterv1.Cluster)
 		return annotations.HasPaused(obj) || isCluster && annotations.IsPaused(cluster, obj)
 	})
@@ -159,18 +159,18 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 		CreateFunc: func(event.CreateEvent) bool { return false },
 		UpdateFunc: func(event.UpdateEvent) bool { return false },
 	}
-	return r.Gate.WatchCAPH(ctrl.NewControllerManagedBy(mgr), &infrav1.HetznerBareMetalHostList{}, r.ownedNear).Named("bootstrapsecret").
+	return r.WatchCAPH(reconcile.NewControllerManagedBy(mgr, controller.Options{}), &infrav1.HetznerBareMetalHostList{}, r.ownedNear).Named("bootstrapsecret").
 		For(credentials.Metadata(), builder.OnlyMetadata, builder.WithPredicates(predicate.NewPredicateFuncs(ownedByHost))).
-		Watches(&clusterv1.Cluster{}, nearby, builder.WithPredicates(pauseChanged)).
-		Watches(&infrav1.HetznerBareMetalHost{}, nearby, builder.WithPredicates(pauseChanged)).
-		Watches(&clusterv1.Machine{}, nearby, builder.WithPredicates(deleted)).
-		Complete(r)
+		Watches(&clusterv1.Cluster{}, nearby, pauseChanged).
+		Watches(&infrav1.HetznerBareMetalHost{}, nearby, pauseChanged).
+		Watches(&clusterv1.Machine{}, nearby, deleted).
+		Complete(ctx, r)
 }
 
 // ownedNear returns the Secrets in an object's namespace that a host owns.
 func (r *Reconciler) ownedNear(ctx context.Context, obj client.Object) (requests []ctrl.Request) {
 	secrets := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "SecretList"}}
-	if err := r.Gate.Client.List(ctx, secrets, client.InNamespace(obj.GetNamespace()), client.HasLabels{infrav1.CAPHSecretLabel}); err != nil {
+	if err := r.Client.List(ctx, secrets, client.InNamespace(obj.GetNamespace()), client.HasLabels{infrav1.CAPHSecretLabel}); err != nil {
 		return nil // The cache fails only while the manager stops.
 	}
 	for i := range secrets.Items {

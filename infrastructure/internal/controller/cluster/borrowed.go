@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // What the user brought is left as it was found, apart from what the record says that we added.
@@ -77,7 +77,7 @@ func (v *visit) formerSetting(setting string) string {
 
 // returnLoadBalancer takes our additions off the user's load balancer, and our labels last, since they
 // are how it is found.
-func (v *visit) returnLoadBalancer(ctx context.Context, lb *cloud.LoadBalancer) error {
+func (v *visit) returnLoadBalancer(ctx context.Context, lb *hcloud.LoadBalancer) error {
 	if err := v.project.LoadBalancers.Idle(lb); err != nil {
 		return err
 	}
@@ -101,8 +101,8 @@ func (v *visit) returnLoadBalancer(ctx context.Context, lb *cloud.LoadBalancer) 
 	return dropMarks(ctx, v, v.project.LoadBalancers, lb)
 }
 
-func (v *visit) returnIPTargets(ctx context.Context, lb *cloud.LoadBalancer) error {
-	added := slices.DeleteFunc(slices.Clone(lb.Targets), func(t cloud.Target) bool { return !v.book.Has(infrav1.AddedTarget, t.IP.String()) })
+func (v *visit) returnIPTargets(ctx context.Context, lb *hcloud.LoadBalancer) error {
+	added := slices.DeleteFunc(slices.Clone(lb.Targets), func(t hcloud.Target) bool { return !v.book.Has(infrav1.AddedTarget, t.IP.String()) })
 	return v.changeTargets(ctx, lb, nil, added)
 }
 
@@ -113,7 +113,7 @@ func (v *visit) returnNetwork(ctx context.Context) error {
 	}
 	network, _, err := v.findNetwork(ctx)
 	if network == nil {
-		if hold.Is(err, infrav1.NetworkNotFoundReason) {
+		if reconcile.HasReason(err, infrav1.NetworkNotFoundReason) {
 			return nil
 		}
 		return err
@@ -129,7 +129,7 @@ func (v *visit) returnNetwork(ctx context.Context) error {
 			continue
 		}
 		// Hetzner refuses while others have an address in it. It is then theirs to keep.
-		if err := v.project.DeleteSubnet(ctx, network, subnet); !hold.Is(err, infrav1.RequestRefusedReason) && !hold.Is(err, infrav1.InUseReason) {
+		if err := v.project.DeleteSubnet(ctx, network, subnet); !reconcile.HasReason(err, infrav1.RequestRefusedReason) && !reconcile.HasReason(err, infrav1.InUseReason) {
 			return v.note(changedEvent, err)
 		}
 		keptEvent.Emit(v.Recorder, v.hetzner, "Subnet %s stays in network %q, since Hetzner refuses to remove it", subnet.Range, network.Name)

@@ -13,24 +13,26 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
+	"github.com/werft-capi/werft/infrastructure/internal/access"
+	"github.com/werft-capi/werft/infrastructure/internal/caph"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/roster"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/machineindex"
+	"github.com/werft-capi/werft/infrastructure/internal/record"
 	"github.com/werft-capi/werft/internal/ownerid"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 var (
-	adoptedEvent = pass.Event{Reason: "Adopted", Action: "Adopt"}
-	yieldedEvent = pass.Event{Reason: "CAPHInstalled", Action: "Reconcile", Warning: true}
+	adoptedEvent = reconcile.Event{Reason: "Adopted", Action: "Adopt"}
+	yieldedEvent = reconcile.Event{Reason: "CAPHInstalled", Action: "Reconcile", Warning: true}
 )
 
 // handleCAPH does the pass instead of Reconcile while CAPH is installed, and until what it made for the
 // cluster is adopted. Before that, the cluster's resources would look missing and be created again.
 func (v *visit) handleCAPH(ctx context.Context) (result ctrl.Result, handled bool, err error) {
-	if objection, err := pass.CAPH.Objection(ctx, v.Gate.Client); err != nil {
+	if objection, err := caph.Provider.Objection(ctx, v.Client); err != nil {
 		return ctrl.Result{}, true, err
 	} else if objection != "" {
 		yieldedEvent.Emit(v.Recorder, v.hetzner, "%s", objection) // The status is CAPH's to write.
@@ -38,18 +40,18 @@ func (v *visit) handleCAPH(ctx context.Context) (result ctrl.Result, handled boo
 	}
 	deleting := !v.hetzner.DeletionTimestamp.IsZero()
 	abandoned, unreadable := v.abandoned() // remove stops for a value that cannot be read.
-	empty := len(v.members) == 0 && !v.namesResources() && pass.RecordOf(v.hetzner).Adopting == nil
-	if !pass.Adopting(v.hetzner) || (deleting && (abandoned || unreadable != nil || empty)) {
+	empty := len(v.members) == 0 && !v.namesResources() && record.Of(v.hetzner).Adopting == nil
+	if !caph.Adopting(v.hetzner) || (deleting && (abandoned || unreadable != nil || empty)) {
 		return ctrl.Result{}, false, nil
 	}
 	// What is left then is no reason to neglect the load balancer.
 	if v.resourcesAdopted() {
-		if active, err := v.Gate.Active(ctx, v.cluster, v.hetzner); active || err != nil {
+		if active, err := v.Active(ctx, v.cluster, v.hetzner); active || err != nil {
 			return ctrl.Result{}, err != nil, err
 		}
 	}
-	result, err = v.Gate.Adopt(ctx, v.cluster, v.hetzner, nil, func() error {
-		v.book = pass.OpenBook(v.Gate.Client, v.hetzner, infrav1.HetznerClusterFinalizer)
+	result, err = v.Adopt(ctx, v.cluster, v.hetzner, nil, pass.Step(func() error {
+		v.book = record.NewStore(v.Client, v.hetzner, infrav1.HetznerClusterFinalizer)
 		missing, err := v.adopt(ctx)
 		switch {
 		case err == nil:
@@ -59,7 +61,7 @@ func (v *visit) handleCAPH(ctx context.Context) (result ctrl.Result, handled boo
 		default:
 			return err
 		}
-	})
+	}))
 	return result, true, err
 }
 
@@ -84,10 +86,10 @@ func (v *visit) followAdoption() error {
 
 // heirloom is a resource that CAPH's status names.
 type heirloom struct {
-	kind cloud.Kind
+	kind hcloud.Kind
 	id   int64
 	// meta is nil if the project has no such resource.
-	meta *cloud.Meta
+	meta *hcloud.Meta
 	// take returns nil once the resource has the cluster's mark.
 	take func() error
 }
@@ -131,9 +133,9 @@ func (v *visit) adopt(ctx context.Context) (missing []string, err error) {
 				return nil, err
 			}
 		case v.hetzner.DeletionTimestamp.IsZero():
-			return nil, hold.New(infrav1.OwnershipConflictReason,
+			return nil, reconcile.Waitf(infrav1.OwnershipConflictReason,
 				"%s %q, which CAPH used, belongs to the cluster with the owner ID %s: if that is gone, remove its labels that start with %s; otherwise take the ID %d out of this object's status",
-				h.kind, h.meta.Name, h.meta.User(), infrav1.Prefix, h.id).Retry(v.project.Timing().Settle)
+				h.kind, h.meta.Name, h.meta.User(), infrav1.Prefix, h.id).RetryAfter(v.project.Timing().Settle)
 		}
 	}
 	return missing, v.book.Write(ctx, func(record *infrav1.Record) { record.Adopting = nil })
@@ -164,7 +166,7 @@ func (v *visit) beginAdoption(ctx context.Context, heirlooms []heirloom) error {
 		return nil // As after a restore without status. open then looks out for namesakes, as for a new cluster.
 	}
 	// A few pages, where each machine would otherwise ask for its own server.
-	if err := v.project.Servers.Search(ctx, cloud.Query{Selector: labelling.ClusterKey(v.hetzner.Name)}); err != nil {
+	if err := v.project.Servers.Search(ctx, hcloud.Query{Selector: labelling.ClusterKey(v.hetzner.Name)}); err != nil {
 		return err
 	}
 	return v.book.Write(ctx, func(record *infrav1.Record) { record.OwnerID = ownerid.New() })
@@ -189,7 +191,7 @@ func (v *visit) proveProject(ctx context.Context, heirlooms []heirloom) error {
 	if !named {
 		return nil
 	}
-	return hold.New(infrav1.WrongProjectReason,
+	return reconcile.Waitf(infrav1.WrongProjectReason,
 		"the token in Secret %q shows none of the resources that CAPH used: use a token of their project, or if they are all gone, %s",
 		v.hetzner.Spec.HetznerSecretRef.Name, v.newIDAdvice())
 }
@@ -198,7 +200,7 @@ func (v *visit) heirlooms(ctx context.Context) ([]heirloom, error) {
 	p, status := v.project, v.hetzner.Status
 	var all []heirloom
 	errs := []error{
-		inherit(ctx, &all, p.Networks, status.Network.ID, func(network *cloud.Network) error {
+		inherit(ctx, &all, p.Networks, status.Network.ID, func(network *hcloud.Network) error {
 			// CAPH names its network as the cluster. Any other is one that the user gave CAPH's label.
 			if network.Name != v.hetzner.Name && network.Owner() == "" {
 				v.hetzner.Status.Network.Existing = true
@@ -208,12 +210,12 @@ func (v *visit) heirlooms(ctx context.Context) ([]heirloom, error) {
 		}),
 	}
 	for _, group := range status.HCloudPlacementGroups {
-		errs = append(errs, inherit(ctx, &all, p.PlacementGroups, group.ID, func(group *cloud.PlacementGroup) error {
+		errs = append(errs, inherit(ctx, &all, p.PlacementGroups, group.ID, func(group *hcloud.PlacementGroup) error {
 			return ensureLabels(ctx, v, p.PlacementGroups, group)
 		}))
 	}
 	// Last, since a new cluster of the same name waits while it has no owner, and would then take the network.
-	errs = append(errs, inherit(ctx, &all, p.LoadBalancers, v.loadBalancerID(), func(lb *cloud.LoadBalancer) error {
+	errs = append(errs, inherit(ctx, &all, p.LoadBalancers, v.loadBalancerID(), func(lb *hcloud.LoadBalancer) error {
 		if v.broughtLoadBalancer() {
 			return v.adoptBorrowed(ctx, lb)
 		}
@@ -223,7 +225,7 @@ func (v *visit) heirlooms(ctx context.Context) ([]heirloom, error) {
 }
 
 // inherit adds the resource with an ID to all, unless the ID is zero.
-func inherit[T cloud.Resource](ctx context.Context, all *[]heirloom, table *cloud.Table[T], id int64, take func(T) error) error {
+func inherit[T hcloud.Resource](ctx context.Context, all *[]heirloom, table *hcloud.Table[T], id int64, take func(T) error) error {
 	if id == 0 {
 		return nil
 	}
@@ -238,13 +240,13 @@ func inherit[T cloud.Resource](ctx context.Context, all *[]heirloom, table *clou
 
 // adoptBorrowed puts on record what CAPH added to the user's load balancer, which could otherwise never be
 // taken away again.
-func (v *visit) adoptBorrowed(ctx context.Context, lb *cloud.LoadBalancer) error {
+func (v *visit) adoptBorrowed(ctx context.Context, lb *hcloud.LoadBalancer) error {
 	if lb.User() != "" && v.resourcesAdopted() {
 		return nil
 	}
-	services := append(v.extraServices(), cloud.Service{ListenPort: int(v.hetzner.Spec.APIPort())})
+	services := append(v.extraServices(), hcloud.Service{ListenPort: int(v.hetzner.Spec.APIPort())})
 	var hosts infrav1.HetznerBareMetalHostList
-	if err := v.Gate.Client.List(ctx, &hosts, client.InNamespace(v.hetzner.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+	if err := v.Client.List(ctx, &hosts, client.InNamespace(v.hetzner.Namespace), client.UnsafeDisableDeepCopy); err != nil {
 		return fmt.Errorf("listing HetznerBareMetalHosts: %w", err)
 	}
 	targets := slices.DeleteFunc(addresses(lb.Targets), func(ip string) bool {
@@ -259,7 +261,7 @@ func (v *visit) adoptBorrowed(ctx context.Context, lb *cloud.LoadBalancer) error
 	if err := v.book.Add(ctx, infrav1.AddedTarget, targets...); err != nil {
 		return err
 	}
-	return setLabels(ctx, v, v.project.LoadBalancers, lb, labelling.Merge(lb.Labels, cloud.Labels{infrav1.UsedByLabel: v.book.OwnerID}, nil))
+	return setLabels(ctx, v, v.project.LoadBalancers, lb, labelling.Merge(lb.Labels, hcloud.Labels{infrav1.UsedByLabel: v.book.OwnerID}, nil))
 }
 
 // awaitAdoption lets the cluster's condition speak for its machines too. review is what else needs a person.
@@ -270,17 +272,17 @@ func (v *visit) awaitAdoption(review ...string) error {
 		case conditions.GetReason(machine, infrav1.AdoptedCondition) == infrav1.NeedsReviewReason:
 			review = append(review, "see the condition Adopted of machine "+machine.GetName())
 		default:
-			return hold.New(infrav1.WaitingForMachinesReason, "waiting for the machines: the condition Adopted of each says for what")
+			return reconcile.Waitf(infrav1.WaitingForMachinesReason, "waiting for the machines: the condition Adopted of each says for what")
 		}
 	}
 	if len(review) > 0 {
-		return hold.New(infrav1.NeedsReviewReason, "all is adopted but what needs a person: %s", strings.Join(review, "; "))
+		return reconcile.Waitf(infrav1.NeedsReviewReason, "all is adopted but what needs a person: %s", strings.Join(review, "; "))
 	}
 	adoptedEvent.Emit(v.Recorder, v.hetzner, "Adopted from CAPH, with the owner ID %s", v.book.OwnerID)
 	return nil
 }
 
-func adoptingMachine(member roster.Member) (machine pass.Object, pending bool) {
-	machine, ok := member.Object.(pass.Object)
-	return machine, ok && machine.GetDeletionTimestamp().IsZero() && pass.Adopting(machine)
+func adoptingMachine(member machineindex.Machine) (machine reconcile.Object, pending bool) {
+	machine, ok := member.Object.(reconcile.Object)
+	return machine, ok && machine.GetDeletionTimestamp().IsZero() && caph.Adopting(machine)
 }

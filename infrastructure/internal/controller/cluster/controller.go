@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/tools/events"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/controllers/clustercache"
 	"sigs.k8s.io/cluster-api/util/annotations"
@@ -17,11 +16,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
+	"github.com/werft-capi/werft/infrastructure/internal/access"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/roster"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/infrastructure/internal/lookup"
+	"github.com/werft-capi/werft/infrastructure/internal/machineindex"
+	"github.com/werft-capi/werft/infrastructure/internal/record"
+	"github.com/werft-capi/werft/infrastructure/internal/runner"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hetznerclusters,verbs=get;list;watch;patch
@@ -29,10 +31,9 @@ import (
 
 // Reconciler reconciles HetznerClusters.
 type Reconciler struct {
-	Gate      pass.Gate
+	runner.Runner
 	Projects  access.Projects
 	Workloads clustercache.ClusterCache
-	Recorder  events.EventRecorder
 
 	controller controller.Controller
 	// sizes holds how many machines each cluster had at its last pass, by request.
@@ -45,9 +46,9 @@ type visit struct {
 	hetzner *infrav1.HetznerCluster
 	// cluster is nil if the Cluster is not there yet, or any more.
 	cluster *clusterv1.Cluster
-	book    *pass.Book
-	members []roster.Member
-	project *cloud.Project
+	book    *record.Store
+	members []machineindex.Machine
+	project *hcloud.Project
 	// unmarkedAreForeign is true if the resources with the cluster's owner ID and no cluster's label are another's.
 	unmarkedAreForeign bool
 }
@@ -55,7 +56,7 @@ type visit struct {
 // Reconcile does one pass.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	hetzner := &infrav1.HetznerCluster{}
-	if err := r.Gate.Client.Get(ctx, req.NamespacedName, hetzner); err != nil {
+	if err := r.Client.Get(ctx, req.NamespacedName, hetzner); err != nil {
 		if apierrors.IsNotFound(err) {
 			r.Projects.Close(req.NamespacedName)
 			r.sizes.Delete(req)
@@ -65,7 +66,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if annotations.IsExternallyManaged(hetzner) {
 		return ctrl.Result{}, nil
 	}
-	cluster, err := pass.Cluster(ctx, r.Gate.Client, hetzner)
+	cluster, err := lookup.Cluster(ctx, r.Client, hetzner)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
@@ -76,26 +77,26 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	r.sizes.Store(req, len(members))
 
 	// All of a cluster's machines depend on these few requests.
-	ctx = cloud.Urgent(ctx)
+	ctx = hcloud.Urgent(ctx)
 	v := &visit{Reconciler: r, hetzner: hetzner, cluster: cluster, members: members}
 	if result, handled, err := v.handleCAPH(ctx); handled {
 		return result, err
 	}
-	return r.Gate.Run(ctx, cluster, hetzner, ownedConditions, func() error {
-		v.book = pass.OpenBook(r.Gate.Client, hetzner, infrav1.HetznerClusterFinalizer)
+	return r.Run(ctx, cluster, hetzner, pass.Step(func() error {
+		v.book = record.NewStore(r.Client, hetzner, infrav1.HetznerClusterFinalizer)
 		if !hetzner.DeletionTimestamp.IsZero() {
 			return pass.ReportDeleting(hetzner, v.remove(ctx))
 		}
-		return errors.Join(v.ensure(ctx), v.followAdoption(), pass.Summarize(hetzner, readyConditions...))
-	})
+		return errors.Join(v.ensure(ctx), v.followAdoption(), reconcile.SetReady(hetzner, readyConditions...))
+	}))
 }
 
-func (r *Reconciler) membersOf(ctx context.Context, hetzner *infrav1.HetznerCluster) ([]roster.Member, error) {
-	name := pass.ClusterName(hetzner)
+func (r *Reconciler) membersOf(ctx context.Context, hetzner *infrav1.HetznerCluster) ([]machineindex.Machine, error) {
+	name := lookup.ClusterName(hetzner)
 	if name == "" {
 		return nil, nil
 	}
-	return roster.List(ctx, r.Gate.Client, client.ObjectKey{Namespace: hetzner.Namespace, Name: name})
+	return machineindex.List(ctx, r.Client, client.ObjectKey{Namespace: hetzner.Namespace, Name: name})
 }
 
 // ensure converges each part on its own, so that one that is stuck holds up no other.
@@ -112,14 +113,14 @@ func (v *visit) ensure(ctx context.Context) error {
 	network, networkErr := v.ensureNetwork(ctx)
 	networkUsable := network != nil || !spec.HCloudNetwork.Enabled
 	routesErr, lbErr := behind(networkErr), behind(networkErr)
-	var lb *cloud.LoadBalancer
+	var lb *hcloud.LoadBalancer
 	if networkUsable {
 		routesErr = v.ensureRoutes(ctx, network)
 		lb, lbErr = v.ensureLoadBalancer(ctx, network)
 	}
-	endpointErr := v.ensureEndpoint(lb)
+	endpointErr := v.ensureEndpoint(ctx, lb)
 
-	if networkUsable && !hold.Is(routesErr, infrav1.PodCIDRInvalidReason) && v.serving(lb) {
+	if networkUsable && !reconcile.HasReason(routesErr, infrav1.PodCIDRInvalidReason) && v.serving(lb) {
 		v.hetzner.Status.Initialization.Provisioned = new(true)
 	}
 	v.reportOrphans()
@@ -138,7 +139,7 @@ func (v *visit) ensure(ctx context.Context) error {
 
 // behind is the outcome of a step that needs the network, while there is none.
 func behind(networkErr error) error {
-	why := hold.New(infrav1.WaitingForInfrastructureReason, "waiting for the network")
-	why.Brief = hold.Is(networkErr, infrav1.WaitingForHetznerReason)
+	why := reconcile.Waitf(infrav1.WaitingForInfrastructureReason, "waiting for the network")
+	why.Transient = reconcile.HasReason(networkErr, infrav1.WaitingForHetznerReason)
 	return why
 }

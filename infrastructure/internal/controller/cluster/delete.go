@@ -5,17 +5,17 @@ import (
 	"errors"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/access"
+	"github.com/werft-capi/werft/infrastructure/internal/annotation"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // remove deletes what the cluster made, and lets the object go once Hetzner shows none of it.
 func (v *visit) remove(ctx context.Context) error {
 	// The machines need this object for their credentials.
 	if len(v.members) > 0 {
-		return errors.Join(hold.New(infrav1.WaitingForMachinesReason, "waiting for the cluster's machines, such as %s, to be deleted; deleting the Cluster deletes them",
+		return errors.Join(reconcile.Waitf(infrav1.WaitingForMachinesReason, "waiting for the cluster's machines, such as %s, to be deleted; deleting the Cluster deletes them",
 			v.members[0].Object.GetName()), v.followToken(ctx))
 	}
 	if v.book.OwnerID == "" && !v.namesResources() {
@@ -30,7 +30,9 @@ func (v *visit) remove(ctx context.Context) error {
 	return access.OfferAbandon(v.hetzner, v.removeAtHetzner(ctx))
 }
 
-func (v *visit) abandoned() (bool, error) { return pass.Flag(v.hetzner, infrav1.AbandonAnnotation) }
+func (v *visit) abandoned() (bool, error) {
+	return annotation.Bool(v.hetzner, infrav1.AbandonAnnotation)
+}
 
 // namesResources reports whether status has the ID of any resource.
 func (v *visit) namesResources() bool {
@@ -103,19 +105,19 @@ func (v *visit) removeResources(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-func (v *visit) deleteOrphan(ctx context.Context, server *cloud.Server) error {
+func (v *visit) deleteOrphan(ctx context.Context, server *hcloud.Server) error {
 	servers := v.project.Servers
 	if err := servers.Fresh(server, v.hetzner.DeletionTimestamp.Time); err != nil {
 		return err
 	}
 	if server.Protected {
-		return servers.Await(server, hold.New(infrav1.ProtectedReason,
+		return servers.Await(server, reconcile.Waitf(infrav1.ProtectedReason,
 			"server %q is protected from deletion: lift the protection, or take the label %s off it to keep it", server.Name, infrav1.OwnerLabel))
 	}
 	return v.note(deletedEvent, servers.Delete(ctx, server))
 }
 
-func (v *visit) deleteLoadBalancer(ctx context.Context, lb *cloud.LoadBalancer) error {
+func (v *visit) deleteLoadBalancer(ctx context.Context, lb *hcloud.LoadBalancer) error {
 	if lb.Protected && v.protects(lb) {
 		return v.liftProtection(ctx, lb)
 	}
@@ -135,7 +137,7 @@ func (v *visit) removeNetworks(ctx context.Context) error {
 }
 
 // checkVacant returns a hold while others are in a network, since deleting it would cut them off unasked.
-func (v *visit) checkVacant(ctx context.Context, network *cloud.Network) error {
+func (v *visit) checkVacant(ctx context.Context, network *hcloud.Network) error {
 	if err := checkUnused(v, v.project.Networks, network); err != nil {
 		return err
 	}
@@ -147,7 +149,7 @@ func (v *visit) checkVacant(ctx context.Context, network *cloud.Network) error {
 		case lb == nil || !lb.Private.In(network.ID).IsValid():
 		case lb.ID == v.loadBalancerID(): // The cluster's own, which is kept for its protection.
 		default:
-			return v.project.LoadBalancers.Await(lb, hold.New(infrav1.InUseReason,
+			return v.project.LoadBalancers.Await(lb, reconcile.Waitf(infrav1.InUseReason,
 				"load balancer %q is not the cluster's and is in network %q: delete or detach it, or protect the network from deletion to keep it", lb.Name, network.Name))
 		}
 	}
@@ -156,13 +158,13 @@ func (v *visit) checkVacant(ctx context.Context, network *cloud.Network) error {
 
 // deleteUnlessProtected deletes a resource, if check has no objection. check may be nil. A protected
 // resource is one that the user wants to keep, and only loses the cluster's labels.
-func deleteUnlessProtected[T cloud.Resource](ctx context.Context, v *visit, table *cloud.Table[T], item T, check func() error) error {
+func deleteUnlessProtected[T hcloud.Resource](ctx context.Context, v *visit, table *hcloud.Table[T], item T, check func() error) error {
 	if err := table.Fresh(item, v.hetzner.DeletionTimestamp.Add(v.project.Timing().Settle)); err != nil {
 		return err
 	}
 	if item.Info().Protected {
 		err := dropMarks(ctx, v, table, item)
-		if _, accepted := cloud.Accepted(err); accepted {
+		if _, accepted := hcloud.Accepted(err); accepted {
 			keptEvent.Emit(v.Recorder, v.hetzner, "The %s %q is protected from deletion, and stays at Hetzner", table.Kind(), item.Info().Name)
 		}
 		return err
@@ -176,12 +178,12 @@ func deleteUnlessProtected[T cloud.Resource](ctx context.Context, v *visit, tabl
 }
 
 type groupResource interface {
-	cloud.Resource
-	cloud.Group
+	hcloud.Resource
+	hcloud.Group
 }
 
 // deleteGroup deletes a firewall or a placement group that no server needs.
-func deleteGroup[T groupResource](ctx context.Context, v *visit, table *cloud.Table[T], group T) error {
+func deleteGroup[T groupResource](ctx context.Context, v *visit, table *hcloud.Table[T], group T) error {
 	if err := table.Idle(group); err != nil {
 		return err
 	}
@@ -191,9 +193,9 @@ func deleteGroup[T groupResource](ctx context.Context, v *visit, table *cloud.Ta
 	return v.note(deletedEvent, table.Delete(ctx, group))
 }
 
-func checkUnused[T groupResource](v *visit, table *cloud.Table[T], group T) error {
+func checkUnused[T groupResource](v *visit, table *hcloud.Table[T], group T) error {
 	if others := v.project.Members(group); len(others) > 0 {
-		return table.Await(group, hold.New(infrav1.InUseReason, "the servers %v are not the cluster's and use its %s %q: take them out of it",
+		return table.Await(group, reconcile.Waitf(infrav1.InUseReason, "the servers %v are not the cluster's and use its %s %q: take them out of it",
 			others, table.Kind(), group.Info().Name))
 	}
 	return nil

@@ -8,8 +8,8 @@ import (
 	"strconv"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // ensureFirewalls keeps the firewalls and their reach. A new server gets them in its order, so applying
@@ -34,7 +34,7 @@ func (v *visit) ensureFirewalls(ctx context.Context) error {
 	return v.retireFirewalls(ctx, own, status)
 }
 
-func (v *visit) ownFirewalls() []*cloud.Firewall {
+func (v *visit) ownFirewalls() []*hcloud.Firewall {
 	var ids []int64
 	for _, status := range v.hetzner.Status.HCloudFirewalls {
 		if !status.Existing {
@@ -45,7 +45,7 @@ func (v *visit) ownFirewalls() []*cloud.Firewall {
 }
 
 // ensureFirewall returns the firewall once it exists, also alongside an error.
-func (v *visit) ensureFirewall(ctx context.Context, spec infrav1.FirewallSpec, own []*cloud.Firewall) (*cloud.Firewall, error) {
+func (v *visit) ensureFirewall(ctx context.Context, spec infrav1.FirewallSpec, own []*hcloud.Firewall) (*hcloud.Firewall, error) {
 	table := v.project.Firewalls
 	if spec.Existing {
 		firewall, err := existing(ctx, v, table, spec.Name, "hcloudFirewalls", infrav1.FirewallNotFoundReason)
@@ -68,20 +68,20 @@ func (v *visit) ensureFirewall(ctx context.Context, spec infrav1.FirewallSpec, o
 	if firewall == nil {
 		return nil, v.note(createdEvent, v.project.CreateFirewall(ctx, newMeta(v, table, base), rules))
 	}
-	if !cloud.SameRules(firewall.Rules, rules) {
+	if !hcloud.SameRules(firewall.Rules, rules) {
 		err = v.note(changedEvent, v.project.SetRules(ctx, firewall, rules))
 	}
 	return firewall, errors.Join(err, ensureLabels(ctx, v, table, firewall))
 }
 
-func rulesOf(spec infrav1.FirewallSpec) ([]cloud.Rule, error) {
-	rules := make([]cloud.Rule, len(spec.Rules))
+func rulesOf(spec infrav1.FirewallSpec) ([]hcloud.Rule, error) {
+	rules := make([]hcloud.Rule, len(spec.Rules))
 	for i, rule := range spec.Rules {
-		rules[i] = cloud.Rule{Description: rule.Description, Direction: rule.Direction, Protocol: rule.Protocol, Port: rule.Port}
+		rules[i] = hcloud.Rule{Description: rule.Description, Direction: rule.Direction, Protocol: rule.Protocol, Port: rule.Port}
 		for _, text := range slices.Concat(rule.SourceIPs, rule.DestinationIPs) {
 			peer, err := netip.ParsePrefix(string(text))
 			if err != nil {
-				return nil, hold.New(infrav1.InvalidConfigurationReason, "correct the address range %q of firewall %q", text, spec.Name)
+				return nil, reconcile.Waitf(infrav1.InvalidConfigurationReason, "correct the address range %q of firewall %q", text, spec.Name)
 			}
 			rules[i].Peers = append(rules[i].Peers, peer)
 		}
@@ -91,7 +91,7 @@ func rulesOf(spec infrav1.FirewallSpec) ([]cloud.Rule, error) {
 
 // serverRole is a server, and whether it is a control plane.
 type serverRole struct {
-	server       *cloud.Server
+	server       *hcloud.Server
 	controlPlane bool
 }
 
@@ -113,8 +113,8 @@ func (v *visit) guardedServers() []serverRole {
 }
 
 // ensureReach applies a firewall to the servers of its role, and takes it off the cluster's other servers.
-func (v *visit) ensureReach(ctx context.Context, firewall *cloud.Firewall, role infrav1.Role) error {
-	var apply, lift []*cloud.Server
+func (v *visit) ensureReach(ctx context.Context, firewall *hcloud.Firewall, role infrav1.Role) error {
+	var apply, lift []*hcloud.Server
 	var errs []error
 	for _, guarded := range v.guardedServers() {
 		server := guarded.server
@@ -140,12 +140,12 @@ func (v *visit) ensureReach(ctx context.Context, firewall *cloud.Firewall, role 
 }
 
 // liftable is false where a firewall may reach the server by someone's label selector.
-func liftable(firewall *cloud.Firewall, server *cloud.Server) bool {
+func liftable(firewall *hcloud.Firewall, server *hcloud.Server) bool {
 	return len(firewall.Selectors) == 0 || slices.Contains(firewall.DirectIDs, server.ID)
 }
 
 // retireFirewalls takes the firewalls that left the spec off the servers, and deletes the cluster's own.
-func (v *visit) retireFirewalls(ctx context.Context, own []*cloud.Firewall, current []infrav1.FirewallStatus) error {
+func (v *visit) retireFirewalls(ctx context.Context, own []*hcloud.Firewall, current []infrav1.FirewallStatus) error {
 	retired := func(id int64) bool {
 		return !slices.ContainsFunc(current, func(s infrav1.FirewallStatus) bool { return s.ID == id })
 	}
@@ -175,8 +175,8 @@ func (v *visit) retireFirewalls(ctx context.Context, own []*cloud.Firewall, curr
 	return errors.Join(append(errs, v.book.Keep(ctx, infrav1.AddedFirewall, borrowed))...)
 }
 
-func (v *visit) liftEverywhere(ctx context.Context, firewall *cloud.Firewall) error {
-	servers := slices.DeleteFunc(v.ownServers(), func(server *cloud.Server) bool {
+func (v *visit) liftEverywhere(ctx context.Context, firewall *hcloud.Firewall) error {
+	servers := slices.DeleteFunc(v.ownServers(), func(server *hcloud.Server) bool {
 		return !slices.Contains(server.FirewallIDs, firewall.ID) || !liftable(firewall, server)
 	})
 	for _, server := range servers {

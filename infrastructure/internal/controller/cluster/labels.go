@@ -8,9 +8,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // recordLabels puts the keys of the user's labels on record, so that they can be removed again.
@@ -18,24 +18,24 @@ func (v *visit) recordLabels(ctx context.Context) error {
 	labels := v.hetzner.Spec.HCloudLabels
 	err := v.book.Add(ctx, infrav1.AddedLabel, labelling.UserKeys(labels)...)
 	if apierrors.IsInvalid(err) || apierrors.IsRequestEntityTooLargeError(err) {
-		return hold.New(infrav1.InvalidConfigurationReason, "the keys of the %d hcloudLabels do not fit into an annotation: remove most of them", len(labels))
+		return reconcile.Waitf(infrav1.InvalidConfigurationReason, "the keys of the %d hcloudLabels do not fit into an annotation: remove most of them", len(labels))
 	}
 	return err
 }
 
 // ensureLabels keeps the labels of a resource that the cluster made.
-func ensureLabels[T cloud.Resource](ctx context.Context, v *visit, table *cloud.Table[T], item T) error {
+func ensureLabels[T hcloud.Resource](ctx context.Context, v *visit, table *hcloud.Table[T], item T) error {
 	want := labelling.ForCluster(v.hetzner, v.book.OwnerID)
 	return setLabels(ctx, v, table, item, labelling.Merge(item.Info().Labels, want, v.book.Added(infrav1.AddedLabel)))
 }
 
 // dropMarks takes the labels that tie a resource to the cluster off one that outlives it.
-func dropMarks[T cloud.Resource](ctx context.Context, v *visit, table *cloud.Table[T], item T) error {
+func dropMarks[T hcloud.Resource](ctx context.Context, v *visit, table *hcloud.Table[T], item T) error {
 	marks := []string{infrav1.OwnerLabel, infrav1.UsedByLabel, infrav1.ProtectedLabel, labelling.ClusterKey(v.hetzner.Name)}
 	return setLabels(ctx, v, table, item, labelling.Merge(item.Info().Labels, nil, marks))
 }
 
-func setLabels[T cloud.Resource](ctx context.Context, v *visit, table *cloud.Table[T], item T, labels cloud.Labels) error {
+func setLabels[T hcloud.Resource](ctx context.Context, v *visit, table *hcloud.Table[T], item T, labels hcloud.Labels) error {
 	if maps.Equal(labels, item.Info().Labels) {
 		return nil
 	}
@@ -52,7 +52,7 @@ func (v *visit) forgetRetiredLabels(ctx context.Context) error {
 	}))
 }
 
-func carries[T cloud.Resource](v *visit, table *cloud.Table[T], key string) bool {
+func carries[T hcloud.Resource](v *visit, table *hcloud.Table[T], key string) bool {
 	return slices.ContainsFunc(ours(v, table), func(item T) bool {
 		_, has := item.Info().Labels[key]
 		return has

@@ -7,10 +7,10 @@ import (
 	"strconv"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
 	"github.com/werft-capi/werft/infrastructure/internal/networkspec"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // loadBalancerSuffix follows the cluster's name in that of its load balancer.
@@ -18,7 +18,7 @@ const loadBalancerSuffix = "-kube-apiserver"
 
 // ensureLoadBalancer returns the load balancer once it is the cluster's, also alongside an error.
 // network is nil if the cluster has none.
-func (v *visit) ensureLoadBalancer(ctx context.Context, network *cloud.Network) (*cloud.LoadBalancer, error) {
+func (v *visit) ensureLoadBalancer(ctx context.Context, network *hcloud.Network) (*hcloud.LoadBalancer, error) {
 	spec := v.hetzner.Spec.ControlPlaneLoadBalancer
 	if !spec.Enabled {
 		return nil, nil
@@ -27,10 +27,10 @@ func (v *visit) ensureLoadBalancer(ctx context.Context, network *cloud.Network) 
 		if optional, err := v.endpointOptional(); err != nil {
 			return nil, err
 		} else if optional {
-			return nil, hold.New(infrav1.WaitingForEndpointReason, "the load balancer is created once spec.controlPlaneEndpoint gives its port")
+			return nil, reconcile.Waitf(infrav1.WaitingForEndpointReason, "the load balancer is created once spec.controlPlaneEndpoint gives its port")
 		}
 	}
-	var lb *cloud.LoadBalancer
+	var lb *hcloud.LoadBalancer
 	var err error
 	if v.broughtLoadBalancer() {
 		lb, err = v.borrowLoadBalancer(ctx)
@@ -66,27 +66,27 @@ func (v *visit) loadBalancerID() int64 {
 	return 0
 }
 
-func (v *visit) ownLoadBalancers() []*cloud.LoadBalancer {
+func (v *visit) ownLoadBalancers() []*hcloud.LoadBalancer {
 	if v.broughtLoadBalancer() {
 		return ours(v, v.project.LoadBalancers)
 	}
 	return ours(v, v.project.LoadBalancers, v.loadBalancerID())
 }
 
-func (v *visit) borrowedLoadBalancers() []*cloud.LoadBalancer {
-	return v.project.LoadBalancers.Where(func(lb *cloud.LoadBalancer) bool {
+func (v *visit) borrowedLoadBalancers() []*hcloud.LoadBalancer {
+	return v.project.LoadBalancers.Where(func(lb *hcloud.LoadBalancer) bool {
 		return lb.Labels[infrav1.UsedByLabel] == v.book.OwnerID && !v.foreign(&lb.Meta)
 	})
 }
 
-func (v *visit) createLoadBalancer(ctx context.Context, network *cloud.Network) error {
+func (v *visit) createLoadBalancer(ctx context.Context, network *hcloud.Network) error {
 	spec, before, endpoint := v.hetzner.Spec.ControlPlaneLoadBalancer, v.hetzner.Status.ControlPlaneLoadBalancer, v.hetzner.Spec.ControlPlaneEndpoint
 	if before != nil && endpoint.Complete() && slices.Contains([]string{before.IPv4, before.IPv6, before.InternalIP}, endpoint.Host) {
-		return hold.New(infrav1.LoadBalancerNotFoundReason,
+		return reconcile.Waitf(infrav1.LoadBalancerNotFoundReason,
 			"load balancer %d was deleted, and the endpoint %s went with it: a new one, with a new address, is created once spec.controlPlaneEndpoint.host is cleared",
 			before.ID, endpoint.Host)
 	}
-	order := cloud.LoadBalancerOrder{
+	order := hcloud.LoadBalancerOrder{
 		Meta: newMeta(v, v.project.LoadBalancers, v.hetzner.Name+loadBalancerSuffix+v.suffix()),
 		Type: spec.Type, Location: string(spec.Region), Algorithm: spec.Algorithm, Public: true,
 	}
@@ -101,7 +101,7 @@ func (v *visit) createLoadBalancer(ctx context.Context, network *cloud.Network) 
 }
 
 // borrowLoadBalancer returns the user's load balancer once its label says that this cluster uses it.
-func (v *visit) borrowLoadBalancer(ctx context.Context) (*cloud.LoadBalancer, error) {
+func (v *visit) borrowLoadBalancer(ctx context.Context) (*hcloud.LoadBalancer, error) {
 	if lb := pick(v.borrowedLoadBalancers(), v.loadBalancerID(), anyName); lb != nil {
 		return lb, nil
 	}
@@ -111,19 +111,19 @@ func (v *visit) borrowLoadBalancer(ctx context.Context) (*cloud.LoadBalancer, er
 		return nil, err
 	}
 	if lb.User() != "" {
-		return nil, table.Await(lb, hold.New(infrav1.OwnershipConflictReason,
+		return nil, table.Await(lb, reconcile.Waitf(infrav1.OwnershipConflictReason,
 			"load balancer %q serves the cluster with the owner ID %s: name another, or if that cluster is gone, remove its labels that start with %s",
 			lb.Name, lb.User(), infrav1.Prefix))
 	}
 	if err := table.Fresh(lb, v.hetzner.CreationTimestamp.Add(v.project.Timing().Settle)); err != nil {
 		return nil, err // Another management cluster may have taken it since the last full read.
 	}
-	marks := cloud.Labels{infrav1.UsedByLabel: v.book.OwnerID}
+	marks := hcloud.Labels{infrav1.UsedByLabel: v.book.OwnerID}
 	labelling.MarkCluster(marks, v.hetzner.Name)
 	return nil, setLabels(ctx, v, table, lb, labelling.Merge(lb.Labels, marks, nil))
 }
 
-func (v *visit) ensureAttachment(ctx context.Context, lb *cloud.LoadBalancer, network *cloud.Network) error {
+func (v *visit) ensureAttachment(ctx context.Context, lb *hcloud.LoadBalancer, network *hcloud.Network) error {
 	if network == nil || lb.Private.In(network.ID).IsValid() {
 		return nil
 	}
@@ -133,7 +133,7 @@ func (v *visit) ensureAttachment(ctx context.Context, lb *cloud.LoadBalancer, ne
 	return v.note(changedEvent, v.project.AttachLoadBalancer(ctx, lb, network, networkspec.Range(v.hetzner.Spec.HCloudNetwork.SubnetCIDRBlock)))
 }
 
-func (v *visit) ensurePublicInterface(ctx context.Context, lb *cloud.LoadBalancer) error {
+func (v *visit) ensurePublicInterface(ctx context.Context, lb *hcloud.LoadBalancer) error {
 	public := !v.hetzner.Spec.ControlPlaneLoadBalancer.PrivateOnly
 	// The user's load balancer is never opened to the internet unasked.
 	if lb.Public == public || (public && v.broughtLoadBalancer()) {
@@ -145,7 +145,7 @@ func (v *visit) ensurePublicInterface(ctx context.Context, lb *cloud.LoadBalance
 	return v.note(changedEvent, v.project.SetPublic(ctx, lb, public))
 }
 
-func (v *visit) ensureSettings(ctx context.Context, lb *cloud.LoadBalancer) error {
+func (v *visit) ensureSettings(ctx context.Context, lb *hcloud.LoadBalancer) error {
 	spec := v.hetzner.Spec.ControlPlaneLoadBalancer
 	var errs []error
 	if lb.Algorithm != spec.Algorithm {

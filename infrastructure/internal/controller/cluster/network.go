@@ -6,13 +6,13 @@ import (
 	"slices"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/networkspec"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // ensureNetwork returns the network once servers can join it, also alongside an error about the rest.
-func (v *visit) ensureNetwork(ctx context.Context) (*cloud.Network, error) {
+func (v *visit) ensureNetwork(ctx context.Context) (*hcloud.Network, error) {
 	spec := v.hetzner.Spec.HCloudNetwork
 	if !spec.Enabled {
 		return nil, nil
@@ -21,13 +21,13 @@ func (v *visit) ensureNetwork(ctx context.Context) (*cloud.Network, error) {
 	if err != nil {
 		return nil, err
 	}
-	subnet := cloud.Subnet{Range: networkspec.Range(spec.SubnetCIDRBlock), Zone: string(spec.NetworkZone)}
+	subnet := hcloud.Subnet{Range: networkspec.Range(spec.SubnetCIDRBlock), Zone: string(spec.NetworkZone)}
 	if errs := networkspec.Check(&v.hetzner.Spec); len(errs) > 0 && (network == nil || !subnet.Range.IsValid()) {
-		return nil, hold.New(infrav1.InvalidConfigurationReason, "%v", errs[0])
+		return nil, reconcile.Waitf(infrav1.InvalidConfigurationReason, "%v", errs[0])
 	}
 	if network == nil {
 		if id := v.hetzner.Status.Network.ID; id != 0 && len(v.ownServers()) > 0 {
-			return nil, hold.New(infrav1.NetworkNotFoundReason,
+			return nil, reconcile.Waitf(infrav1.NetworkNotFoundReason,
 				"network %d was deleted, and the servers have lost their private addresses: a new network is created once the cluster has no servers", id)
 		}
 		meta := newMeta(v, v.project.Networks, v.hetzner.Name)
@@ -44,7 +44,7 @@ func (v *visit) ensureNetwork(ctx context.Context) (*cloud.Network, error) {
 }
 
 // findNetwork returns the cluster's network, or nil if it has yet to be created.
-func (v *visit) findNetwork(ctx context.Context) (network *cloud.Network, brought bool, err error) {
+func (v *visit) findNetwork(ctx context.Context) (network *hcloud.Network, brought bool, err error) {
 	networks, status := v.project.Networks, v.hetzner.Status.Network
 	if name := v.hetzner.Spec.HCloudNetwork.Name; name != "" {
 		if known := networks.Get(status.ID); known != nil && status.Existing {
@@ -57,30 +57,30 @@ func (v *visit) findNetwork(ctx context.Context) (network *cloud.Network, brough
 		return network, false, nil
 	}
 	// CAPH's way to bring a network is to give it the cluster's label.
-	labelled := networks.Where(func(n *cloud.Network) bool { return n.User() == "" && marked(&n.Meta, v.hetzner.Name) })
+	labelled := networks.Where(func(n *hcloud.Network) bool { return n.User() == "" && marked(&n.Meta, v.hetzner.Name) })
 	network = pick(labelled, status.ID, anyName)
 	return network, network != nil, nil
 }
 
-func (v *visit) ownNetworks() []*cloud.Network {
+func (v *visit) ownNetworks() []*hcloud.Network {
 	if status := v.hetzner.Status.Network; !status.Existing && v.hetzner.Spec.HCloudNetwork.Name == "" {
 		// One that the user labelled for CAPH may well be named after the cluster too.
-		return slices.DeleteFunc(ours(v, v.project.Networks, status.ID), func(n *cloud.Network) bool {
+		return slices.DeleteFunc(ours(v, v.project.Networks, status.ID), func(n *hcloud.Network) bool {
 			return n.Owner() == "" && !v.called(v.hetzner.Name)(n.Name)
 		})
 	}
 	return ours(v, v.project.Networks)
 }
 
-func (v *visit) ensureSubnet(ctx context.Context, network *cloud.Network, want cloud.Subnet, brought bool) error {
+func (v *visit) ensureSubnet(ctx context.Context, network *hcloud.Network, want hcloud.Subnet, brought bool) error {
 	anyZone := v.hetzner.Spec.HCloudNetwork.Name == "" // CAPH ignores networkZone for a network that it finds by its label.
-	if slices.ContainsFunc(network.Subnets, func(have cloud.Subnet) bool {
+	if slices.ContainsFunc(network.Subnets, func(have hcloud.Subnet) bool {
 		return have == want || anyZone && have.Range == want.Range && !have.VSwitch
 	}) {
 		return nil
 	}
 	if why := misfit(network, want); why != "" {
-		return v.project.Networks.Await(network, hold.New(infrav1.NetworkMismatchReason,
+		return v.project.Networks.Await(network, reconcile.Waitf(infrav1.NetworkMismatchReason,
 			"subnet %s in %s does not fit network %q, since %s: change the network, or create the cluster with another subnetCidrBlock or networkZone",
 			want.Range, want.Zone, network.Name, why))
 	}
@@ -93,7 +93,7 @@ func (v *visit) ensureSubnet(ctx context.Context, network *cloud.Network, want c
 }
 
 // misfit says why a subnet cannot be added to a network, or nothing.
-func misfit(network *cloud.Network, want cloud.Subnet) string {
+func misfit(network *hcloud.Network, want hcloud.Subnet) string {
 	if !networkspec.Inside(want.Range, network.Range) {
 		return fmt.Sprintf("its range is %s", network.Range)
 	}

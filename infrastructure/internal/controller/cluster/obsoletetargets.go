@@ -9,12 +9,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/roster"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/infrastructure/internal/machineindex"
 )
 
 // obsolete reports whether a target that no control plane machine wants is to be removed.
-func (v *visit) obsolete(ctx context.Context, lb *cloud.LoadBalancer, target cloud.Target) (bool, error) {
+func (v *visit) obsolete(ctx context.Context, lb *hcloud.LoadBalancer, target hcloud.Target) (bool, error) {
 	switch {
 	case target.ServerID != 0:
 		return v.obsoleteServer(ctx, target)
@@ -26,7 +26,7 @@ func (v *visit) obsolete(ctx context.Context, lb *cloud.LoadBalancer, target clo
 }
 
 // obsoleteServer leaves a server that is gone to Hetzner, which removes its target.
-func (v *visit) obsoleteServer(ctx context.Context, target cloud.Target) (bool, error) {
+func (v *visit) obsoleteServer(ctx context.Context, target hcloud.Target) (bool, error) {
 	if v.broughtLoadBalancer() {
 		if server := v.project.Servers.Get(target.ServerID); server == nil || !v.owns(&server.Meta) {
 			return false, nil
@@ -42,7 +42,7 @@ func (v *visit) obsoleteServer(ctx context.Context, target cloud.Target) (bool, 
 	return server.Labels[infrav1.MachineTypeLabel] == infrav1.MachineTypeWorker || (server.Owner() != "" && !v.owns(&server.Meta)), nil
 }
 
-func (v *visit) obsoleteAddress(ctx context.Context, lb *cloud.LoadBalancer, target cloud.Target) (bool, error) {
+func (v *visit) obsoleteAddress(ctx context.Context, lb *hcloud.LoadBalancer, target hcloud.Target) (bool, error) {
 	if v.markedLeaving(target.IP) {
 		return true, nil
 	}
@@ -63,7 +63,7 @@ func (v *visit) obsoleteAddress(ctx context.Context, lb *cloud.LoadBalancer, tar
 // hostIsReleased reports whether the host with an address exists, and is free or another cluster's.
 func (v *visit) hostIsReleased(ctx context.Context, ip netip.Addr) (bool, error) {
 	var hosts infrav1.HetznerBareMetalHostList
-	if err := v.Gate.Client.List(ctx, &hosts, client.InNamespace(v.hetzner.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+	if err := v.Client.List(ctx, &hosts, client.InNamespace(v.hetzner.Namespace), client.UnsafeDisableDeepCopy); err != nil {
 		return false, fmt.Errorf("listing HetznerBareMetalHosts: %w", err)
 	}
 	for i := range hosts.Items {
@@ -77,8 +77,8 @@ func (v *visit) hostIsReleased(ctx context.Context, ip netip.Addr) (bool, error)
 }
 
 // memberAt returns the machine that a target leads to, or nil.
-func (v *visit) memberAt(target cloud.Target) *roster.Member {
-	i := slices.IndexFunc(v.members, func(m roster.Member) bool {
+func (v *visit) memberAt(target hcloud.Target) *machineindex.Machine {
+	i := slices.IndexFunc(v.members, func(m machineindex.Machine) bool {
 		return (target.ServerID != 0 && m.ServerID == target.ServerID) || slices.Contains(m.TargetIPs, target.IP)
 	})
 	if i < 0 {
@@ -88,8 +88,8 @@ func (v *visit) memberAt(target cloud.Target) *roster.Member {
 }
 
 // unaccountedTargets returns the targets that may be control planes of the cluster, and have no machine.
-func (v *visit) unaccountedTargets(lb *cloud.LoadBalancer) []cloud.Target {
-	return slices.DeleteFunc(slices.Clone(lb.Targets), func(target cloud.Target) bool {
+func (v *visit) unaccountedTargets(lb *hcloud.LoadBalancer) []hcloud.Target {
+	return slices.DeleteFunc(slices.Clone(lb.Targets), func(target hcloud.Target) bool {
 		if v.memberAt(target) != nil {
 			return true
 		}
@@ -110,7 +110,7 @@ func (v *visit) markLeavingTargets(ctx context.Context) error {
 	}
 	for i := range status.Targets {
 		ip, _ := netip.ParseAddr(status.Targets[i].IP) // A server has none, and matches no machine.
-		member := v.memberAt(cloud.Target{IP: ip})
+		member := v.memberAt(hcloud.Target{IP: ip})
 		if member == nil || !member.ControlPlane() {
 			continue
 		}

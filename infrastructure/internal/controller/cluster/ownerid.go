@@ -7,13 +7,13 @@ import (
 	"strings"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/access"
+	"github.com/werft-capi/werft/infrastructure/internal/annotation"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
-	"github.com/werft-capi/werft/internal/hold"
 	"github.com/werft-capi/werft/internal/kubectl"
 	"github.com/werft-capi/werft/internal/ownerid"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // open finds the project and puts the owner ID on record. Nothing is created before that, so a cluster
@@ -21,7 +21,7 @@ import (
 func (v *visit) open(ctx context.Context) (err error) {
 	deleting := !v.hetzner.DeletionTimestamp.IsZero()
 	if v.cluster == nil && !deleting {
-		return hold.New(infrav1.WaitingForClusterReason, "no Cluster has this HetznerCluster as its infrastructureRef yet")
+		return reconcile.Waitf(infrav1.WaitingForClusterReason, "no Cluster has this HetznerCluster as its infrastructureRef yet")
 	}
 	if v.project, err = v.Projects.Open(ctx, v.hetzner); err != nil {
 		return err
@@ -81,13 +81,13 @@ func (v *visit) checkTakeover(ownerID string) error {
 		return nil
 	}
 	// A generated ID can only have been copied from the resources. Two people can choose the same one.
-	confirmed, err := pass.Flag(v.hetzner, infrav1.TakeOverAnnotation)
+	confirmed, err := annotation.Bool(v.hetzner, infrav1.TakeOverAnnotation)
 	if err != nil || confirmed || ownerid.Generated(ownerID) || ownerID == v.hetzner.Status.OfferedOwnerID || slices.ContainsFunc(own, v.inStatus) {
 		return err
 	}
-	return hold.New(infrav1.OwnershipConflictReason,
+	return reconcile.Waitf(infrav1.OwnershipConflictReason,
 		"%s %q has the owner ID %s, and may belong to another cluster named %q: if its management cluster is gone, take over its resources with: %s; %s",
-		own[0].kind, own[0].Name, ownerID, v.hetzner.Name, kubectl.Annotate(v.hetzner, infrav1.TakeOverAnnotation, "true"), v.separateAdvice()).Retry(v.project.Timing().Settle)
+		own[0].kind, own[0].Name, ownerID, v.hetzner.Name, kubectl.Annotate(v.hetzner, infrav1.TakeOverAnnotation, "true"), v.separateAdvice()).RetryAfter(v.project.Timing().Settle)
 }
 
 func (v *visit) sharedID(r resource, fix string) error {
@@ -95,8 +95,8 @@ func (v *visit) sharedID(r resource, fix string) error {
 	if name := labelling.OtherCluster(r.Name, r.Labels, v.hetzner.Name); name != "" {
 		other = fmt.Sprintf("the cluster %q", name)
 	}
-	return hold.New(infrav1.OwnershipConflictReason, "%s %q belongs to %s, which has the owner ID %s too: %s", r.kind, r.Name, other, r.User(), fix).
-		Retry(v.project.Timing().Settle)
+	return reconcile.Waitf(infrav1.OwnershipConflictReason, "%s %q belongs to %s, which has the owner ID %s too: %s", r.kind, r.Name, other, r.User(), fix).
+		RetryAfter(v.project.Timing().Settle)
 }
 
 func (v *visit) separateAdvice() string { return "to create a separate cluster, " + v.newIDAdvice() }
@@ -111,7 +111,7 @@ func (v *visit) newIDAdvice() string {
 // can tell.
 func (v *visit) checkNamesakes(ctx context.Context) error {
 	name := v.hetzner.Name
-	for _, other := range v.resources(func(meta *cloud.Meta) bool { return marked(meta, name) }) {
+	for _, other := range v.resources(func(meta *hcloud.Meta) bool { return marked(meta, name) }) {
 		if other.User() != "" {
 			if v.foreign(other.Meta) {
 				continue
@@ -122,12 +122,12 @@ func (v *visit) checkNamesakes(ctx context.Context) error {
 				continue
 			}
 			v.hetzner.Status.OfferedOwnerID, _ = ownerid.Parse(other.User())
-			return hold.New(infrav1.OwnershipConflictReason,
+			return reconcile.Waitf(infrav1.OwnershipConflictReason,
 				"%s %q belongs to another cluster named %q: if its management cluster is gone, take over its resources with: %s; %s",
-				other.kind, other.Name, name, kubectl.Annotate(v.hetzner, infrav1.OwnerIDAnnotation, other.User()), v.separateAdvice()).Retry(v.project.Timing().Settle)
+				other.kind, other.Name, name, kubectl.Annotate(v.hetzner, infrav1.OwnerIDAnnotation, other.User()), v.separateAdvice()).RetryAfter(v.project.Timing().Settle)
 		}
-		if other.kind == cloud.KindLoadBalancer && other.ID != v.loadBalancerID() && !strings.EqualFold(other.Name, v.hetzner.Spec.ControlPlaneLoadBalancer.Name) {
-			return hold.New(infrav1.OwnershipConflictReason,
+		if other.kind == hcloud.KindLoadBalancer && other.ID != v.loadBalancerID() && !strings.EqualFold(other.Name, v.hetzner.Spec.ControlPlaneLoadBalancer.Name) {
+			return reconcile.Waitf(infrav1.OwnershipConflictReason,
 				"load balancer %q was made by another provider for a cluster named %q: to use it, set controlPlaneLoadBalancer.name; %s",
 				other.Name, name, v.separateAdvice())
 		}
@@ -138,12 +138,12 @@ func (v *visit) checkNamesakes(ctx context.Context) error {
 // partition splits the resources that have an owner ID into this cluster's and those of others with the same ID.
 // It sets unmarkedAreForeign.
 func (v *visit) partition(ownerID string) (own, foreign []resource) {
-	all := v.resources(func(meta *cloud.Meta) bool { return meta.User() == ownerID })
+	all := v.resources(func(meta *hcloud.Meta) bool { return meta.User() == ownerID })
 	v.unmarkedAreForeign = false
 	// A cluster whose name is too long for a label marks nothing, so its resources only have their names to go
 	// by. A server's name tells nothing, and it is taken to be with the others.
 	unmarked := slices.DeleteFunc(slices.Clone(all), func(r resource) bool {
-		return r.kind == cloud.KindServer || marked(r.Meta, v.hetzner.Name) || v.foreign(r.Meta)
+		return r.kind == hcloud.KindServer || marked(r.Meta, v.hetzner.Name) || v.foreign(r.Meta)
 	})
 	v.unmarkedAreForeign = len(unmarked) > 0 && !slices.ContainsFunc(unmarked, func(r resource) bool { return v.inStatus(r) || v.inSpec(r) })
 	for _, r := range all {
@@ -159,7 +159,7 @@ func (v *visit) partition(ownerID string) (own, foreign []resource) {
 // inStatus reports whether a resource is the network or the load balancer that the cluster has been using.
 func (v *visit) inStatus(r resource) bool {
 	network := v.hetzner.Status.Network
-	return (r.kind == cloud.KindNetwork && r.ID == network.ID && !network.Existing) || (r.kind == cloud.KindLoadBalancer && r.ID == v.loadBalancerID())
+	return (r.kind == hcloud.KindNetwork && r.ID == network.ID && !network.Existing) || (r.kind == hcloud.KindLoadBalancer && r.ID == v.loadBalancerID())
 }
 
 // inSpec reports whether a resource has a name that the cluster would give it or look for.
@@ -167,11 +167,11 @@ func (v *visit) inSpec(r resource) bool {
 	spec, cluster := v.hetzner.Spec, v.hetzner.Name
 	name := strings.TrimSuffix(r.Name, suffixOf(r.User()))
 	switch r.kind {
-	case cloud.KindNetwork:
+	case hcloud.KindNetwork:
 		return name == cluster
-	case cloud.KindLoadBalancer:
+	case hcloud.KindLoadBalancer:
 		return strings.HasPrefix(name, cluster+loadBalancerSuffix) || strings.EqualFold(r.Name, spec.ControlPlaneLoadBalancer.Name)
-	case cloud.KindFirewall:
+	case hcloud.KindFirewall:
 		return slices.ContainsFunc(spec.HCloudFirewalls, func(f infrav1.FirewallSpec) bool { return name == cluster+"-"+f.Name }) ||
 			slices.ContainsFunc(v.hetzner.Status.HCloudFirewalls, func(f infrav1.FirewallStatus) bool { return f.ID == r.ID && !f.Existing })
 	default:
@@ -185,18 +185,18 @@ func (v *visit) inSpec(r resource) bool {
 
 // resource is a resource of any kind.
 type resource struct {
-	*cloud.Meta
-	kind cloud.Kind
+	*hcloud.Meta
+	kind hcloud.Kind
 }
 
 // resources returns the resources of all kinds that match.
-func (v *visit) resources(match func(*cloud.Meta) bool) []resource {
+func (v *visit) resources(match func(*hcloud.Meta) bool) []resource {
 	p := v.project
 	return slices.Concat(matches(p.LoadBalancers, match), matches(p.Networks, match), matches(p.Servers, match),
 		matches(p.Firewalls, match), matches(p.PlacementGroups, match))
 }
 
-func matches[T cloud.Resource](table *cloud.Table[T], match func(*cloud.Meta) bool) []resource {
+func matches[T hcloud.Resource](table *hcloud.Table[T], match func(*hcloud.Meta) bool) []resource {
 	var found []resource
 	for _, item := range table.Where(func(item T) bool { return match(item.Info()) }) {
 		found = append(found, resource{Meta: item.Info(), kind: table.Kind()})

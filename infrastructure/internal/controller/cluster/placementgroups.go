@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 )
 
 // ensurePlacementGroups keeps as many groups as the machines need, and deletes the others once they are empty.
@@ -31,7 +31,7 @@ func (v *visit) ensurePlacementGroups(ctx context.Context) error {
 				continue
 			}
 			if servers := v.project.Members(group); n <= needed || (spec.Overflow && len(servers) > 0) {
-				spare = slices.DeleteFunc(spare, func(g *cloud.PlacementGroup) bool { return g == group })
+				spare = slices.DeleteFunc(spare, func(g *hcloud.PlacementGroup) bool { return g == group })
 				status = append(status, infrav1.PlacementGroupStatus{ID: group.ID, Name: spec.Name, Servers: servers})
 				errs = append(errs, ensureLabels(ctx, v, table, group))
 			}
@@ -49,7 +49,7 @@ func (v *visit) ensurePlacementGroups(ctx context.Context) error {
 // maxPlacementGroups is as many as Hetzner allows in a project.
 const maxPlacementGroups = 50
 
-func (v *visit) ownPlacementGroups() []*cloud.PlacementGroup {
+func (v *visit) ownPlacementGroups() []*hcloud.PlacementGroup {
 	return ours(v, v.project.PlacementGroups, v.placementGroupIDs()...)
 }
 
@@ -84,5 +84,5 @@ func (v *visit) groupsNeeded(spec infrav1.PlacementGroupSpec) int {
 			machines++
 		}
 	}
-	return max(1, (machines+cloud.ServersPerPlacementGroup-1)/cloud.ServersPerPlacementGroup)
+	return max(1, (machines+hcloud.ServersPerPlacementGroup-1)/hcloud.ServersPerPlacementGroup)
 }

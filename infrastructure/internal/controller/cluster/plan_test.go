@@ -6,12 +6,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 )
 
 func TestPlanRoutes(t *testing.T) {
 	const pods, moved, wide, nat = "10.0.1.0/24 via 10.0.0.2", "10.0.1.0/24 via 10.0.0.3", "10.0.0.0/20 via 10.0.0.9", "0.0.0.0/0 via 10.0.0.9"
-	routes := func(texts []string) (parsed []cloud.Route) {
+	routes := func(texts []string) (parsed []hcloud.Route) {
 		for _, text := range texts {
 			route, ok := parseRoute(text)
 			assert.True(t, ok)
@@ -37,8 +37,8 @@ func TestPlanRoutes(t *testing.T) {
 		"the user's own equal route never becomes ours": {have: list{nat}, want: list{nat}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			recorded := func(r cloud.Route) bool { return slices.Contains(test.recorded, r.String()) }
-			plan := planRoutes(&cloud.Network{Routes: routes(test.have)}, routes(test.want), recorded, test.own)
+			recorded := func(r hcloud.Route) bool { return slices.Contains(test.recorded, r.String()) }
+			plan := planRoutes(&hcloud.Network{Routes: routes(test.have)}, routes(test.want), recorded, test.own)
 			assert.Equal(t, routes(test.add), plan.add)
 			assert.Equal(t, routes(test.remove), plan.remove)
 			assert.Equal(t, test.record, plan.record)
@@ -63,9 +63,9 @@ func TestChooseTargets(t *testing.T) {
 		"a leaving one stays until another serves": {machines: []standing{leaving, starting}, on: []int64{0}, cautious: true, want: []int64{0, 1}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			targets := func(indexes ...int64) (list []cloud.Target) {
+			targets := func(indexes ...int64) (list []hcloud.Target) {
 				for _, i := range indexes {
-					list = append(list, cloud.Target{ServerID: 100 + i})
+					list = append(list, hcloud.Target{ServerID: 100 + i})
 				}
 				return list
 			}
@@ -73,7 +73,7 @@ func TestChooseTargets(t *testing.T) {
 			for i, machine := range test.machines {
 				candidates = append(candidates, candidate{standing: machine, targets: targets(int64(i))})
 			}
-			assert.Equal(t, targets(test.want...), chooseTargets(&cloud.LoadBalancer{Targets: targets(test.on...)}, candidates, test.cautious))
+			assert.Equal(t, targets(test.want...), chooseTargets(&hcloud.LoadBalancer{Targets: targets(test.on...)}, candidates, test.cautious))
 		})
 	}
 }

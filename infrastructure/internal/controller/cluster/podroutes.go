@@ -17,15 +17,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/networkspec"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // podRoutes returns a route from each Node's pod CIDR to its server, and the routes that have to stay although no
 // Node asks for them. It does so alongside an error too, since not seeing the Nodes is no reason to cut them off.
-func (v *visit) podRoutes(ctx context.Context, network *cloud.Network) ([]cloud.Route, error) {
+func (v *visit) podRoutes(ctx context.Context, network *hcloud.Network) ([]hcloud.Route, error) {
 	if !v.hetzner.Spec.HCloudNetwork.PodRoutes {
 		return nil, nil
 	}
@@ -38,7 +37,7 @@ func (v *visit) podRoutes(ctx context.Context, network *cloud.Network) ([]cloud.
 		err = nil
 		if ptr.Deref(v.cluster.Status.Initialization.ControlPlaneInitialized, false) {
 			// Cluster API reports a lost connection itself, and the routes that exist keep working.
-			err = &hold.Hold{Reason: infrav1.WaitingForWorkloadClusterReason, Message: "new Nodes get their routes once the cluster's API server answers", Brief: true}
+			err = &reconcile.WaitError{Reason: infrav1.WaitingForWorkloadClusterReason, Message: "new Nodes get their routes once the cluster's API server answers", Transient: true}
 		}
 	}
 	gateways := map[string]netip.Addr{} // by providerID
@@ -56,41 +55,41 @@ func (v *visit) podRoutes(ctx context.Context, network *cloud.Network) ([]cloud.
 }
 
 // routesOf takes only CIDRs in the cluster's pod ranges, so that a Node cannot draw other traffic to itself.
-func routesOf(nodes []corev1.Node, gateways map[string]netip.Addr, podRanges []netip.Prefix) []cloud.Route {
-	var routes []cloud.Route
+func routesOf(nodes []corev1.Node, gateways map[string]netip.Addr, podRanges []netip.Prefix) []hcloud.Route {
+	var routes []hcloud.Route
 	for i := range nodes {
 		gateway, known := gateways[nodes[i].Spec.ProviderID]
 		for _, text := range nodes[i].Spec.PodCIDRs {
 			cidr, err := netip.ParsePrefix(text)
 			if known && err == nil && slices.ContainsFunc(podRanges, func(r netip.Prefix) bool { return networkspec.Inside(cidr, r) }) {
-				routes = append(routes, cloud.Route{Destination: cidr.Masked(), Gateway: gateway})
+				routes = append(routes, hcloud.Route{Destination: cidr.Masked(), Gateway: gateway})
 			}
 		}
 	}
-	slices.SortFunc(routes, func(a, b cloud.Route) int { return a.Destination.Compare(b.Destination) })
+	slices.SortFunc(routes, func(a, b hcloud.Route) int { return a.Destination.Compare(b.Destination) })
 	return routes
 }
 
 // keptRoutes returns the pod routes in have that lead to one of the cluster's servers whose Node is not seen. Such
 // a route gives way to a Node that now has its CIDR, unless the server has no machine either: after a takeover, the
 // Nodes may be those of a new cluster, and the old one still running.
-func keptRoutes(have, want []cloud.Route, servers, orphans []netip.Addr, podRanges []netip.Prefix) []cloud.Route {
-	return slices.DeleteFunc(slices.Clone(have), func(route cloud.Route) bool {
+func keptRoutes(have, want []hcloud.Route, servers, orphans []netip.Addr, podRanges []netip.Prefix) []hcloud.Route {
+	return slices.DeleteFunc(slices.Clone(have), func(route hcloud.Route) bool {
 		forPods := slices.ContainsFunc(podRanges, func(r netip.Prefix) bool { return networkspec.Inside(route.Destination, r) })
-		nodeSeen := slices.ContainsFunc(want, func(w cloud.Route) bool { return w.Gateway == route.Gateway })
-		reused := slices.ContainsFunc(want, func(w cloud.Route) bool { return collide(w, route) })
+		nodeSeen := slices.ContainsFunc(want, func(w hcloud.Route) bool { return w.Gateway == route.Gateway })
+		reused := slices.ContainsFunc(want, func(w hcloud.Route) bool { return collide(w, route) })
 		return !forPods || !slices.Contains(servers, route.Gateway) || nodeSeen || (reused && !slices.Contains(orphans, route.Gateway))
 	})
 }
 
 // recordedRoutes returns the routes that the network has and that are on record.
-func (v *visit) recordedRoutes(network *cloud.Network) []cloud.Route {
-	return slices.DeleteFunc(slices.Clone(network.Routes), func(r cloud.Route) bool { return !v.book.Has(infrav1.AddedRoute, r.String()) })
+func (v *visit) recordedRoutes(network *hcloud.Network) []hcloud.Route {
+	return slices.DeleteFunc(slices.Clone(network.Routes), func(r hcloud.Route) bool { return !v.book.Has(infrav1.AddedRoute, r.String()) })
 }
 
 // podRanges returns a Cluster's IPv4 pod ranges, if Hetzner can route them. Servers only send a network's
 // own range to its gateway, and a route may not overlap a subnet.
-func podRanges(cidrBlocks []string, network *cloud.Network) ([]netip.Prefix, error) {
+func podRanges(cidrBlocks []string, network *hcloud.Network) ([]netip.Prefix, error) {
 	const field = "the Cluster's spec.clusterNetwork.pods.cidrBlocks"
 	var ranges []netip.Prefix
 	for _, text := range cidrBlocks {
@@ -99,16 +98,16 @@ func podRanges(cidrBlocks []string, network *cloud.Network) ([]netip.Prefix, err
 			continue
 		}
 		if !networkspec.Inside(podRange, network.Range) {
-			return nil, hold.New(infrav1.PodCIDRInvalidReason, "the pod range %s lies outside the network's range %s: move it inside, in %s", podRange, network.Range, field)
+			return nil, reconcile.Waitf(infrav1.PodCIDRInvalidReason, "the pod range %s lies outside the network's range %s: move it inside, in %s", podRange, network.Range, field)
 		}
-		if i := slices.IndexFunc(network.Subnets, func(s cloud.Subnet) bool { return s.Range.Overlaps(podRange) }); i >= 0 {
-			return nil, hold.New(infrav1.PodCIDRInvalidReason, "the pod range %s overlaps the subnet %s: move it to a free part of %s, in %s",
+		if i := slices.IndexFunc(network.Subnets, func(s hcloud.Subnet) bool { return s.Range.Overlaps(podRange) }); i >= 0 {
+			return nil, reconcile.Waitf(infrav1.PodCIDRInvalidReason, "the pod range %s overlaps the subnet %s: move it to a free part of %s, in %s",
 				podRange, network.Subnets[i].Range, network.Range, field)
 		}
 		ranges = append(ranges, podRange)
 	}
 	if len(ranges) == 0 {
-		return nil, hold.New(infrav1.PodCIDRInvalidReason, "podRoutes needs an IPv4 pod range inside %s: set one in %s", network.Range, field)
+		return nil, reconcile.Waitf(infrav1.PodCIDRInvalidReason, "podRoutes needs an IPv4 pod range inside %s: set one in %s", network.Range, field)
 	}
 	return ranges, nil
 }
@@ -123,7 +122,7 @@ func (v *visit) nodes(ctx context.Context) ([]corev1.Node, error) {
 		Watcher:      v.controller,
 		Kind:         &corev1.Node{},
 		EventHandler: handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request { return self }),
-		Predicates:   []predicate.Predicate{pass.Changed(routing)},
+		Predicates:   []predicate.Predicate{reconcile.Changed(routing)},
 	}))
 	if err != nil {
 		return nil, err

@@ -12,9 +12,9 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // readyConditions make up Ready. Each depends only on those before it.
@@ -28,8 +28,6 @@ var readyConditions = []string{
 	infrav1.PlacementGroupsReadyCondition,
 }
 
-var ownedConditions = append([]string{clusterv1.ReadyCondition, clusterv1.DeletingCondition, infrav1.ServersAccountedForCondition, infrav1.AdoptedCondition}, readyConditions...)
-
 // report sets a step's condition. One that the spec has no use for only shows while it has a complaint.
 func (v *visit) report(conditionType string, used bool, outcome error) error {
 	if !used && (outcome == nil || !conditions.Has(v.hetzner, conditionType) && onlyWaits(outcome)) {
@@ -40,7 +38,7 @@ func (v *visit) report(conditionType string, used bool, outcome error) error {
 }
 
 func onlyWaits(outcome error) bool {
-	return hold.Is(outcome, infrav1.WaitingForHetznerReason) || hold.Is(outcome, infrav1.WaitingForInfrastructureReason)
+	return reconcile.HasReason(outcome, infrav1.WaitingForHetznerReason) || reconcile.HasReason(outcome, infrav1.WaitingForInfrastructureReason)
 }
 
 func (v *visit) reportFailureDomains() {
@@ -51,7 +49,7 @@ func (v *visit) reportFailureDomains() {
 	v.hetzner.Status.FailureDomains = domains
 }
 
-func (v *visit) reportLoadBalancer(lb *cloud.LoadBalancer, network *cloud.Network) {
+func (v *visit) reportLoadBalancer(lb *hcloud.LoadBalancer, network *hcloud.Network) {
 	status := &infrav1.LoadBalancerStatus{ID: lb.ID, Protected: lb.Protected}
 	if lb.Public {
 		status.IPv4, status.IPv6 = addrText(lb.IPv4), addrText(lb.IPv6)
@@ -104,7 +102,7 @@ func (v *visit) reportOrphans() {
 }
 
 // reportCost counts orphans too, since they are billed. lb may be nil.
-func (v *visit) reportCost(ctx context.Context, lb *cloud.LoadBalancer) error {
+func (v *visit) reportCost(ctx context.Context, lb *hcloud.LoadBalancer) error {
 	prices, err := v.project.Prices(ctx)
 	if err == nil {
 		v.hetzner.Status.MonthlyCost = prices.Total(lb, v.ownServers()...)

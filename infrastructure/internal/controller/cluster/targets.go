@@ -11,9 +11,9 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/roster"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/infrastructure/internal/lookup"
+	"github.com/werft-capi/werft/infrastructure/internal/machineindex"
 )
 
 // standing is what a control plane Machine's place on the load balancer depends on.
@@ -34,19 +34,19 @@ func standingOf(machine *clusterv1.Machine) standing {
 // candidate is a control plane machine that could be a target.
 type candidate struct {
 	standing
-	targets []cloud.Target
+	targets []hcloud.Target
 }
 
-func (c candidate) on(lb *cloud.LoadBalancer) bool {
-	return slices.ContainsFunc(c.targets, func(t cloud.Target) bool { return slices.Contains(lb.Targets, t) })
+func (c candidate) on(lb *hcloud.LoadBalancer) bool {
+	return slices.ContainsFunc(c.targets, func(t hcloud.Target) bool { return slices.Contains(lb.Targets, t) })
 }
 
 // chooseTargets keeps the API reachable through a rollout. A machine leaves as soon as its deletion
 // starts, which is before its etcd member goes, unless no other is left. With cautious, a further
 // machine only joins once it is healthy: a TCP check would pass while its API server still starts.
-func chooseTargets(lb *cloud.LoadBalancer, candidates []candidate, cautious bool) []cloud.Target {
+func chooseTargets(lb *hcloud.LoadBalancer, candidates []candidate, cautious bool) []hcloud.Target {
 	served := slices.ContainsFunc(candidates, func(c candidate) bool { return !c.Leaving && c.on(lb) })
-	var want []cloud.Target
+	var want []hcloud.Target
 	for _, c := range candidates {
 		wanted := c.on(lb) || c.Healthy || !cautious || !served
 		if c.Leaving {
@@ -61,7 +61,7 @@ func chooseTargets(lb *cloud.LoadBalancer, candidates []candidate, cautious bool
 
 // ensureTargets adds the control plane machines. It removes a target only for a reason that it can see, and never
 // because no machine has it: after a takeover, and during a restore or a move, running control planes have none.
-func (v *visit) ensureTargets(ctx context.Context, lb *cloud.LoadBalancer, network *cloud.Network) error {
+func (v *visit) ensureTargets(ctx context.Context, lb *hcloud.LoadBalancer, network *hcloud.Network) error {
 	if network != nil && !lb.Private.In(network.ID).IsValid() {
 		return nil // The attachment comes first, and reports for itself.
 	}
@@ -77,10 +77,10 @@ func (v *visit) ensureTargets(ctx context.Context, lb *cloud.LoadBalancer, netwo
 	want := chooseTargets(lb, candidates, cautious)
 
 	// A server that is there with the wrong address has to go first.
-	add := slices.DeleteFunc(slices.Clone(want), func(w cloud.Target) bool {
-		return slices.ContainsFunc(lb.Targets, func(t cloud.Target) bool { return t.ServerID == w.ServerID && t.IP == w.IP })
+	add := slices.DeleteFunc(slices.Clone(want), func(w hcloud.Target) bool {
+		return slices.ContainsFunc(lb.Targets, func(t hcloud.Target) bool { return t.ServerID == w.ServerID && t.IP == w.IP })
 	})
-	var remove []cloud.Target
+	var remove []hcloud.Target
 	for _, target := range lb.Targets {
 		if slices.Contains(want, target) {
 			continue
@@ -95,7 +95,7 @@ func (v *visit) ensureTargets(ctx context.Context, lb *cloud.LoadBalancer, netwo
 }
 
 // candidates returns the control plane machines.
-func (v *visit) candidates(ctx context.Context, network *cloud.Network) ([]candidate, error) {
+func (v *visit) candidates(ctx context.Context, network *hcloud.Network) ([]candidate, error) {
 	var candidates []candidate
 	for _, member := range v.members {
 		if !member.ControlPlane() {
@@ -113,8 +113,8 @@ func (v *visit) candidates(ctx context.Context, network *cloud.Network) ([]candi
 	return candidates, nil
 }
 
-func (v *visit) standingOfMember(ctx context.Context, member roster.Member) (s standing, err error) {
-	machine, err := pass.Machine(ctx, v.Gate.Client, member.Object)
+func (v *visit) standingOfMember(ctx context.Context, member machineindex.Machine) (s standing, err error) {
+	machine, err := lookup.Machine(ctx, v.Client, member.Object)
 	if machine != nil {
 		s = standingOf(machine)
 	}
@@ -122,14 +122,14 @@ func (v *visit) standingOfMember(ctx context.Context, member roster.Member) (s s
 	return s, err
 }
 
-func (v *visit) targetsOf(member roster.Member, network *cloud.Network) []cloud.Target {
+func (v *visit) targetsOf(member machineindex.Machine, network *hcloud.Network) []hcloud.Target {
 	if server := v.serverOf(member); server != nil {
-		return []cloud.Target{{ServerID: server.ID, Private: network != nil}}
+		return []hcloud.Target{{ServerID: server.ID, Private: network != nil}}
 	}
-	var targets []cloud.Target
+	var targets []hcloud.Target
 	for _, ip := range member.TargetIPs {
 		if inFamily(ip, v.hetzner.Spec.ControlPlaneLoadBalancer.TargetAddressFamily) {
-			targets = append(targets, cloud.Target{IP: ip})
+			targets = append(targets, hcloud.Target{IP: ip})
 		}
 	}
 	return targets
@@ -140,7 +140,7 @@ func inFamily(ip netip.Addr, family infrav1.AddressFamily) bool {
 }
 
 // changeTargets adds and removes targets. On the user's load balancer, it first records which IP targets are ours.
-func (v *visit) changeTargets(ctx context.Context, lb *cloud.LoadBalancer, add, remove []cloud.Target) error {
+func (v *visit) changeTargets(ctx context.Context, lb *hcloud.LoadBalancer, add, remove []hcloud.Target) error {
 	present := slices.DeleteFunc(addresses(lb.Targets), func(ip string) bool { return !v.book.Has(infrav1.AddedTarget, ip) })
 	if err := v.keepOnBorrowed(ctx, infrav1.AddedTarget, append(present, addresses(add)...)); err != nil {
 		return err
@@ -155,7 +155,7 @@ func (v *visit) changeTargets(ctx context.Context, lb *cloud.LoadBalancer, add, 
 	return errors.Join(errs...)
 }
 
-func addresses(targets []cloud.Target) []string {
+func addresses(targets []hcloud.Target) []string {
 	var ips []string
 	for _, target := range targets {
 		if target.IP.IsValid() {

@@ -6,7 +6,6 @@ import (
 
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -14,33 +13,36 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/roster"
+	"github.com/werft-capi/werft/infrastructure/internal/access"
+	"github.com/werft-capi/werft/infrastructure/internal/caph"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
-	"github.com/werft-capi/werft/internal/rival"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/infrastructure/internal/machineindex"
+	"github.com/werft-capi/werft/infrastructure/internal/runner"
+	"github.com/werft-capi/werft/internal/providerconflict"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // SetupWithManager starts the controller.
-func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, options controller.Options) (err error) {
-	infrastructure := handler.EnqueueRequestsFromMapFunc(r.Gate.Infrastructure)
-	b := r.Gate.Controller(mgr, &infrav1.HetznerCluster{}, &infrav1.HetznerClusterList{}).
-		WithOptions(options).
-		Watches(&clusterv1.Cluster{}, infrastructure, builder.WithPredicates(pass.ClusterChanged())).
-		Watches(&clusterv1.Machine{}, infrastructure, builder.WithPredicates(predicate.NewPredicateFuncs(inControlPlane), pass.Changed(standingOf))).
+func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, options controller.Options) (err error) {
+	infrastructure := handler.EnqueueRequestsFromMapFunc(r.ToHetznerCluster)
+	b := r.NewController(mgr, options, &infrav1.HetznerCluster{}, &infrav1.HetznerClusterList{}).
+		Watches(&clusterv1.Cluster{}, infrastructure, runner.ClusterChanged()).
+		Watches(&clusterv1.Machine{}, infrastructure, predicate.NewPredicateFuncs(inControlPlane), reconcile.Changed(standingOf)).
 		WatchesMetadata(credentials.Metadata(), handler.EnqueueRequestsFromMapFunc(r.Projects.ClustersUsing)).
-		WatchesMetadata(rival.Deployment(), handler.Funcs{}, builder.WithPredicates(pass.CAPH.ComesOrGoes(mgr.GetLogger()))). // Tells the log, once.
-		WatchesRawSource(r.Workloads.GetClusterSource("hetznercluster", r.Gate.Infrastructure)).
+		WatchesMetadata(providerconflict.Deployment(), handler.Funcs{}, caph.Provider.ComesOrGoes(mgr.GetLogger())). // Tells the log, once.
+		WatchesRawSource(r.Workloads.GetClusterSource("hetznercluster", r.ToHetznerCluster)).
 		WatchesRawSource(r.Projects.Changes(r.wake))
-	for _, kind := range roster.Kinds() {
+	for _, kind := range machineindex.Kinds() {
 		b = b.Watches(kind, handler.Funcs{
-			CreateFunc: func(ctx context.Context, e event.CreateEvent, queue pass.Queue) { r.wakeFor(ctx, e.Object, queue) },
-			UpdateFunc: func(ctx context.Context, e event.UpdateEvent, queue pass.Queue) { r.wakeFor(ctx, e.ObjectNew, queue) },
-			DeleteFunc: func(ctx context.Context, e event.DeleteEvent, queue pass.Queue) { r.wakeFor(ctx, e.Object, queue) },
+			CreateFunc: func(ctx context.Context, e event.CreateEvent, queue reconcile.Queue) { r.wakeFor(ctx, e.Object, queue) },
+			UpdateFunc: func(ctx context.Context, e event.UpdateEvent, queue reconcile.Queue) {
+				r.wakeFor(ctx, e.ObjectNew, queue)
+			},
+			DeleteFunc: func(ctx context.Context, e event.DeleteEvent, queue reconcile.Queue) { r.wakeFor(ctx, e.Object, queue) },
 		})
 	}
-	r.controller, err = b.Build(r)
+	r.controller, err = b.Build(ctx, r)
 	return err
 }
 
@@ -50,8 +52,8 @@ func inControlPlane(machine client.Object) bool {
 }
 
 // wakeFor queues the cluster of a machine.
-func (r *Reconciler) wakeFor(ctx context.Context, machine client.Object, queue pass.Queue) {
-	for _, request := range r.Gate.Infrastructure(ctx, machine) {
+func (r *Reconciler) wakeFor(ctx context.Context, machine client.Object, queue reconcile.Queue) {
+	for _, request := range r.ToHetznerCluster(ctx, machine) {
 		queue.AddAfter(request, r.lull(request, inControlPlane(machine)))
 	}
 }
@@ -66,13 +68,13 @@ func (r *Reconciler) lull(request ctrl.Request, controlPlane bool) time.Duration
 	}
 	stored, _ := r.sizes.Load(request)
 	size, _ := stored.(int)
-	return fast * time.Duration(max(1, size/cloud.ServersPerNetwork))
+	return fast * time.Duration(max(1, size/hcloud.ServersPerNetwork))
 }
 
 // wake queues the clusters that a change at Hetzner may concern.
-func (r *Reconciler) wake(ctx context.Context, change cloud.Change, queue pass.Queue) {
+func (r *Reconciler) wake(ctx context.Context, change hcloud.Change, queue reconcile.Queue) {
 	clusters := func(opts ...client.ListOption) []ctrl.Request {
-		return r.Gate.Requests(ctx, &infrav1.HetznerClusterList{}, opts...)
+		return reconcile.Requests(ctx, r.Client, &infrav1.HetznerClusterList{}, opts...)
 	}
 	after := func(delay time.Duration, requests []ctrl.Request) {
 		for _, request := range requests {
@@ -81,7 +83,7 @@ func (r *Reconciler) wake(ctx context.Context, change cloud.Change, queue pass.Q
 	}
 	owner := client.MatchingFields{access.OwnerIndex: change.Meta.Owner()}
 	switch {
-	case change.Kind == cloud.KindServer:
+	case change.Kind == hcloud.KindServer:
 		for _, request := range clusters(owner) {
 			queue.AddAfter(request, r.lull(request, change.Meta.Labels[infrav1.MachineTypeLabel] != infrav1.MachineTypeWorker))
 		}

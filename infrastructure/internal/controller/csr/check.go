@@ -12,13 +12,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
-	"github.com/werft-capi/werft/infrastructure/internal/controller/roster"
+	"github.com/werft-capi/werft/infrastructure/internal/machineindex"
 )
 
 const nodesGroup = "system:nodes"
 
 // objection says why a request must not be approved for a machine, or returns nil.
-func objection(spec certificatesv1.CertificateSigningRequestSpec, member roster.Member) error {
+func objection(spec certificatesv1.CertificateSigningRequestSpec, member machineindex.Machine) error {
 	if spec.Username != nodeUserPrefix+member.NodeName || !slices.Contains(spec.Groups, nodesGroup) {
 		return errors.New("the request does not come from the node itself")
 	}
@@ -45,7 +45,7 @@ func objection(spec certificatesv1.CertificateSigningRequestSpec, member roster.
 	return foreignName(request, member)
 }
 
-func foreignName(request *x509.CertificateRequest, member roster.Member) error {
+func foreignName(request *x509.CertificateRequest, member machineindex.Machine) error {
 	switch {
 	case len(request.EmailAddresses)+len(request.URIs) > 0:
 		return errors.New("the request has e-mail addresses or URIs")

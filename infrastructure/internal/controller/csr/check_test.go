@@ -15,7 +15,7 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
-	"github.com/werft-capi/werft/infrastructure/internal/controller/roster"
+	"github.com/werft-capi/werft/infrastructure/internal/machineindex"
 )
 
 type draft struct {
@@ -25,7 +25,7 @@ type draft struct {
 }
 
 func TestObjection(t *testing.T) {
-	member := roster.Member{NodeName: "node", Addresses: []clusterv1.MachineAddress{{Address: "10.0.0.2"}, {Address: "2001:db8::1"}}}
+	member := machineindex.Machine{NodeName: "node", Addresses: []clusterv1.MachineAddress{{Address: "10.0.0.2"}, {Address: "2001:db8::1"}}}
 	for name, test := range map[string]struct {
 		change func(*draft)
 		want   string

@@ -16,8 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/roster"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/workload"
+	"github.com/werft-capi/werft/infrastructure/internal/machineindex"
+	"github.com/werft-capi/werft/infrastructure/internal/workload"
 )
 
 const (
@@ -57,7 +57,7 @@ func undecidedOf(obj client.Object) string {
 	return ""
 }
 
-func decideAll(ctx context.Context, c client.Client, member roster.Member) error {
+func decideAll(ctx context.Context, c client.Client, member machineindex.Machine) error {
 	var requests certificatesv1.CertificateSigningRequestList
 	if err := c.List(ctx, &requests, client.MatchingFields{nodeIndex: member.NodeName}); err != nil {
 		return fmt.Errorf("listing certificate signing requests: %w", err)
@@ -69,7 +69,7 @@ func decideAll(ctx context.Context, c client.Client, member roster.Member) error
 	return errors.Join(errs...)
 }
 
-func decide(ctx context.Context, c client.Client, request *certificatesv1.CertificateSigningRequest, member roster.Member) error {
+func decide(ctx context.Context, c client.Client, request *certificatesv1.CertificateSigningRequest, member machineindex.Machine) error {
 	verdict := certificatesv1.CertificateSigningRequestCondition{
 		Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue,
 		Reason: "MatchesMachine", Message: "werft-hetzner found these names and addresses on the node's machine",

@@ -1,3 +1,4 @@
+// Package finalizer removes infrav1.CreationFinalizer from objects that are deleted before work on them has begun.
 package finalizer
 
 import (
@@ -9,10 +10,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	ctrlreconcile "sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // SetupWithManager starts the controllers that remove the finalizer. They ignore pauses, watch filters and
@@ -30,11 +32,11 @@ func removeOnDeletion[T client.Object](mgr ctrl.Manager, name string, kind T) er
 		return !obj.GetDeletionTimestamp().IsZero() && controllerutil.ContainsFinalizer(obj, infrav1.CreationFinalizer)
 	}
 	remove := func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-		obj := pass.Copy(kind)
+		obj := reconcile.Copy(kind)
 		if err := mgr.GetClient().Get(ctx, req.NamespacedName, obj); err != nil || !due(obj) {
 			return ctrl.Result{}, client.IgnoreNotFound(err)
 		}
-		return pass.Result(pass.Amend(ctx, mgr.GetClient(), obj, func(obj T) { controllerutil.RemoveFinalizer(obj, infrav1.CreationFinalizer) }))
+		return pass.Result(reconcile.Patch(ctx, mgr.GetClient(), obj, func(obj T) { controllerutil.RemoveFinalizer(obj, infrav1.CreationFinalizer) }))
 	}
-	return ctrl.NewControllerManagedBy(mgr).Named(name).For(kind, builder.WithPredicates(predicate.NewPredicateFuncs(due))).Complete(reconcile.Func(remove))
+	return ctrl.NewControllerManagedBy(mgr).Named(name).For(kind, builder.WithPredicates(predicate.NewPredicateFuncs(due))).Complete(ctrlreconcile.Func(remove))
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 	"github.com/werft-capi/werft/infrastructure/internal/rescue"
 	"github.com/werft-capi/werft/infrastructure/internal/robot"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 const sshPort = 22
@@ -169,7 +169,7 @@ func isStranger(err error) bool {
 
 // troubled reports a failed contact with the host as progress, so that the state's deadline keeps running.
 func troubled(what string, err error) (outcome, error) {
-	if _, waiting := errors.AsType[*hold.Hold](err); waiting {
+	if _, waiting := errors.AsType[*reconcile.WaitError](err); waiting {
 		return outcome{}, err
 	}
 	return working("%s: %v", what, err)

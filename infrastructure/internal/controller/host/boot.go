@@ -7,7 +7,7 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/rescue"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 const booting = "booting the installed system"
@@ -26,7 +26,7 @@ func (v *visit) boot(ctx context.Context) (outcome, error) {
 		defer session.Close()
 		return v.enterSystem(ctx, session)
 	}
-	if _, waiting := errors.AsType[*hold.Hold](err); waiting || (errors.Is(err, rescue.ErrLogin) && len(claim.System.HostKeys) > 0) {
+	if _, waiting := errors.AsType[*reconcile.WaitError](err); waiting || (errors.Is(err, rescue.ErrLogin) && len(claim.System.HostKeys) > 0) {
 		// The system is up, or may be. A reset would only interrupt it.
 		return troubled(booting, err)
 	}

@@ -12,7 +12,7 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/pool"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // adopting reports whether spec.status has yet to be consumed, or a manager died before status showed that.
@@ -136,8 +136,8 @@ func (v *visit) awaitReview(context.Context) (outcome, error) {
 	return outcome{}, v.needsReview()
 }
 
-func (v *visit) needsReview() *hold.Hold {
-	return hold.New(string(infrav1.HostNeedsReview),
+func (v *visit) needsReview() *reconcile.WaitError {
+	return reconcile.Waitf(string(infrav1.HostNeedsReview),
 		"CAPH was in state %q, so what is on the disks is not known. Delete the Machine of %s to release the host and start again",
 		cmp.Or(v.record.AdoptedFrom, v.host.CAPHState().ProvisioningState), v.record.Claim.Machine)
 }

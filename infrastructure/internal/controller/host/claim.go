@@ -15,11 +15,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/annotation"
 	"github.com/werft-capi/werft/infrastructure/internal/disks"
+	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/pool"
-	"github.com/werft-capi/werft/internal/hold"
 	"github.com/werft-capi/werft/internal/kubectl"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // awaitClaim starts work once a machine and the host name each other.
@@ -53,7 +54,7 @@ func (v *visit) awaitClaim(ctx context.Context) (outcome, error) {
 // died while its claim on this one was in flight, and the next claimed another.
 func (v *visit) yieldToOtherHost(ctx context.Context) (outcome, error) {
 	if name := v.machine.HostName(); name != "" {
-		other, err := pass.Find(ctx, v.Live, v.host.Namespace, name, &infrav1.HetznerBareMetalHost{})
+		other, err := reconcile.Get(ctx, v.APIReader, v.host.Namespace, name, &infrav1.HetznerBareMetalHost{})
 		if err != nil {
 			return outcome{}, err
 		}
@@ -67,7 +68,7 @@ func (v *visit) yieldToOtherHost(ctx context.Context) (outcome, error) {
 func (v *visit) beginClaim() {
 	v.record.Claim = &infrav1.HostClaim{ID: strings.ToLower(rand.Text()), Machine: v.host.Spec.ConsumerRef.Name}
 	if v.machine != nil {
-		v.record.Claim.Cluster = pass.ClusterName(v.machine)
+		v.record.Claim.Cluster = lookup.ClusterName(v.machine)
 	}
 }
 
@@ -95,7 +96,7 @@ func (v *visit) interrupt(ctx context.Context) (outcome, error) {
 	case v.machine == nil:
 		return v.awaitMachine(ctx, consumer)
 	case annotations.HasPaused(v.machine) || movingAway(v.machine):
-		return outcome{}, hold.New(clusterv1.PausedReason, "HetznerBareMetalMachine %s is paused", consumer).Retry(v.slowPoll())
+		return outcome{}, reconcile.Waitf(clusterv1.PausedReason, "HetznerBareMetalMachine %s is paused", consumer).RetryAfter(v.slowPoll())
 	case claim == nil:
 		return outcome{}, nil
 	case !v.machine.DeletionTimestamp.IsZero():
@@ -103,7 +104,7 @@ func (v *visit) interrupt(ctx context.Context) (outcome, error) {
 	case claim.System == nil && v.machine.Spec.ProviderID != "":
 		// The record is older than the machine, as after a partial restore.
 		return v.takeAsProvisioned()
-	case claim.Untouched && v.record.Review != nil && (v.host.InMaintenance() || !v.host.DeletionTimestamp.IsZero() || hold.Is(v.checkRivals(ctx), infrav1.DuplicateServerReason)):
+	case claim.Untouched && v.record.Review != nil && (v.host.InMaintenance() || !v.host.DeletionTimestamp.IsZero() || reconcile.HasReason(v.checkRivals(ctx), infrav1.DuplicateServerReason)):
 		return v.giveUpUntouched() // The machine can still take another host.
 	case v.host.InMaintenance():
 		return outcome{}, v.evict(ctx, infrav1.MaintenanceReason, "spec.maintenanceMode is on")
@@ -115,11 +116,11 @@ func (v *visit) interrupt(ctx context.Context) (outcome, error) {
 }
 
 func (v *visit) releaseUnlessAbandoned() (outcome, error) {
-	switch abandoned, err := pass.Flag(v.machine, infrav1.AbandonAnnotation); {
+	switch abandoned, err := annotation.Bool(v.machine, infrav1.AbandonAnnotation); {
 	case err != nil:
 		return outcome{}, err
 	case abandoned:
-		return outcome{}, hold.New(infrav1.MachineNotFoundReason, "HetznerBareMetalMachine %s is being abandoned", v.machine.Name).Retry(v.Poll)
+		return outcome{}, reconcile.Waitf(infrav1.MachineNotFoundReason, "HetznerBareMetalMachine %s is being abandoned", v.machine.Name).RetryAfter(v.Poll)
 	default:
 		return enter(infrav1.HostReleasing)
 	}
@@ -132,7 +133,7 @@ func (v *visit) awaitMachine(ctx context.Context, name string) (outcome, error) 
 	if result, err := v.followCAPHsClaim(ctx); err != nil || result != (outcome{}) {
 		return result, err
 	}
-	release, err := pass.Flag(v.host, infrav1.ReleaseAnnotation)
+	release, err := annotation.Bool(v.host, infrav1.ReleaseAnnotation)
 	claim := v.record.Claim
 	switch {
 	case err != nil:
@@ -145,7 +146,7 @@ func (v *visit) awaitMachine(ctx context.Context, name string) (outcome, error) 
 	case release:
 		return enter(infrav1.HostReleasing)
 	default:
-		return outcome{}, hold.New(infrav1.MachineNotFoundReason,
+		return outcome{}, reconcile.Waitf(infrav1.MachineNotFoundReason,
 			"the host is claimed by HetznerBareMetalMachine %s, which does not exist. If it is gone for good, run: %s",
 			name, kubectl.Annotate(v.host, infrav1.ReleaseAnnotation, "true"))
 	}
@@ -161,7 +162,7 @@ func (v *visit) giveUpUntouched() (outcome, error) {
 func (v *visit) evict(ctx context.Context, reason, cause string) error {
 	v.haltInstall(ctx)
 	if v.owner == nil {
-		return hold.New(reason, "%s. Delete HetznerBareMetalMachine %s to release the host", cause, v.machine.Name).Retry(v.slowPoll())
+		return reconcile.Waitf(reason, "%s. Delete HetznerBareMetalMachine %s to release the host", cause, v.machine.Name).RetryAfter(v.slowPoll())
 	}
 	if !annotations.HasRemediateMachine(v.owner) {
 		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:""}}}`, clusterv1.RemediateMachineAnnotation)
@@ -169,7 +170,7 @@ func (v *visit) evict(ctx context.Context, reason, cause string) error {
 			return fmt.Errorf("marking Machine %s for replacement: %w", v.owner.Name, err)
 		}
 	}
-	return hold.New(reason, "%s. Machine %s is marked for its MachineHealthCheck to replace; without one, delete it", cause, v.owner.Name)
+	return reconcile.Waitf(reason, "%s. Machine %s is marked for its MachineHealthCheck to replace; without one, delete it", cause, v.owner.Name)
 }
 
 func (v *visit) awaitReplacement(ctx context.Context) (outcome, error) {
@@ -190,12 +191,12 @@ func (v *visit) leaving() (bool, error) {
 	if orphaned := v.host.Consumer() != "" && v.machine == nil && v.record.State != infrav1.HostReleasing; orphaned || movingAway(v.host) {
 		return true, nil
 	}
-	return pass.Flag(v.host, infrav1.AbandonAnnotation)
+	return annotation.Bool(v.host, infrav1.AbandonAnnotation)
 }
 
 // letGo lets the object go and leaves the server as it is.
 func (v *visit) letGo(ctx context.Context) error {
-	return pass.Amend(ctx, v.Client, pass.Copy(v.saved), removeFinalizers)
+	return reconcile.Patch(ctx, v.Client, reconcile.Copy(v.saved), removeFinalizers)
 }
 
 func (v *visit) checkRivals(ctx context.Context) error {
@@ -241,11 +242,11 @@ func (v *visit) completeClaim() error {
 		return nil
 	}
 	if v.infra == nil || v.machine == nil {
-		return hold.New(infrav1.WaitingForClusterReason, "the Cluster or HetznerCluster of machine %s does not exist", claim.Machine).Retry(v.slowPoll())
+		return reconcile.Waitf(infrav1.WaitingForClusterReason, "the Cluster or HetznerCluster of machine %s does not exist", claim.Machine).RetryAfter(v.slowPoll())
 	}
 	hostname, err := v.hostname()
-	if invalid, is := errors.AsType[*hold.Hold](err); is {
-		return invalid.Retry(v.slowPoll()) // A Cluster's annotations wake no host.
+	if invalid, is := errors.AsType[*reconcile.WaitError](err); is {
+		return invalid.RetryAfter(v.slowPoll()) // A Cluster's annotations wake no host.
 	}
 	v.noteCredentials()
 	claim.Cluster, claim.Hostname = v.cluster.Name, hostname

@@ -10,8 +10,8 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/disks"
 	"github.com/werft-capi/werft/infrastructure/internal/rescue"
-	"github.com/werft-capi/werft/internal/hold"
 	"github.com/werft-capi/werft/internal/kubectl"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // diskContents is a disk and what it holds.
@@ -153,9 +153,9 @@ func (v *visit) checkDataIsNamed(all []diskContents) error {
 	if len(unnamed) == 0 {
 		return nil
 	}
-	return hold.New(infrav1.RootDeviceHintsReason,
+	return reconcile.Waitf(infrav1.RootDeviceHintsReason,
 		"there is data that this host did not install on %s. To overwrite it, name the disks in spec.rootDeviceHints by wwn, raid.wwn or serialNumber, or run: %s",
-		disks.Describe(unnamed), wipeCommand(v.host, disks.IDs(unnamed))).Retry(10 * v.slowPoll())
+		disks.Describe(unnamed), wipeCommand(v.host, disks.IDs(unnamed))).RetryAfter(10 * v.slowPoll())
 }
 
 // wipeCommand returns the command that adds disks to those which the next install may erase.

@@ -6,12 +6,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 	"github.com/werft-capi/werft/infrastructure/internal/installimage"
 	"github.com/werft-capi/werft/infrastructure/internal/rescue"
 	"github.com/werft-capi/werft/infrastructure/internal/userdata"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/internal/usertext"
 )
 
@@ -30,7 +29,7 @@ type inputs struct {
 func (v *visit) gather(ctx context.Context) (inputs, error) {
 	claim, spec := v.record.Claim, v.machine.Spec.InstallImage
 	invalid := func(format string, args ...any) (inputs, error) {
-		return inputs{}, hold.New(infrav1.InvalidConfigurationReason, format, args...).Retry(v.slowPoll())
+		return inputs{}, reconcile.Waitf(infrav1.InvalidConfigurationReason, format, args...).RetryAfter(v.slowPoll())
 	}
 	if len(claim.Hostname) > maxHostname {
 		return invalid("the hostname %q is longer than %d characters: use a shorter machine name, or the annotation %s",
@@ -70,11 +69,11 @@ func (v *visit) gather(ctx context.Context) (inputs, error) {
 }
 
 func (v *visit) bootstrapData(ctx context.Context) (data []byte, format string, err error) {
-	waiting := hold.New(infrav1.WaitingForBootstrapDataReason, "the Machine has no bootstrap data yet").Retry(v.Poll)
+	waiting := reconcile.Waitf(infrav1.WaitingForBootstrapDataReason, "the Machine has no bootstrap data yet").RetryAfter(v.Poll)
 	if v.owner == nil || v.owner.Spec.Bootstrap.DataSecretName == nil {
 		return nil, "", waiting
 	}
-	secret, err := pass.Find(ctx, v.Live, v.owner.Namespace, *v.owner.Spec.Bootstrap.DataSecretName, &corev1.Secret{})
+	secret, err := reconcile.Get(ctx, v.APIReader, v.owner.Namespace, *v.owner.Spec.Bootstrap.DataSecretName, &corev1.Secret{})
 	if err != nil {
 		return nil, "", err
 	}
@@ -90,7 +89,7 @@ func (v *visit) redact(ctx context.Context, log rescue.Log) (string, error) {
 		return "", nil
 	}
 	data, _, err := v.bootstrapData(ctx)
-	if hold.Is(err, infrav1.WaitingForBootstrapDataReason) {
+	if reconcile.HasReason(err, infrav1.WaitingForBootstrapDataReason) {
 		return "the log is withheld, since the bootstrap data that it may quote is no longer known", nil
 	}
 	if err != nil {

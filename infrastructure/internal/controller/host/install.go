@@ -7,12 +7,12 @@ import (
 	"slices"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/annotation"
 	"github.com/werft-capi/werft/infrastructure/internal/disks"
 	"github.com/werft-capi/werft/infrastructure/internal/installimage"
 	"github.com/werft-capi/werft/infrastructure/internal/rescue"
-	"github.com/werft-capi/werft/internal/hold"
 	"github.com/werft-capi/werft/internal/kubectl"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // install asks the host how far the install is, since only the host knows whether a start got through.
@@ -54,7 +54,7 @@ func (v *visit) install(ctx context.Context) (outcome, error) {
 func (v *visit) permitWithdrawn(ctx context.Context, session login) bool {
 	claim := v.record.Claim
 	_, targets, err := v.selectDisks(ctx, session)
-	return v.host.Annotations[infrav1.WipeDiskAnnotation] != claim.WipeRequest || hold.Is(err, infrav1.RootDeviceHintsReason) ||
+	return v.host.Annotations[infrav1.WipeDiskAnnotation] != claim.WipeRequest || reconcile.HasReason(err, infrav1.RootDeviceHintsReason) ||
 		(err == nil && !slices.Equal(disks.IDs(targets), claim.Disks))
 }
 
@@ -93,7 +93,7 @@ func (v *visit) startInstall(ctx context.Context, session login) (outcome, error
 	claim, request := v.record.Claim, v.host.Annotations[infrav1.WipeDiskAnnotation]
 	erased, err := disks.ToErase(inventory.Disks, request)
 	if err != nil {
-		return outcome{}, hold.New(infrav1.InvalidConfigurationReason, "annotation %s: %v", infrav1.WipeDiskAnnotation, err)
+		return outcome{}, reconcile.Waitf(infrav1.InvalidConfigurationReason, "annotation %s: %v", infrav1.WipeDiskAnnotation, err)
 	}
 	if !slices.Equal(claim.Disks, disks.IDs(targets)) || claim.WipeRequest != request {
 		claim.Disks, claim.WipeRequest = disks.IDs(targets), request
@@ -128,7 +128,7 @@ func (v *visit) checksDiskHealth() (bool, error) {
 	if value, set := v.host.Annotations[infrav1.IgnoreCheckDiskAnnotation]; v.machine.Spec.SkipCheckDisk || (set && value == "") {
 		return false, nil // CAPH goes by the annotation's presence, so it often has no value.
 	}
-	ignored, err := pass.Flag(v.host, infrav1.IgnoreCheckDiskAnnotation)
+	ignored, err := annotation.Bool(v.host, infrav1.IgnoreCheckDiskAnnotation)
 	return !ignored, err
 }
 
@@ -152,8 +152,8 @@ func (v *visit) protectDataDisks(ctx context.Context, session login, inventory r
 		}
 		if danger != "" {
 			endangered := []infrav1.Disk{disk}
-			return hold.New(infrav1.DataDiskAtRiskReason, "nothing was written: %s is not among the root device hints and %s. If its data may go, run: %s",
-				disks.Describe(endangered), danger, wipeCommand(v.host, disks.IDs(endangered))).Retry(10 * v.slowPoll())
+			return reconcile.Waitf(infrav1.DataDiskAtRiskReason, "nothing was written: %s is not among the root device hints and %s. If its data may go, run: %s",
+				disks.Describe(endangered), danger, wipeCommand(v.host, disks.IDs(endangered))).RetryAfter(10 * v.slowPoll())
 		}
 	}
 	return nil
@@ -190,17 +190,17 @@ func (v *visit) installJob(ctx context.Context, permit rescue.Permit) (rescue.Jo
 	spec := v.machine.Spec.InstallImage
 	if spec.ImageURLCommand != "" {
 		if in.command.ByWWN && slices.ContainsFunc(permit.Targets, func(disk infrav1.Disk) bool { return disk.WWN == "" }) {
-			return rescue.Job{}, hold.New(infrav1.InvalidConfigurationReason, "deviceStringType is wwn, and a disk has none: %s", disks.Describe(permit.Targets))
+			return rescue.Job{}, reconcile.Waitf(infrav1.InvalidConfigurationReason, "deviceStringType is wwn, and a disk has none: %s", disks.Describe(permit.Targets))
 		}
 		return rescue.InstallByCommand(permit, in.command, in.system), nil
 	}
 	image, err := installimage.Resolve(ctx, spec.Image, v.Registry)
 	if err != nil {
-		return rescue.Job{}, hold.New(infrav1.ImageUnavailableReason, "%v", err).Retry(v.slowPoll())
+		return rescue.Job{}, reconcile.Waitf(infrav1.ImageUnavailableReason, "%v", err).RetryAfter(v.slowPoll())
 	}
 	config, err := installimage.Render(spec, installimage.Host{Hostname: in.system.Hostname, Disks: permit.Targets, UEFI: permit.Inventory.UEFI}, image.Path)
 	if err != nil {
-		return rescue.Job{}, hold.New(infrav1.InvalidConfigurationReason, "the machine's spec.installImage.%v", err)
+		return rescue.Job{}, reconcile.Waitf(infrav1.InvalidConfigurationReason, "the machine's spec.installImage.%v", err)
 	}
 	rescueKey, err := v.rescueKey(ctx)
 	if err != nil {

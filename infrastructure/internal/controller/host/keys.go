@@ -14,7 +14,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 	"github.com/werft-capi/werft/infrastructure/internal/rescue"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // The key that a host lets in is kept in a Secret of its machine's. Without that copy, a user who
@@ -33,7 +33,7 @@ func (v *visit) keepKey(ctx context.Context, key credentials.KeyPair) error {
 		Type:       corev1.SecretTypeSSHAuth,
 		Data:       map[string][]byte{corev1.SSHAuthPrivateKey: []byte(key.PEM + "\n")},
 	}
-	existing, err := pass.Find(ctx, v.Live, secret.Namespace, secret.Name, &corev1.Secret{})
+	existing, err := reconcile.Get(ctx, v.APIReader, secret.Namespace, secret.Name, &corev1.Secret{})
 	switch {
 	case err != nil:
 	case existing == nil:
@@ -42,7 +42,7 @@ func (v *visit) keepKey(ctx context.Context, key credentials.KeyPair) error {
 		secret.ResourceVersion = existing.ResourceVersion
 		err = v.Client.Update(ctx, secret)
 	default:
-		return hold.New(infrav1.OwnershipConflictReason, "Secret %s is not the machine's, which needs that name: rename it", secret.Name).Retry(v.slowPoll())
+		return reconcile.Waitf(infrav1.OwnershipConflictReason, "Secret %s is not the machine's, which needs that name: rename it", secret.Name).RetryAfter(v.slowPoll())
 	}
 	if err != nil {
 		return fmt.Errorf("saving Secret %s: %w", secret.Name, err)
@@ -67,9 +67,9 @@ func (v *visit) ensureKey(ctx context.Context) error {
 		v.setCondition(infrav1.SSHKeyCurrentCondition, true, infrav1.SSHKeyAuthorizedReason, "")
 		return nil
 	}
-	waiting, known := errors.AsType[*hold.Hold](err)
+	waiting, known := errors.AsType[*reconcile.WaitError](err)
 	if !known {
-		waiting = hold.New(infrav1.HostUnreachableReason, "the key could not be checked or installed: %v", err)
+		waiting = reconcile.Waitf(infrav1.HostUnreachableReason, "the key could not be checked or installed: %v", err)
 	}
 	v.setCondition(infrav1.SSHKeyCurrentCondition, false, waiting.Reason, waiting.Message)
 	return pass.Again(5 * v.slowPoll())
@@ -78,7 +78,7 @@ func (v *visit) ensureKey(ctx context.Context) error {
 // rotateKey revokes the old key only over a login with the new one.
 func (v *visit) rotateKey(ctx context.Context, current credentials.KeyPair) error {
 	old, err := v.keptKey(ctx)
-	if err != nil && !hold.Is(err, infrav1.SecretNotFoundReason) {
+	if err != nil && !reconcile.HasReason(err, infrav1.SecretNotFoundReason) {
 		return err
 	}
 	rotating := err == nil && old.Fingerprint() != current.Fingerprint()
@@ -110,7 +110,7 @@ func (v *visit) rotateKey(ctx context.Context, current credentials.KeyPair) erro
 // there, and so has installimage on a host that was adopted.
 func (v *visit) revokeRescueKey(ctx context.Context, current credentials.KeyPair) error {
 	key, err := v.rescueKey(ctx)
-	if _, unusable := errors.AsType[*hold.Hold](err); unusable {
+	if _, unusable := errors.AsType[*reconcile.WaitError](err); unusable {
 		return nil // A provisioned host does not need it.
 	}
 	claim := v.record.Claim

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // ladder is a reboot that escalates from SSH to a software reset to a hardware reset.
@@ -55,7 +55,7 @@ func (v *visit) send(ctx context.Context, l ladder) (bool, error) {
 		found := v.probe(ctx)
 		if v.installHasBooted(found) {
 			// The caller's own look has missed it, as when a connection broke.
-			return hold.New(string(v.record.State), "the installed system already runs").Retry(v.Poll)
+			return reconcile.Waitf(string(v.record.State), "the installed system already runs").RetryAfter(v.Poll)
 		}
 		if err := v.judge(ctx, found); err != nil || l.before == nil {
 			return err

@@ -18,8 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 const (
@@ -53,8 +52,8 @@ func (v *visit) setBlockMove(host *infrav1.HetznerBareMetalHost) {
 
 // blockMoveMessage quotes only a hold, whose message is the same in each pass and so causes no further write.
 func (v *visit) blockMoveMessage() string {
-	cause, held := errors.AsType[*hold.Hold](v.waiting)
-	if !held || cause.Brief {
+	cause, held := errors.AsType[*reconcile.WaitError](v.waiting)
+	if !held || cause.Transient {
 		return fmt.Sprintf("the host is in state %s, and can move once the work on its server has ended", v.record.State)
 	}
 	wayOut := "delete its Machine"
@@ -72,7 +71,7 @@ func (v *visit) awaitedByMove(ctx context.Context) (bool, error) {
 	if !blocking || v.moved() || v.cluster == nil || !ptr.Deref(v.cluster.Spec.Paused, false) {
 		return false, nil
 	}
-	cluster, err := pass.Find(ctx, v.Live, v.cluster.Namespace, v.cluster.Name, &clusterv1.Cluster{}) // The cache drops managed fields.
+	cluster, err := reconcile.Get(ctx, v.APIReader, v.cluster.Namespace, v.cluster.Name, &clusterv1.Cluster{}) // The cache drops managed fields.
 	if cluster == nil {
 		return false, err
 	}
@@ -90,7 +89,7 @@ func (v *visit) awaitedByMove(ctx context.Context) (bool, error) {
 // the HetznerBareMetalMachine so that it does not claim the released host there.
 func (v *visit) stepDuringMove(ctx context.Context) error {
 	if v.machine != nil && !v.machine.DeletionTimestamp.IsZero() {
-		err := pass.Amend(ctx, v.Client, v.machine, func(m *infrav1.HetznerBareMetalMachine) {
+		err := reconcile.Patch(ctx, v.Client, v.machine, func(m *infrav1.HetznerBareMetalMachine) {
 			metav1.SetMetaDataAnnotation(&m.ObjectMeta, infrav1.ReleasedDuringMoveAnnotation, "")
 		})
 		if err != nil {

@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/annotation"
 	"github.com/werft-capi/werft/infrastructure/internal/robot"
 )
 
@@ -29,7 +29,7 @@ func (v *visit) hostname() (string, error) {
 	running := v.record.Claim.System != nil
 	name := infrav1.HostnamePrefix + v.machine.Name
 	for _, obj := range []client.Object{v.cluster, v.machine} {
-		constant, err := pass.Flag(obj, infrav1.ConstantHostnameAnnotation)
+		constant, err := annotation.Bool(obj, infrav1.ConstantHostnameAnnotation)
 		switch {
 		case err != nil && !running:
 			return "", err

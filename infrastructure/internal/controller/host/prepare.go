@@ -10,7 +10,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/disks"
 	"github.com/werft-capi/werft/infrastructure/internal/rescue"
 	"github.com/werft-capi/werft/infrastructure/internal/robot"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // prepare makes sure of all that the install will need, before the server is disturbed.
@@ -58,9 +58,9 @@ func (v *visit) readServer(ctx context.Context) (robot.Server, error) {
 	switch {
 	case err != nil:
 	case !server.Ready:
-		err = hold.New(infrav1.WaitingForHetznerReason, "Hetzner is still setting server %d up", v.host.Spec.ServerID).Retry(5 * v.slowPoll())
+		err = reconcile.Waitf(infrav1.WaitingForHetznerReason, "Hetzner is still setting server %d up", v.host.Spec.ServerID).RetryAfter(5 * v.slowPoll())
 	case server.IPv4 == "":
-		err = hold.New(infrav1.InvalidConfigurationReason, "server %d has no IPv4 address: order one in Robot", v.host.Spec.ServerID).Retry(10 * v.slowPoll())
+		err = reconcile.Waitf(infrav1.InvalidConfigurationReason, "server %d has no IPv4 address: order one in Robot", v.host.Spec.ServerID).RetryAfter(10 * v.slowPoll())
 	default:
 		if !v.lastUseUnknown() {
 			v.record.Released = new(v.lastRelease())
@@ -202,7 +202,7 @@ func (v *visit) selectDisks(ctx context.Context, session login) (rescue.Inventor
 	v.host.Status.Hardware = &inventory.Hardware
 	targets, err := disks.Select(inventory.Disks, v.host.Spec.RootDeviceHints, disks.LayoutOf(v.machine.Spec.InstallImage))
 	if err != nil {
-		return inventory, nil, hold.New(infrav1.RootDeviceHintsReason, "%v", err).Retry(10 * v.slowPoll())
+		return inventory, nil, reconcile.Waitf(infrav1.RootDeviceHintsReason, "%v", err).RetryAfter(10 * v.slowPoll())
 	}
 	return inventory, targets, nil
 }
@@ -225,7 +225,7 @@ func (v *visit) preProvision(ctx context.Context) (outcome, error) {
 		}
 		program, err := os.ReadFile(v.PreProvisionCommand)
 		if err != nil {
-			return outcome{}, hold.New(infrav1.InvalidConfigurationReason, "--pre-provision-command: %v", err).Retry(v.slowPoll())
+			return outcome{}, reconcile.Waitf(infrav1.InvalidConfigurationReason, "--pre-provision-command: %v", err).RetryAfter(v.slowPoll())
 		}
 		return v.start(ctx, session, rescue.PreProvision(session.BootID, program), doing)
 	})

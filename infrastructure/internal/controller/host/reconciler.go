@@ -7,11 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/client-go/tools/events"
-	"k8s.io/utils/clock"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
@@ -19,6 +15,8 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/installimage"
 	"github.com/werft-capi/werft/infrastructure/internal/rescue"
 	"github.com/werft-capi/werft/infrastructure/internal/robot"
+	"github.com/werft-capi/werft/infrastructure/internal/runner"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // No host is ever deleted. OwnerReferencesPermissionEnforcement asks for that right to take CAPH's owner reference off.
@@ -29,13 +27,9 @@ import (
 
 // Reconciler provisions and releases hosts.
 type Reconciler struct {
-	pass.Gate
-	// Live reads past the cache. Nothing is done to a server on the word of a cached host.
-	Live     client.Reader
-	Secrets  *credentials.Store
-	Robot    *robot.Accounts
-	Recorder events.EventRecorder
-	Clock    clock.PassiveClock
+	runner.Runner
+	Secrets *credentials.Store
+	Robot   *robot.Accounts
 	Options
 
 	// serverReads holds a serverRead for each server's number.
@@ -72,11 +66,9 @@ func (o Options) WithDefaults() Options {
 // slowPoll is for what costs a Robot request each time, or waits for a person.
 func (o Options) slowPoll() time.Duration { return 12 * o.Poll }
 
-var ownedConditions = []string{clusterv1.ReadyCondition, clusterv1.DeletingCondition, infrav1.CleanedCondition, infrav1.SSHKeyCurrentCondition}
-
 // Reconcile takes one step with a host.
 func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
-	host, err := pass.Find(ctx, r.Live, request.Namespace, request.Name, &infrav1.HetznerBareMetalHost{})
+	host, err := reconcile.Get(ctx, r.APIReader, request.Namespace, request.Name, &infrav1.HetznerBareMetalHost{})
 	if host == nil {
 		return ctrl.Result{}, err
 	}
@@ -89,13 +81,13 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 		if selected, err := r.Selects(ctx, host); err != nil || !selected {
 			return ctrl.Result{}, err
 		}
-		return pass.Save(ctx, r.Client, host, ownedConditions, func() error { return v.adoptFromCAPH(ctx) })
+		return r.RunAlways(ctx, host, pass.Step(func() error { return v.adoptFromCAPH(ctx) }))
 	}
 	switch awaited, err := v.awaitedByMove(ctx); {
 	case err != nil:
 		return ctrl.Result{}, err
 	case awaited:
-		return r.Run(ctx, nil, host, ownedConditions, func() error { return v.report(v.stepDuringMove(ctx)) })
+		return r.Run(ctx, nil, host, pass.Step(func() error { return v.report(v.stepDuringMove(ctx)) }))
 	}
-	return r.Run(ctx, v.cluster, host, ownedConditions, func() error { return v.report(v.step(ctx)) })
+	return r.Run(ctx, v.cluster, host, pass.Step(func() error { return v.report(v.step(ctx)) }))
 }

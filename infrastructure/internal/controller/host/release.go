@@ -7,7 +7,7 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/rescue"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 const cleaning = "removing the cluster's credentials"
@@ -47,7 +47,7 @@ func (v *visit) clean(ctx context.Context) (outcome, error) {
 		}
 		trouble = err
 	}
-	if isStranger(trouble) && hold.Is(v.verifyStranger(ctx), infrav1.NeedsReviewReason) {
+	if isStranger(trouble) && reconcile.HasReason(v.verifyStranger(ctx), infrav1.NeedsReviewReason) {
 		return v.released(ctx, false, infrav1.NeedsReviewReason, v.record.Review.Finding)
 	}
 	session, err := v.dialRescue(ctx)
@@ -144,7 +144,7 @@ func (v *visit) released(ctx context.Context, cleaned bool, reason, obstacle str
 		robotUntidy.Emit(v.Recorder, v.host, "The server may keep its name in Robot, or an activated rescue system: %v", untidy)
 	}
 	v.noteRelease(reason != infrav1.NothingInstalledReason && v.record.Review == nil)
-	if v.record.Released != nil && !claim.Untouched && !hold.Is(untidy, infrav1.NeedsReviewReason) {
+	if v.record.Released != nil && !claim.Untouched && !reconcile.HasReason(untidy, infrav1.NeedsReviewReason) {
 		v.record.Released.Name = releasedName(claim.Hostname)
 		if untidy != nil && !v.hostnameIsConstant() {
 			v.record.Released.Name = claim.Hostname

@@ -9,8 +9,8 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/internal/hold"
 	"github.com/werft-capi/werft/internal/kubectl"
+	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/internal/usertext"
 )
 
@@ -36,13 +36,13 @@ func (v *visit) reviewHold() error {
 	if review.OnDisk {
 		keep += ", and reboot the server out of the rescue system"
 	}
-	waiting := hold.New(infrav1.NeedsReviewReason,
+	waiting := reconcile.Waitf(infrav1.NeedsReviewReason,
 		"server %d seems to be in other use: %s. Check spec.serverID, and whether this host came from an old backup. To leave the server as it is, %s. To let it be overwritten, run: %s",
 		v.host.Spec.ServerID, review.Finding, keep, kubectl.Annotate(v.host, infrav1.ConfirmOverwriteAnnotation, review.Code))
 	if claim == nil {
 		return waiting
 	}
-	return waiting.Retry(10 * v.slowPoll())
+	return waiting.RetryAfter(10 * v.slowPoll())
 }
 
 // endReview ends a review of the running system or the name. One of the disks ends when they are read again.

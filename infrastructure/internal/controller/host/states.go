@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // outcome is a handler's report. A handler that waits for something other than the host returns a hold
@@ -75,7 +75,7 @@ func (o Options) states() map[infrav1.HostState]state {
 // step runs the current state's handler and saves what came of it. It returns nil for a settled host.
 func (v *visit) step(ctx context.Context) error {
 	if _, err := v.host.Record(); err != nil {
-		return hold.New(infrav1.RecordDamagedReason, "%v: restore it from a backup, or remove it", err)
+		return reconcile.Waitf(infrav1.RecordDamagedReason, "%v: restore it from a backup, or remove it", err)
 	}
 	if v.record.State == "" {
 		v.record.State = infrav1.HostAvailable
@@ -83,7 +83,7 @@ func (v *visit) step(ctx context.Context) error {
 	from := v.record.State
 	current, known := v.states()[from]
 	if !known || (v.record.Claim == nil) != (from == infrav1.HostAvailable) {
-		return hold.New(infrav1.RecordDamagedReason, "this version does not know state %q with this claim: run the version that wrote it", from)
+		return reconcile.Waitf(infrav1.RecordDamagedReason, "this version does not know state %q with this claim: run the version that wrote it", from)
 	}
 	if leaving, err := v.leaving(); err != nil {
 		return err
@@ -117,18 +117,18 @@ func (v *visit) step(ctx context.Context) error {
 	case result.progress == "":
 		return nil
 	case result.slow:
-		return hold.New(string(from), "%s", result.progress).Retry(v.slowPoll())
+		return reconcile.Waitf(string(from), "%s", result.progress).RetryAfter(v.slowPoll())
 	default:
-		return hold.New(string(from), "%s", result.progress).Retry(v.Poll)
+		return reconcile.Waitf(string(from), "%s", result.progress).RetryAfter(v.Poll)
 	}
 }
 
 // unchanged is the result of a pass that has only saved a state, whose handler has yet to report.
 func (v *visit) unchanged() error {
 	if v.record.State == infrav1.HostProvisioned {
-		return &hold.Hold{After: v.Poll}
+		return &reconcile.WaitError{RequeueAfter: v.Poll}
 	}
-	return hold.New(string(v.record.State), "entered state %s", v.record.State).Retry(v.Poll)
+	return reconcile.Waitf(string(v.record.State), "entered state %s", v.record.State).RetryAfter(v.Poll)
 }
 
 func (v *visit) dispatch(ctx context.Context, current state) (outcome, error) {
@@ -145,7 +145,7 @@ func (v *visit) dispatch(ctx context.Context, current state) (outcome, error) {
 	if current.overdue != nil {
 		return current.overdue(v, ctx)
 	}
-	if claim := v.record.Claim; claim.Credentials != nil && hold.Is(v.verify(ctx), infrav1.NeedsReviewReason) {
+	if claim := v.record.Claim; claim.Credentials != nil && reconcile.HasReason(v.verify(ctx), infrav1.NeedsReviewReason) {
 		return outcome{}, v.reviewHold() // The state waited for a server that is no longer the claim's.
 	}
 	v.haltInstall(ctx)

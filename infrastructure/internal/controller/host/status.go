@@ -13,7 +13,7 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/robot"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // report sets the conditions from the result of a step, and hands it on.
@@ -57,23 +57,23 @@ func (v *visit) explain(err error) error {
 		if login.Untried {
 			fix = "these credentials are tried within ten minutes"
 		}
-		return hold.New(infrav1.RobotLoginRejectedReason, "%v: %s", login, fix).Retry(max(login.Until.Sub(v.Clock.Now()), v.Poll))
+		return reconcile.Waitf(infrav1.RobotLoginRejectedReason, "%v: %s", login, fix).RetryAfter(max(login.Until.Sub(v.Clock.Now()), v.Poll))
 	}
 	if budget, ok := errors.AsType[*robot.BudgetError](err); ok {
-		return hold.New(infrav1.WaitingForBudgetReason, "%v: work goes on once it allows", budget).Retry(max(budget.Until.Sub(v.Clock.Now()), v.Poll))
+		return reconcile.Waitf(infrav1.WaitingForBudgetReason, "%v: work goes on once it allows", budget).RetryAfter(max(budget.Until.Sub(v.Clock.Now()), v.Poll))
 	}
 	refusal, refused := errors.AsType[*robot.APIError](err)
 	_, unanswered := errors.AsType[*url.Error](err)
 	switch {
 	case refused && refusal.Code == "SERVER_NOT_FOUND":
-		return hold.New(infrav1.ServerNotFoundReason, "Robot does not show server %d to this user: check spec.serverID and the credentials",
-			v.host.Spec.ServerID).Retry(10 * v.slowPoll())
+		return reconcile.Waitf(infrav1.ServerNotFoundReason, "Robot does not show server %d to this user: check spec.serverID and the credentials",
+			v.host.Spec.ServerID).RetryAfter(10 * v.slowPoll())
 	case refused && refusal.Status < http.StatusInternalServerError:
-		return hold.New(infrav1.RequestRefusedReason, "%v", err).Retry(10 * v.slowPoll())
+		return reconcile.Waitf(infrav1.RequestRefusedReason, "%v", err).RetryAfter(10 * v.slowPoll())
 	case refused:
-		return hold.New(infrav1.HetznerUnreachableReason, "%v", err).Retry(3 * v.slowPoll())
+		return reconcile.Waitf(infrav1.HetznerUnreachableReason, "%v", err).RetryAfter(3 * v.slowPoll())
 	case unanswered && !errors.Is(err, context.Canceled):
-		return hold.New(infrav1.HetznerUnreachableReason, "Robot does not answer: check that the manager can reach it").Retry(v.slowPoll())
+		return reconcile.Waitf(infrav1.HetznerUnreachableReason, "Robot does not answer: check that the manager can reach it").RetryAfter(v.slowPoll())
 	default:
 		return err
 	}

@@ -8,7 +8,7 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/rescue"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // verify comes before each rename, reboot and change of the boot configuration. The record may come from an
@@ -43,7 +43,7 @@ func (v *visit) judge(ctx context.Context, found probeResult) error {
 		return nil
 	}
 	if found.interrupted && !v.isKnown(found.system()) {
-		return hold.New(string(v.record.State), "checking the server: the SSH connection broke").Retry(v.Poll)
+		return reconcile.Waitf(string(v.record.State), "checking the server: the SSH connection broke").RetryAfter(v.Poll)
 	}
 	server, err := v.robotServer(ctx)
 	if err != nil {

@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/lookup"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 const machineKind = "HetznerBareMetalMachine"
@@ -49,29 +49,29 @@ type visit struct {
 }
 
 func (r *Reconciler) open(ctx context.Context, host *infrav1.HetznerBareMetalHost) (v *visit, err error) {
-	v = &visit{Reconciler: r, host: host, saved: pass.Copy(host)}
+	v = &visit{Reconciler: r, host: host, saved: reconcile.Copy(host)}
 	v.record, _ = host.Record() // step reports a damaged one.
 	clusterName := ""
 	if v.record.Claim != nil {
 		clusterName = v.record.Claim.Cluster
 	}
 	if name := host.Consumer(); name != "" {
-		if v.machine, err = pass.Find(ctx, r.Live, host.Namespace, name, &infrav1.HetznerBareMetalMachine{}); err != nil {
+		if v.machine, err = reconcile.Get(ctx, r.APIReader, host.Namespace, name, &infrav1.HetznerBareMetalMachine{}); err != nil {
 			return nil, err
 		}
 	}
 	if v.machine != nil {
-		clusterName = pass.ClusterName(v.machine)
-		if v.owner, err = pass.Machine(ctx, r.Client, v.machine); err != nil {
+		clusterName = lookup.ClusterName(v.machine)
+		if v.owner, err = lookup.Machine(ctx, r.Client, v.machine); err != nil {
 			return nil, err
 		}
 	}
 	if clusterName != "" {
-		if v.cluster, err = pass.Find(ctx, r.Client, host.Namespace, clusterName, &clusterv1.Cluster{}); err != nil {
+		if v.cluster, err = reconcile.Get(ctx, r.Client, host.Namespace, clusterName, &clusterv1.Cluster{}); err != nil {
 			return nil, err
 		}
 	}
-	v.infra, err = pass.HetznerCluster(ctx, r.Client, v.cluster)
+	v.infra, err = lookup.HetznerCluster(ctx, r.Client, v.cluster)
 	return v, err
 }
 
@@ -106,13 +106,13 @@ func (v *visit) save(ctx context.Context) error {
 	// A person's edit must not cost the note that a reset was sent, so a conflict is retried for as long
 	// as the record itself is the one that this pass started from.
 	for range 3 {
-		next := pass.Copy(v.saved)
-		err = pass.Amend(ctx, v.Client, next, func(host *infrav1.HetznerBareMetalHost) { v.imprint(host, string(encoded)) })
+		next := reconcile.Copy(v.saved)
+		err = reconcile.Patch(ctx, v.Client, next, func(host *infrav1.HetznerBareMetalHost) { v.imprint(host, string(encoded)) })
 		if err == nil {
 			v.saved, v.edits, v.host.Status.Record = next, nil, *v.record.DeepCopy()
 			return nil
 		}
-		latest, readErr := pass.Find(ctx, v.Live, v.host.Namespace, v.host.Name, &infrav1.HetznerBareMetalHost{})
+		latest, readErr := reconcile.Get(ctx, v.APIReader, v.host.Namespace, v.host.Name, &infrav1.HetznerBareMetalHost{})
 		if readErr != nil || latest == nil || latest.UID != v.saved.UID || latest.Consumer() != v.saved.Consumer() {
 			return err
 		}
@@ -180,8 +180,8 @@ func (v *visit) confirm(ctx context.Context) error {
 	if err := v.checkRivals(ctx); err != nil {
 		return err
 	}
-	changed := hold.New(string(v.record.State), "the host or its machine has just changed").Retry(v.Poll)
-	host, err := pass.Find(ctx, v.Live, v.host.Namespace, v.host.Name, &infrav1.HetznerBareMetalHost{})
+	changed := reconcile.Waitf(string(v.record.State), "the host or its machine has just changed").RetryAfter(v.Poll)
+	host, err := reconcile.Get(ctx, v.APIReader, v.host.Namespace, v.host.Name, &infrav1.HetznerBareMetalHost{})
 	if err != nil {
 		return err
 	}
@@ -192,7 +192,7 @@ func (v *visit) confirm(ctx context.Context) error {
 	if v.machine == nil {
 		return nil
 	}
-	machine, err := pass.Find(ctx, v.Live, v.machine.Namespace, v.machine.Name, &infrav1.HetznerBareMetalMachine{})
+	machine, err := reconcile.Get(ctx, v.APIReader, v.machine.Namespace, v.machine.Name, &infrav1.HetznerBareMetalMachine{})
 	if err != nil {
 		return err
 	}

@@ -5,37 +5,35 @@ import (
 
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // SetupWithManager starts the controller. A worker spends its time waiting on one host, so many are cheap.
-func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, concurrency int) error {
+func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, concurrency int) error {
 	type machineView struct {
 		Host       string
 		Generation int64 // Deletion raises it too.
 		Abandon    string
 	}
-	machineChanged := pass.Changed(func(m *infrav1.HetznerBareMetalMachine) machineView {
+	machineChanged := reconcile.Changed(func(m *infrav1.HetznerBareMetalMachine) machineView {
 		return machineView{m.HostName(), m.Generation, m.Annotations[infrav1.AbandonAnnotation]}
 	})
-	pauseChanged := pass.Changed(func(cluster *clusterv1.Cluster) *bool { return cluster.Spec.Paused })
-	specChanged := builder.WithPredicates(predicate.GenerationChangedPredicate{})
-	return r.Controller(mgr, &infrav1.HetznerBareMetalHost{}, &infrav1.HetznerBareMetalHostList{}).
-		WithOptions(controller.Options{MaxConcurrentReconciles: concurrency}).
+	pauseChanged := reconcile.Changed(func(cluster *clusterv1.Cluster) *bool { return cluster.Spec.Paused })
+	specChanged := predicate.GenerationChangedPredicate{}
+	return r.NewController(mgr, controller.Options{MaxConcurrentReconciles: concurrency}, &infrav1.HetznerBareMetalHost{}, &infrav1.HetznerBareMetalHostList{}).
 		Watches(&infrav1.HetznerBareMetalHost{}, r.hosts(sameServer), specChanged).
-		Watches(&infrav1.HetznerBareMetalMachine{}, r.hosts(ofMachine), builder.WithPredicates(machineChanged)).
-		Watches(&clusterv1.Cluster{}, r.hosts(claimedNearby), builder.WithPredicates(pauseChanged)).
+		Watches(&infrav1.HetznerBareMetalMachine{}, r.hosts(ofMachine), machineChanged).
+		Watches(&clusterv1.Cluster{}, r.hosts(claimedNearby), pauseChanged).
 		Watches(&infrav1.HetznerCluster{}, r.hosts(claimedNearby), specChanged).
 		WatchesMetadata(credentials.Metadata(), r.hosts(readsSecret)).
-		Complete(r)
+		Complete(ctx, r)
 }
 
 // hosts wakes the hosts that an event's object concerns.

@@ -7,17 +7,20 @@ import (
 	"errors"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/events"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
+	"github.com/werft-capi/werft/infrastructure/internal/access"
+	"github.com/werft-capi/werft/infrastructure/internal/caph"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/infrastructure/internal/lookup"
+	"github.com/werft-capi/werft/infrastructure/internal/record"
+	"github.com/werft-capi/werft/infrastructure/internal/runner"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hcloudmachines,verbs=get;list;watch;patch
@@ -25,9 +28,8 @@ import (
 
 // Reconciler reconciles HCloudMachines.
 type Reconciler struct {
-	Gate     pass.Gate
+	runner.Runner
 	Projects access.Projects
-	Recorder events.EventRecorder
 	ImageURL ImageURLOptions
 
 	symptoms symptoms
@@ -41,74 +43,74 @@ type visit struct {
 	machine *clusterv1.Machine
 	cluster *clusterv1.Cluster
 	hetzner *infrav1.HetznerCluster
-	book    *pass.Book
-	project *cloud.Project
+	book    *record.Store
+	project *hcloud.Project
 	ownerID string
 }
 
 // Reconcile does one pass.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	hcloud, err := pass.Find(ctx, r.Gate.Client, req.Namespace, req.Name, &infrav1.HCloudMachine{})
-	if hcloud == nil {
+	hcloudMachine, err := reconcile.Get(ctx, r.Client, req.Namespace, req.Name, &infrav1.HCloudMachine{})
+	if hcloudMachine == nil {
 		return ctrl.Result{}, err
 	}
-	v, err := r.gather(ctx, hcloud)
+	v, err := r.gather(ctx, hcloudMachine)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	if err := r.Gate.ReleaseInactive(ctx, v.cluster, hcloud); err != nil {
+	if err := r.ReleaseInactive(ctx, v.cluster, hcloudMachine); err != nil {
 		return pass.Result(err)
 	}
-	deleting := !hcloud.DeletionTimestamp.IsZero()
+	deleting := !hcloudMachine.DeletionTimestamp.IsZero()
 	if v.controlPlane() {
-		ctx = cloud.Urgent(ctx)
+		ctx = hcloud.Urgent(ctx)
 	} else if deleting {
-		ctx = cloud.Pressing(ctx)
+		ctx = hcloud.Pressing(ctx)
 	}
-	if !deleting && pass.Adopting(hcloud) {
+	if !deleting && caph.Adopting(hcloudMachine) {
 		return v.adoptFromCAPH(ctx)
 	}
-	return r.Gate.Run(ctx, v.cluster, hcloud, ownedConditions, func() error {
-		v.book = pass.OpenBook(r.Gate.Client, hcloud, infrav1.HCloudMachineFinalizer)
+	return r.Run(ctx, v.cluster, hcloudMachine, pass.Step(func() error {
+		v.book = record.NewStore(r.Client, hcloudMachine, infrav1.HCloudMachineFinalizer)
 		if deleting {
-			return pass.ReportDeleting(hcloud, v.remove(ctx))
+			return pass.ReportDeleting(hcloudMachine, v.remove(ctx))
 		}
 		server, err := v.ensure(ctx)
 		if grace := v.grace(err); grace > 0 {
-			return pass.Untold(grace)
+			return pass.Again(grace)
 		}
 		return errors.Join(
-			pass.Report(hcloud, infrav1.ServerReadyCondition, err),
+			pass.Report(hcloudMachine, infrav1.ServerReadyCondition, err),
 			v.keep(ctx, server),
-			pass.Summarize(hcloud, infrav1.ServerReadyCondition),
+			reconcile.SetReady(hcloudMachine, infrav1.ServerReadyCondition),
 		)
-	})
+	}))
 }
 
-func (r *Reconciler) gather(ctx context.Context, hcloud *infrav1.HCloudMachine) (v *visit, err error) {
-	c := r.Gate.Client
-	v = &visit{Reconciler: r, hcloud: hcloud}
-	if v.machine, err = pass.Machine(ctx, c, hcloud); err != nil {
+func (r *Reconciler) gather(ctx context.Context, hcloudMachine *infrav1.HCloudMachine) (v *visit, err error) {
+	c := r.Client
+	v = &visit{Reconciler: r, hcloud: hcloudMachine}
+	if v.machine, err = lookup.Machine(ctx, c, hcloudMachine); err != nil {
 		return nil, err
 	}
-	if v.cluster, err = pass.Cluster(ctx, c, hcloud); err != nil {
+	if v.cluster, err = lookup.Cluster(ctx, c, hcloudMachine); err != nil {
 		return nil, err
 	}
 	// The record still leads to the credentials when the Cluster is gone.
-	if name := pass.RecordOf(hcloud).HetznerCluster; name != "" {
-		v.hetzner, err = pass.Peek(ctx, c, hcloud.Namespace, name, &infrav1.HetznerCluster{})
+	if name := record.Of(hcloudMachine).HetznerCluster; name != "" {
+		v.hetzner, err = reconcile.GetShared(ctx, c, hcloudMachine.Namespace, name, &infrav1.HetznerCluster{})
 	}
 	if v.hetzner == nil && err == nil {
-		v.hetzner, err = pass.HetznerCluster(ctx, c, v.cluster)
+		v.hetzner, err = lookup.HetznerCluster(ctx, c, v.cluster)
 	}
 	return v, err
 }
 
 // ensure takes the machine towards a running server. It returns the server if there is one, also
 // alongside an error.
-func (v *visit) ensure(ctx context.Context) (*cloud.Server, error) {
+func (v *visit) ensure(ctx context.Context) (*hcloud.Server, error) {
 	if v.machine == nil {
-		return nil, hold.New(infrav1.WaitingForMachineReason, "no Machine has this HCloudMachine as its infrastructureRef yet")
+		return nil, reconcile.Waitf(infrav1.WaitingForMachineReason, "no Machine has this HCloudMachine as its infrastructureRef yet")
 	}
 	if err := v.open(ctx); err != nil {
 		return nil, err
@@ -121,7 +123,7 @@ func (v *visit) ensure(ctx context.Context) (*cloud.Server, error) {
 		return nil, v.mourn(ctx)
 	case server == nil:
 		err := v.order(ctx)
-		if _, accepted := cloud.Accepted(err); !accepted {
+		if _, accepted := hcloud.Accepted(err); !accepted {
 			return nil, err
 		}
 		return v.findByLabels(), v.starting()
@@ -135,7 +137,9 @@ func (v *visit) ensure(ctx context.Context) (*cloud.Server, error) {
 			return server, err
 		}
 	}
-	v.hcloud.Spec.ProviderID = infrav1.CloudProviderID(server.ID)
+	if err := reconcile.Patch(ctx, v.Client, v.hcloud, func(m *infrav1.HCloudMachine) { m.Spec.ProviderID = infrav1.CloudProviderID(server.ID) }); err != nil {
+		return server, err
+	}
 	v.hcloud.Status.Initialization.Provisioned = new(true)
 	if since := silentSince(v.machine); since != nil {
 		// The server may be gone or off. One read tells, minutes before the next full one would.
@@ -174,4 +178,4 @@ func (v *visit) controlPlane() bool {
 	return is
 }
 
-func (v *visit) client() client.Client { return v.Gate.Client }
+func (v *visit) client() client.Client { return v.Client }

@@ -5,14 +5,16 @@ import (
 	"errors"
 	"time"
 
-	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+	hcloudgo "github.com/hetznercloud/hcloud-go/v2/hcloud"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/access"
+	"github.com/werft-capi/werft/infrastructure/internal/annotation"
+	"github.com/werft-capi/werft/infrastructure/internal/caph"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/infrastructure/internal/record"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // remove deletes the server, and lets the object go once Hetzner has confirmed that there is none.
@@ -23,7 +25,7 @@ func (v *visit) remove(ctx context.Context) error {
 	case abandoned:
 		abandonedEvent.Emit(v.Recorder, v.hcloud, "Leaving server %q at Hetzner", v.hcloud.Name)
 		return v.book.Release(ctx)
-	case pass.Adopting(v.hcloud) && !v.provisioned():
+	case caph.Adopting(v.hcloud) && !v.provisioned():
 		// CAPH may have ordered the server, also for a machine that has a record from before.
 		if err := v.checkUnsaved(ctx); err != nil {
 			return access.OfferAbandon(v.hcloud, err)
@@ -42,7 +44,7 @@ func (v *visit) removeUnclaimed(ctx context.Context) error {
 	if err == nil && v.findByLabels() != nil {
 		return v.removeAtHetzner(ctx)
 	}
-	if why, ok := errors.AsType[*hold.Hold](err); err != nil && (!ok || why.Brief || why.Unknown) {
+	if why, ok := errors.AsType[*reconcile.WaitError](err); err != nil && (!ok || why.Transient || why.Unknown) {
 		return err
 	}
 	return v.book.Release(ctx)
@@ -50,11 +52,11 @@ func (v *visit) removeUnclaimed(ctx context.Context) error {
 
 // abandoned reports whether the machine's annotation or its cluster's says to leave the server at Hetzner.
 func (v *visit) abandoned() (bool, error) {
-	abandoned, err := pass.Flag(v.hcloud, infrav1.AbandonAnnotation)
+	abandoned, err := annotation.Bool(v.hcloud, infrav1.AbandonAnnotation)
 	if abandoned || err != nil || v.hetzner == nil {
 		return abandoned, err
 	}
-	return pass.Flag(v.hetzner, infrav1.AbandonAnnotation)
+	return annotation.Bool(v.hetzner, infrav1.AbandonAnnotation)
 }
 
 func (v *visit) removeAtHetzner(ctx context.Context) error {
@@ -62,7 +64,7 @@ func (v *visit) removeAtHetzner(ctx context.Context) error {
 		return err
 	}
 	server, err := v.find(ctx)
-	if hold.Is(err, infrav1.OwnershipConflictReason) {
+	if reconcile.HasReason(err, infrav1.OwnershipConflictReason) {
 		abandonedEvent.Emit(v.Recorder, v.hcloud, "Leaving %s at Hetzner, since it is not this machine's", v.providerID())
 		return v.release(ctx)
 	}
@@ -79,7 +81,7 @@ func (v *visit) removeAtHetzner(ctx context.Context) error {
 	if err := v.claim(ctx); err != nil {
 		return err
 	}
-	if digest := pass.RecordOf(v.hetzner).TokenDigest; !v.external() && digest != "" && digest != v.project.Digest() {
+	if digest := record.Of(v.hetzner).TokenDigest; !v.external() && digest != "" && digest != v.project.Digest() {
 		return v.awaitInfrastructure()
 	}
 	return v.deleteServer(ctx, server)
@@ -96,33 +98,33 @@ func (v *visit) release(ctx context.Context) error {
 }
 
 // findUnseen asks Hetzner for a server that an order with a lost reply may have made.
-func (v *visit) findUnseen(ctx context.Context) (*cloud.Server, error) {
+func (v *visit) findUnseen(ctx context.Context) (*hcloud.Server, error) {
 	if err := v.project.Settled(v.ownerID); err != nil {
 		return nil, err
 	}
-	if err := v.project.Servers.Search(ctx, cloud.Query{Name: v.hcloud.Name}); err != nil {
+	if err := v.project.Servers.Search(ctx, hcloud.Query{Name: v.hcloud.Name}); err != nil {
 		return nil, err
 	}
 	return v.findByLabels(), nil
 }
 
-func (v *visit) deleteServer(ctx context.Context, server *cloud.Server) error {
+func (v *visit) deleteServer(ctx context.Context, server *hcloud.Server) error {
 	servers := v.project.Servers
 	if err := servers.Fresh(server, v.volumesKnownAt(server)); err != nil {
 		return err
 	}
 	switch {
 	case server.Protected:
-		return servers.Await(server, hold.New(infrav1.ProtectedReason, "server %q is protected from deletion: lift the protection", server.Name))
-	case server.Locked || server.Status == hcloud.ServerStatusDeleting:
-		return &hold.Hold{Reason: infrav1.WaitingForHetznerReason, Message: "Hetzner is working on the server", After: v.project.Timing().Slow, Brief: true}
+		return servers.Await(server, reconcile.Waitf(infrav1.ProtectedReason, "server %q is protected from deletion: lift the protection", server.Name))
+	case server.Locked || server.Status == hcloudgo.ServerStatusDeleting:
+		return &reconcile.WaitError{Reason: infrav1.WaitingForHetznerReason, Message: "Hetzner is working on the server", RequeueAfter: v.project.Timing().Slow, Transient: true}
 	case server.HasVolumes && server.Running():
 		if err := v.awaitShutdown(ctx, server); err != nil {
 			return err
 		}
 	}
 	err := servers.Delete(ctx, server)
-	if _, accepted := cloud.Accepted(err); accepted {
+	if _, accepted := hcloud.Accepted(err); accepted {
 		deletingEvent.Emit(v.Recorder, v.hcloud, "Deleting server %d", server.ID)
 	}
 	return err
@@ -131,7 +133,7 @@ func (v *visit) deleteServer(ctx context.Context, server *cloud.Server) error {
 // volumesKnownAt returns how recent a read has to be to tell whether a volume is attached, since they come
 // and go with pods. None comes once the Machine is being deleted. That begins for all of a MachineSet's at
 // once, so one list serves them, however long each takes to drain.
-func (v *visit) volumesKnownAt(server *cloud.Server) time.Time {
+func (v *visit) volumesKnownAt(server *hcloud.Server) time.Time {
 	if !server.HasVolumes && v.machine != nil && v.machine.DeletionTimestamp.Before(v.hcloud.DeletionTimestamp) {
 		return v.machine.DeletionTimestamp.Time
 	}
@@ -140,11 +142,11 @@ func (v *visit) volumesKnownAt(server *cloud.Server) time.Time {
 
 // awaitShutdown gives a server Timing.Settle to unmount its volumes. Cluster API has drained the node,
 // so there is nothing else on it to lose.
-func (v *visit) awaitShutdown(ctx context.Context, server *cloud.Server) error {
+func (v *visit) awaitShutdown(ctx context.Context, server *hcloud.Server) error {
 	status := &v.hcloud.Status
 	if status.ShutdownRequestedAt == nil {
 		err := v.project.Shutdown(ctx, server)
-		if !cloud.MayHaveRun(err) && !hold.Is(err, infrav1.ActionFailedReason) {
+		if !hcloud.MayHaveRun(err) && !reconcile.HasReason(err, infrav1.ActionFailedReason) {
 			return err
 		}
 		// Rounded up, since status holds whole seconds.
@@ -154,5 +156,5 @@ func (v *visit) awaitShutdown(ctx context.Context, server *cloud.Server) error {
 	if left <= 0 {
 		return nil
 	}
-	return &hold.Hold{Reason: infrav1.ShuttingDownReason, Message: "the server is shutting down, since it has a volume", After: left, Brief: true}
+	return &reconcile.WaitError{Reason: infrav1.ShuttingDownReason, Message: "the server is shutting down, since it has a volume", RequeueAfter: left, Transient: true}
 }

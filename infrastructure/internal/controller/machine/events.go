@@ -1,11 +1,11 @@
 package machine
 
-import "github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+import "github.com/werft-capi/werft/internal/reconcile"
 
 var (
-	orderedEvent   = pass.Event{Reason: "ServerOrdered", Action: "Create"}
-	fallbackEvent  = pass.Event{Reason: "FallbackChosen", Action: "Create", Warning: true}
-	goneEvent      = pass.Event{Reason: "ServerNotFound", Action: "Observe", Warning: true}
-	deletingEvent  = pass.Event{Reason: "ServerDeleting", Action: "Delete"}
-	abandonedEvent = pass.Event{Reason: "Abandoned", Action: "Delete", Warning: true}
+	orderedEvent   = reconcile.Event{Reason: "ServerOrdered", Action: "Create"}
+	fallbackEvent  = reconcile.Event{Reason: "FallbackChosen", Action: "Create", Warning: true}
+	goneEvent      = reconcile.Event{Reason: "ServerNotFound", Action: "Observe", Warning: true}
+	deletingEvent  = reconcile.Event{Reason: "ServerDeleting", Action: "Delete"}
+	abandonedEvent = reconcile.Event{Reason: "Abandoned", Action: "Delete", Warning: true}
 )

@@ -9,23 +9,23 @@ import (
 	"sigs.k8s.io/cluster-api/util/annotations"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/access"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/record"
 	"github.com/werft-capi/werft/internal/ownerid"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // open finds the project and the owner ID.
 func (v *visit) open(ctx context.Context) (err error) {
 	if v.hetzner == nil {
-		return hold.New(infrav1.WaitingForInfrastructureReason, "the machine's HetznerCluster, which names the credentials, is missing: create it")
+		return reconcile.Waitf(infrav1.WaitingForInfrastructureReason, "the machine's HetznerCluster, which names the credentials, is missing: create it")
 	}
 	if v.project, err = v.Projects.Open(ctx, v.hetzner); err != nil {
 		return err
 	}
-	clusterID := pass.RecordOf(v.hetzner).OwnerID
+	clusterID := record.Of(v.hetzner).OwnerID
 	switch {
 	case v.external():
 		// That object is not ours to annotate, so each machine has an ID of its own.
@@ -43,8 +43,8 @@ func (v *visit) open(ctx context.Context) (err error) {
 
 func (v *visit) external() bool { return annotations.IsExternallyManaged(v.hetzner) }
 
-func (v *visit) awaitInfrastructure() *hold.Hold {
-	return hold.New(infrav1.WaitingForInfrastructureReason, "waiting for HetznerCluster %s: its conditions say for what", v.hetzner.Name)
+func (v *visit) awaitInfrastructure() *reconcile.WaitError {
+	return reconcile.Waitf(infrav1.WaitingForInfrastructureReason, "waiting for HetznerCluster %s: its conditions say for what", v.hetzner.Name)
 }
 
 // claim puts the finalizer and the record in place. No server is ordered before that, so only a
@@ -59,13 +59,13 @@ func (v *visit) claim(ctx context.Context) error {
 }
 
 // find returns the machine's server, or nil if it has none.
-func (v *visit) find(ctx context.Context) (*cloud.Server, error) {
+func (v *visit) find(ctx context.Context) (*hcloud.Server, error) {
 	if v.providerID() == "" {
 		return v.findUnprovisioned(ctx)
 	}
 	id, ok := infrav1.ParseCloudProviderID(v.providerID())
 	if !ok {
-		return nil, hold.New(infrav1.OwnershipConflictReason, "providerID %q names no cloud server: create the machine without it", v.providerID())
+		return nil, reconcile.Waitf(infrav1.OwnershipConflictReason, "providerID %q names no cloud server: create the machine without it", v.providerID())
 	}
 	server, err := v.project.Servers.ConfirmNamed(ctx, id, v.hcloud.Name)
 	switch {
@@ -76,14 +76,14 @@ func (v *visit) find(ctx context.Context) (*cloud.Server, error) {
 	case server == nil:
 		return nil, nil
 	case cmp.Or(server.Owner(), v.ownerID) != v.ownerID || !v.names(server) || v.ofOtherCluster(server):
-		return nil, hold.New(infrav1.OwnershipConflictReason,
+		return nil, reconcile.Waitf(infrav1.OwnershipConflictReason,
 			"server %d (%s) was made for another cluster or machine, and is left alone: delete this Machine", server.ID, server.Name)
 	}
 	return server, nil
 }
 
 // findUnprovisioned is find for a machine without a providerID. A list may have missed the server that status names.
-func (v *visit) findUnprovisioned(ctx context.Context) (*cloud.Server, error) {
+func (v *visit) findUnprovisioned(ctx context.Context) (*hcloud.Server, error) {
 	if id := v.hcloud.Status.ServerID; id != 0 {
 		if _, err := v.project.Servers.Confirm(ctx, id); err != nil {
 			return nil, err
@@ -92,7 +92,7 @@ func (v *visit) findUnprovisioned(ctx context.Context) (*cloud.Server, error) {
 	return v.findByLabels(), nil
 }
 
-func (v *visit) findByLabels() *cloud.Server {
+func (v *visit) findByLabels() *hcloud.Server {
 	server := v.project.Servers.ForMachine(v.ownerID, v.hcloud.Name)
 	if server == nil || v.ofOtherCluster(server) {
 		return nil
@@ -101,13 +101,13 @@ func (v *visit) findByLabels() *cloud.Server {
 }
 
 // ofOtherCluster reports whether a server was made for another cluster, which may have been given the same owner ID.
-func (v *visit) ofOtherCluster(server *cloud.Server) bool {
+func (v *visit) ofOtherCluster(server *hcloud.Server) bool {
 	_, ours := server.Labels[labelling.ClusterKey(v.hetzner.Name)]
 	return !ours && labelling.OtherCluster(server.Name, server.Labels, v.hetzner.Name) != ""
 }
 
 // names reports whether a server bears the machine's name, in either of the ways that findByLabels goes by.
-func (v *visit) names(server *cloud.Server) bool {
+func (v *visit) names(server *hcloud.Server) bool {
 	return server.Name == v.hcloud.Name || server.Machine() == v.hcloud.Name
 }
 
@@ -118,7 +118,7 @@ func (v *visit) names(server *cloud.Server) bool {
 func (v *visit) mourn(ctx context.Context) error {
 	v.hcloud.Status.InstanceState, v.hcloud.Status.MonthlyCost = "", nil
 	if v.machine.DeletionTimestamp.IsZero() && !annotations.HasRemediateMachine(v.machine) {
-		err := pass.Amend(ctx, v.client(), v.machine, func(machine *clusterv1.Machine) {
+		err := reconcile.Patch(ctx, v.client(), v.machine, func(machine *clusterv1.Machine) {
 			annotations.AddAnnotations(machine, map[string]string{clusterv1.RemediateMachineAnnotation: ""})
 		})
 		if err != nil {
@@ -126,5 +126,5 @@ func (v *visit) mourn(ctx context.Context) error {
 		}
 		goneEvent.Emit(v.Recorder, v.hcloud, "Server %s was deleted at Hetzner", v.providerID())
 	}
-	return hold.New(infrav1.ServerNotFoundReason, "server %s was deleted at Hetzner: a MachineHealthCheck replaces the Machine; without one, delete it", v.providerID())
+	return reconcile.Waitf(infrav1.ServerNotFoundReason, "server %s was deleted at Hetzner: a MachineHealthCheck replaces the Machine; without one, delete it", v.providerID())
 }

@@ -7,11 +7,11 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/installimage"
 	"github.com/werft-capi/werft/infrastructure/internal/rescue"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // placeholderImage is what a server with an imageURL is ordered with. It never boots.
@@ -29,12 +29,12 @@ type ImageURLOptions struct {
 	Poll time.Duration
 }
 
-func (v *visit) fillImage(ctx context.Context, order *cloud.ServerOrder, serverType *cloud.ServerType) (err error) {
+func (v *visit) fillImage(ctx context.Context, order *hcloud.ServerOrder, serverType *hcloud.ServerType) (err error) {
 	name := v.hcloud.Spec.ImageName
 	if v.hcloud.Spec.ImageURL != "" {
 		// What the install will need is checked before a server is paid for.
 		if !order.IPv4 {
-			return hold.New(infrav1.InvalidConfigurationReason, "imageURL is installed over the server's public IPv4 address: set publicNetwork.enableIPv4")
+			return reconcile.Waitf(infrav1.InvalidConfigurationReason, "imageURL is installed over the server's public IPv4 address: set publicNetwork.enableIPv4")
 		}
 		if _, err := v.imageCommand(); err != nil {
 			return err
@@ -52,19 +52,19 @@ func (v *visit) fillImage(ctx context.Context, order *cloud.ServerOrder, serverT
 func (v *visit) imageCommand() (rescue.ImageCommand, error) {
 	program, err := installimage.ReadCommand(v.ImageURL.CommandDir, v.hcloud.Spec.ImageURLCommand)
 	if err != nil {
-		return rescue.ImageCommand{}, hold.New(infrav1.InvalidConfigurationReason, "spec.%v", err).Retry(v.project.Timing().Settle)
+		return rescue.ImageCommand{}, reconcile.Waitf(infrav1.InvalidConfigurationReason, "spec.%v", err).RetryAfter(v.project.Timing().Settle)
 	}
 	token, err := v.ImageURL.Registry.TokenForCommand(v.hcloud.Spec.ImageURL)
 	if err != nil {
-		return rescue.ImageCommand{}, hold.New(infrav1.InvalidConfigurationReason, "%v", err)
+		return rescue.ImageCommand{}, reconcile.Waitf(infrav1.InvalidConfigurationReason, "%v", err)
 	}
 	return rescue.ImageCommand{Program: program, URL: v.hcloud.Spec.ImageURL, RegistryToken: token}, nil
 }
 
 func (v *visit) rescueKey(ctx context.Context) (credentials.KeyPair, error) {
 	key, err := v.Projects.Secrets.KeyPair(ctx, v.hcloud.Namespace, v.hetzner.Spec.SSHKeys.RobotRescueSecretRef, credentials.RescueKeyField)
-	if holds, _ := hold.Split(err); len(holds) > 0 {
-		return key, holds[0].Retry(v.project.Timing().Settle) // The Secret is not watched.
+	if holds, _ := reconcile.Split(err); len(holds) > 0 {
+		return key, holds[0].RetryAfter(v.project.Timing().Settle) // The Secret is not watched.
 	}
 	return key, err
 }
@@ -77,9 +77,9 @@ func (v *visit) rescueKeyID(ctx context.Context) (int64, error) {
 	}
 	fingerprint := ssh.FingerprintLegacyMD5(key.PublicKey())
 	ids, err := v.project.SSHKeys(ctx, []infrav1.SSHKey{{Name: fingerprint, Fingerprint: fingerprint}})
-	if hold.Is(err, infrav1.SSHKeyNotFoundReason) {
-		return 0, hold.New(infrav1.SSHKeyNotFoundReason, "the project lacks the public key of %s (%s): upload it", credentials.RescueKeyField, fingerprint).
-			Retry(v.project.Timing().Settle)
+	if reconcile.HasReason(err, infrav1.SSHKeyNotFoundReason) {
+		return 0, reconcile.Waitf(infrav1.SSHKeyNotFoundReason, "the project lacks the public key of %s (%s): upload it", credentials.RescueKeyField, fingerprint).
+			RetryAfter(v.project.Timing().Settle)
 	}
 	if err != nil {
 		return 0, err

@@ -6,10 +6,10 @@ import (
 	"time"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
 	"github.com/werft-capi/werft/infrastructure/internal/rescue"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // An image need not run SSH, so after a reboot only silence would say that the rescue system has gone. It is
@@ -18,7 +18,7 @@ import (
 const switchingOff = "switching the rescue system off"
 
 // leaveRescue is stepInRescue for a running server whose image has been written.
-func (v *visit) leaveRescue(ctx context.Context, server *cloud.Server, install *infrav1.ImageInstall, target rescue.Target) (string, error) {
+func (v *visit) leaveRescue(ctx context.Context, server *hcloud.Server, install *infrav1.ImageInstall, target rescue.Target) (string, error) {
 	session, identity, err := v.identify(ctx, target)
 	otherHostKey := errors.Is(err, rescue.ErrHostKey)
 	if otherHostKey {
@@ -48,14 +48,14 @@ func (v *visit) leaveRescue(ctx context.Context, server *cloud.Server, install *
 	return switchingOff, nil
 }
 
-func (v *visit) markInstalled(ctx context.Context, server *cloud.Server) error {
-	return v.project.Servers.SetLabels(ctx, server, labelling.Merge(server.Labels, cloud.Labels{infrav1.ImageInstallLabel: infrav1.ImageInstallDone}, nil))
+func (v *visit) markInstalled(ctx context.Context, server *hcloud.Server) error {
+	return v.project.Servers.SetLabels(ctx, server, labelling.Merge(server.Labels, hcloud.Labels{infrav1.ImageInstallLabel: infrav1.ImageInstallDone}, nil))
 }
 
 // checkBootsImage returns a hold if starting the server would not start the image.
-func (v *visit) checkBootsImage(server *cloud.Server) error {
+func (v *visit) checkBootsImage(server *hcloud.Server) error {
 	if server.Off() && server.RescueEnabled {
-		return v.project.Servers.Await(server, hold.New(infrav1.InstallingImageReason, "the image is installed, and the server would boot the rescue system: disable that at Hetzner"))
+		return v.project.Servers.Await(server, reconcile.Waitf(infrav1.InstallingImageReason, "the image is installed, and the server would boot the rescue system: disable that at Hetzner"))
 	}
 	return nil
 }

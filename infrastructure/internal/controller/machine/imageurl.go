@@ -15,11 +15,10 @@ import (
 	"sigs.k8s.io/cluster-api/util/annotations"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/disks"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/rescue"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 const (
@@ -41,7 +40,7 @@ const (
 
 // installImage installs imageURL on a server that runs or is off, from its rescue system. It returns nil once
 // the server's label says that this is done. The server then runs the image, or will once it is started.
-func (v *visit) installImage(ctx context.Context, server *cloud.Server) error {
+func (v *visit) installImage(ctx context.Context, server *hcloud.Server) error {
 	if server.Labels[infrav1.ImageInstallLabel] == infrav1.ImageInstallDone {
 		return v.checkBootsImage(server)
 	}
@@ -67,7 +66,7 @@ func (v *visit) installImage(ctx context.Context, server *cloud.Server) error {
 }
 
 // awaitStep returns the hold for a step that has not ended, or ends the install if it will not.
-func (v *visit) awaitStep(ctx context.Context, server *cloud.Server, install *infrav1.ImageInstall, progress string) error {
+func (v *visit) awaitStep(ctx context.Context, server *hcloud.Server, install *infrav1.ImageInstall, progress string) error {
 	var symptom string
 	switch {
 	case progress == rescueLost || progress == rescueSilent:
@@ -91,7 +90,7 @@ func (v *visit) forgetInstall(ctx context.Context) error {
 	return v.book.Write(ctx, func(record *infrav1.Record) { record.ImageInstall = nil })
 }
 
-func (v *visit) bootRescue(ctx context.Context, server *cloud.Server) error {
+func (v *visit) bootRescue(ctx context.Context, server *hcloud.Server) error {
 	if err := v.forgetInstall(ctx); err != nil {
 		return err
 	}
@@ -106,7 +105,7 @@ func (v *visit) bootRescue(ctx context.Context, server *cloud.Server) error {
 }
 
 // stepInRescue returns what is still going on, or the hold that follows a step.
-func (v *visit) stepInRescue(ctx context.Context, server *cloud.Server, install *infrav1.ImageInstall) (string, error) {
+func (v *visit) stepInRescue(ctx context.Context, server *hcloud.Server, install *infrav1.ImageInstall) (string, error) {
 	key, err := v.rescueKey(ctx)
 	if err != nil {
 		return "", err
@@ -218,7 +217,7 @@ func (v *visit) advance(ctx context.Context, progress string, edit func(*infrav1
 }
 
 func (v *visit) installing(progress string) error {
-	return hold.New(infrav1.InstallingImageReason, "%s", progress).Retry(v.ImageURL.Poll)
+	return reconcile.Waitf(infrav1.InstallingImageReason, "%s", progress).RetryAfter(v.ImageURL.Poll)
 }
 
 func (v *visit) fail(ctx context.Context, why string) error {
@@ -226,11 +225,11 @@ func (v *visit) fail(ctx context.Context, why string) error {
 }
 
 func (v *visit) giveUp(ctx context.Context, why string) error {
-	err := pass.Amend(ctx, v.client(), v.machine, func(machine *clusterv1.Machine) {
+	err := reconcile.Patch(ctx, v.client(), v.machine, func(machine *clusterv1.Machine) {
 		annotations.AddAnnotations(machine, map[string]string{clusterv1.RemediateMachineAnnotation: ""})
 	})
 	if err != nil {
 		return fmt.Errorf("asking for the Machine to be replaced: %w", err)
 	}
-	return hold.New(infrav1.InstallFailedReason, "installing imageURL failed, so a MachineHealthCheck replaces the Machine; without one, delete it: %s", why)
+	return reconcile.Waitf(infrav1.InstallFailedReason, "installing imageURL failed, so a MachineHealthCheck replaces the Machine; without one, delete it: %s", why)
 }

@@ -7,13 +7,13 @@ import (
 	"strings"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // offer is a server type in a location.
 type offer struct {
-	serverType *cloud.ServerType
+	serverType *hcloud.ServerType
 	location   string
 	// unusable says why it cannot be ordered at all, or is nil.
 	unusable error
@@ -26,10 +26,10 @@ func (v *visit) offers(ctx context.Context) ([]offer, error) {
 		return nil, err
 	}
 	var offers []offer
-	var first *cloud.ServerType
+	var first *hcloud.ServerType
 	for _, name := range append([]string{v.hcloud.Spec.Type}, v.hcloud.Spec.FallbackTypes...) {
 		serverType, err := v.project.ServerType(ctx, name)
-		if hold.Is(err, infrav1.ServerTypeNotFoundReason) {
+		if reconcile.HasReason(err, infrav1.ServerTypeNotFoundReason) {
 			offers = append(offers, offer{unusable: err})
 			continue
 		} else if err != nil {
@@ -39,7 +39,7 @@ func (v *visit) offers(ctx context.Context) ([]offer, error) {
 			first = serverType
 		}
 		if serverType.Architecture != first.Architecture {
-			return nil, hold.New(infrav1.InvalidConfigurationReason, "server type %s is %s and %s is %s: list only types of one architecture in fallbackTypes",
+			return nil, reconcile.Waitf(infrav1.InvalidConfigurationReason, "server type %s is %s and %s is %s: list only types of one architecture in fallbackTypes",
 				first.Name, first.Architecture, serverType.Name, serverType.Architecture)
 		}
 		for _, location := range locations {
@@ -49,12 +49,12 @@ func (v *visit) offers(ctx context.Context) ([]offer, error) {
 	return offers, nil
 }
 
-func (v *visit) obstacle(serverType *cloud.ServerType, location string) error {
+func (v *visit) obstacle(serverType *hcloud.ServerType, location string) error {
 	if why := serverType.OfferedIn(location); why != nil {
-		return why.Retry(v.project.Timing().Slow)
+		return why.RetryAfter(v.project.Timing().Slow)
 	}
 	if zone := v.networkZone(); v.hetzner.Spec.HCloudNetwork.Enabled && infrav1.Region(location).Zone() != zone {
-		return hold.New(infrav1.InvalidConfigurationReason, "%s lies outside the network's zone %s: choose a location in it", location, zone)
+		return reconcile.Waitf(infrav1.InvalidConfigurationReason, "%s lies outside the network's zone %s: choose a location in it", location, zone)
 	}
 	return nil
 }
@@ -78,7 +78,7 @@ func (v *visit) locations() ([]string, error) {
 		}
 	}
 	if len(locations) == 0 {
-		return nil, hold.New(infrav1.InvalidConfigurationReason, "the server has no location: set the Machine's failureDomain, or controlPlaneRegions of the HetznerCluster")
+		return nil, reconcile.Waitf(infrav1.InvalidConfigurationReason, "the server has no location: set the Machine's failureDomain, or controlPlaneRegions of the HetznerCluster")
 	}
 	return locations, nil
 }

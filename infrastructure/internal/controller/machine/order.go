@@ -11,18 +11,17 @@ import (
 	"k8s.io/utils/ptr"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
 	"github.com/werft-capi/werft/infrastructure/internal/userdata"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/internal/usertext"
 )
 
 // order creates the server. It always returns an error, since at best the server is then on its way.
 func (v *visit) order(ctx context.Context) error {
 	if !v.machine.DeletionTimestamp.IsZero() || !v.hetzner.DeletionTimestamp.IsZero() {
-		return hold.New(infrav1.WaitingForMachineReason, "no server is ordered, since the Machine or the HetznerCluster is being deleted")
+		return reconcile.Waitf(infrav1.WaitingForMachineReason, "no server is ordered, since the Machine or the HetznerCluster is being deleted")
 	}
 	if err := v.checkSuperseded(ctx); err != nil {
 		return err
@@ -34,7 +33,7 @@ func (v *visit) order(ctx context.Context) error {
 	}
 	usable := slices.IndexFunc(offers, func(o offer) bool { return o.unusable == nil })
 	if usable < 0 {
-		return v.place(ctx, cloud.ServerOrder{}, offers)
+		return v.place(ctx, hcloud.ServerOrder{}, offers)
 	}
 	order, err := v.draft(ctx, offers[usable].serverType)
 	if err != nil {
@@ -81,7 +80,7 @@ func (v *visit) order(ctx context.Context) error {
 }
 
 // preventRootPassword gives an order without SSH keys the owner's placeholder key. It comes after the claim.
-func (v *visit) preventRootPassword(ctx context.Context, order *cloud.ServerOrder) error {
+func (v *visit) preventRootPassword(ctx context.Context, order *hcloud.ServerOrder) error {
 	if len(order.SSHKeyIDs) > 0 {
 		return nil
 	}
@@ -96,16 +95,16 @@ func (v *visit) preventRootPassword(ctx context.Context, order *cloud.ServerOrde
 }
 
 // draft returns the parts of the order that follow from the specs alone.
-func (v *visit) draft(ctx context.Context, serverType *cloud.ServerType) (order cloud.ServerOrder, err error) {
+func (v *visit) draft(ctx context.Context, serverType *hcloud.ServerType) (order hcloud.ServerOrder, err error) {
 	public := v.publicNetwork()
-	order = cloud.ServerOrder{Name: v.hcloud.Name, IPv4: public.EnableIPv4, IPv6: public.EnableIPv6}
+	order = hcloud.ServerOrder{Name: v.hcloud.Name, IPv4: public.EnableIPv4, IPv6: public.EnableIPv6}
 	if !v.hetzner.Spec.HCloudNetwork.Enabled {
 		if !order.IPv4 && !order.IPv6 {
-			return order, hold.New(infrav1.InvalidConfigurationReason,
+			return order, reconcile.Waitf(infrav1.InvalidConfigurationReason,
 				"the server would have no address: enable one in publicNetwork, or create the cluster with hcloudNetwork.enabled")
 		}
 		if !order.IPv4 && v.controlPlane() && v.hetzner.Spec.ControlPlaneLoadBalancer.Enabled {
-			return order, hold.New(infrav1.InvalidConfigurationReason,
+			return order, reconcile.Waitf(infrav1.InvalidConfigurationReason,
 				"the load balancer reaches a server by IPv4 or a private network: set publicNetwork.enableIPv4, or create the cluster with hcloudNetwork.enabled")
 		}
 	}
@@ -118,26 +117,26 @@ func (v *visit) draft(ctx context.Context, serverType *cloud.ServerType) (order 
 }
 
 // place orders the first offer that Hetzner can deliver.
-func (v *visit) place(ctx context.Context, order cloud.ServerOrder, offers []offer) error {
+func (v *visit) place(ctx context.Context, order hcloud.ServerOrder, offers []offer) error {
 	var passed []error
 	for _, o := range offers {
 		err := o.unusable
 		if err == nil {
 			order.Type, order.Location = o.serverType.Name, o.location
 			err = v.project.CreateServer(ctx, order)
-			if _, accepted := cloud.Accepted(err); accepted {
+			if _, accepted := hcloud.Accepted(err); accepted {
 				v.announce(o, passed)
 			}
-			if !hold.Is(err, infrav1.SoldOutReason) {
+			if !reconcile.HasReason(err, infrav1.SoldOutReason) {
 				return err
 			}
 		}
 		passed = append(passed, err)
 	}
-	if i := slices.IndexFunc(passed, func(err error) bool { return hold.Is(err, infrav1.SoldOutReason) }); i >= 0 {
+	if i := slices.IndexFunc(passed, func(err error) bool { return reconcile.HasReason(err, infrav1.SoldOutReason) }); i >= 0 {
 		// That one leads, since it is the one that ends by itself.
 		passed = slices.Concat(passed[i:], passed[:i],
-			[]error{hold.New(infrav1.SoldOutReason, "this is tried again unaided, and fallbackTypes or fallbackLocations avoid the wait")})
+			[]error{reconcile.Waitf(infrav1.SoldOutReason, "this is tried again unaided, and fallbackTypes or fallbackLocations avoid the wait")})
 	}
 	return errors.Join(passed...)
 }
@@ -170,27 +169,27 @@ func (v *visit) sshKeys(ctx context.Context) ([]int64, error) {
 func (v *visit) bootstrapData(ctx context.Context) ([]byte, error) {
 	name := ptr.Deref(v.machine.Spec.Bootstrap.DataSecretName, "")
 	if name == "" {
-		return nil, hold.New(infrav1.WaitingForBootstrapDataReason, "waiting for the bootstrap data: the Machine's BootstrapConfigReady condition says for what")
+		return nil, reconcile.Waitf(infrav1.WaitingForBootstrapDataReason, "waiting for the bootstrap data: the Machine's BootstrapConfigReady condition says for what")
 	}
-	secret, err := pass.Find(ctx, v.client(), v.machine.Namespace, name, &corev1.Secret{})
+	secret, err := reconcile.Get(ctx, v.client(), v.machine.Namespace, name, &corev1.Secret{})
 	if err != nil {
 		return nil, fmt.Errorf("reading the bootstrap data: %w", err)
 	}
 	if secret == nil || len(secret.Data["value"]) == 0 {
-		return nil, hold.New(infrav1.WaitingForBootstrapDataReason, "Secret %q is missing or has no \"value\": create it, or correct the Machine's dataSecretName", name).
-			Retry(v.project.Timing().Settle)
+		return nil, reconcile.Waitf(infrav1.WaitingForBootstrapDataReason, "Secret %q is missing or has no \"value\": create it, or correct the Machine's dataSecretName", name).
+			RetryAfter(v.project.Timing().Settle)
 	}
 	return usertext.Decode(secret.Data["value"]), nil
 }
 
-func (v *visit) fillUserData(ctx context.Context, order *cloud.ServerOrder) error {
+func (v *visit) fillUserData(ctx context.Context, order *hcloud.ServerOrder) error {
 	data, err := v.bootstrapData(ctx)
 	if err != nil || v.hcloud.Spec.ImageURL != "" { // imageURLCommand gets the data, of any size, over SSH.
 		return err
 	}
 	order.UserData, err = userdata.Fit(data)
-	if why, ok := errors.AsType[*hold.Hold](err); ok {
-		return why.Retry(v.project.Timing().Settle) // The Secret is not watched.
+	if why, ok := errors.AsType[*reconcile.WaitError](err); ok {
+		return why.RetryAfter(v.project.Timing().Settle) // The Secret is not watched.
 	}
 	return err
 }

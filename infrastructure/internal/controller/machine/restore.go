@@ -4,9 +4,8 @@ import (
 	"context"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // A backup may hold a machine from before its providerID was set. Its server may have become a node since,
@@ -23,14 +22,14 @@ func (v *visit) checkSuperseded(ctx context.Context) error {
 		if server.Labels[infrav1.MachineTypeLabel] != infrav1.MachineTypeControlPlane {
 			continue
 		}
-		other, err := pass.Peek(ctx, v.client(), v.hcloud.Namespace, server.Machine(), &infrav1.HCloudMachine{})
+		other, err := reconcile.GetShared(ctx, v.client(), v.hcloud.Namespace, server.Machine(), &infrav1.HCloudMachine{})
 		if err != nil {
 			return err
 		}
 		if other == nil {
-			return hold.New(infrav1.NeedsReviewReason,
+			return reconcile.Waitf(infrav1.NeedsReviewReason,
 				"this machine was restored without a server, and the control plane server %q has no machine: restore a newer backup, or delete that server to start anew",
-				server.Name).Retry(v.project.Timing().Settle)
+				server.Name).RetryAfter(v.project.Timing().Settle)
 		}
 	}
 	return nil
@@ -38,11 +37,11 @@ func (v *visit) checkSuperseded(ctx context.Context) error {
 
 // checkNotLive returns a hold if a server is older than its machine, and lacks the label that would prove
 // that its image has never run.
-func (v *visit) checkNotLive(server *cloud.Server) error {
+func (v *visit) checkNotLive(server *hcloud.Server) error {
 	if server.Labels[infrav1.ImageInstallLabel] == infrav1.ImageInstallPending || !server.Created.Before(v.hcloud.CreationTimestamp.Time) {
 		return nil
 	}
-	return hold.New(infrav1.NeedsReviewReason,
+	return reconcile.Waitf(infrav1.NeedsReviewReason,
 		"this machine was restored during its install, and server %q may have become a node since: if so, set spec.providerID to %s; otherwise delete the Machine",
 		server.Name, infrav1.CloudProviderID(server.ID))
 }

@@ -3,15 +3,15 @@ package machine
 import (
 	"context"
 
-	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+	hcloudgo "github.com/hetznercloud/hcloud-go/v2/hcloud"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // start sees a new server through to its first boot. It returns nil once it runs with all its addresses.
-func (v *visit) start(ctx context.Context, server *cloud.Server) error {
+func (v *visit) start(ctx context.Context, server *hcloud.Server) error {
 	// A restored machine's server may have moved on since the inventory last read it.
 	if v.project.Servers.Fresh(server, v.hcloud.CreationTimestamp.Add(v.project.Timing().Settle)) != nil || server.InFlux() {
 		return v.starting()
@@ -42,14 +42,14 @@ func (v *visit) start(ctx context.Context, server *cloud.Server) error {
 	return nil
 }
 
-func (v *visit) starting() *hold.Hold {
-	return hold.New(infrav1.ServerStartingReason, "Hetzner is starting the server").Retry(v.project.Timing().Slow)
+func (v *visit) starting() *reconcile.WaitError {
+	return reconcile.Waitf(infrav1.ServerStartingReason, "Hetzner is starting the server").RetryAfter(v.project.Timing().Slow)
 }
 
 // running judges a server that has run before. One that was switched off stays off: someone had a reason.
-func running(server *cloud.Server) error {
-	if server.Running() || server.Status == hcloud.ServerStatusMigrating {
+func running(server *hcloud.Server) error {
+	if server.Running() || server.Status == hcloudgo.ServerStatusMigrating {
 		return nil
 	}
-	return hold.New(infrav1.ServerNotRunningReason, "the server is %s: start it at Hetzner, or delete the Machine", server.Status)
+	return reconcile.Waitf(infrav1.ServerNotRunningReason, "the server is %s: start it at Hetzner, or delete the Machine", server.Status)
 }

@@ -13,18 +13,16 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
-
-var ownedConditions = []string{clusterv1.ReadyCondition, clusterv1.DeletingCondition, infrav1.ServerReadyCondition, infrav1.ServerInSyncCondition}
 
 // grace returns how much longer a new machine may wait for its Machine and its bootstrap data before status
 // says so. Every machine begins with these waits.
 func (v *visit) grace(outcome error) time.Duration {
-	ordinary := hold.Is(outcome, infrav1.WaitingForMachineReason) || hold.Is(outcome, infrav1.WaitingForBootstrapDataReason)
+	ordinary := reconcile.HasReason(outcome, infrav1.WaitingForMachineReason) || reconcile.HasReason(outcome, infrav1.WaitingForBootstrapDataReason)
 	if !ordinary || len(v.hcloud.Status.Conditions) > 0 {
 		return 0
 	}
@@ -33,7 +31,7 @@ func (v *visit) grace(outcome error) time.Duration {
 }
 
 // keep describes a server in status, repairs its labels and reports other drift. server may be nil.
-func (v *visit) keep(ctx context.Context, server *cloud.Server) error {
+func (v *visit) keep(ctx context.Context, server *hcloud.Server) error {
 	if server == nil {
 		return nil
 	}
@@ -55,7 +53,7 @@ func (v *visit) keep(ctx context.Context, server *cloud.Server) error {
 }
 
 // addresses puts the address in the cluster's network first, which makes it the Node's.
-func addresses(server *cloud.Server, networkID int64) []clusterv1.MachineAddress {
+func addresses(server *hcloud.Server, networkID int64) []clusterv1.MachineAddress {
 	var list []clusterv1.MachineAddress
 	for _, attachment := range server.Private {
 		if !attachment.IP.IsValid() {
@@ -76,7 +74,7 @@ func addresses(server *cloud.Server, networkID int64) []clusterv1.MachineAddress
 }
 
 // drift reports changes by hand that only a reboot or a new server would undo.
-func (v *visit) drift(server *cloud.Server) error {
+func (v *visit) drift(server *hcloud.Server) error {
 	spec, public, networkID := v.hcloud.Spec, v.publicNetwork(), v.hetzner.Status.Network.ID
 	isType := func(name string) bool { return strings.EqualFold(strings.TrimSpace(name), server.Type) }
 	var found []string
@@ -98,19 +96,19 @@ func (v *visit) drift(server *cloud.Server) error {
 	if len(found) == 0 {
 		return nil
 	}
-	return hold.New(infrav1.DriftedReason, "the server %s: undo that at Hetzner, or delete the Machine to get a new one", strings.Join(found, ", and "))
+	return reconcile.Waitf(infrav1.DriftedReason, "the server %s: undo that at Hetzner, or delete the Machine to get a new one", strings.Join(found, ", and "))
 }
 
 // labels returns the labels that the server should have.
-func (v *visit) labels() (cloud.Labels, error) {
+func (v *visit) labels() (hcloud.Labels, error) {
 	own, err := labelling.Parse(v.hcloud.Annotations[infrav1.HCloudLabelsAnnotation])
 	if err != nil {
-		return nil, hold.New(infrav1.InvalidConfigurationReason, "annotation %s: %v", infrav1.HCloudLabelsAnnotation, err)
+		return nil, reconcile.Waitf(infrav1.InvalidConfigurationReason, "annotation %s: %v", infrav1.HCloudLabelsAnnotation, err)
 	}
 	return labelling.ForServer(v.hetzner, v.ownerID, v.hcloud.Name, v.controlPlane(), own), nil
 }
 
-func (v *visit) ensureLabels(ctx context.Context, server *cloud.Server) error {
+func (v *visit) ensureLabels(ctx context.Context, server *hcloud.Server) error {
 	want, err := v.labels()
 	if err != nil {
 		return err

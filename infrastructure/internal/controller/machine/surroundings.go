@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // What a server shares with others is found by the IDs in the HetznerCluster's status. Whoever manages
@@ -27,7 +27,7 @@ func (v *visit) firewalls() ([]int64, error) {
 		}
 		i := slices.IndexFunc(known, func(s infrav1.FirewallStatus) bool { return s.Name == spec.Name })
 		if i < 0 {
-			return nil, hold.New(infrav1.FirewallNotFoundReason, "waiting for firewall %q: the conditions of HetznerCluster %s say why", spec.Name, v.hetzner.Name)
+			return nil, reconcile.Waitf(infrav1.FirewallNotFoundReason, "waiting for firewall %q: the conditions of HetznerCluster %s say why", spec.Name, v.hetzner.Name)
 		}
 		ids = append(ids, known[i].ID)
 	}
@@ -35,7 +35,7 @@ func (v *visit) firewalls() ([]int64, error) {
 }
 
 // network returns the cluster's network and the subnet for its servers, or nil if it has none.
-func (v *visit) network(ctx context.Context) (*cloud.Network, netip.Prefix, error) {
+func (v *visit) network(ctx context.Context) (*hcloud.Network, netip.Prefix, error) {
 	spec, id := v.hetzner.Spec.HCloudNetwork, v.hetzner.Status.Network.ID
 	if !spec.Enabled {
 		return nil, netip.Prefix{}, nil
@@ -65,14 +65,14 @@ func (v *visit) networkZone() infrav1.NetworkZone {
 func noSeat() {}
 
 // joinNetwork puts the network into the order, and keeps a seat in it until release is called.
-func (v *visit) joinNetwork(ctx context.Context, order *cloud.ServerOrder) (release func(), err error) {
+func (v *visit) joinNetwork(ctx context.Context, order *hcloud.ServerOrder) (release func(), err error) {
 	network, _, err := v.network(ctx)
 	if network == nil {
 		return noSeat, err
 	}
-	if release = v.project.ReserveSeat(network, cloud.ServersPerNetwork); release == nil {
-		return nil, v.project.Networks.Await(network, hold.New(infrav1.NetworkFullReason,
-			"network %q has the %d servers that Hetzner allows in one: remove some, or use larger servers", network.Name, cloud.ServersPerNetwork))
+	if release = v.project.ReserveSeat(network, hcloud.ServersPerNetwork); release == nil {
+		return nil, v.project.Networks.Await(network, reconcile.Waitf(infrav1.NetworkFullReason,
+			"network %q has the %d servers that Hetzner allows in one: remove some, or use larger servers", network.Name, hcloud.ServersPerNetwork))
 	}
 	order.NetworkID = network.ID
 	// An order cannot choose among subnets. With several, the server stays off until it is in ours.
@@ -87,14 +87,14 @@ func (v *visit) joinNetwork(ctx context.Context, order *cloud.ServerOrder) (rele
 }
 
 // joinPlacementGroup puts a group with room into the order, and keeps a seat in it until release is called.
-func (v *visit) joinPlacementGroup(ctx context.Context, order *cloud.ServerOrder) (release func(), err error) {
+func (v *visit) joinPlacementGroup(ctx context.Context, order *hcloud.ServerOrder) (release func(), err error) {
 	name := v.hcloud.Spec.PlacementGroupName
 	if name == "" {
 		return noSeat, nil
 	}
 	declared := slices.IndexFunc(v.hetzner.Spec.HCloudPlacementGroups, func(s infrav1.PlacementGroupSpec) bool { return s.Name == name })
 	if declared < 0 {
-		return nil, hold.New(infrav1.PlacementGroupNotFoundReason,
+		return nil, reconcile.Waitf(infrav1.PlacementGroupNotFoundReason,
 			"HetznerCluster %s has no placement group %q: add it to hcloudPlacementGroups, or correct placementGroupName", v.hetzner.Name, name)
 	}
 	var full bool
@@ -109,7 +109,7 @@ func (v *visit) joinPlacementGroup(ctx context.Context, order *cloud.ServerOrder
 		if group == nil {
 			continue
 		}
-		if release = v.project.ReserveSeat(group, cloud.ServersPerPlacementGroup); release != nil {
+		if release = v.project.ReserveSeat(group, hcloud.ServersPerPlacementGroup); release != nil {
 			order.PlacementGroupID = group.ID
 			return release, nil
 		}
@@ -118,9 +118,9 @@ func (v *visit) joinPlacementGroup(ctx context.Context, order *cloud.ServerOrder
 	// Seats come free without an event for this machine. Looking costs no request.
 	soon := min(v.project.Timing().Settle, 10*v.project.Timing().Fast)
 	if full && !v.hetzner.Spec.HCloudPlacementGroups[declared].Overflow {
-		return nil, hold.New(infrav1.PlacementGroupFullReason,
+		return nil, reconcile.Waitf(infrav1.PlacementGroupFullReason,
 			"placement group %q has the %d servers that Hetzner allows in one: set overflow on it in the HetznerCluster, or use another group",
-			name, cloud.ServersPerPlacementGroup).Retry(soon)
+			name, hcloud.ServersPerPlacementGroup).RetryAfter(soon)
 	}
-	return nil, hold.New(infrav1.WaitingForInfrastructureReason, "waiting for room in placement group %q: the conditions of HetznerCluster %s say why", name, v.hetzner.Name).Retry(soon)
+	return nil, reconcile.Waitf(infrav1.WaitingForInfrastructureReason, "waiting for room in placement group %q: the conditions of HetznerCluster %s say why", name, v.hetzner.Name).RetryAfter(soon)
 }

@@ -8,15 +8,17 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/infrastructure/internal/lookup"
+	"github.com/werft-capi/werft/infrastructure/internal/record"
+	"github.com/werft-capi/werft/infrastructure/internal/runner"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // nameIndex finds machines by name in any namespace, since a server does not tell its machine's.
@@ -30,15 +32,14 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, opt
 		return err
 	}
 	ofMachine := util.MachineToInfrastructureMapFunc(infrav1.GroupVersion.WithKind("HCloudMachine"))
-	ofCluster := r.Gate.OfSameCluster(&infrav1.HCloudMachineList{})
-	return r.Gate.Controller(mgr, &infrav1.HCloudMachine{}, &infrav1.HCloudMachineList{}).
-		WithOptions(options).
-		Watches(&clusterv1.Machine{}, handler.EnqueueRequestsFromMapFunc(ofMachine), builder.WithPredicates(pass.Changed(demandOf))).
-		Watches(&clusterv1.Cluster{}, ofCluster, builder.WithPredicates(pass.ClusterChanged())).
-		Watches(&infrav1.HetznerCluster{}, ofCluster, builder.WithPredicates(pass.Changed(groundOf))).
+	ofCluster := r.EnqueueSameCluster(&infrav1.HCloudMachineList{})
+	return r.NewController(mgr, options, &infrav1.HCloudMachine{}, &infrav1.HCloudMachineList{}).
+		Watches(&clusterv1.Machine{}, handler.EnqueueRequestsFromMapFunc(ofMachine), reconcile.Changed(demandOf)).
+		Watches(&clusterv1.Cluster{}, ofCluster, runner.ClusterChanged()).
+		Watches(&infrav1.HetznerCluster{}, ofCluster, reconcile.Changed(groundOf)).
 		WatchesMetadata(credentials.Metadata(), handler.EnqueueRequestsFromMapFunc(r.usingSecret)).
 		WatchesRawSource(r.Projects.Changes(r.wake)).
-		Complete(r)
+		Complete(ctx, r)
 }
 
 // demand is what an HCloudMachine depends on in its Machine.
@@ -62,10 +63,10 @@ type ground struct {
 }
 
 func groundOf(hetzner *infrav1.HetznerCluster) ground {
-	record, status := pass.RecordOf(hetzner), hetzner.Status
+	record, status := record.Of(hetzner), hetzner.Status
 	g := ground{
 		Generation: hetzner.Generation, OwnerID: record.OwnerID, TokenDigest: record.TokenDigest,
-		Abandon: pass.Only(hetzner.Annotations, infrav1.AbandonAnnotation), Usable: status.Initialization.Done(), IDs: []int64{status.Network.ID},
+		Abandon: reconcile.KeepKeys(hetzner.Annotations, infrav1.AbandonAnnotation), Usable: status.Initialization.Done(), IDs: []int64{status.Network.ID},
 	}
 	for _, group := range status.HCloudPlacementGroups {
 		g.IDs = append(g.IDs, group.ID)
@@ -80,22 +81,22 @@ func (r *Reconciler) usingSecret(ctx context.Context, secret client.Object) []ct
 	clusters, _ := r.Projects.UsersOf(ctx, secret) // The cache only fails while the manager stops.
 	var requests []ctrl.Request
 	for i := range clusters {
-		requests = append(requests, r.Gate.Requests(ctx, &infrav1.HCloudMachineList{},
-			client.InNamespace(secret.GetNamespace()), client.MatchingFields{pass.ClusterIndex: pass.ClusterName(&clusters[i])})...)
+		requests = append(requests, reconcile.Requests(ctx, r.Client, &infrav1.HCloudMachineList{},
+			client.InNamespace(secret.GetNamespace()), client.MatchingFields{lookup.ClusterIndex: lookup.ClusterName(&clusters[i])})...)
 	}
 	return requests
 }
 
 // wake queues the machines that a change at Hetzner concerns.
-func (r *Reconciler) wake(ctx context.Context, change cloud.Change, queue pass.Queue) {
+func (r *Reconciler) wake(ctx context.Context, change hcloud.Change, queue reconcile.Queue) {
 	var requests []ctrl.Request
 	switch change.Kind {
 	case "":
-		requests = r.Gate.Requests(ctx, &infrav1.HCloudMachineList{})
-	case cloud.KindServer:
-		requests = r.Gate.Requests(ctx, &infrav1.HCloudMachineList{}, client.MatchingFields{nameIndex: change.Meta.Machine()})
+		requests = reconcile.Requests(ctx, r.Client, &infrav1.HCloudMachineList{})
+	case hcloud.KindServer:
+		requests = reconcile.Requests(ctx, r.Client, &infrav1.HCloudMachineList{}, client.MatchingFields{nameIndex: change.Meta.Machine()})
 		if change.Meta.Name != change.Meta.Machine() {
-			requests = append(requests, r.Gate.Requests(ctx, &infrav1.HCloudMachineList{}, client.MatchingFields{nameIndex: change.Meta.Name})...)
+			requests = append(requests, reconcile.Requests(ctx, r.Client, &infrav1.HCloudMachineList{}, client.MatchingFields{nameIndex: change.Meta.Name})...)
 		}
 	}
 	for _, request := range requests {

@@ -11,12 +11,14 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
+	"github.com/werft-capi/werft/infrastructure/internal/access"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/lookup"
+	"github.com/werft-capi/werft/infrastructure/internal/runner"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hcloudmachinetemplates,verbs=get;list;watch
@@ -24,24 +26,24 @@ import (
 
 // Reconciler reconciles HCloudMachineTemplates.
 type Reconciler struct {
-	Gate     pass.Gate
+	runner.Runner
 	Projects access.Projects
 }
 
 // Reconcile does one pass.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	template, err := pass.Find(ctx, r.Gate.Client, req.Namespace, req.Name, &infrav1.HCloudMachineTemplate{})
+	template, err := reconcile.Get(ctx, r.Client, req.Namespace, req.Name, &infrav1.HCloudMachineTemplate{})
 	if template == nil {
 		return ctrl.Result{}, err
 	}
 	// One that no Cluster uses, such as a ClusterClass's own, has no credentials and nothing to scale.
-	cluster, err := pass.Cluster(ctx, r.Gate.Client, template)
+	cluster, err := lookup.Cluster(ctx, r.Client, template)
 	if cluster == nil {
 		return ctrl.Result{}, err
 	}
-	return r.Gate.Run(ctx, cluster, template, []string{infrav1.CapacityKnownCondition}, func() error {
+	return r.Run(ctx, cluster, template, pass.Step(func() error {
 		err := pass.Report(template, infrav1.CapacityKnownCondition, r.describe(ctx, cluster, template))
-		if hold.Is(err, infrav1.ServerTypeNotFoundReason) {
+		if reconcile.HasReason(err, infrav1.ServerTypeNotFoundReason) {
 			return nil // The template cannot be corrected, and each look would list the types again.
 		}
 		if err != nil {
@@ -49,7 +51,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 			return errors.Join(err, pass.Again(5*r.Projects.Pool.Timing().Fast))
 		}
 		return nil
-	})
+	}))
 }
 
 func (r *Reconciler) describe(ctx context.Context, cluster *clusterv1.Cluster, template *infrav1.HCloudMachineTemplate) error {
@@ -57,12 +59,12 @@ func (r *Reconciler) describe(ctx context.Context, cluster *clusterv1.Cluster, t
 	if len(status.Capacity) > 0 && status.NodeInfo.Architecture != "" {
 		return nil // Neither the template nor a server type ever changes.
 	}
-	hetzner, err := pass.HetznerCluster(ctx, r.Gate.Client, cluster)
+	hetzner, err := lookup.HetznerCluster(ctx, r.Client, cluster)
 	if err != nil {
 		return err
 	}
 	if hetzner == nil {
-		return hold.New(infrav1.WaitingForInfrastructureReason, "Cluster %s has no HetznerCluster yet", cluster.Name)
+		return reconcile.Waitf(infrav1.WaitingForInfrastructureReason, "Cluster %s has no HetznerCluster yet", cluster.Name)
 	}
 	project, err := r.Projects.Open(ctx, hetzner)
 	if err != nil {
@@ -84,9 +86,9 @@ func (r *Reconciler) describe(ctx context.Context, cluster *clusterv1.Cluster, t
 }
 
 // SetupWithManager starts the controller.
-func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
+func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) error {
 	templates := &infrav1.HCloudMachineTemplateList{}
-	return r.Gate.Controller(mgr, &infrav1.HCloudMachineTemplate{}, templates).
-		Watches(&clusterv1.Cluster{}, r.Gate.OfSameCluster(templates), builder.WithPredicates(pass.ClusterChanged())).
-		Complete(r)
+	return r.NewController(mgr, controller.Options{}, &infrav1.HCloudMachineTemplate{}, templates).
+		Watches(&clusterv1.Cluster{}, r.EnqueueSameCluster(templates), runner.ClusterChanged()).
+		Complete(ctx, r)
 }

@@ -19,44 +19,46 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
+	"github.com/werft-capi/werft/infrastructure/internal/access"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/lookup"
+	"github.com/werft-capi/werft/infrastructure/internal/runner"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // Reconciler keeps the mirrored Secrets of HetznerClusters.
 type Reconciler struct {
-	Gate      pass.Gate
+	runner.Runner
 	Projects  access.Projects
 	Workloads clustercache.ClusterCache
 }
 
 // Reconcile does one pass.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	hetzner, err := pass.Find(ctx, r.Gate.Client, req.Namespace, req.Name, &infrav1.HetznerCluster{})
+	hetzner, err := reconcile.Get(ctx, r.Client, req.Namespace, req.Name, &infrav1.HetznerCluster{})
 	if hetzner == nil || !hetzner.DeletionTimestamp.IsZero() || !hetzner.Status.Initialization.Done() {
 		return ctrl.Result{}, err
 	}
-	cluster, err := pass.Cluster(ctx, r.Gate.Client, hetzner)
+	cluster, err := lookup.Cluster(ctx, r.Client, hetzner)
 	if cluster == nil {
 		return ctrl.Result{}, err
 	}
-	if active, err := r.Gate.Active(ctx, cluster, hetzner); !active {
+	if active, err := r.Active(ctx, cluster, hetzner); !active {
 		return ctrl.Result{}, err
 	}
 	if annotations.IsExternallyManaged(hetzner) {
 		_, err := r.sync(ctx, cluster, hetzner)
 		return pass.Result(err) // Its status is not ours to write.
 	}
-	return pass.Save(ctx, r.Gate.Client, hetzner, []string{infrav1.WorkloadSecretsReadyCondition}, func() error {
+	return r.RunAlways(ctx, hetzner, pass.Step(func() error {
 		mirrored, err := r.sync(ctx, cluster, hetzner)
 		if !mirrored {
 			conditions.Delete(hetzner, infrav1.WorkloadSecretsReadyCondition)
 			return err
 		}
 		return pass.Report(hetzner, infrav1.WorkloadSecretsReadyCondition, err)
-	})
+	}))
 }
 
 // policy says what becomes of a cluster's mirror.
@@ -86,7 +88,7 @@ func (r *Reconciler) sync(ctx context.Context, cluster *clusterv1.Cluster, hetzn
 	mirrored = policy == createMirror || (policy == keepMirror && conditions.Has(hetzner, infrav1.WorkloadSecretsReadyCondition))
 	workload, err := r.Workloads.GetUncachedClient(ctx, client.ObjectKeyFromObject(cluster))
 	if errors.Is(err, clustercache.ErrClusterNotConnected) {
-		return mirrored, &hold.Hold{Reason: infrav1.WaitingForWorkloadClusterReason, Message: "waiting for the cluster's API server to answer", Brief: true}
+		return mirrored, &reconcile.WaitError{Reason: infrav1.WaitingForWorkloadClusterReason, Message: "waiting for the cluster's API server to answer", Transient: true}
 	} else if err != nil {
 		return mirrored, err
 	}
@@ -140,12 +142,12 @@ func (r *Reconciler) update(ctx context.Context, workload client.Client, cluster
 // that is set up for hosts needs Robot's login to start, also while their pool is scaled to zero.
 func (r *Reconciler) hasHosts(ctx context.Context, cluster *clusterv1.Cluster) (bool, error) {
 	var machines infrav1.HetznerBareMetalMachineList
-	err := r.Gate.Client.List(ctx, &machines, client.InNamespace(cluster.Namespace), client.MatchingFields{pass.ClusterIndex: cluster.Name}, client.UnsafeDisableDeepCopy)
+	err := r.Client.List(ctx, &machines, client.InNamespace(cluster.Namespace), client.MatchingFields{lookup.ClusterIndex: cluster.Name}, client.UnsafeDisableDeepCopy)
 	if err != nil || len(machines.Items) > 0 {
 		return err == nil, err
 	}
 	var templates infrav1.HetznerBareMetalMachineTemplateList
-	err = r.Gate.Client.List(ctx, &templates, client.InNamespace(cluster.Namespace), client.UnsafeDisableDeepCopy)
+	err = r.Client.List(ctx, &templates, client.InNamespace(cluster.Namespace), client.UnsafeDisableDeepCopy)
 	return slices.ContainsFunc(templates.Items, func(template infrav1.HetznerBareMetalMachineTemplate) bool {
 		return slices.Contains(clustersOf(&template), cluster.Name)
 	}), err
@@ -163,7 +165,7 @@ func clustersOf(template client.Object) []string {
 }
 
 // SetupWithManager starts the controller.
-func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, options controller.Options) error {
+func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, options controller.Options) error {
 	type inputs struct {
 		Generation, NetworkID int64
 		Usable, Paused        bool
@@ -172,15 +174,15 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, options controller.Optio
 		return inputs{c.Generation, c.Status.Network.ID, c.Status.Initialization.Done(), conditions.IsTrue(c, clusterv1.PausedCondition)}
 	}
 	inNamespace := func(ctx context.Context, obj client.Object) []ctrl.Request {
-		return r.Gate.Requests(ctx, &infrav1.HetznerClusterList{}, client.InNamespace(obj.GetNamespace()))
+		return reconcile.Requests(ctx, r.Client, &infrav1.HetznerClusterList{}, client.InNamespace(obj.GetNamespace()))
 	}
-	return r.Gate.WatchCAPH(ctrl.NewControllerManagedBy(mgr), &infrav1.HetznerClusterList{}, nil).Named("mirror").WithOptions(options).
-		For(&infrav1.HetznerCluster{}, builder.WithPredicates(pass.Changed(inputsOf))).
-		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.Gate.Infrastructure), builder.WithPredicates(pass.ClusterChanged())).
-		Watches(&infrav1.HetznerBareMetalMachine{}, handler.EnqueueRequestsFromMapFunc(r.Gate.Infrastructure),
-			builder.WithPredicates(pass.Changed(func(machine client.Object) string { return pass.ClusterName(machine) }))).
-		Watches(&infrav1.HetznerBareMetalMachineTemplate{}, handler.EnqueueRequestsFromMapFunc(inNamespace), builder.WithPredicates(pass.Changed(clustersOf))).
+	return r.WatchCAPH(reconcile.NewControllerManagedBy(mgr, options), &infrav1.HetznerClusterList{}, nil).Named("mirror").
+		For(&infrav1.HetznerCluster{}, builder.WithPredicates(reconcile.Changed(inputsOf))).
+		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.ToHetznerCluster), runner.ClusterChanged()).
+		Watches(&infrav1.HetznerBareMetalMachine{}, handler.EnqueueRequestsFromMapFunc(r.ToHetznerCluster),
+			reconcile.Changed(func(machine client.Object) string { return lookup.ClusterName(machine) })).
+		Watches(&infrav1.HetznerBareMetalMachineTemplate{}, handler.EnqueueRequestsFromMapFunc(inNamespace), reconcile.Changed(clustersOf)).
 		WatchesMetadata(credentials.Metadata(), handler.EnqueueRequestsFromMapFunc(r.Projects.ClustersUsing)).
-		WatchesRawSource(r.Workloads.GetClusterSource("mirror", r.Gate.Infrastructure)).
-		Complete(r)
+		WatchesRawSource(r.Workloads.GetClusterSource("mirror", r.ToHetznerCluster)).
+		Complete(ctx, r)
 }

@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 const (
@@ -79,7 +79,7 @@ func render(hetzner *infrav1.HetznerCluster, source credentials.Secret, name str
 func existing(ctx context.Context, workload client.Client, names []string) ([]string, error) {
 	var found []string
 	for _, name := range names {
-		secret, err := pass.Find(ctx, workload, metav1.NamespaceSystem, name, &corev1.Secret{})
+		secret, err := reconcile.Get(ctx, workload, metav1.NamespaceSystem, name, &corev1.Secret{})
 		if err != nil {
 			return nil, fmt.Errorf("reading Secret %s in the workload cluster: %w", name, err)
 		}

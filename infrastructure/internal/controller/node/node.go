@@ -14,9 +14,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/roster"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/workload"
+	"github.com/werft-capi/werft/infrastructure/internal/machineindex"
+	"github.com/werft-capi/werft/infrastructure/internal/workload"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 const (
@@ -42,13 +42,13 @@ func Task() workload.Task {
 
 // Slim cuts a Node down to what the provider reads.
 func Slim(node *corev1.Node) {
-	node.Labels = pass.Only(node.Labels, corev1.LabelInstanceTypeStable, corev1.LabelTopologyRegion, corev1.LabelTopologyZone)
-	node.Annotations = pass.Only(node.Annotations, addressesAnnotation, providedIPAnnotation)
+	node.Labels = reconcile.KeepKeys(node.Labels, corev1.LabelInstanceTypeStable, corev1.LabelTopologyRegion, corev1.LabelTopologyZone)
+	node.Annotations = reconcile.KeepKeys(node.Annotations, addressesAnnotation, providedIPAnnotation)
 	node.Status = corev1.NodeStatus{Addresses: node.Status.Addresses}
 }
 
-func initialize(ctx context.Context, c client.Client, member roster.Member) error {
-	node, err := pass.Find(ctx, c, "", member.NodeName, &corev1.Node{})
+func initialize(ctx context.Context, c client.Client, member machineindex.Machine) error {
+	node, err := reconcile.Get(ctx, c, "", member.NodeName, &corev1.Node{})
 	if node == nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func initialize(ctx context.Context, c client.Client, member roster.Member) erro
 			return client.IgnoreNotFound(fmt.Errorf("setting the Node's addresses: %w", err))
 		}
 	}
-	return pass.Amend(ctx, c, node, func(node *corev1.Node) {
+	return reconcile.Patch(ctx, c, node, func(node *corev1.Node) {
 		node.Spec.ProviderID = member.ProviderID
 		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isCloudTaint)
 		if ours {
@@ -89,7 +89,7 @@ func initialize(ctx context.Context, c client.Client, member roster.Member) erro
 func isCloudTaint(taint corev1.Taint) bool { return taint.Key == cloudTaint }
 
 // addresses returns the machine's addresses, led by those that the kubelet was told to use.
-func addresses(node *corev1.Node, member roster.Member) []corev1.NodeAddress {
+func addresses(node *corev1.Node, member machineindex.Machine) []corev1.NodeAddress {
 	provided := strings.Split(node.Annotations[providedIPAnnotation], ",")
 	var first, rest []corev1.NodeAddress
 	for _, a := range member.Addresses {

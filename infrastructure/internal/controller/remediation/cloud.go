@@ -6,19 +6,20 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/events"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/cloud"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
+	"github.com/werft-capi/werft/infrastructure/internal/access"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/infrastructure/internal/lookup"
+	"github.com/werft-capi/werft/infrastructure/internal/record"
+	"github.com/werft-capi/werft/infrastructure/internal/runner"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hcloudremediations,verbs=get;list;watch;patch
@@ -26,27 +27,25 @@ import (
 
 // CloudReconciler reconciles HCloudRemediations.
 type CloudReconciler struct {
-	Gate     pass.Gate
-	Live     client.Reader
+	runner.Runner
 	Projects access.Projects
-	Recorder events.EventRecorder
 }
 
 // Reconcile does one pass.
 func (r *CloudReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	request, err := pass.Find(ctx, r.Gate.Client, req.Namespace, req.Name, &infrav1.HCloudRemediation{})
+	request, err := reconcile.Get(ctx, r.Client, req.Namespace, req.Name, &infrav1.HCloudRemediation{})
 	if request == nil || !request.DeletionTimestamp.IsZero() {
 		return ctrl.Result{}, err
 	}
-	machine, err := pass.Machine(ctx, r.Gate.Client, request)
+	machine, err := lookup.Machine(ctx, r.Client, request)
 	if machine == nil {
 		return ctrl.Result{}, err
 	}
-	gate, selected, err := r.Gate.Through(ctx, machine)
+	gate, selected, err := r.InShardOf(ctx, machine)
 	if !selected {
 		return ctrl.Result{}, err
 	}
-	cluster, err := pass.Cluster(ctx, r.Gate.Client, machine)
+	cluster, err := lookup.Cluster(ctx, r.Client, machine)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
@@ -55,38 +54,38 @@ func (r *CloudReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl
 		patient.timeout = strategy.Timeout.Duration
 	}
 	course := Course{
-		Client: r.Gate.Client, Live: r.Live, Recorder: r.Recorder, Request: request, Status: &request.Status,
+		Client: r.Client, Live: r.APIReader, Recorder: r.Recorder, Request: request, Status: &request.Status,
 		Strategy: request.Spec.Strategy, Machine: machine, Patient: patient, Missing: "HCloudMachine",
 	}
 	if ref := machine.Spec.InfrastructureRef; ref.Kind == "HCloudMachine" {
-		if patient.machine, err = pass.Find(ctx, r.Gate.Client, req.Namespace, ref.Name, &infrav1.HCloudMachine{}); err != nil {
+		if patient.machine, err = reconcile.Get(ctx, r.Client, req.Namespace, ref.Name, &infrav1.HCloudMachine{}); err != nil {
 			return ctrl.Result{}, err
 		} else if patient.machine != nil {
 			course.InfraMachine, course.Missing = patient.machine, ""
 		}
 	}
 	if util.IsControlPlaneMachine(machine) {
-		ctx = cloud.Urgent(ctx)
+		ctx = hcloud.Urgent(ctx)
 	} else {
-		ctx = cloud.Pressing(ctx)
+		ctx = hcloud.Pressing(ctx)
 	}
-	return gate.Run(ctx, cluster, request, []string{infrav1.RemediatedCondition}, func() error {
+	return gate.Run(ctx, cluster, request, pass.Step(func() error {
 		err := pass.Report(request, infrav1.RemediatedCondition, course.Run(ctx))
 		if err != nil && request.Status.Phase != infrav1.RemediationDeleting {
 			// Looking again costs no request, and spares watching the server and the credentials.
 			return errors.Join(err, pass.Again(5*r.Projects.Pool.Timing().Fast))
 		}
 		return err
-	})
+	}))
 }
 
 // SetupWithManager starts the controller.
-func (r *CloudReconciler) SetupWithManager(mgr ctrl.Manager) error {
+func (r *CloudReconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) error {
 	requests := &infrav1.HCloudRemediationList{}
-	return r.Gate.Controller(mgr, &infrav1.HCloudRemediation{}, requests).
-		Watches(&clusterv1.Machine{}, r.Gate.Namesake(&infrav1.HCloudRemediation{})). // A request is named as its Machine.
-		Watches(&clusterv1.Cluster{}, r.Gate.OfSameCluster(requests), builder.WithPredicates(pass.ClusterChanged())).
-		Complete(r)
+	return r.NewController(mgr, controller.Options{}, &infrav1.HCloudRemediation{}, requests).
+		Watches(&clusterv1.Machine{}, r.EnqueueSameName(&infrav1.HCloudRemediation{})). // A request is named as its Machine.
+		Watches(&clusterv1.Cluster{}, r.EnqueueSameCluster(requests), runner.ClusterChanged()).
+		Complete(ctx, r)
 }
 
 // cloudServer is an HCloudMachine as a Patient.
@@ -100,8 +99,8 @@ type cloudServer struct {
 	timeout time.Duration
 
 	// Hopeless finds these.
-	project *cloud.Project
-	server  *cloud.Server
+	project *hcloud.Project
+	server  *hcloud.Server
 }
 
 func (s *cloudServer) Hopeless(ctx context.Context) (string, error) {
@@ -122,19 +121,19 @@ func (s *cloudServer) Hopeless(ctx context.Context) (string, error) {
 	if s.server, err = s.project.Servers.ConfirmNamed(ctx, id, s.machine.Name); err != nil {
 		return "", err
 	}
-	if ownerID := pass.RecordOf(s.machine).OwnerID; s.server == nil || (s.server.Owner() != "" && s.server.Owner() != ownerID) {
+	if ownerID := record.Of(s.machine).OwnerID; s.server == nil || (s.server.Owner() != "" && s.server.Owner() != ownerID) {
 		return "its server is gone", nil
 	}
 	return "", nil
 }
 
 func (s *cloudServer) open(ctx context.Context) error {
-	hetzner, err := pass.HetznerCluster(ctx, s.projects.Gate.Client, s.cluster)
+	hetzner, err := lookup.HetznerCluster(ctx, s.projects.Client, s.cluster)
 	if err != nil {
 		return err
 	}
 	if hetzner == nil {
-		return hold.New(infrav1.WaitingForInfrastructureReason, "the machine's HetznerCluster, which names the credentials, is missing: create it")
+		return reconcile.Waitf(infrav1.WaitingForInfrastructureReason, "the machine's HetznerCluster, which names the credentials, is missing: create it")
 	}
 	s.project, err = s.projects.Open(ctx, hetzner)
 	return err
@@ -145,20 +144,20 @@ func (s *cloudServer) open(ctx context.Context) error {
 func (s *cloudServer) onItsWay(ctx context.Context) error {
 	switch reason := conditions.GetReason(s.machine, infrav1.ServerReadyCondition); reason {
 	case infrav1.WaitingForBudgetReason:
-		return hold.New(reason, "the machine is not at fault: its order waits for the project's Hetzner API requests to refill")
+		return reconcile.Waitf(reason, "the machine is not at fault: its order waits for the project's Hetzner API requests to refill")
 	case infrav1.HetznerUnreachableReason:
-		return hold.New(reason, "the machine is not at fault: Hetzner's API does not answer")
+		return reconcile.Waitf(reason, "the machine is not at fault: Hetzner's API does not answer")
 	case infrav1.WaitingForInfrastructureReason, infrav1.FirewallNotFoundReason:
-		return hold.New(infrav1.WaitingForInfrastructureReason, "the machine is not at fault: it waits for its HetznerCluster, whose conditions say for what")
+		return reconcile.Waitf(infrav1.WaitingForInfrastructureReason, "the machine is not at fault: it waits for its HetznerCluster, whose conditions say for what")
 	case infrav1.NeedsReviewReason:
-		return hold.New(reason, "the machine's server may be a live node: its condition ServerReady says what to do")
+		return reconcile.Waitf(reason, "the machine's server may be a live node: its condition ServerReady says what to do")
 	case infrav1.WaitingForHetznerReason, infrav1.ServerStartingReason, infrav1.InstallingImageReason:
 		return s.starting(ctx)
 	case clusterv1.ReadyReason: // The providerID is about to be saved.
 		return s.late()
 	case "": // As after a time without a manager.
 		if time.Since(s.requested) < s.timeout {
-			return hold.New(infrav1.ServerStartingReason, "the machine has yet to be reconciled, and has %s for that", s.timeout)
+			return reconcile.Waitf(infrav1.ServerStartingReason, "the machine has yet to be reconciled, and has %s for that", s.timeout)
 		}
 	}
 	return nil
@@ -171,7 +170,7 @@ func (s *cloudServer) starting(ctx context.Context) error {
 		return err
 	}
 	servers := s.project.Servers
-	server := servers.ForMachine(pass.RecordOf(s.machine).OwnerID, s.machine.Name)
+	server := servers.ForMachine(record.Of(s.machine).OwnerID, s.machine.Name)
 	if server == nil {
 		return s.late()
 	}
@@ -184,7 +183,7 @@ func (s *cloudServer) starting(ctx context.Context) error {
 }
 
 func (s *cloudServer) late() error {
-	return hold.New(infrav1.ServerStartingReason, "the machine's server came late, and has %s to make the machine healthy", s.timeout)
+	return reconcile.Waitf(infrav1.ServerStartingReason, "the machine's server came late, and has %s to make the machine healthy", s.timeout)
 }
 
 func (s *cloudServer) Rebootable(context.Context) error {
@@ -209,7 +208,7 @@ func (s *cloudServer) Reboot(ctx context.Context) (bool, error) {
 	}
 	err := ask(ctx, s.server)
 	// A refusal that would only repeat itself counts too, or the machine would never be replaced.
-	return cloud.MayHaveRun(err) || hold.Is(err, infrav1.RequestRefusedReason) || hold.Is(err, infrav1.ActionFailedReason), err
+	return hcloud.MayHaveRun(err) || reconcile.HasReason(err, infrav1.RequestRefusedReason) || reconcile.HasReason(err, infrav1.ActionFailedReason), err
 }
 
 func (s *cloudServer) GiveUp(context.Context) error { return nil }

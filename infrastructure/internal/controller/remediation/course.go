@@ -18,8 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // Patient is a machine of some kind that can be rebooted.
@@ -34,14 +33,14 @@ type Patient interface {
 	GiveUp(ctx context.Context) error
 }
 
-// Course is one pass over a remediation request, inside pass.Gate.Run.
+// Course is one pass over a remediation request, inside runner.Runner.Run.
 type Course struct {
 	Client client.Client
 	// Live reads past the cache.
 	Live     client.Reader
 	Recorder events.EventRecorder
 	// Request is the remediation object, and Status points into it.
-	Request pass.Object
+	Request reconcile.Object
 	Status  *infrav1.RemediationStatus
 	// Strategy may be nil, which means no reboot.
 	Strategy *infrav1.RemediationStrategy
@@ -76,8 +75,8 @@ type setback struct {
 const shortestSetback = time.Second
 
 var (
-	rebootEvent   = pass.Event{Reason: "Rebooting", Action: "Remediate"}
-	handOverEvent = pass.Event{Reason: "HandedToOwner", Action: "Remediate", Warning: true}
+	rebootEvent   = reconcile.Event{Reason: "Rebooting", Action: "Remediate"}
+	handOverEvent = reconcile.Event{Reason: "HandedToOwner", Action: "Remediate", Warning: true}
 )
 
 // Run takes the next step. Its outcome is for the Remediated condition.
@@ -153,7 +152,7 @@ func (c Course) exhausted(done reboots) (string, error) {
 		return slices.MaxFunc([]time.Time{start, done.Resumed}, time.Time.Compare).Add(timeout)
 	}
 	if c.Missing != "" {
-		return "its " + c.Missing + " is missing", waitUntil(end(c.Request.GetCreationTimestamp().Time), hold.New(infrav1.WaitingForMachineReason,
+		return "its " + c.Missing + " is missing", waitUntil(end(c.Request.GetCreationTimestamp().Time), reconcile.Waitf(infrav1.WaitingForMachineReason,
 			"the Machine cannot be rebooted without its %s: restore that, or the Machine is replaced after %s", c.Missing, timeout))
 	}
 	if done.Count == 0 {
@@ -172,48 +171,48 @@ func (c Course) exhausted(done reboots) (string, error) {
 // reboot counts a reboot before it asks for it, so that no crash can make it one too many.
 func (c Course) reboot(ctx context.Context, before reboots) error {
 	if s := before.Setback; s != nil && time.Until(s.Until) > 0 {
-		return &hold.Hold{Reason: s.Reason, Message: s.Message, After: max(time.Until(s.Until), time.Millisecond)}
+		return &reconcile.WaitError{Reason: s.Reason, Message: s.Message, RequeueAfter: max(time.Until(s.Until), time.Millisecond)}
 	}
 	if err := c.Patient.Rebootable(ctx); err != nil {
 		return err
 	}
-	saved := pass.Copy(c.Request)
+	saved := reconcile.Copy(c.Request)
 	done := reboots{Count: before.Count + 1, Last: time.Now()}
 	if err := c.save(ctx, saved, done); err != nil {
 		return err
 	}
 	if sent, err := c.Patient.Reboot(ctx); !sent {
-		why, known := errors.AsType[*hold.Hold](err)
+		why, known := errors.AsType[*reconcile.WaitError](err)
 		if !known {
-			why = hold.New(clusterv1.InternalErrorReason, "see the manager's log")
+			why = reconcile.Waitf(clusterv1.InternalErrorReason, "see the manager's log")
 		}
-		before.Setback = &setback{Reason: why.Reason, Message: why.Message, Until: time.Now().Add(max(why.After, shortestSetback))}
+		before.Setback = &setback{Reason: why.Reason, Message: why.Message, Until: time.Now().Add(max(why.RequeueAfter, shortestSetback))}
 		return errors.Join(err, c.save(ctx, saved, before))
 	}
 	c.show(done)
 	rebootEvent.Emit(c.Recorder, c.Request, "Reboot %d of %d", done.Count, c.Strategy.RetryLimit)
-	return errors.Join(c.rebooted(done).Retry(poolPoll), c.startCooldown(ctx, done.Last))
+	return errors.Join(c.rebooted(done).RetryAfter(poolPoll), c.startCooldown(ctx, done.Last))
 }
 
 // startCooldown patches without a lock: the time is right whatever else has changed, and there is no second chance.
 func (c Course) startCooldown(ctx context.Context, at time.Time) error {
-	before := pass.Copy(c.InfraMachine)
+	before := reconcile.Copy(c.InfraMachine)
 	annotations.AddAnnotations(c.InfraMachine, map[string]string{infrav1.LastRemediatedAnnotation: at.UTC().Format(time.RFC3339)})
 	return client.IgnoreNotFound(c.Client.Patch(ctx, c.InfraMachine, client.MergeFrom(before)))
 }
 
-func (c Course) save(ctx context.Context, request pass.Object, done reboots) error {
+func (c Course) save(ctx context.Context, request reconcile.Object, done reboots) error {
 	encoded, err := json.Marshal(done)
 	if err != nil {
 		return err
 	}
-	return pass.Amend(ctx, c.Client, request, func(request pass.Object) {
+	return reconcile.Patch(ctx, c.Client, request, func(request reconcile.Object) {
 		annotations.AddAnnotations(request, map[string]string{infrav1.RebootsAnnotation: string(encoded)})
 	})
 }
 
-func (c Course) rebooted(done reboots) *hold.Hold {
-	return hold.New(infrav1.RebootedReason, "reboot %d of %d has %s to make the machine healthy", done.Count, c.Strategy.RetryLimit, c.Strategy.Timeout.Duration)
+func (c Course) rebooted(done reboots) *reconcile.WaitError {
+	return reconcile.Waitf(infrav1.RebootedReason, "reboot %d of %d has %s to make the machine healthy", done.Count, c.Strategy.RetryLimit, c.Strategy.Timeout.Duration)
 }
 
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machines/status,verbs=patch
@@ -225,7 +224,7 @@ func (c Course) handOver(ctx context.Context, why string) error {
 	if c.InfraMachine != nil {
 		grounds = append(grounds, c.InfraMachine)
 	}
-	if err := pass.Current(ctx, c.Live, grounds...); err != nil {
+	if err := (reconcile.Runner{APIReader: c.Live}).CheckLatest(ctx, grounds...); err != nil {
 		return err
 	}
 	if err := c.Patient.GiveUp(ctx); err != nil {
@@ -256,5 +255,5 @@ func handedOver(why string) error {
 	if why != "" {
 		why = ": " + why
 	}
-	return hold.New(infrav1.HandedToOwnerReason, "the Machine's owner replaces it%s", why)
+	return reconcile.Waitf(infrav1.HandedToOwnerReason, "the Machine's owner replaces it%s", why)
 }

@@ -12,8 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 const (
@@ -29,7 +28,7 @@ func (c Course) awaitVerdict() error {
 	if conditions.IsFalse(c.Machine, clusterv1.MachineHealthCheckSucceededCondition) || conditions.IsFalse(c.Machine, clusterv1.MachineNodeReadyCondition) {
 		return nil
 	}
-	why := hold.New(infrav1.WaitingForHealthCheckReason, "waiting for a MachineHealthCheck to judge the Machine: if none selects it, delete this object")
+	why := reconcile.Waitf(infrav1.WaitingForHealthCheckReason, "waiting for a MachineHealthCheck to judge the Machine: if none selects it, delete this object")
 	if conditions.Has(c.Machine, clusterv1.MachineNodeReadyCondition) {
 		return why
 	}
@@ -55,15 +54,15 @@ func (c Course) readHealth(ctx context.Context) (clusterHealth, error) {
 func (c Course) holdBack(ctx context.Context, health clusterHealth, done reboots) error {
 	if why := health.sharedFault(c.Machine); why != nil {
 		done.HeldBack = true
-		return errors.Join(why.Retry(poolPoll), c.save(ctx, pass.Copy(c.Request), done))
+		return errors.Join(why.RetryAfter(poolPoll), c.save(ctx, reconcile.Copy(c.Request), done))
 	}
 	if done.HeldBack {
 		done.HeldBack, done.Resumed = false, time.Now()
-		if err := c.save(ctx, pass.Copy(c.Request), done); err != nil {
+		if err := c.save(ctx, reconcile.Copy(c.Request), done); err != nil {
 			return err
 		}
 	}
-	return waitUntil(done.Resumed.Add(spread), hold.New(infrav1.WaitingForRecoveryReason, "the pool is recovering, and the machine has %s to follow", spread))
+	return waitUntil(done.Resumed.Add(spread), reconcile.Waitf(infrav1.WaitingForRecoveryReason, "the pool is recovering, and the machine has %s to follow", spread))
 }
 
 // awaitPool returns a hold until a fault that has only just shown on this machine would have shown on the others too.
@@ -78,13 +77,13 @@ func (c Course) awaitPool(health clusterHealth) error {
 		}
 	}
 	return waitUntil(slices.MinFunc(signs, time.Time.Compare).Add(spread),
-		hold.New(infrav1.WaitingForRecoveryReason, "the machine has only just failed: waiting %s to see whether others of its pool do", spread))
+		reconcile.Waitf(infrav1.WaitingForRecoveryReason, "the machine has only just failed: waiting %s to see whether others of its pool do", spread))
 }
 
 // waitUntil returns why until a time, and nil from then on. The pool may change meanwhile.
-func waitUntil(end time.Time, why *hold.Hold) error {
+func waitUntil(end time.Time, why *reconcile.WaitError) error {
 	if left := time.Until(end); left > 0 {
-		return why.Retry(min(left, poolPoll))
+		return why.RetryAfter(min(left, poolPoll))
 	}
 	return nil
 }

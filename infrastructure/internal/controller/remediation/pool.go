@@ -11,9 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/roster"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/machineindex"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 const (
@@ -79,11 +78,11 @@ func leaving(machine *clusterv1.Machine) bool {
 }
 
 // sharedFault returns a hold if so many machines beside this one are unhealthy that replacing them is unlikely to help.
-func (h clusterHealth) sharedFault(machine *clusterv1.Machine) *hold.Hold {
+func (h clusterHealth) sharedFault(machine *clusterv1.Machine) *reconcile.WaitError {
 	const advice = "look for a shared cause, such as the network or the CNI; to replace a Machine anyway, delete it"
 	name := poolOf(machine)
 	if pool := h[name]; pool.unhealthy > 1 && pool.unhealthy*100 > pool.total*maxUnhealthyPercent {
-		return hold.New(infrav1.TooManyUnhealthyReason, "remediation holds back while more than %d%% of the machines of %s are unhealthy: %s",
+		return reconcile.Waitf(infrav1.TooManyUnhealthyReason, "remediation holds back while more than %d%% of the machines of %s are unhealthy: %s",
 			maxUnhealthyPercent, name, advice)
 	}
 	var workerPools int
@@ -99,7 +98,7 @@ func (h clusterHealth) sharedFault(machine *clusterv1.Machine) *hold.Hold {
 	if name == controlPlanePool || workerPools < minSmallPools {
 		return nil
 	}
-	return hold.New(infrav1.TooManyUnhealthyReason, "remediation holds back while all workers are unhealthy: %s", advice)
+	return reconcile.Waitf(infrav1.TooManyUnhealthyReason, "remediation holds back while all workers are unhealthy: %s", advice)
 }
 
 // listMachines returns a cluster's Machines, which must not be changed.
@@ -115,7 +114,7 @@ func listMachines(ctx context.Context, c client.Reader, cluster client.ObjectKey
 
 // readHealth counts a cluster's Machines. Those that never ran, as for lack of quota or hosts, say nothing about the others.
 func readHealth(ctx context.Context, c client.Reader, cluster client.ObjectKey, machines []clusterv1.Machine) (clusterHealth, error) {
-	members, err := roster.List(ctx, c, cluster)
+	members, err := machineindex.List(ctx, c, cluster)
 	if err != nil {
 		return nil, err
 	}
@@ -145,6 +144,6 @@ func hasRemediation(ctx context.Context, c client.Reader, machine *clusterv1.Mac
 	if machine.Spec.InfrastructureRef.Kind == "HetznerBareMetalMachine" {
 		kind = &infrav1.HetznerBareMetalRemediation{}
 	}
-	request, err := pass.Peek(ctx, c, machine.Namespace, machine.Name, kind)
+	request, err := reconcile.GetShared(ctx, c, machine.Namespace, machine.Name, kind)
 	return request != nil, err
 }

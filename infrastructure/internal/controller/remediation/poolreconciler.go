@@ -15,14 +15,17 @@ import (
 	"sigs.k8s.io/cluster-api/util/annotations"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/caph"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/internal/hold"
+	"github.com/werft-capi/werft/infrastructure/internal/lookup"
+	"github.com/werft-capi/werft/infrastructure/internal/runner"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machines,verbs=patch
@@ -36,43 +39,41 @@ const debounce = time.Second
 // One with a template stops at the first Machine that has a remediation, and so would not get to one whose server
 // is gone.
 type PoolReconciler struct {
-	Gate pass.Gate
-	// Live reads what is only needed during a fault, and so is not cached.
-	Live client.Reader
+	runner.Runner
 }
 
 // Reconcile does one pass over the Machines of a HetznerCluster.
 func (r *PoolReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	hetzner, err := pass.Find(ctx, r.Gate.Client, req.Namespace, req.Name, &infrav1.HetznerCluster{})
+	hetzner, err := reconcile.Get(ctx, r.Client, req.Namespace, req.Name, &infrav1.HetznerCluster{})
 	if hetzner == nil {
 		return ctrl.Result{}, err
 	}
-	cluster, err := pass.Cluster(ctx, r.Gate.Client, hetzner)
+	cluster, err := lookup.Cluster(ctx, r.Client, hetzner)
 	if cluster == nil {
 		return ctrl.Result{}, err
 	}
-	if active, err := r.Gate.Active(ctx, cluster, hetzner); !active {
+	if active, err := r.Active(ctx, cluster, hetzner); !active {
 		return ctrl.Result{}, err
 	}
 	faults, outcome := r.reconcileMachines(ctx, client.ObjectKeyFromObject(cluster))
 	// Such a HetznerCluster's status is not ours to write, or not yet.
-	if annotations.IsExternallyManaged(hetzner) || (pass.Adopting(hetzner) && !conditions.Has(hetzner, infrav1.AdoptedCondition)) {
+	if annotations.IsExternallyManaged(hetzner) || (caph.Adopting(hetzner) && !conditions.Has(hetzner, infrav1.AdoptedCondition)) {
 		return pass.Result(outcome)
 	}
-	return pass.Save(ctx, r.Gate.Client, hetzner, []string{infrav1.RemediationAllowedCondition}, func() error {
+	return r.RunAlways(ctx, hetzner, pass.Step(func() error {
 		if len(faults) > 0 {
 			return errors.Join(outcome, pass.Report(hetzner, infrav1.RemediationAllowedCondition, errors.Join(faults...)))
 		}
-		if _, failure := hold.Split(outcome); failure == nil {
+		if _, failure := reconcile.Split(outcome); failure == nil {
 			conditions.Delete(hetzner, infrav1.RemediationAllowedCondition)
 		}
 		return outcome
-	})
+	}))
 }
 
 // reconcileMachines returns the faults for which Machines are held back, apart from the outcome.
 func (r *PoolReconciler) reconcileMachines(ctx context.Context, cluster client.ObjectKey) (faults []error, outcome error) {
-	machines, err := listMachines(ctx, r.Gate.Client, cluster)
+	machines, err := listMachines(ctx, r.Client, cluster)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +81,7 @@ func (r *PoolReconciler) reconcileMachines(ctx context.Context, cluster client.O
 	if len(suspects) == 0 {
 		return nil, nil
 	}
-	health, err := readHealth(ctx, r.Gate.Client, cluster, machines)
+	health, err := readHealth(ctx, r.Client, cluster, machines)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +110,7 @@ func (r *PoolReconciler) reconcileMachines(ctx context.Context, cluster client.O
 // Machine, and timeout is that check's.
 func (r *PoolReconciler) reconcileMachine(ctx context.Context, machine *clusterv1.Machine, fault, direct bool, timeout time.Duration) error {
 	mark := func(value string) error {
-		return pass.Amend(ctx, r.Gate.Client, machine, func(m *clusterv1.Machine) {
+		return reconcile.Patch(ctx, r.Client, machine, func(m *clusterv1.Machine) {
 			metav1.SetMetaDataAnnotation(&m.ObjectMeta, infrav1.HeldBackAnnotation, value)
 			if !annotations.HasSkipRemediation(m) {
 				metav1.SetMetaDataAnnotation(&m.ObjectMeta, clusterv1.MachineSkipRemediationAnnotation, "")
@@ -137,7 +138,7 @@ func (r *PoolReconciler) reconcileMachine(ctx context.Context, machine *clusterv
 			return errors.Join(mark(end.UTC().Format(time.RFC3339)), pass.Again(left))
 		}
 	}
-	return pass.Amend(ctx, r.Gate.Client, machine, func(m *clusterv1.Machine) {
+	return reconcile.Patch(ctx, r.Client, machine, func(m *clusterv1.Machine) {
 		delete(m.Annotations, infrav1.HeldBackAnnotation)
 		delete(m.Annotations, clusterv1.MachineSkipRemediationAnnotation)
 	})
@@ -151,7 +152,7 @@ func heldBack(machine *clusterv1.Machine) bool {
 // time that such a check lets a Node be unhealthy.
 func (r *PoolReconciler) directTimeouts(ctx context.Context, cluster client.ObjectKey) (map[string]time.Duration, error) {
 	var checks clusterv1.MachineHealthCheckList
-	if err := r.Live.List(ctx, &checks, client.InNamespace(cluster.Namespace)); err != nil {
+	if err := r.APIReader.List(ctx, &checks, client.InNamespace(cluster.Namespace)); err != nil {
 		return nil, fmt.Errorf("listing MachineHealthChecks: %w", err)
 	}
 	direct := slices.DeleteFunc(checks.Items, func(check clusterv1.MachineHealthCheck) bool {
@@ -163,7 +164,7 @@ func (r *PoolReconciler) directTimeouts(ctx context.Context, cluster client.Obje
 	// The cache keeps only some of a Machine's labels.
 	var machines metav1.PartialObjectMetadataList
 	machines.SetGroupVersionKind(clusterv1.GroupVersion.WithKind("MachineList"))
-	if err := r.Live.List(ctx, &machines, client.InNamespace(cluster.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: cluster.Name}); err != nil {
+	if err := r.APIReader.List(ctx, &machines, client.InNamespace(cluster.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: cluster.Name}); err != nil {
 		return nil, fmt.Errorf("listing the labels of Machines: %w", err)
 	}
 	timeouts := map[string]time.Duration{}
@@ -199,19 +200,19 @@ func viewOf(machine *clusterv1.Machine) machineView {
 }
 
 // SetupWithManager starts the controller.
-func (r *PoolReconciler) SetupWithManager(mgr ctrl.Manager) error {
-	wake := func(ctx context.Context, machine client.Object, queue pass.Queue) {
-		for _, request := range r.Gate.Infrastructure(ctx, machine) {
+func (r *PoolReconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) error {
+	wake := func(ctx context.Context, machine client.Object, queue reconcile.Queue) {
+		for _, request := range r.ToHetznerCluster(ctx, machine) {
 			queue.AddAfter(request, debounce)
 		}
 	}
-	return r.Gate.Controller(mgr, &infrav1.HetznerCluster{}, &infrav1.HetznerClusterList{}).
+	return r.NewController(mgr, controller.Options{}, &infrav1.HetznerCluster{}, &infrav1.HetznerClusterList{}).
 		Named("hetznercluster-remediation").
-		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.Gate.Infrastructure), builder.WithPredicates(pass.ClusterChanged())).
+		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.ToHetznerCluster), runner.ClusterChanged()).
 		Watches(&clusterv1.Machine{}, handler.Funcs{
-			CreateFunc: func(ctx context.Context, e event.CreateEvent, queue pass.Queue) { wake(ctx, e.Object, queue) },
-			UpdateFunc: func(ctx context.Context, e event.UpdateEvent, queue pass.Queue) { wake(ctx, e.ObjectNew, queue) },
-			DeleteFunc: func(ctx context.Context, e event.DeleteEvent, queue pass.Queue) { wake(ctx, e.Object, queue) },
-		}, builder.WithPredicates(pass.Changed(viewOf))).
-		Complete(r)
+			CreateFunc: func(ctx context.Context, e event.CreateEvent, queue reconcile.Queue) { wake(ctx, e.Object, queue) },
+			UpdateFunc: func(ctx context.Context, e event.UpdateEvent, queue reconcile.Queue) { wake(ctx, e.ObjectNew, queue) },
+			DeleteFunc: func(ctx context.Context, e event.DeleteEvent, queue reconcile.Queue) { wake(ctx, e.Object, queue) },
+		}, reconcile.Changed(viewOf)).
+		Complete(ctx, r)
 }

@@ -8,8 +8,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/internal/move"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // Cached says what the manager keeps of Secrets. Users need not label their credentials, so any Secret
@@ -25,8 +25,8 @@ func Cached() cache.ByObject {
 func slim(in any) (any, error) {
 	if secret, ok := in.(*metav1.PartialObjectMetadata); ok {
 		secret.ManagedFields = nil
-		secret.Annotations = pass.Only(secret.Annotations, move.CopyAnnotation) // The one of kubectl apply holds the content.
-		secret.Labels = pass.Only(secret.Labels, clusterctlv1.ClusterctlMoveLabel, move.CopyLabel, infrav1.CAPHSecretLabel)
+		secret.Annotations = reconcile.KeepKeys(secret.Annotations, move.CopyAnnotation) // The one of kubectl apply holds the content.
+		secret.Labels = reconcile.KeepKeys(secret.Labels, clusterctlv1.ClusterctlMoveLabel, move.CopyLabel, infrav1.CAPHSecretLabel)
 	}
 	return in, nil
 }

@@ -14,14 +14,19 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
+	"github.com/werft-capi/werft/infrastructure/internal/access"
+	"github.com/werft-capi/werft/infrastructure/internal/caph"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+	"github.com/werft-capi/werft/infrastructure/internal/lookup"
+	"github.com/werft-capi/werft/infrastructure/internal/runner"
 	"github.com/werft-capi/werft/internal/move"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // Under OwnerReferencesPermissionEnforcement, taking CAPH's owner references off a Secret needs delete too.
@@ -31,14 +36,14 @@ import (
 // Reconciler keeps a finalizer on each Secret that a HetznerCluster names, and makes those move that any
 // of the provider's objects names.
 type Reconciler struct {
-	Gate     pass.Gate
+	runner.Runner
 	Projects access.Projects
 	Move     move.Secrets
 }
 
 // Reconcile does one pass.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	secret, err := pass.Find(ctx, r.Gate.Client, req.Namespace, req.Name, credentials.Metadata())
+	secret, err := reconcile.Get(ctx, r.Client, req.Namespace, req.Name, credentials.Metadata())
 	if err != nil {
 		return ctrl.Result{}, err
 	}
@@ -49,7 +54,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		}
 		return r.Move.Reconcile(ctx, req.NamespacedName, nil, move.Unused)
 	}
-	if objection, err := pass.CAPH.Objection(ctx, r.Gate.Client); objection != "" || err != nil {
+	if objection, err := caph.Provider.Objection(ctx, r.Client); objection != "" || err != nil {
 		return ctrl.Result{}, err // Its finalizer has the name of ours.
 	}
 	// Clusters of every shard count, since each of them needs it.
@@ -68,7 +73,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	err = pass.Amend(ctx, r.Gate.Client, secret, func(secret *metav1.PartialObjectMetadata) {
+	err = reconcile.Patch(ctx, r.Client, secret, func(secret *metav1.PartialObjectMetadata) {
 		if len(clusters) == 0 {
 			controllerutil.RemoveFinalizer(secret, infrav1.SecretFinalizer)
 			controllerutil.RemoveFinalizer(secret, infrav1.OldSecretFinalizer)
@@ -108,7 +113,7 @@ func (r *Reconciler) otherUsers(ctx context.Context, secret client.Object) ([]cl
 	for _, list := range []client.ObjectList{
 		&infrav1.HetznerClusterTemplateList{}, &infrav1.HetznerBareMetalMachineTemplateList{}, &infrav1.HetznerBareMetalMachineList{}, &infrav1.HetznerBareMetalHostList{},
 	} {
-		if err := r.Gate.Client.List(ctx, list, client.InNamespace(secret.GetNamespace()), client.UnsafeDisableDeepCopy); err != nil {
+		if err := r.Client.List(ctx, list, client.InNamespace(secret.GetNamespace()), client.UnsafeDisableDeepCopy); err != nil {
 			return nil, err
 		}
 		_ = meta.EachListItem(list, func(item runtime.Object) error { // Fails only if the function does.
@@ -145,11 +150,11 @@ func namedBy(obj client.Object) []string {
 func (r *Reconciler) use(ctx context.Context, users []client.Object) (move.Use, error) {
 	use := move.Unused
 	for _, user := range users {
-		cluster, err := pass.Cluster(ctx, r.Gate.Client, user)
+		cluster, err := lookup.Cluster(ctx, r.Client, user)
 		if err != nil {
 			return use, err
 		}
-		if active, err := r.Gate.Active(ctx, cluster, user); active || err != nil {
+		if active, err := r.Active(ctx, cluster, user); active || err != nil {
 			return move.InUse, err
 		}
 		use = move.Paused
@@ -158,7 +163,7 @@ func (r *Reconciler) use(ctx context.Context, users []client.Object) (move.Use, 
 }
 
 // SetupWithManager starts the controller.
-func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
+func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) error {
 	named := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []ctrl.Request {
 		var requests []ctrl.Request
 		for _, name := range namedBy(obj) {
@@ -166,15 +171,15 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 		}
 		return requests
 	})
-	namesChanged := pass.Changed(func(host *infrav1.HetznerBareMetalHost) []string { return namedBy(host) })
+	namesChanged := reconcile.Changed(func(host *infrav1.HetznerBareMetalHost) []string { return namedBy(host) })
 	all := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "SecretList"}}
-	return r.Gate.WatchCAPH(ctrl.NewControllerManagedBy(mgr), all, nil).Named("credentials").
+	return r.WatchCAPH(reconcile.NewControllerManagedBy(mgr, controller.Options{}), all, nil).Named("credentials").
 		For(credentials.Metadata(), builder.OnlyMetadata).
 		WatchesMetadata(credentials.Metadata(), handler.EnqueueRequestsFromMapFunc(r.Move.RequestOriginal)).
 		Watches(&infrav1.HetznerCluster{}, named).
 		Watches(&infrav1.HetznerClusterTemplate{}, named).
 		Watches(&infrav1.HetznerBareMetalMachine{}, named).
 		Watches(&infrav1.HetznerBareMetalMachineTemplate{}, named).
-		Watches(&infrav1.HetznerBareMetalHost{}, named, builder.WithPredicates(namesChanged)).
-		Complete(r)
+		Watches(&infrav1.HetznerBareMetalHost{}, named, namesChanged).
+		Complete(ctx, r)
 }

@@ -17,12 +17,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/access"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/provider"
+	"github.com/werft-capi/werft/infrastructure/internal/access"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/secret"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+	"github.com/werft-capi/werft/infrastructure/internal/provider"
+	"github.com/werft-capi/werft/infrastructure/internal/runner"
 	"github.com/werft-capi/werft/internal/move"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 func TestContentLeavesMemoryWithItsSecret(t *testing.T) {
@@ -44,8 +45,8 @@ func TestContentLeavesMemoryWithItsSecret(t *testing.T) {
 				return nil
 			},
 		})
-		gate, key := pass.Gate{Client: api}, client.ObjectKeyFromObject(object)
-		r := &secret.Reconciler{Gate: gate, Projects: access.Projects{Gate: gate, Secrets: credentials.NewStore(api, live)}}
+		gate, key := runner.Runner{Runner: reconcile.Runner{Client: api}}, client.ObjectKeyFromObject(object)
+		r := &secret.Reconciler{Runner: gate, Projects: access.Projects{Client: api, Secrets: credentials.NewStore(api, live)}}
 		r.Move = move.Secrets{Client: api, Live: api, Provider: provider.Name}
 		inMemory := func() bool {
 			_, err := r.Reconcile(t.Context(), ctrl.Request{NamespacedName: key})
@@ -70,8 +71,8 @@ func TestSecretsThatOnlyAWipingHostNeedsAreCopied(t *testing.T) {
 	}}}
 	api := fake.NewClientBuilder().WithScheme(provider.Scheme()).WithObjects(host).
 		WithIndex(&infrav1.HetznerCluster{}, access.SecretIndex, func(client.Object) []string { return nil }).Build()
-	gate := pass.Gate{Client: api}
-	r := &secret.Reconciler{Gate: gate, Projects: access.Projects{Gate: gate, Secrets: credentials.NewStore(api, api)}}
+	gate := runner.Runner{Runner: reconcile.Runner{Client: api}}
+	r := &secret.Reconciler{Runner: gate, Projects: access.Projects{Client: api, Secrets: credentials.NewStore(api, api)}}
 	r.Move = move.Secrets{Client: api, Live: api, Provider: provider.Name}
 	for name, needed := range map[string]bool{"robot": true, "rescue": true, "other": false} {
 		object := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: name, OwnerReferences: []metav1.OwnerReference{

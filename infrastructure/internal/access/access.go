@@ -1,0 +1,79 @@
+// Package access leads from a HetznerCluster to its Hetzner project, and makes sure that it is safe to
+// act there.
+package access
+
+import (
+	"context"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/infrastructure/internal/record"
+	"github.com/werft-capi/werft/internal/reconcile"
+)
+
+// +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch
+
+// Projects opens the projects of HetznerClusters.
+type Projects struct {
+	Client  client.Reader
+	Secrets *credentials.Store
+	Pool    *hcloud.Pool
+}
+
+// Credentials returns the Secret that a cluster names.
+func (p Projects) Credentials(ctx context.Context, cluster *infrav1.HetznerCluster) (credentials.Secret, error) {
+	key := client.ObjectKey{Namespace: cluster.Namespace, Name: cluster.Spec.HetznerSecretRef.Name}
+	return p.Secrets.Get(ctx, key, "spec.hetznerSecretRef.name of the HetznerCluster")
+}
+
+// Open returns a cluster's project, or says why it cannot be used.
+func (p Projects) Open(ctx context.Context, cluster *infrav1.HetznerCluster) (*hcloud.Project, error) {
+	token, err := p.token(ctx, cluster)
+	if holds, _ := reconcile.Split(err); len(holds) > 0 {
+		p.Close(client.ObjectKeyFromObject(cluster)) // A token that the user has taken away is not kept in use.
+	}
+	if err != nil {
+		return nil, err
+	}
+	project := p.Pool.Acquire(client.ObjectKeyFromObject(cluster).String(), token)
+	if err := project.Ready(); reconcile.HasReason(err, infrav1.TokenRejectedReason) {
+		return nil, reconcile.Waitf(infrav1.TokenRejectedReason, "Hetzner rejects the token under %q in Secret %q: put a valid Read & Write API token there",
+			cluster.Spec.HetznerSecretRef.Key.HCloudToken, cluster.Spec.HetznerSecretRef.Name)
+	} else if err != nil {
+		return nil, err
+	}
+
+	record := record.Of(cluster)
+	if err := confirmResources(hcloud.Urgent(ctx), project, cluster, record); err != nil {
+		return nil, err
+	}
+	// Seen through another project's token, all resources look deleted. Machines would be replaced, and
+	// deletions would end with everything still running.
+	if record.TokenDigest != "" && record.TokenDigest != project.Digest() && !project.Shows(record.OwnerID) {
+		return nil, WrongProject(cluster)
+	}
+	if err := p.soleHolder(ctx, cluster, OwnerID(cluster, record)); err != nil {
+		return nil, err
+	}
+	return project, nil
+}
+
+func (p Projects) token(ctx context.Context, cluster *infrav1.HetznerCluster) (string, error) {
+	secret, err := p.Credentials(ctx, cluster)
+	if err != nil {
+		return "", err
+	}
+	return secret.Token(cluster.Spec.HetznerSecretRef)
+}
+
+// Close says that a cluster or its token is gone.
+func (p Projects) Close(cluster client.ObjectKey) { p.Pool.Release(cluster.String()) }
+
+// WrongProject is the hold for a token that does not show what an earlier one did.
+func WrongProject(cluster *infrav1.HetznerCluster) *reconcile.WaitError {
+	return reconcile.Waitf(infrav1.WrongProjectReason,
+		"the new token in Secret %q shows none of the cluster's resources: use a token of the project that the cluster was created in", cluster.Spec.HetznerSecretRef.Name)
+}

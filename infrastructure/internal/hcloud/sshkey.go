@@ -1,0 +1,95 @@
+package hcloud
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+
+	hcloudgo "github.com/hetznercloud/hcloud-go/v2/hcloud"
+	"golang.org/x/crypto/ssh"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/internal/reconcile"
+)
+
+// Hetzner gives a server that is ordered without an SSH key a root password, and mails that to the project's
+// owner. A placeholder key prevents this and lets nobody in, since its private half is never kept.
+
+// PlaceholderKey returns the ID of an owner's placeholder key, which it creates if there is none.
+func (p *Project) PlaceholderKey(ctx context.Context, ownerID string) (int64, error) {
+	p.creatingKey.Lock()
+	defer p.creatingKey.Unlock()
+	var err error
+	if len(p.placeholderKeys.Owned(ownerID)) == 0 {
+		err = p.createPlaceholderKey(Urgent(ctx), ownerID)
+	}
+	if keys := p.placeholderKeys.Owned(ownerID); len(keys) > 0 {
+		return keys[0].ID, nil
+	}
+	return 0, err
+}
+
+func (p *Project) createPlaceholderKey(ctx context.Context, ownerID string) error {
+	public, _, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return fmt.Errorf("generating an SSH key: %w", err)
+	}
+	key, err := ssh.NewPublicKey(public)
+	if err != nil {
+		return fmt.Errorf("encoding an SSH key: %w", err)
+	}
+	meta := Meta{Name: "werft-no-login-" + ownerID, Labels: Labels{infrav1.OwnerLabel: ownerID}}
+	r := request{what: fmt.Sprintf("creating SSH key %q", meta.Name)}
+	return p.placeholderKeys.create(ctx, meta, r, func(ctx context.Context) (*Meta, []*hcloudgo.Action, error) {
+		created, _, err := p.api.SSHKey.Create(ctx, hcloudgo.SSHKeyCreateOpts{Name: meta.Name, Labels: meta.Labels, PublicKey: string(ssh.MarshalAuthorizedKey(key))})
+		return convertOne(created, sshKeyOf), nil, err
+	})
+}
+
+// DeletePlaceholderKey returns nil once the owner has no placeholder key.
+func (p *Project) DeletePlaceholderKey(ctx context.Context, ownerID string) error {
+	keys := p.placeholderKeys
+	if len(keys.Owned(ownerID)) == 0 {
+		if err := p.Settled(ownerID); err != nil {
+			return err
+		}
+		if err := keys.Search(ctx, ownedBy(ownerID)); err != nil {
+			return err
+		}
+	}
+	for _, key := range keys.Owned(ownerID) {
+		err := keys.Delete(ctx, key)
+		if _, accepted := Accepted(err); accepted {
+			continue // This deletion has no action.
+		}
+		if why, ok := errors.AsType[*reconcile.WaitError](err); ok && why.Transient {
+			return why.RetryAfter(p.timing.Fast) // A machine is not woken for a key.
+		}
+		return err
+	}
+	return nil
+}
+
+func sshKeyOf(key *hcloudgo.SSHKey) *Meta {
+	return &Meta{ID: key.ID, Name: key.Name, Labels: key.Labels}
+}
+
+func sshKeySource(api *hcloudgo.Client) source[*Meta] {
+	return source[*Meta]{
+		kind:  KindSSHKey,
+		scope: Query{Selector: infrav1.OwnerLabel},
+		list: func(ctx context.Context, page hcloudgo.ListOpts, name string) ([]*Meta, *hcloudgo.Response, error) {
+			items, response, err := api.SSHKey.List(ctx, hcloudgo.SSHKeyListOpts{ListOpts: page, Name: name})
+			return convertAll(items, sshKeyOf), response, err
+		},
+		get: func(ctx context.Context, id int64) (*Meta, error) {
+			item, _, err := api.SSHKey.GetByID(ctx, id)
+			return convertOne(item, sshKeyOf), err
+		},
+		remove: func(ctx context.Context, id int64) (*hcloudgo.Action, error) {
+			_, err := api.SSHKey.Delete(ctx, &hcloudgo.SSHKey{ID: id})
+			return nil, err
+		},
+	}
+}

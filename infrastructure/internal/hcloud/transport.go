@@ -1,0 +1,71 @@
+package hcloud
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/log"
+)
+
+// transport sends a project's requests within its budget, and counts them.
+type transport struct {
+	next   http.RoundTripper
+	meters *meters
+	budget *budget
+}
+
+func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	if err := t.admit(request.Context()); err != nil {
+		if request.Body != nil {
+			_ = request.Body.Close() // A RoundTripper must, and it is in memory.
+		}
+		return nil, err
+	}
+	// The timeout starts here, so that waiting for the budget does not count.
+	ctx, cancel := context.WithTimeout(request.Context(), requestTimeout)
+	sent := time.Now()
+	response, err := t.next.RoundTrip(request.WithContext(ctx))
+	var status int
+	var told *rateLimit
+	if err == nil {
+		status, told = response.StatusCode, rateLimitOf(response.Header)
+		response.Body = cancelOnClose{ReadCloser: response.Body, cancel: cancel}
+	} else {
+		cancel()
+	}
+	t.budget.settle(told, time.Now())
+	t.meters.observe(request, status, told, time.Since(sent))
+	log.FromContext(ctx).V(4).Info("Hetzner Cloud request", "method", request.Method, "path", request.URL.Path, "status", status)
+	return response, err
+}
+
+func (t *transport) admit(ctx context.Context) error {
+	level := priorityOf(ctx)
+	for {
+		wait := t.budget.take(level, time.Now())
+		if wait == 0 {
+			return nil
+		}
+		t.meters.deferred.Inc()
+		if level != background {
+			return outOfBudget(wait)
+		}
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+type cancelOnClose struct {
+	io.ReadCloser
+	cancel context.CancelFunc
+}
+
+func (c cancelOnClose) Close() error {
+	defer c.cancel()
+	return c.ReadCloser.Close()
+}

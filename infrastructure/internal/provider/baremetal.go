@@ -1,0 +1,71 @@
+package provider
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/pflag"
+	ctrl "sigs.k8s.io/controller-runtime"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/baremetalmachine"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/baremetalremediation"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/host"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/machine"
+	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+	"github.com/werft-capi/werft/infrastructure/internal/installimage"
+	"github.com/werft-capi/werft/infrastructure/internal/lookup"
+	"github.com/werft-capi/werft/infrastructure/internal/robot"
+	"github.com/werft-capi/werft/infrastructure/internal/runner"
+)
+
+// BareMetalOptions are the settings for dedicated servers. What is left at zero gets its default.
+type BareMetalOptions struct {
+	Hosts              host.Options
+	RobotEndpoint      string
+	HostConcurrency    int
+	MachineConcurrency int
+}
+
+// addFlags also reads the environment.
+func (o *BareMetalOptions) addFlags(fs *pflag.FlagSet) {
+	defaults := host.Options{}.WithDefaults()
+	o.RobotEndpoint = os.Getenv("ROBOT_ENDPOINT")
+	o.Hosts.Registry = installimage.Registry{Host: os.Getenv("OCI_REGISTRY_HOST"), Token: os.Getenv("OCI_REGISTRY_AUTH_TOKEN")}
+	fs.IntVar(&o.HostConcurrency, "hetznerbaremetalhost-concurrency", 64, "HetznerBareMetalHosts that are reconciled at once.")
+	fs.IntVar(&o.MachineConcurrency, "hetznerbaremetalmachine-concurrency", 4, "HetznerBareMetalMachines that are reconciled at once.")
+	fs.StringVar(&o.Hosts.PreProvisionCommand, "pre-provision-command", "", "Path of a program to run in a host's rescue system before each install.")
+	fs.DurationVar(&o.Hosts.InstallTimeout, "baremetal-install-timeout", defaults.InstallTimeout, "Time that a host gets to download and install its image.")
+	fs.DurationVar(&o.Hosts.RebootTimeout, "baremetal-reboot-timeout", defaults.RebootTimeout, "Time that a host gets to come back before it is rebooted in a harder way.")
+}
+
+// imageURL gives cloud servers, whose rescue system is the same, the hosts' settings.
+func (o *BareMetalOptions) imageURL() machine.ImageURLOptions {
+	hosts := o.Hosts.WithDefaults()
+	return machine.ImageURLOptions{Dial: hosts.Dial, CommandDir: hosts.CommandDir, Registry: hosts.Registry, Poll: hosts.Poll}
+}
+
+func (o *BareMetalOptions) setup(ctx context.Context, mgr ctrl.Manager, run runner.Runner, secrets *credentials.Store, accounts *robot.Accounts) error {
+	if path := o.Hosts.PreProvisionCommand; path != "" {
+		if _, err := os.Stat(path); err != nil {
+			return fmt.Errorf("--pre-provision-command: %w", err)
+		}
+	}
+	if err := o.Hosts.Registry.Check(); err != nil {
+		return err
+	}
+	if err := lookup.IndexByCluster(ctx, mgr.GetFieldIndexer(), &infrav1.HetznerBareMetalRemediation{}); err != nil {
+		return fmt.Errorf("indexing the cache: %w", err)
+	}
+	hosts := &host.Reconciler{
+		Runner: run, Secrets: secrets, Robot: accounts,
+		Options: o.Hosts.WithDefaults(),
+	}
+	return errors.Join(
+		hosts.SetupWithManager(ctx, mgr, o.HostConcurrency),
+		(&baremetalmachine.Reconciler{Runner: run}).SetupWithManager(ctx, mgr, o.MachineConcurrency),
+		(&baremetalremediation.Reconciler{Runner: run}).SetupWithManager(ctx, mgr),
+	)
+}

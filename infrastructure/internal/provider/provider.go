@@ -1,0 +1,122 @@
+// Package provider wires werft-hetzner's controllers into a manager.
+package provider
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/pflag"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/utils/clock"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/access"
+	"github.com/werft-capi/werft/infrastructure/internal/admission"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/bootstrapsecret"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/cluster"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/csr"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/finalizer"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/machine"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/machinetemplate"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/mirror"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/node"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/remediation"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/secret"
+	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/infrastructure/internal/lookup"
+	"github.com/werft-capi/werft/infrastructure/internal/machineindex"
+	"github.com/werft-capi/werft/infrastructure/internal/robot"
+	"github.com/werft-capi/werft/infrastructure/internal/runner"
+	"github.com/werft-capi/werft/infrastructure/internal/workload"
+	"github.com/werft-capi/werft/internal/manager"
+	"github.com/werft-capi/werft/internal/move"
+	"github.com/werft-capi/werft/internal/reconcile"
+)
+
+// Name is the provider's name in clusterctl.
+const Name = "werft-hetzner"
+
+// Options are the provider's own settings.
+type Options struct {
+	Cloud              hcloud.Options
+	ClusterConcurrency int
+	MachineConcurrency int
+	DisableCSRApproval bool
+	BareMetal          BareMetalOptions
+}
+
+// AddFlags declares the provider's own flags.
+func (o *Options) AddFlags(fs *pflag.FlagSet) {
+	fs.IntVar(&o.ClusterConcurrency, "hetznercluster-concurrency", 10, "HetznerClusters that are reconciled at once.")
+	fs.IntVar(&o.MachineConcurrency, "hcloudmachine-concurrency", 10, "HCloudMachines that are reconciled at once.")
+	fs.BoolVar(&o.DisableCSRApproval, "disable-csr-approval", false, "Leave kubelets' serving certificate requests to another approver.")
+	o.BareMetal.addFlags(fs)
+}
+
+// Scheme returns a scheme with every kind that the provider reads or writes.
+func Scheme() *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	utilruntime.Must(errors.Join(clientgoscheme.AddToScheme(scheme), clusterv1.AddToScheme(scheme), infrav1.AddToScheme(scheme)))
+	return scheme
+}
+
+// SetupWebhooks serves the provider's admission webhooks.
+func SetupWebhooks(mgr ctrl.Manager) error {
+	admission.SetupFinalizer(mgr)
+	return admission.Setup(mgr)
+}
+
+// Setup adds the provider's controllers.
+func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Options) error {
+	indexed := append(machineindex.Kinds(), &infrav1.HetznerCluster{}, &infrav1.HCloudMachineTemplate{}, &infrav1.HCloudRemediation{})
+	if err := errors.Join(lookup.IndexByCluster(ctx, mgr.GetFieldIndexer(), indexed...), access.Index(ctx, mgr)); err != nil {
+		return fmt.Errorf("indexing the cache: %w", err)
+	}
+	workloads, err := o.connectWorkloads(ctx, mgr, shared)
+	if err != nil {
+		return fmt.Errorf("setting up connections to workload clusters: %w", err)
+	}
+	pool := hcloud.NewPool(o.Cloud)
+	// A minute is the API server's default request timeout.
+	run := runner.Runner{Runner: reconcile.NewRunner(mgr, Name, shared.WatchFilter, clock.RealClock{}), DeleteTimeout: min(2*pool.Timing().Settle, time.Minute)}
+	projects := access.Projects{Client: run.Client, Secrets: credentials.NewStore(mgr.GetClient(), mgr.GetAPIReader()), Pool: pool}
+	perCluster := controller.Options{MaxConcurrentReconciles: o.ClusterConcurrency}
+	perMachine := controller.Options{MaxConcurrentReconciles: o.MachineConcurrency}
+	inWorkloads := workload.Controllers{Runner: run, Workloads: workloads}
+	accounts := robot.NewAccounts(o.BareMetal.RobotEndpoint, clock.RealClock{})
+	accounts.PersistLogins(mgr.GetAPIReader(), mgr.GetClient(), cmp.Or(os.Getenv("POD_NAMESPACE"), metav1.NamespaceDefault))
+	movable := move.Secrets{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Recorder: run.Recorder, Provider: Name, Clock: clock.RealClock{}}
+	provisioning := newStopwatch(mgr.GetCache(), run)
+
+	errs := []error{
+		shared.Export(mgr, projects.Pool, accounts, provisioning, newCensus(run)),
+		mgr.Add(provisioning),
+		mgr.Add(projects.Pool),
+		finalizer.SetupWithManager(mgr),
+		(&cluster.Reconciler{Runner: run, Projects: projects, Workloads: workloads}).SetupWithManager(ctx, mgr, perCluster),
+		(&machine.Reconciler{Runner: run, Projects: projects, ImageURL: o.BareMetal.imageURL()}).SetupWithManager(ctx, mgr, perMachine),
+		(&machinetemplate.Reconciler{Runner: run, Projects: projects}).SetupWithManager(ctx, mgr),
+		(&remediation.CloudReconciler{Runner: run, Projects: projects}).SetupWithManager(ctx, mgr),
+		(&remediation.PoolReconciler{Runner: run}).SetupWithManager(ctx, mgr),
+		(&secret.Reconciler{Runner: run, Projects: projects, Move: movable}).SetupWithManager(ctx, mgr),
+		(&bootstrapsecret.Reconciler{Runner: run}).SetupWithManager(ctx, mgr),
+		(&mirror.Reconciler{Runner: run, Projects: projects, Workloads: workloads}).SetupWithManager(ctx, mgr, perCluster),
+		inWorkloads.Start(ctx, mgr, node.Task(), perMachine),
+		o.BareMetal.setup(ctx, mgr, run, projects.Secrets, accounts),
+	}
+	if !o.DisableCSRApproval {
+		errs = append(errs, inWorkloads.Start(ctx, mgr, csr.Task(), perMachine))
+	}
+	return errors.Join(errs...)
+}
