@@ -19,6 +19,8 @@ import (
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/werft-capi/werft/internal/secretcache"
 )
 
 const (
@@ -77,7 +79,7 @@ func (s Secrets) copyName(name string) string {
 
 // findCopy returns the metadata of whichever Secret has the copy's name, or nil.
 func (s Secrets) findCopy(ctx context.Context, key client.ObjectKey) (*metav1.PartialObjectMetadata, error) {
-	found := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}}
+	found := secretcache.Metadata()
 	if err := s.Client.Get(ctx, client.ObjectKey{Namespace: key.Namespace, Name: s.copyName(key.Name)}, found); err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}

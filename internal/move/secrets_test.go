@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/werft-capi/werft/internal/move"
+	"github.com/werft-capi/werft/internal/secretcache"
 	"github.com/werft-capi/werft/test/testenv"
 )
 
@@ -61,7 +62,7 @@ func (s *site) add(owners ...metav1.OwnerReference) *corev1.Secret {
 }
 
 func (s *site) try(use move.Use) (time.Duration, error) {
-	secret := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}}
+	secret := secretcache.Metadata()
 	if err := env.Client.Get(s.Context(), s.key, secret); err != nil {
 		require.NoError(s, client.IgnoreNotFound(err))
 		secret = nil

@@ -11,7 +11,7 @@ import (
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 
-	"github.com/werft-capi/werft/bootstrap/internal/secretcache"
+	"github.com/werft-capi/werft/internal/secretcache"
 )
 
 func TestCacheHoldsAFileOnceAndNothingOfASecretsData(t *testing.T) {

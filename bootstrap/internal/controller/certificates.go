@@ -14,16 +14,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/werft-capi/werft/bootstrap/internal/userdata"
+	"github.com/werft-capi/werft/internal/secretcache"
 )
 
 // loadCertificates reads the certificates that role needs. Those that this
 // controller is to generate, because the cluster has no control plane provider,
 // come back without a key pair.
 func (r *Reconciler) loadCertificates(ctx context.Context, p *pass, role userdata.Role) (secret.Certificates, error) {
-	return readCertificates(ctx, p, role, r.Secrets.Data)
+	return readCertificates(ctx, p, role, r.Secrets.GetOrRead)
 }
 
-type secretReader func(context.Context, client.ObjectKey) (map[string][]byte, error)
+type secretReader func(context.Context, client.ObjectKey) (secretcache.Secret, error)
 
 func readCertificates(ctx context.Context, p *pass, role userdata.Role, read secretReader) (secret.Certificates, error) {
 	certificates := secret.NewCertificatesForWorker(p.config.Spec.JoinConfiguration.CACertPath)
@@ -33,7 +34,7 @@ func readCertificates(ctx context.Context, p *pass, role userdata.Role, read sec
 	mayGenerate := role == userdata.Init && !p.cluster.Spec.ControlPlaneRef.IsDefined()
 	for _, certificate := range certificates {
 		name := secret.Name(p.cluster.Name, certificate.Purpose)
-		data, err := read(ctx, client.ObjectKey{Namespace: p.config.Namespace, Name: name})
+		found, err := read(ctx, client.ObjectKey{Namespace: p.config.Namespace, Name: name})
 		switch {
 		case apierrors.IsNotFound(err) && mayGenerate && !certificate.External:
 			continue
@@ -45,11 +46,11 @@ func readCertificates(ctx context.Context, p *pass, role userdata.Role, read sec
 			return nil, fmt.Errorf("reading Secret %s: %w", name, err)
 		}
 		for _, key := range requiredKeys(certificate, role) {
-			if len(data[key]) == 0 {
+			if len(found.Data[key]) == 0 {
 				return nil, certificateFault("Secret %s has no key %s: add it", name, key)
 			}
 		}
-		certificate.KeyPair = &certs.KeyPair{Cert: data[secret.TLSCrtDataName], Key: data[secret.TLSKeyDataName]}
+		certificate.KeyPair = &certs.KeyPair{Cert: found.Data[secret.TLSCrtDataName], Key: found.Data[secret.TLSKeyDataName]}
 	}
 	if !slices.ContainsFunc(certificates, func(c *secret.Certificate) bool { return c.KeyPair == nil }) {
 		markTrue(p.config, certificatesCondition)
@@ -86,27 +87,27 @@ func (r *Reconciler) generateCertificates(ctx context.Context, p *pass) (secret.
 // readLastingSecret refuses a Secret of an earlier holder of the lock, which the
 // garbage collector is about to delete. The cluster would run with a key that is
 // stored nowhere.
-func (r *Reconciler) readLastingSecret(ctx context.Context, key client.ObjectKey) (map[string][]byte, error) {
+func (r *Reconciler) readLastingSecret(ctx context.Context, key client.ObjectKey) (secretcache.Secret, error) {
 	var found corev1.Secret
 	if err := r.APIReader.Get(ctx, key, &found); err != nil {
-		return nil, err
+		return secretcache.Secret{}, err
 	}
 	ref := metav1.GetControllerOfNoCopy(&found)
 	if ref == nil || ref.Kind != configKind {
-		return found.Data, nil
+		return secretcache.Secret{Data: found.Data}, nil
 	}
 	var maker bootstrapv1.KubeadmConfig
 	if err := r.APIReader.Get(ctx, client.ObjectKey{Namespace: key.Namespace, Name: ref.Name}, &maker); client.IgnoreNotFound(err) != nil {
-		return nil, err
+		return secretcache.Secret{}, err
 	}
 	machine, alive, err := ownerOf(ctx, r.APIReader, &maker)
 	if err != nil {
-		return nil, err
+		return secretcache.Secret{}, err
 	}
 	if !alive || machine.deleting || maker.UID != ref.UID {
-		return nil, certificateFault("Secret %s belongs to KubeadmConfig %s, whose Machine is gone: delete the Secret if it stays", key.Name, ref.Name)
+		return secretcache.Secret{}, certificateFault("Secret %s belongs to KubeadmConfig %s, whose Machine is gone: delete the Secret if it stays", key.Name, ref.Name)
 	}
-	return found.Data, nil
+	return secretcache.Secret{Data: found.Data}, nil
 }
 
 // certificateFiles returns nothing for a worker, which gets the CA by discovery.

@@ -18,8 +18,8 @@ import (
 	"sigs.k8s.io/cluster-api/util"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/werft-capi/werft/bootstrap/internal/secretcache"
 	"github.com/werft-capi/werft/bootstrap/internal/userdata"
+	"github.com/werft-capi/werft/internal/secretcache"
 )
 
 const (

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/werft-capi/werft/bootstrap/internal/initlock"
-	"github.com/werft-capi/werft/bootstrap/internal/secretcache"
+	"github.com/werft-capi/werft/internal/secretcache"
 )
 
 const ttl = 15 * time.Minute

@@ -68,14 +68,14 @@ func (r *Reconciler) resolveSecrets(ctx context.Context, namespace string, spec 
 }
 
 func (r *Reconciler) secretValue(ctx context.Context, field string, name client.ObjectKey, key string) (string, error) {
-	data, err := r.Secrets.Data(ctx, name)
+	found, err := r.Secrets.GetOrRead(ctx, name)
 	if apierrors.IsNotFound(err) {
 		return "", failed(reasonSecretNotFound, "%s: Secret %s does not exist: create it with key %s", field, name.Name, key)
 	}
 	if err != nil {
 		return "", fmt.Errorf("reading Secret %s: %w", name.Name, err)
 	}
-	value, ok := data[key]
+	value, ok := found.Data[key]
 	if !ok {
 		return "", failed(reasonSecretKeyNotFound, "%s: Secret %s has no key %s: add it", field, name.Name, key)
 	}

@@ -25,9 +25,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
-	"github.com/werft-capi/werft/bootstrap/internal/secretcache"
 	"github.com/werft-capi/werft/internal/move"
 	"github.com/werft-capi/werft/internal/providerconflict"
+	"github.com/werft-capi/werft/internal/secretcache"
 )
 
 // +kubebuilder:rbac:groups=bootstrap.cluster.x-k8s.io,resources=kubeadmconfigtemplates,verbs=list;watch

@@ -13,6 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/werft-capi/werft/internal/secretcache"
 )
 
 // kinds returns the kinds that name Secrets, and starts to watch those whose CRD has
@@ -71,7 +73,7 @@ func (r *secretMoveReconciler) secretsOfCluster(ctx context.Context, cluster cli
 }
 
 func (r *secretMoveReconciler) secretsIn(ctx context.Context, namespace string) []ctrl.Request {
-	kind := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "SecretList"}}
+	kind := secretcache.MetadataList()
 	secrets, _ := r.list(ctx, kind, client.InNamespace(namespace)) // The cache fails only while the manager stops.
 	var requests []ctrl.Request
 	for _, found := range secrets {

@@ -18,7 +18,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/werft-capi/werft/bootstrap/internal/secretcache"
+	"github.com/werft-capi/werft/internal/secretcache"
 )
 
 // Annotations of a KubeadmConfig.

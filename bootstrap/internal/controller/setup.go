@@ -26,8 +26,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 
 	"github.com/werft-capi/werft/bootstrap/internal/initlock"
-	"github.com/werft-capi/werft/bootstrap/internal/secretcache"
 	"github.com/werft-capi/werft/internal/manager"
+	"github.com/werft-capi/werft/internal/secretcache"
 	"github.com/werft-capi/werft/internal/version"
 )
 

@@ -17,8 +17,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
-	"github.com/werft-capi/werft/bootstrap/internal/secretcache"
 	"github.com/werft-capi/werft/internal/providerconflict"
+	"github.com/werft-capi/werft/internal/secretcache"
 )
 
 const (
@@ -127,6 +127,7 @@ func (r *Reconciler) configsOfCluster(ctx context.Context, cluster client.Object
 }
 
 func (r *Reconciler) configsOfSecret(ctx context.Context, object client.Object) []ctrl.Request {
+	r.Secrets.Evict(ctx, client.ObjectKeyFromObject(object))
 	namespace, name := object.GetNamespace(), object.GetName()
 	requests := r.listConfigs(ctx, client.InNamespace(namespace), client.MatchingFields{bySecret: name})
 	// A config of the same name either owns the Secret or is blocked by it.

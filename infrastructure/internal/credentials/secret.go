@@ -1,19 +1,17 @@
-// Package credentials reads Secrets the way people save them.
+// Package credentials reads tokens, logins and SSH keys from Secrets, and removes what editors have added to them.
 package credentials
 
 import (
 	"context"
 	"fmt"
 	"strings"
-	"sync"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/internal/reconcile"
+	"github.com/werft-capi/werft/internal/secretcache"
 	"github.com/werft-capi/werft/internal/usertext"
 )
 
@@ -53,59 +51,25 @@ func (s Secret) Token(ref infrav1.HetznerSecretRef) (string, error) {
 	return token, nil
 }
 
-// Metadata returns an empty object that stands for a Secret in the manager's cache, which holds no
-// Secret's content.
-func Metadata() *metav1.PartialObjectMetadata {
-	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}}
+// Store reads credentials through a Secret cache.
+type Store struct{ secrets *secretcache.Cache }
+
+// NewStore returns a Store that takes metadata from informer, and data from apiReader.
+func NewStore(informer, apiReader client.Reader) *Store {
+	return &Store{secrets: secretcache.New(informer, apiReader)}
 }
 
-// Store reads a Secret from the API server once for each of its versions. So only the Secrets in use
-// are in memory, and a change counts as soon as the watch on Secrets' metadata reports it.
-type Store struct {
-	cache, live client.Reader
-	secrets     sync.Map // client.ObjectKey to Secret
-}
-
-// NewStore returns a store that learns of versions from cache and reads content from live.
-func NewStore(cache, live client.Reader) *Store { return &Store{cache: cache, live: live} }
-
-// Get returns a Secret, or a hold if there is none. field is where the spec names it.
+// Get returns a Secret, or a WaitError if there is none. field is where the spec names it.
 func (s *Store) Get(ctx context.Context, key client.ObjectKey, field string) (Secret, error) {
-	secret, err := s.current(ctx, key)
+	secret, err := s.secrets.Get(ctx, key)
 	if apierrors.IsNotFound(err) {
 		return Secret{}, reconcile.Waitf(infrav1.SecretNotFoundReason, "Secret %q is not in namespace %q: create it, or correct %s", key.Name, key.Namespace, field)
 	}
 	if err != nil {
 		return Secret{}, fmt.Errorf("reading Secret %s: %w", key, err)
 	}
-	return secret, nil
+	return Secret{name: key.Name, version: secret.ResourceVersion, data: secret.Data}, nil
 }
 
-func (s *Store) current(ctx context.Context, key client.ObjectKey) (Secret, error) {
-	meta := Metadata()
-	if err := s.cache.Get(ctx, key, meta); err != nil {
-		return Secret{}, err
-	}
-	stored, _ := s.secrets.Load(key)
-	if known, ok := stored.(Secret); ok && known.version == meta.ResourceVersion {
-		return known, nil
-	}
-	var object corev1.Secret
-	if err := s.live.Get(ctx, key, &object); err != nil {
-		return Secret{}, err
-	}
-	secret := Secret{name: key.Name, version: object.ResourceVersion, data: object.Data}
-	s.secrets.Store(key, secret)
-	s.Evict(ctx, key) // It may have been deleted, and evicted, during the read.
-	return secret, nil
-}
-
-// Evict drops a Secret's content from memory unless the cache shows that very version. Call it for each
-// Secret that changes or is deleted.
-func (s *Store) Evict(ctx context.Context, key client.ObjectKey) {
-	stored, _ := s.secrets.Load(key)
-	known, ok := stored.(Secret)
-	if meta := Metadata(); ok && (s.cache.Get(ctx, key, meta) != nil || meta.ResourceVersion != known.version) {
-		s.secrets.Delete(key)
-	}
-}
+// Evict drops the data of a Secret that has changed or is deleted from memory. Call it for each event on a Secret.
+func (s *Store) Evict(ctx context.Context, key client.ObjectKey) { s.secrets.Evict(ctx, key) }

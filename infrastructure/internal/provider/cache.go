@@ -19,10 +19,10 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/controller/csr"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/node"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/secret"
-	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 	"github.com/werft-capi/werft/internal/manager"
 	"github.com/werft-capi/werft/internal/providerconflict"
 	"github.com/werft-capi/werft/internal/reconcile"
+	"github.com/werft-capi/werft/internal/secretcache"
 	"github.com/werft-capi/werft/internal/version"
 )
 
@@ -30,7 +30,7 @@ import (
 func Configure(options *ctrl.Options) {
 	options.Cache.DefaultTransform = slim
 	providerconflict.Cache(&options.Cache)
-	options.Cache.ByObject[credentials.Metadata()] = secret.Cached()
+	options.Cache.ByObject[secretcache.Metadata()] = secret.Cached()
 	options.NewClient = func(config *rest.Config, o client.Options) (client.Client, error) {
 		c, err := client.New(config, o)
 		if err != nil {

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+	"github.com/werft-capi/werft/internal/secretcache"
 )
 
 // promptClient reads from a cache, and returns from a write only once the cache shows it. Tests can then
@@ -56,7 +56,7 @@ func (c promptClient) await(ctx context.Context, written client.Object, err erro
 	}
 	views := []client.Object{typed.(client.Object)}
 	if _, isSecret := written.(*corev1.Secret); isSecret {
-		views = append(views, credentials.Metadata())
+		views = append(views, secretcache.Metadata())
 	}
 	going := !written.GetDeletionTimestamp().IsZero() && len(written.GetFinalizers()) == 0
 	return wait.PollUntilContextTimeout(ctx, 2*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -18,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/internal/secretcache"
 )
 
 // Departures remembers the namespaces from which a move is deleting. The objects that wait for a move keep its time
@@ -47,8 +47,7 @@ func newDepartures(clock clock.PassiveClock) *Departures {
 // WatchDepartures follows the kinds whose loss our objects would answer.
 func WatchDepartures(ctx context.Context, informers cache.Informers, clock clock.PassiveClock) (*Departures, error) {
 	d := newDepartures(clock)
-	secrets := &metav1.PartialObjectMetadata{}
-	secrets.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Secret"))
+	secrets := secretcache.Metadata()
 	for kind, obj := range map[string]client.Object{
 		"Secret": secrets, "Cluster": &clusterv1.Cluster{}, "ClusterMeshMember": &meshv1.ClusterMeshMember{},
 		"HeadscalePreAuthKey": &meshv1.HeadscalePreAuthKey{}, "HeadscaleAutoApprover": &meshv1.HeadscaleAutoApprover{},

@@ -24,10 +24,10 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
+	"github.com/werft-capi/werft/internal/secretcache"
 )
 
 // +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch;patch;delete
@@ -160,7 +160,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) err
 		UpdateFunc: func(event.UpdateEvent) bool { return false },
 	}
 	return r.WatchCAPH(reconcile.NewControllerManagedBy(mgr, controller.Options{}), &infrav1.HetznerBareMetalHostList{}, r.ownedNear).Named("bootstrapsecret").
-		For(credentials.Metadata(), builder.OnlyMetadata, builder.WithPredicates(predicate.NewPredicateFuncs(ownedByHost))).
+		For(secretcache.Metadata(), builder.OnlyMetadata, builder.WithPredicates(predicate.NewPredicateFuncs(ownedByHost))).
 		Watches(&clusterv1.Cluster{}, nearby, pauseChanged).
 		Watches(&infrav1.HetznerBareMetalHost{}, nearby, pauseChanged).
 		Watches(&clusterv1.Machine{}, nearby, deleted).
@@ -169,7 +169,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) err
 
 // ownedNear returns the Secrets in an object's namespace that a host owns.
 func (r *Reconciler) ownedNear(ctx context.Context, obj client.Object) (requests []ctrl.Request) {
-	secrets := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "SecretList"}}
+	secrets := secretcache.MetadataList()
 	if err := r.Client.List(ctx, secrets, client.InNamespace(obj.GetNamespace()), client.HasLabels{infrav1.CAPHSecretLabel}); err != nil {
 		return nil // The cache fails only while the manager stops.
 	}

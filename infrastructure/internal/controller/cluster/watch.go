@@ -15,12 +15,12 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/access"
 	"github.com/werft-capi/werft/infrastructure/internal/caph"
-	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/machineindex"
 	"github.com/werft-capi/werft/infrastructure/internal/runner"
 	"github.com/werft-capi/werft/internal/providerconflict"
 	"github.com/werft-capi/werft/internal/reconcile"
+	"github.com/werft-capi/werft/internal/secretcache"
 )
 
 // SetupWithManager starts the controller.
@@ -29,7 +29,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, opt
 	b := r.NewController(mgr, options, &infrav1.HetznerCluster{}, &infrav1.HetznerClusterList{}).
 		Watches(&clusterv1.Cluster{}, infrastructure, runner.ClusterChanged()).
 		Watches(&clusterv1.Machine{}, infrastructure, predicate.NewPredicateFuncs(inControlPlane), reconcile.Changed(standingOf)).
-		WatchesMetadata(credentials.Metadata(), handler.EnqueueRequestsFromMapFunc(r.Projects.ClustersUsing)).
+		WatchesMetadata(secretcache.Metadata(), handler.EnqueueRequestsFromMapFunc(r.Projects.ClustersUsing)).
 		WatchesMetadata(providerconflict.Deployment(), handler.Funcs{}, caph.Provider.ComesOrGoes(mgr.GetLogger())). // Tells the log, once.
 		WatchesRawSource(r.Workloads.GetClusterSource("hetznercluster", r.ToHetznerCluster)).
 		WatchesRawSource(r.Projects.Changes(r.wake))

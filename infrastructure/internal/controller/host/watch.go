@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 	"github.com/werft-capi/werft/internal/reconcile"
+	"github.com/werft-capi/werft/internal/secretcache"
 )
 
 // SetupWithManager starts the controller. A worker spends its time waiting on one host, so many are cheap.
@@ -32,7 +32,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, con
 		Watches(&infrav1.HetznerBareMetalMachine{}, r.hosts(ofMachine), machineChanged).
 		Watches(&clusterv1.Cluster{}, r.hosts(claimedNearby), pauseChanged).
 		Watches(&infrav1.HetznerCluster{}, r.hosts(claimedNearby), specChanged).
-		WatchesMetadata(credentials.Metadata(), r.hosts(readsSecret)).
+		WatchesMetadata(secretcache.Metadata(), r.hosts(readsSecret)).
 		Complete(ctx, r)
 }
 

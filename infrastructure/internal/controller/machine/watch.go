@@ -13,12 +13,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/record"
 	"github.com/werft-capi/werft/infrastructure/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
+	"github.com/werft-capi/werft/internal/secretcache"
 )
 
 // nameIndex finds machines by name in any namespace, since a server does not tell its machine's.
@@ -37,7 +37,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, opt
 		Watches(&clusterv1.Machine{}, handler.EnqueueRequestsFromMapFunc(ofMachine), reconcile.Changed(demandOf)).
 		Watches(&clusterv1.Cluster{}, ofCluster, runner.ClusterChanged()).
 		Watches(&infrav1.HetznerCluster{}, ofCluster, reconcile.Changed(groundOf)).
-		WatchesMetadata(credentials.Metadata(), handler.EnqueueRequestsFromMapFunc(r.usingSecret)).
+		WatchesMetadata(secretcache.Metadata(), handler.EnqueueRequestsFromMapFunc(r.usingSecret)).
 		WatchesRawSource(r.Projects.Changes(r.wake)).
 		Complete(ctx, r)
 }

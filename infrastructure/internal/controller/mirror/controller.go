@@ -21,10 +21,10 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/access"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
+	"github.com/werft-capi/werft/internal/secretcache"
 )
 
 // Reconciler keeps the mirrored Secrets of HetznerClusters.
@@ -182,7 +182,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, opt
 		Watches(&infrav1.HetznerBareMetalMachine{}, handler.EnqueueRequestsFromMapFunc(r.ToHetznerCluster),
 			reconcile.Changed(func(machine client.Object) string { return lookup.ClusterName(machine) })).
 		Watches(&infrav1.HetznerBareMetalMachineTemplate{}, handler.EnqueueRequestsFromMapFunc(inNamespace), reconcile.Changed(clustersOf)).
-		WatchesMetadata(credentials.Metadata(), handler.EnqueueRequestsFromMapFunc(r.Projects.ClustersUsing)).
+		WatchesMetadata(secretcache.Metadata(), handler.EnqueueRequestsFromMapFunc(r.Projects.ClustersUsing)).
 		WatchesRawSource(r.Workloads.GetClusterSource("mirror", r.ToHetznerCluster)).
 		Complete(ctx, r)
 }

@@ -22,11 +22,11 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/access"
 	"github.com/werft-capi/werft/infrastructure/internal/caph"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
-	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/runner"
 	"github.com/werft-capi/werft/internal/move"
 	"github.com/werft-capi/werft/internal/reconcile"
+	"github.com/werft-capi/werft/internal/secretcache"
 )
 
 // Under OwnerReferencesPermissionEnforcement, taking CAPH's owner references off a Secret needs delete too.
@@ -43,7 +43,7 @@ type Reconciler struct {
 
 // Reconcile does one pass.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	secret, err := reconcile.Get(ctx, r.Client, req.Namespace, req.Name, credentials.Metadata())
+	secret, err := reconcile.Get(ctx, r.Client, req.Namespace, req.Name, secretcache.Metadata())
 	if err != nil {
 		return ctrl.Result{}, err
 	}
@@ -96,7 +96,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 // closeProjects stops the clients that hold the token of a deleted Secret. A cluster outlives its Secret
 // only if someone has removed the finalizer.
 func (r *Reconciler) closeProjects(ctx context.Context, key client.ObjectKey) error {
-	deleted := credentials.Metadata()
+	deleted := secretcache.Metadata()
 	deleted.Namespace, deleted.Name = key.Namespace, key.Name
 	clusters, err := r.Projects.UsersOf(ctx, deleted)
 	for i := range clusters {
@@ -172,10 +172,10 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) err
 		return requests
 	})
 	namesChanged := reconcile.Changed(func(host *infrav1.HetznerBareMetalHost) []string { return namedBy(host) })
-	all := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "SecretList"}}
+	all := secretcache.MetadataList()
 	return r.WatchCAPH(reconcile.NewControllerManagedBy(mgr, controller.Options{}), all, nil).Named("credentials").
-		For(credentials.Metadata(), builder.OnlyMetadata).
-		WatchesMetadata(credentials.Metadata(), handler.EnqueueRequestsFromMapFunc(r.Move.RequestOriginal)).
+		For(secretcache.Metadata(), builder.OnlyMetadata).
+		WatchesMetadata(secretcache.Metadata(), handler.EnqueueRequestsFromMapFunc(r.Move.RequestOriginal)).
 		Watches(&infrav1.HetznerCluster{}, named).
 		Watches(&infrav1.HetznerClusterTemplate{}, named).
 		Watches(&infrav1.HetznerBareMetalMachine{}, named).
