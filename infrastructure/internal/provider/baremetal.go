@@ -13,9 +13,9 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/controller/baremetalmachine"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/baremetalremediation"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/host"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/machine"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
-	"github.com/werft-capi/werft/infrastructure/internal/installimage"
+	"github.com/werft-capi/werft/infrastructure/internal/install"
+	"github.com/werft-capi/werft/infrastructure/internal/install/installimage"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/robot"
 	"github.com/werft-capi/werft/infrastructure/internal/runner"
@@ -23,7 +23,8 @@ import (
 
 // BareMetalOptions are the settings for dedicated servers. What is left at zero gets its default.
 type BareMetalOptions struct {
-	Hosts              host.Options
+	// Install also applies to cloud servers, whose rescue system is the same.
+	Install            install.Options
 	RobotEndpoint      string
 	HostConcurrency    int
 	MachineConcurrency int
@@ -31,29 +32,23 @@ type BareMetalOptions struct {
 
 // addFlags also reads the environment.
 func (o *BareMetalOptions) addFlags(fs *pflag.FlagSet) {
-	defaults := host.Options{}.WithDefaults()
+	defaults := install.Options{}.WithDefaults()
 	o.RobotEndpoint = os.Getenv("ROBOT_ENDPOINT")
-	o.Hosts.Registry = installimage.Registry{Host: os.Getenv("OCI_REGISTRY_HOST"), Token: os.Getenv("OCI_REGISTRY_AUTH_TOKEN")}
+	o.Install.Registry = installimage.Registry{Host: os.Getenv("OCI_REGISTRY_HOST"), Token: os.Getenv("OCI_REGISTRY_AUTH_TOKEN")}
 	fs.IntVar(&o.HostConcurrency, "hetznerbaremetalhost-concurrency", 64, "HetznerBareMetalHosts that are reconciled at once.")
 	fs.IntVar(&o.MachineConcurrency, "hetznerbaremetalmachine-concurrency", 4, "HetznerBareMetalMachines that are reconciled at once.")
-	fs.StringVar(&o.Hosts.PreProvisionCommand, "pre-provision-command", "", "Path of a program to run in a host's rescue system before each install.")
-	fs.DurationVar(&o.Hosts.InstallTimeout, "baremetal-install-timeout", defaults.InstallTimeout, "Time that a host gets to download and install its image.")
-	fs.DurationVar(&o.Hosts.RebootTimeout, "baremetal-reboot-timeout", defaults.RebootTimeout, "Time that a host gets to come back before it is rebooted in a harder way.")
-}
-
-// imageURL gives cloud servers, whose rescue system is the same, the hosts' settings.
-func (o *BareMetalOptions) imageURL() machine.ImageURLOptions {
-	hosts := o.Hosts.WithDefaults()
-	return machine.ImageURLOptions{Dial: hosts.Dial, CommandDir: hosts.CommandDir, Registry: hosts.Registry, Poll: hosts.Poll}
+	fs.StringVar(&o.Install.PreProvisionCommand, "pre-provision-command", "", "Path of a program to run in a host's rescue system before each install.")
+	fs.DurationVar(&o.Install.InstallTimeout, "baremetal-install-timeout", defaults.InstallTimeout, "Time that a host gets to download and install its image.")
+	fs.DurationVar(&o.Install.RebootTimeout, "baremetal-reboot-timeout", defaults.RebootTimeout, "Time that a host gets to come back before it is rebooted in a harder way.")
 }
 
 func (o *BareMetalOptions) setup(ctx context.Context, mgr ctrl.Manager, run runner.Runner, secrets *credentials.Store, accounts *robot.Accounts) error {
-	if path := o.Hosts.PreProvisionCommand; path != "" {
+	if path := o.Install.PreProvisionCommand; path != "" {
 		if _, err := os.Stat(path); err != nil {
 			return fmt.Errorf("--pre-provision-command: %w", err)
 		}
 	}
-	if err := o.Hosts.Registry.Check(); err != nil {
+	if err := o.Install.Registry.Check(); err != nil {
 		return err
 	}
 	if err := lookup.IndexByCluster(ctx, mgr.GetFieldIndexer(), &infrav1.HetznerBareMetalRemediation{}); err != nil {
@@ -61,7 +56,7 @@ func (o *BareMetalOptions) setup(ctx context.Context, mgr ctrl.Manager, run runn
 	}
 	hosts := &host.Reconciler{
 		Runner: run, Secrets: secrets, Robot: accounts,
-		Options: o.Hosts.WithDefaults(),
+		Options: o.Install.WithDefaults(),
 	}
 	return errors.Join(
 		hosts.SetupWithManager(ctx, mgr, o.HostConcurrency),

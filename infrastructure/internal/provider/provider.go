@@ -105,7 +105,7 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 		mgr.Add(projects.Pool),
 		finalizer.SetupWithManager(mgr),
 		(&cluster.Reconciler{Runner: run, Projects: projects, Workloads: workloads}).SetupWithManager(ctx, mgr, perCluster),
-		(&machine.Reconciler{Runner: run, Projects: projects, ImageURL: o.BareMetal.imageURL()}).SetupWithManager(ctx, mgr, perMachine),
+		(&machine.Reconciler{Runner: run, Projects: projects, ImageURL: o.BareMetal.Install.WithDefaults()}).SetupWithManager(ctx, mgr, perMachine),
 		(&machinetemplate.Reconciler{Runner: run, Projects: projects}).SetupWithManager(ctx, mgr),
 		(&remediation.CloudReconciler{Runner: run, Projects: projects}).SetupWithManager(ctx, mgr),
 		(&remediation.PoolReconciler{Runner: run}).SetupWithManager(ctx, mgr),

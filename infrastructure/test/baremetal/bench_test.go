@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/host"
+	"github.com/werft-capi/werft/infrastructure/internal/install"
 	"github.com/werft-capi/werft/infrastructure/internal/provider"
 	"github.com/werft-capi/werft/test/bench/figure"
 	"github.com/werft-capi/werft/test/bench/frame"
@@ -44,7 +44,7 @@ func TestBareMetal(t *testing.T) {
 	r.startManager(func(o *provider.Options) {
 		endpoint := o.BareMetal.RobotEndpoint
 		o.AddFlags(pflag.NewFlagSet("defaults", pflag.PanicOnError))
-		o.BareMetal.RobotEndpoint, o.BareMetal.Hosts = endpoint, host.Options{Dial: r.fleet.Dial}
+		o.BareMetal.RobotEndpoint, o.BareMetal.Install = endpoint, install.Options{Dial: r.fleet.Dial}
 	})
 	frame.Await(t, limit, "ready machines", hosts, func() (ready int) {
 		found := r.pool()

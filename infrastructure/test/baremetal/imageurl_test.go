@@ -40,7 +40,7 @@ func newCloudInstall(t *testing.T) *cloudInstall {
 	_, err := c.sim.AddSSHKey(hetznersim.DefaultProject, "rescue", c.key.public)
 	require.NoError(t, err)
 	c.startManager(func(o *provider.Options) {
-		o.BareMetal.Hosts.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+		o.BareMetal.Install.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
 			if c.failingDials.Load() > 0 {
 				c.failingDials.Add(-1)
 				return nil, errors.New("no route to host")

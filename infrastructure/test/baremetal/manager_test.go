@@ -38,7 +38,7 @@ func (r *rig) startManager(adjust ...func(*provider.Options)) prometheus.Gathere
 	require.NoError(r.t, err)
 	settings := provider.Options{
 		Cloud:     cloud.Options{Endpoint: r.sim.CloudEndpoint(), Timing: cloud.Timing{Fast: tick, Settle: time.Second}},
-		BareMetal: provider.BareMetalOptions{Hosts: r.options, RobotEndpoint: r.sim.RobotEndpoint(), HostConcurrency: 8, MachineConcurrency: 8},
+		BareMetal: provider.BareMetalOptions{Install: r.options, RobotEndpoint: r.sim.RobotEndpoint(), HostConcurrency: 8, MachineConcurrency: 8},
 	}
 	for _, change := range adjust {
 		change(&settings)

@@ -25,6 +25,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/controller/baremetalmachine"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/host"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+	"github.com/werft-capi/werft/infrastructure/internal/install"
 	"github.com/werft-capi/werft/infrastructure/internal/pool"
 	"github.com/werft-capi/werft/infrastructure/internal/robot"
 	"github.com/werft-capi/werft/infrastructure/internal/runner"
@@ -63,7 +64,7 @@ type rig struct {
 	events  eventLog
 
 	// These take effect at the next restart.
-	options host.Options
+	options install.Options
 	client  client.Client
 
 	hosts    *host.Reconciler
@@ -78,7 +79,7 @@ func newRig(t *testing.T) *rig {
 	require.NoError(t, err)
 	t.Cleanup(sim.Close)
 	r := &rig{t: t, ns: env.Namespace(t), sim: sim, fleet: sshhost.NewFleet(t, sim), key: newKeyPair(t), client: managerAPI}
-	r.options = host.Options{Dial: r.fleet.Dial, Poll: tick, CommandDir: t.TempDir()}.WithDefaults()
+	r.options = install.Options{Dial: r.fleet.Dial, Poll: tick, CommandDir: t.TempDir()}.WithDefaults()
 	r.restart()
 
 	r.putSecret("hetzner", map[string]string{"token": hetznersim.DefaultToken, "user": hetznersim.DefaultRobotUser + "\r\n", "password": hetznersim.DefaultRobotPassword + "\n"})

@@ -18,8 +18,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/host"
 	cloud "github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/infrastructure/internal/install"
 	"github.com/werft-capi/werft/infrastructure/internal/provider"
 	"github.com/werft-capi/werft/internal/manager"
 	"github.com/werft-capi/werft/test/hetznersim"
@@ -121,7 +121,7 @@ func (u *upgrade) startManager(t *testing.T) {
 		},
 		ClusterConcurrency: 2, MachineConcurrency: 4,
 		BareMetal: provider.BareMetalOptions{
-			Hosts:         host.Options{Dial: u.fleet.Dial, Poll: tick}.WithDefaults(),
+			Install:       install.Options{Dial: u.fleet.Dial, Poll: tick}.WithDefaults(),
 			RobotEndpoint: u.sim.RobotEndpoint(), HostConcurrency: 2, MachineConcurrency: 2,
 		},
 	}

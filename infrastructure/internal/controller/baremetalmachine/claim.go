@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/installimage"
+	"github.com/werft-capi/werft/infrastructure/internal/install/installimage"
 	"github.com/werft-capi/werft/infrastructure/internal/pool"
 	"github.com/werft-capi/werft/internal/reconcile"
 )

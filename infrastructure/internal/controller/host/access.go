@@ -10,7 +10,7 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
-	"github.com/werft-capi/werft/infrastructure/internal/rescue"
+	"github.com/werft-capi/werft/infrastructure/internal/install/rescue"
 	"github.com/werft-capi/werft/infrastructure/internal/robot"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
@@ -22,11 +22,7 @@ var (
 	errWrongSystem = errors.New("another system answers")
 )
 
-// login is a session, and who answered.
-type login struct {
-	*rescue.Session
-	rescue.Identity
-}
+type login = *rescue.Session
 
 // robotClient returns a hold if the credentials are not to be had. A claim is complete before it is used.
 func (v *visit) robotClient(ctx context.Context) (*robot.Client, error) {
@@ -57,32 +53,14 @@ func (v *visit) systemPorts() []int {
 
 // dial logs in at the first of the ports that answers.
 func (v *visit) dial(ctx context.Context, ports []int, hostKeys []string, keys ...ssh.Signer) (login, error) {
-	if v.record.Server.IPv4 == "" {
-		return login{}, rescue.ErrUnreachable // An empty address would mean this machine.
-	}
-	for _, port := range ports {
-		session, err := rescue.Dial(ctx, v.Dial, rescue.Target{Address: v.record.Server.IPv4, Port: port, Keys: keys, HostKeys: hostKeys})
-		if errors.Is(err, rescue.ErrUnreachable) {
-			continue
-		}
-		if err != nil {
-			return login{}, err
-		}
-		identity, err := session.Identify(ctx)
-		if err != nil {
-			session.Close()
-			return login{}, err
-		}
-		return login{session, identity}, nil
-	}
-	return login{}, rescue.ErrUnreachable
+	return rescue.Connect(ctx, v.Dial, rescue.Target{Address: v.record.Server.IPv4, Ports: ports, Keys: keys, HostKeys: hostKeys})
 }
 
 // dialAny logs in to whatever runs on the server. Nothing secret may be sent there.
 func (v *visit) dialAny(ctx context.Context) (login, error) {
 	key, err := v.rescueKey(ctx)
 	if err != nil {
-		return login{}, err
+		return nil, err
 	}
 	keys, ports := []ssh.Signer{key}, []int{sshPort}
 	if other, err := v.systemKey(ctx); err == nil && !v.sshOff() {
@@ -96,19 +74,19 @@ func (v *visit) dialAny(ctx context.Context) (login, error) {
 func (v *visit) dialRescue(ctx context.Context) (login, error) {
 	pinned := v.record.Claim.Rescue
 	if pinned == nil || len(pinned.HostKeys) == 0 {
-		return login{}, errRescueLost
+		return nil, errRescueLost
 	}
 	key, err := v.rescueKey(ctx)
 	if err != nil {
-		return login{}, err
+		return nil, err
 	}
 	session, err := v.dial(ctx, []int{sshPort}, pinned.HostKeys, key)
 	switch {
 	case errors.Is(err, rescue.ErrHostKey) || errors.Is(err, rescue.ErrLogin):
-		return login{}, fmt.Errorf("%w: %w", errRescueLost, err)
+		return nil, fmt.Errorf("%w: %w", errRescueLost, err)
 	case err == nil && (!session.Rescue || session.BootID != pinned.BootID):
 		session.Close()
-		return login{}, fmt.Errorf("%w: the host has rebooted", errRescueLost)
+		return nil, fmt.Errorf("%w: the host has rebooted", errRescueLost)
 	default:
 		v.proven = v.proven || err == nil
 		return session, err
@@ -119,7 +97,7 @@ func (v *visit) dialRescue(ctx context.Context) (login, error) {
 func (v *visit) dialSystem(ctx context.Context) (login, error) {
 	keys, err := v.systemKeys(ctx)
 	if err != nil {
-		return login{}, err
+		return nil, err
 	}
 	return v.dialSystemWith(ctx, keys...)
 }
@@ -144,16 +122,16 @@ func (v *visit) dialSystemWith(ctx context.Context, keys ...ssh.Signer) (login, 
 	claim := v.record.Claim
 	session, err := v.dial(ctx, v.systemPorts(), claim.System.HostKeys, keys...)
 	if err != nil {
-		return login{}, err
+		return nil, err
 	}
 	if session.Rescue {
 		session.Close()
-		return login{}, fmt.Errorf("%w, which is the rescue system", errWrongSystem)
+		return nil, fmt.Errorf("%w, which is the rescue system", errWrongSystem)
 	}
 	unpinned := len(claim.System.HostKeys) == 0
 	if (unpinned && !session.IsSystem(claim.Hostname)) || v.contradictsClaim(rescue.Contents{Hostname: session.Hostname, Claim: session.Claim}) {
 		session.Close()
-		return login{}, fmt.Errorf("%w, whose hostname is %q", errWrongSystem, session.Hostname)
+		return nil, fmt.Errorf("%w, whose hostname is %q", errWrongSystem, session.Hostname)
 	}
 	if unpinned {
 		claim.System.HostKeys = []string{session.Fingerprint()}

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/rescue"
+	"github.com/werft-capi/werft/infrastructure/internal/install/rescue"
 )
 
 // beforeCAPHsInstall are CAPH's states before it writes to the disks. It also returns to them after a failed install.
@@ -63,7 +63,7 @@ func (v *visit) holdsClaimsHostname(ctx context.Context, session login) (bool, e
 		return false, err
 	}
 	for _, disk := range inventory.Disks {
-		contents, err := session.Contents(ctx, session.BootID, disk)
+		contents, err := session.Contents(ctx, disk)
 		if err != nil || rescue.SameHostname(contents.Hostname, v.record.Claim.Hostname) {
 			return err == nil, err
 		}

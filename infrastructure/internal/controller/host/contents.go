@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/disks"
-	"github.com/werft-capi/werft/infrastructure/internal/rescue"
+	"github.com/werft-capi/werft/infrastructure/internal/install/disks"
+	"github.com/werft-capi/werft/infrastructure/internal/install/rescue"
 	"github.com/werft-capi/werft/internal/kubectl"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
@@ -33,7 +33,7 @@ func (v *visit) checkContents(ctx context.Context, session login) (outcome, erro
 		if v.wiping() && !isAmong(disk, claim.Disks) {
 			continue
 		}
-		contents, err := session.Contents(ctx, session.BootID, disk)
+		contents, err := session.Contents(ctx, disk)
 		if err != nil {
 			return troubled(doing, err)
 		}
@@ -131,7 +131,7 @@ func (v *visit) reviewDisks(foreign []diskContents) error {
 	if first := foreign[0].Contents; first.Hostname != "" || isNode(first) {
 		what = describeSystem(first)
 	}
-	finding := fmt.Sprintf("%s holds %s", disks.Describe([]infrav1.Disk{foreign[0].Disk}), what)
+	finding := fmt.Sprintf("%s holds %s", disks.Describe(foreign[0].Disk), what)
 	return v.review(infrav1.HostReview{Finding: finding, Found: found, OnDisk: true})
 }
 
@@ -155,7 +155,7 @@ func (v *visit) checkDataIsNamed(all []diskContents) error {
 	}
 	return reconcile.Waitf(infrav1.RootDeviceHintsReason,
 		"there is data that this host did not install on %s. To overwrite it, name the disks in spec.rootDeviceHints by wwn, raid.wwn or serialNumber, or run: %s",
-		disks.Describe(unnamed), wipeCommand(v.host, disks.IDs(unnamed))).RetryAfter(10 * v.slowPoll())
+		disks.Describe(unnamed...), wipeCommand(v.host, disks.IDs(unnamed))).RetryAfter(10 * v.slowPoll())
 }
 
 // wipeCommand returns the command that adds disks to those which the next install may erase.
@@ -200,7 +200,7 @@ func (v *visit) noteVolumes(ctx context.Context, session login) error {
 	}
 	claim := v.record.Claim
 	installed := slices.DeleteFunc(inventory.Disks, func(disk infrav1.Disk) bool { return !isAmong(disk, claim.Disks) })
-	volumes, err := session.Volumes(ctx, session.BootID, installed)
+	volumes, err := session.Volumes(ctx, installed)
 	claim.Volumes = union(nil, volumes)
 	return err
 }

@@ -7,11 +7,11 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
-	"github.com/werft-capi/werft/infrastructure/internal/installimage"
-	"github.com/werft-capi/werft/infrastructure/internal/rescue"
+	"github.com/werft-capi/werft/infrastructure/internal/install"
+	"github.com/werft-capi/werft/infrastructure/internal/install/installimage"
+	"github.com/werft-capi/werft/infrastructure/internal/install/rescue"
 	"github.com/werft-capi/werft/infrastructure/internal/userdata"
 	"github.com/werft-capi/werft/internal/reconcile"
-	"github.com/werft-capi/werft/internal/usertext"
 )
 
 // maxHostname is the longest name that both Linux and the Node's hostname label take.
@@ -21,9 +21,8 @@ const maxHostname = 63
 type inputs struct {
 	system rescue.System
 	// key is unset if there is to be no SSH after the install.
-	key credentials.KeyPair
-	// command is unset without an imageURLCommand.
-	command rescue.ImageCommand
+	key       credentials.KeyPair
+	installer install.Installer
 }
 
 func (v *visit) gather(ctx context.Context) (inputs, error) {
@@ -43,20 +42,11 @@ func (v *visit) gather(ctx context.Context) (inputs, error) {
 		return invalid("%v", err)
 	}
 	in := inputs{system: rescue.System{Claim: claim.ID, Hostname: claim.Hostname, BootstrapData: data, PostInstallScript: spec.PostInstallScript}}
-	switch {
-	case spec.ImageURLCommand != "":
-		in.command = rescue.ImageCommand{URL: spec.Image.URL, ByWWN: spec.DeviceStringType == "wwn"}
-		if in.command.RegistryToken, err = v.Registry.TokenForCommand(spec.Image.URL); err != nil {
-			return invalid("%v", err)
-		}
-		in.command.Program, err = installimage.ReadCommand(v.CommandDir, spec.ImageURLCommand)
-	case format == "ignition":
+	if spec.ImageURLCommand == "" && format == "ignition" {
 		return invalid("installimage sets up cloud-init, and the bootstrap data is Ignition: use format cloud-config, or an imageURLCommand")
-	default:
-		err = installimage.Check(spec)
 	}
-	if err != nil {
-		return invalid("the machine's spec.installImage.%v", err)
+	if in.installer, err = install.NewInstaller(v.Options, "the machine's spec.installImage", spec); err != nil {
+		return inputs{}, err
 	}
 	if v.sshOff() {
 		return in, nil
@@ -96,5 +86,5 @@ func (v *visit) redact(ctx context.Context, log rescue.Log) (string, error) {
 		return "", err
 	}
 	url := installimage.Normalize(v.machine.Spec.InstallImage).Image.URL
-	return log.Redact(append(rescue.URLSecrets(url), string(usertext.Decode(data)), v.Registry.Token)...), nil
+	return v.Redact(log, url, data), nil
 }

@@ -8,9 +8,9 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/annotation"
-	"github.com/werft-capi/werft/infrastructure/internal/disks"
-	"github.com/werft-capi/werft/infrastructure/internal/installimage"
-	"github.com/werft-capi/werft/infrastructure/internal/rescue"
+	"github.com/werft-capi/werft/infrastructure/internal/install/disks"
+	"github.com/werft-capi/werft/infrastructure/internal/install/installimage"
+	"github.com/werft-capi/werft/infrastructure/internal/install/rescue"
 	"github.com/werft-capi/werft/internal/kubectl"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
@@ -35,7 +35,7 @@ func (v *visit) install(ctx context.Context) (outcome, error) {
 				return v.restartInstall(ctx, session)
 			}
 			message, err := v.redact(ctx, job.Message)
-			return outcome{progress: cmp.Or(rescue.Cause(message), job.Stage, "installing")}, err
+			return outcome{progress: cmp.Or(rescue.LastLine(message), job.Stage, "installing")}, err
 		case rescue.Succeeded:
 			claim.System = &infrav1.HostIdentity{HostKeys: job.HostKeys}
 			return enter(infrav1.HostBooting)
@@ -105,7 +105,7 @@ func (v *visit) startInstall(ctx context.Context, session login) (outcome, error
 	if err != nil {
 		return outcome{}, err
 	}
-	findings, err := session.Examine(ctx, session.BootID, targets, kept, checkHealth)
+	findings, err := session.Examine(ctx, targets, kept, checkHealth)
 	if err != nil {
 		return troubled(checking, err)
 	}
@@ -117,7 +117,7 @@ func (v *visit) startInstall(ctx context.Context, session login) (outcome, error
 		return troubled(checking, err)
 	}
 
-	job, err := v.installJob(ctx, rescue.Permit{BootID: session.BootID, Inventory: inventory, Targets: targets, Erased: erased})
+	job, err := v.installJob(ctx, rescue.Permit{Inventory: inventory, Targets: targets, Erased: erased})
 	if err != nil {
 		return outcome{}, err
 	}
@@ -137,7 +137,7 @@ func (v *visit) protectDataDisks(ctx context.Context, session login, inventory r
 	if len(kept) == 0 {
 		return nil
 	}
-	storage, err := session.Storage(ctx, session.BootID, slices.Concat(targets, kept))
+	storage, err := session.Storage(ctx, slices.Concat(targets, kept))
 	if err != nil {
 		return err
 	}
@@ -153,7 +153,7 @@ func (v *visit) protectDataDisks(ctx context.Context, session login, inventory r
 		if danger != "" {
 			endangered := []infrav1.Disk{disk}
 			return reconcile.Waitf(infrav1.DataDiskAtRiskReason, "nothing was written: %s is not among the root device hints and %s. If its data may go, run: %s",
-				disks.Describe(endangered), danger, wipeCommand(v.host, disks.IDs(endangered))).RetryAfter(10 * v.slowPoll())
+				disks.Describe(endangered...), danger, wipeCommand(v.host, disks.IDs(endangered))).RetryAfter(10 * v.slowPoll())
 		}
 	}
 	return nil
@@ -166,7 +166,7 @@ func object(host *infrav1.HetznerBareMetalHost, findings rescue.Findings, all []
 	}
 	if len(findings.Failing) > 0 {
 		return failure(infrav1.DiskUnhealthyReason, "SMART reports bad health for %s. Have Hetzner replace it, or run: %s",
-			disks.Describe(named(findings.Failing)), kubectl.Annotate(host, infrav1.IgnoreCheckDiskAnnotation, "true"))
+			disks.Describe(named(findings.Failing)...), kubectl.Annotate(host, infrav1.IgnoreCheckDiskAnnotation, "true"))
 	}
 	if len(findings.Systems) == 0 {
 		return outcome{}
@@ -174,7 +174,7 @@ func object(host *infrav1.HetznerBareMetalHost, findings rescue.Findings, all []
 	others := named(slices.Collect(maps.Keys(findings.Systems)))
 	return failure(infrav1.OtherSystemFoundReason,
 		"%s is not among the root device hints and holds %s, which might boot instead or be broken. Nothing was written. To erase it, run: %s",
-		disks.Describe(others[:1]), findings.Systems[others[0].Name], wipeCommand(host, disks.IDs(others)))
+		disks.Describe(others[:1]...), findings.Systems[others[0].Name], wipeCommand(host, disks.IDs(others)))
 }
 
 func (v *visit) installJob(ctx context.Context, permit rescue.Permit) (rescue.Job, error) {
@@ -187,25 +187,10 @@ func (v *visit) installJob(ctx context.Context, permit rescue.Permit) (rescue.Jo
 			return rescue.Job{}, err
 		}
 	}
-	spec := v.machine.Spec.InstallImage
-	if spec.ImageURLCommand != "" {
-		if in.command.ByWWN && slices.ContainsFunc(permit.Targets, func(disk infrav1.Disk) bool { return disk.WWN == "" }) {
-			return rescue.Job{}, reconcile.Waitf(infrav1.InvalidConfigurationReason, "deviceStringType is wwn, and a disk has none: %s", disks.Describe(permit.Targets))
-		}
-		return rescue.InstallByCommand(permit, in.command, in.system), nil
-	}
-	image, err := installimage.Resolve(ctx, spec.Image, v.Registry)
-	if err != nil {
-		return rescue.Job{}, reconcile.Waitf(infrav1.ImageUnavailableReason, "%v", err).RetryAfter(v.slowPoll())
-	}
-	config, err := installimage.Render(spec, installimage.Host{Hostname: in.system.Hostname, Disks: permit.Targets, UEFI: permit.Inventory.UEFI}, image.Path)
-	if err != nil {
-		return rescue.Job{}, reconcile.Waitf(infrav1.InvalidConfigurationReason, "the machine's spec.installImage.%v", err)
-	}
 	rescueKey, err := v.rescueKey(ctx)
 	if err != nil {
 		return rescue.Job{}, err
 	}
 	in.system.RescueKey = rescueKey.PublicKey()
-	return rescue.InstallImage(permit, config, image, in.system), nil
+	return in.installer.Job(ctx, permit, in.system)
 }

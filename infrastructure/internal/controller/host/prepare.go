@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/disks"
-	"github.com/werft-capi/werft/infrastructure/internal/rescue"
+	"github.com/werft-capi/werft/infrastructure/internal/install/disks"
+	"github.com/werft-capi/werft/infrastructure/internal/install/rescue"
 	"github.com/werft-capi/werft/infrastructure/internal/robot"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
@@ -248,7 +248,7 @@ func (v *visit) start(ctx context.Context, session login, job rescue.Job, doing 
 }
 
 func jobFailure(reason, redactedLog string) outcome {
-	result := failure(reason, "%s (more in the host's status.lastFailure.log)", rescue.Cause(redactedLog))
+	result := failure(reason, "%s (more in the host's status.lastFailure.log)", rescue.LastLine(redactedLog))
 	result.failure.Log = redactedLog
 	return result
 }

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/disks"
-	"github.com/werft-capi/werft/infrastructure/internal/rescue"
+	"github.com/werft-capi/werft/infrastructure/internal/install/disks"
+	"github.com/werft-capi/werft/infrastructure/internal/install/rescue"
 )
 
 // probeResult is what answers on the server's SSH ports.
@@ -46,12 +46,14 @@ func (v *visit) probe(ctx context.Context) (found probeResult) {
 		ports = append(ports, sshPort)
 	}
 	target := rescue.Target{Address: v.record.Server.IPv4, Keys: v.probeKeys(ctx), OnHostKey: func(key ssh.PublicKey) { found.hostKey = key }}
-	for _, target.Port = range ports {
-		if session, err := rescue.Dial(ctx, v.Dial, target); err == nil {
+	for _, port := range ports {
+		target.Ports = []int{port}
+		session, err := rescue.Connect(ctx, v.Dial, target)
+		if err == nil {
 			err = v.identify(ctx, session, &found)
 			session.Close()
-			found.identified, found.interrupted = err == nil, errors.Is(err, rescue.ErrUnreachable)
 		}
+		found.identified, found.interrupted = err == nil, errors.Is(err, rescue.ErrInterrupted)
 		if found.answers() {
 			break
 		}
@@ -61,7 +63,7 @@ func (v *visit) probe(ctx context.Context) (found probeResult) {
 
 func (v *visit) identify(ctx context.Context, session *rescue.Session, found *probeResult) (err error) {
 	hints := v.host.Spec.RootDeviceHints
-	if found.Identity, err = session.Identify(ctx); err != nil || found.Rescue || !v.record.Claim.Untouched || !namesDisks(hints) {
+	if found.Identity = session.Identity; found.Rescue || !v.record.Claim.Untouched || !namesDisks(hints) {
 		return err
 	}
 	inventory, err := session.Inventory(ctx)

@@ -2,7 +2,6 @@
 package host
 
 import (
-	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -12,8 +11,7 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
-	"github.com/werft-capi/werft/infrastructure/internal/installimage"
-	"github.com/werft-capi/werft/infrastructure/internal/rescue"
+	"github.com/werft-capi/werft/infrastructure/internal/install"
 	"github.com/werft-capi/werft/infrastructure/internal/robot"
 	"github.com/werft-capi/werft/infrastructure/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
@@ -30,41 +28,13 @@ type Reconciler struct {
 	runner.Runner
 	Secrets *credentials.Store
 	Robot   *robot.Accounts
-	Options
+	install.Options
 
 	// serverReads holds a serverRead for each server's number.
 	serverReads sync.Map
 }
 
-// Options are the manager's settings for hosts.
-type Options struct {
-	// Dial reaches SSH ports. Nil uses the network.
-	Dial rescue.DialFunc
-	// CommandDir holds the programs that imageURLCommand names.
-	CommandDir string
-	// PreProvisionCommand is the path of a program to run in the rescue system before each install.
-	PreProvisionCommand string
-	// Registry is the login for oci:// images.
-	Registry installimage.Registry
-	// Poll is how often a busy host is looked at.
-	Poll time.Duration
-	// InstallTimeout bounds the download and the install together.
-	InstallTimeout time.Duration
-	// RebootTimeout is how long each way of rebooting gets before the next is tried.
-	RebootTimeout time.Duration
-}
-
-// WithDefaults fills in what is not set. The times suit real servers, whose firmware takes minutes to start.
-func (o Options) WithDefaults() Options {
-	o.CommandDir = cmp.Or(o.CommandDir, "/shared")
-	o.Poll = cmp.Or(o.Poll, 5*time.Second)
-	o.InstallTimeout = cmp.Or(o.InstallTimeout, time.Hour)
-	o.RebootTimeout = cmp.Or(o.RebootTimeout, 10*time.Minute)
-	return o
-}
-
-// slowPoll is for what costs a Robot request each time, or waits for a person.
-func (o Options) slowPoll() time.Duration { return 12 * o.Poll }
+func (r *Reconciler) slowPoll() time.Duration { return r.SlowPoll() }
 
 // Reconcile takes one step with a host.
 func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {

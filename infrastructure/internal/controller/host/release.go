@@ -6,7 +6,7 @@ import (
 	"time"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/rescue"
+	"github.com/werft-capi/werft/infrastructure/internal/install/rescue"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
@@ -76,7 +76,7 @@ func (v *visit) cleanSystem(ctx context.Context, session login) (outcome, error)
 	case job.State == rescue.Running:
 		return working(cleaning)
 	case job.State == rescue.Failed:
-		return v.released(ctx, false, infrav1.CleanupIncompleteReason, rescue.Cause(job.Log.Redact()))
+		return v.released(ctx, false, infrav1.CleanupIncompleteReason, rescue.LastLine(job.Log.Redact()))
 	default:
 		return v.released(ctx, true, infrav1.CredentialsRemovedReason, "")
 	}

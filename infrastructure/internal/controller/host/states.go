@@ -50,7 +50,7 @@ type state struct {
 	overdue handlerFunc
 }
 
-func (o Options) states() map[infrav1.HostState]state {
+func (o *Reconciler) states() map[infrav1.HostState]state {
 	// A reboot escalates by itself after each RebootTimeout. The deadline catches what keeps it from that.
 	reboot := 2 * o.RebootTimeout
 	return map[infrav1.HostState]state{

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/rescue"
+	"github.com/werft-capi/werft/infrastructure/internal/install/rescue"
 )
 
 // maxTraits bounds each list of traits, and so the record. The oldest entries go first.

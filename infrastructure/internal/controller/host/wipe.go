@@ -4,8 +4,8 @@ import (
 	"context"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/disks"
-	"github.com/werft-capi/werft/infrastructure/internal/rescue"
+	"github.com/werft-capi/werft/infrastructure/internal/install/disks"
+	"github.com/werft-capi/werft/infrastructure/internal/install/rescue"
 )
 
 func (v *visit) rescueToWipe(ctx context.Context) (outcome, error) {
@@ -53,10 +53,10 @@ func (v *visit) startErase(ctx context.Context, session login, thorough bool, do
 	}
 	for _, disk := range erased {
 		if !disks.Matches(disk, v.host.Spec.RootDeviceHints) {
-			return failure(infrav1.WipeFailedReason, "spec.rootDeviceHints no longer match %s", disks.Describe([]infrav1.Disk{disk})), nil
+			return failure(infrav1.WipeFailedReason, "spec.rootDeviceHints no longer match %s", disks.Describe(disk)), nil
 		}
 	}
-	return v.start(ctx, session, rescue.Wipe(rescue.Permit{BootID: session.BootID, Inventory: inventory, Erased: erased}, thorough), doing)
+	return v.start(ctx, session, rescue.Wipe(rescue.Permit{Inventory: inventory, Erased: erased}, thorough), doing)
 }
 
 // interruptWipe stops a wipe that is no longer wanted. That is also the way out of one that cannot go on,

@@ -17,6 +17,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/caph"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/infrastructure/internal/install"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/record"
 	"github.com/werft-capi/werft/infrastructure/internal/runner"
@@ -30,7 +31,7 @@ import (
 type Reconciler struct {
 	runner.Runner
 	Projects access.Projects
-	ImageURL ImageURLOptions
+	ImageURL install.Options
 
 	symptoms symptoms
 }

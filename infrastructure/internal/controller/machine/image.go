@@ -2,32 +2,18 @@ package machine
 
 import (
 	"context"
-	"time"
 
 	"golang.org/x/crypto/ssh"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
-	"github.com/werft-capi/werft/infrastructure/internal/installimage"
-	"github.com/werft-capi/werft/infrastructure/internal/rescue"
+	"github.com/werft-capi/werft/infrastructure/internal/install"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // placeholderImage is what a server with an imageURL is ordered with. It never boots.
 const placeholderImage = "ubuntu-24.04"
-
-// ImageURLOptions are the manager's settings for installs from imageURL.
-type ImageURLOptions struct {
-	// Dial reaches SSH ports. Nil uses the network.
-	Dial rescue.DialFunc
-	// CommandDir holds the programs that imageURLCommand names.
-	CommandDir string
-	// Registry is the login that those programs get for an image on it.
-	Registry installimage.Registry
-	// Poll is how often the rescue system is looked at.
-	Poll time.Duration
-}
 
 func (v *visit) fillImage(ctx context.Context, order *hcloud.ServerOrder, serverType *hcloud.ServerType) (err error) {
 	name := v.hcloud.Spec.ImageName
@@ -49,16 +35,9 @@ func (v *visit) fillImage(ctx context.Context, order *hcloud.ServerOrder, server
 	return err
 }
 
-func (v *visit) imageCommand() (rescue.ImageCommand, error) {
-	program, err := installimage.ReadCommand(v.ImageURL.CommandDir, v.hcloud.Spec.ImageURLCommand)
-	if err != nil {
-		return rescue.ImageCommand{}, reconcile.Waitf(infrav1.InvalidConfigurationReason, "spec.%v", err).RetryAfter(v.project.Timing().Settle)
-	}
-	token, err := v.ImageURL.Registry.TokenForCommand(v.hcloud.Spec.ImageURL)
-	if err != nil {
-		return rescue.ImageCommand{}, reconcile.Waitf(infrav1.InvalidConfigurationReason, "%v", err)
-	}
-	return rescue.ImageCommand{Program: program, URL: v.hcloud.Spec.ImageURL, RegistryToken: token}, nil
+func (v *visit) imageCommand() (install.Installer, error) {
+	spec := infrav1.InstallImage{Image: infrav1.Image{URL: v.hcloud.Spec.ImageURL}, ImageURLCommand: v.hcloud.Spec.ImageURLCommand}
+	return install.NewInstaller(v.ImageURL, "spec", spec)
 }
 
 func (v *visit) rescueKey(ctx context.Context) (credentials.KeyPair, error) {

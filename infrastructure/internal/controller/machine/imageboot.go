@@ -7,8 +7,8 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/infrastructure/internal/install/rescue"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
-	"github.com/werft-capi/werft/infrastructure/internal/rescue"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
@@ -37,7 +37,7 @@ func (v *visit) leaveRescue(ctx context.Context, server *hcloud.Server, install 
 	case otherHostKey || install.Rescue == nil || identity.BootID != install.Rescue.BootID:
 		return "the server has been booted into another rescue system: reboot it", nil
 	default:
-		if err := session.PowerOff(ctx, identity.BootID); err != nil {
+		if err := session.PowerOff(ctx); err != nil {
 			return switchingOff + ": " + err.Error(), nil
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"time"
 
@@ -15,9 +14,9 @@ import (
 	"sigs.k8s.io/cluster-api/util/annotations"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/disks"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
-	"github.com/werft-capi/werft/infrastructure/internal/rescue"
+	"github.com/werft-capi/werft/infrastructure/internal/install/disks"
+	"github.com/werft-capi/werft/infrastructure/internal/install/rescue"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
@@ -111,7 +110,7 @@ func (v *visit) stepInRescue(ctx context.Context, server *hcloud.Server, install
 		return "", err
 	}
 	pinned := cmp.Or(install.Rescue, &infrav1.HostIdentity{})
-	target := rescue.Target{Address: server.IPv4.String(), Port: 22, Keys: []ssh.Signer{key}, HostKeys: pinned.HostKeys}
+	target := rescue.Target{Address: server.IPv4.String(), Ports: []int{22}, DialTimeout: knockTimeout, Keys: []ssh.Signer{key}, HostKeys: pinned.HostKeys}
 	if install.Installed {
 		return v.leaveRescue(ctx, server, install, target)
 	}
@@ -138,25 +137,11 @@ func (v *visit) stepInRescue(ctx context.Context, server *hcloud.Server, install
 
 // identify logs in and asks which system answers. Without an error, the caller closes the session.
 func (v *visit) identify(ctx context.Context, target rescue.Target) (*rescue.Session, rescue.Identity, error) {
-	session, err := rescue.Dial(ctx, v.dial, target)
+	session, err := rescue.Connect(ctx, v.ImageURL.Dial, target)
 	if err != nil {
 		return nil, rescue.Identity{}, err
 	}
-	identity, err := session.Identify(ctx)
-	if err != nil {
-		session.Close()
-		return nil, rescue.Identity{}, err
-	}
-	return session, identity, nil
-}
-
-func (v *visit) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, knockTimeout)
-	defer cancel()
-	if v.ImageURL.Dial != nil {
-		return v.ImageURL.Dial(ctx, network, address)
-	}
-	return new(net.Dialer).DialContext(ctx, network, address)
+	return session, session.Identity, nil
 }
 
 func (v *visit) runCommand(ctx context.Context, session *rescue.Session, bootID string) (string, error) {
@@ -174,7 +159,7 @@ func (v *visit) runCommand(ctx context.Context, session *rescue.Session, bootID 
 	secrets := append(rescue.URLSecrets(v.hcloud.Spec.ImageURL), string(data), v.ImageURL.Registry.Token)
 	switch job.State {
 	case rescue.Running:
-		return cmp.Or(rescue.Cause(job.Message.Redact(secrets...)), "running the image command"), nil
+		return cmp.Or(rescue.LastLine(job.Message.Redact(secrets...)), "running the image command"), nil
 	case rescue.Failed:
 		const shownLines = 10
 		return "", v.fail(ctx, job.Log[max(0, len(job.Log)-shownLines):].Redact(secrets...))
@@ -194,10 +179,14 @@ func (v *visit) startCommand(ctx context.Context, session *rescue.Session, bootI
 	}
 	targets := slices.DeleteFunc(slices.Clone(inventory.Disks), func(disk infrav1.Disk) bool { return !disks.Matches(disk, rootDisk) })
 	if len(targets) != 1 {
-		return "", v.fail(ctx, "the server's own disk cannot be told among: "+disks.Describe(inventory.Disks))
+		return "", v.fail(ctx, "the server's own disk cannot be told among: "+disks.Describe(inventory.Disks...))
 	}
-	permit := rescue.Permit{BootID: bootID, Inventory: inventory, Targets: targets}
-	if err := session.Start(ctx, rescue.InstallByCommand(permit, command, rescue.System{Hostname: v.hcloud.Name, BootstrapData: data})); err != nil {
+	permit := rescue.Permit{Inventory: inventory, Targets: targets}
+	job, err := command.Job(ctx, permit, rescue.System{Hostname: v.hcloud.Name, BootstrapData: data})
+	if err != nil {
+		return "", err
+	}
+	if err := session.Start(ctx, job); err != nil {
 		return fmt.Sprintf("starting the image command: %v", err), nil
 	}
 	return "", v.advance(ctx, "running the image command", func(*infrav1.ImageInstall) {})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
@@ -13,9 +14,10 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/rescue"
+	"github.com/werft-capi/werft/infrastructure/internal/install/rescue"
 )
 
 const (
@@ -124,6 +126,10 @@ func resolveArtifact(ctx context.Context, image *rescue.Image, spec infrav1.Imag
 	token := registry.tokenFor(host)
 	seen := registryTransport{authenticated: token != ""}
 	artifact, err := remote.Image(reference, remote.WithContext(ctx), remote.WithTransport(&seen), remote.WithAuth(authenticator(token)))
+	if refusal, refused := errors.AsType[*transport.Error](err); refused && len(refusal.Errors) == 0 {
+		// Its text would quote a proxy's error page, which may differ in each reply.
+		err = fmt.Errorf("unexpected status code %d %s", refusal.StatusCode, http.StatusText(refusal.StatusCode))
+	}
 	if err != nil {
 		return registry.explain(err, host)
 	}

@@ -56,8 +56,7 @@ func (i Identity) IsAsDelivered() bool {
 // IsImageHostname reports whether a hostname is the one that Hetzner's images come with.
 func IsImageHostname(hostname string) bool { return stockHostname.MatchString(hostname) }
 
-// Identify asks the system who it is.
-func (s *Session) Identify(ctx context.Context) (Identity, error) {
+func (s *Session) identify(ctx context.Context) (Identity, error) {
 	reply, err := s.run(ctx, "identify", nil)
 	if err != nil {
 		return Identity{}, err
@@ -115,5 +114,11 @@ func (s *Session) Authorize(ctx context.Context, key ssh.PublicKey) error {
 // Revoke keeps key from logging in as root.
 func (s *Session) Revoke(ctx context.Context, key ssh.PublicKey) error {
 	_, err := s.run(ctx, "authorize", nil, "remove", authorizedLine(key))
+	return err
+}
+
+// PowerOff switches off the rescue system that the session is logged in to. It fails in any other system or boot.
+func (s *Session) PowerOff(ctx context.Context) error {
+	_, err := s.run(ctx, "poweroff", nil, s.BootID)
 	return err
 }

@@ -3,6 +3,7 @@ package rescue
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"strings"
 
 	"golang.org/x/crypto/ssh"
@@ -35,8 +36,19 @@ func authorizedLine(key ssh.PublicKey) string {
 	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))
 }
 
-// MatchesFingerprint reports whether key has the fingerprint, which may be SHA256:... or MD5 with colons.
-func MatchesFingerprint(key ssh.PublicKey, fingerprint string) bool {
-	return fingerprint == ssh.FingerprintSHA256(key) ||
-		strings.EqualFold(strings.TrimPrefix(fingerprint, "MD5:"), ssh.FingerprintLegacyMD5(key))
+// fingerprints returns the fingerprints of those lines that are public keys.
+func fingerprints(lines []string) (found []string) {
+	for _, line := range lines {
+		if key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(line)); err == nil {
+			found = append(found, ssh.FingerprintSHA256(key))
+		}
+	}
+	return found
+}
+
+// MatchesFingerprint reports whether key has one of the fingerprints, which may be SHA256:... or MD5 with colons.
+func MatchesFingerprint(key ssh.PublicKey, fingerprints ...string) bool {
+	return slices.ContainsFunc(fingerprints, func(fingerprint string) bool {
+		return fingerprint == ssh.FingerprintSHA256(key) || strings.EqualFold(strings.TrimPrefix(fingerprint, "MD5:"), ssh.FingerprintLegacyMD5(key))
+	})
 }

@@ -19,8 +19,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/installimage"
-	"github.com/werft-capi/werft/infrastructure/internal/rescue"
+	"github.com/werft-capi/werft/infrastructure/internal/install/installimage"
+	"github.com/werft-capi/werft/infrastructure/internal/install/rescue"
 )
 
 type install = infrav1.InstallImage
@@ -137,13 +137,6 @@ func TestResolveArtifact(t *testing.T) {
 	assert.NotContains(t, err.Error(), "wrong-guess")
 	_, err = installimage.Resolve(t.Context(), push("layered", 2), installimage.Registry{Host: server.URL, Token: "me:open-sesame"})
 	assert.ErrorContains(t, err, "must have one")
-}
-
-func TestReadCommandStaysInItsFolder(t *testing.T) {
-	for _, command := range []string{"../passwd", "a/b", ".", "a b", ""} {
-		_, err := installimage.ReadCommand(t.TempDir(), command)
-		assert.ErrorContains(t, err, "must be a file name")
-	}
 }
 
 func TestPlainHTTPNeedsAChecksum(t *testing.T) {

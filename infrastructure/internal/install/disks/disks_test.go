@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/disks"
+	"github.com/werft-capi/werft/infrastructure/internal/install/disks"
 )
 
 type hints = infrav1.RootDeviceHints

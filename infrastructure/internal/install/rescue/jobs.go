@@ -3,6 +3,7 @@ package rescue
 import (
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -14,8 +15,7 @@ import (
 
 // Permit says which disks a job may write to. The job checks all of it again just before its first write.
 type Permit struct {
-	// BootID is the boot of the rescue system in which Inventory was taken.
-	BootID    string
+	// Inventory ties the permit to the boot of the rescue system in which it was read.
 	Inventory Inventory
 	// Targets are installed on.
 	Targets []infrav1.Disk
@@ -24,7 +24,8 @@ type Permit struct {
 }
 
 func (p Permit) job(dir JobDir, name string) Job {
-	job := newJob(dir, p.BootID, "writing", name)
+	job := newJob(dir, p.Inventory.bootID, "writing", name)
+	job.disks = diskArgs("", slices.Concat(p.Targets, p.Erased))
 	job.files["targets"], job.files["erased"] = p.facts(p.Targets), p.facts(p.Erased)
 	return job
 }

@@ -13,6 +13,7 @@ import (
 // Inventory is the hardware of a host in one boot.
 type Inventory struct {
 	infrav1.Hardware
+	bootID string
 	// facts holds lsblk's line for each disk's name. A job compares it again just before it writes.
 	facts map[string]string
 }
@@ -20,10 +21,9 @@ type Inventory struct {
 // Inventory reads the hardware.
 func (s *Session) Inventory(ctx context.Context) (Inventory, error) {
 	reply, err := s.run(ctx, "inventory", nil)
-	if err != nil {
-		return Inventory{}, err
-	}
-	return parseInventory(reply), nil
+	inventory := parseInventory(reply)
+	inventory.bootID = s.BootID
+	return inventory, err
 }
 
 var diskName = regexp.MustCompile(`^[a-z][a-z0-9]*$`)
@@ -94,7 +94,7 @@ func parseColumns(line string) map[string]string {
 	return columns
 }
 
-// Findings are what speaks against an install.
+// Findings are the reasons against an install that Examine has found.
 type Findings struct {
 	// Failing names the target disks that report bad health.
 	Failing []string
@@ -104,22 +104,13 @@ type Findings struct {
 
 // Examine looks, without writing, for bad health among the disks to install on, and for a system among
 // those that are to stay as they are.
-func (s *Session) Examine(ctx context.Context, bootID string, targets, kept []infrav1.Disk, checkHealth bool) (Findings, error) {
-	args := []string{bootID}
-	for _, disk := range targets {
-		args = append(args, "volumes:"+disk.Name)
-		if checkHealth {
-			args = append(args, "health:"+disk.Name)
-		}
-	}
-	for _, disk := range kept {
-		args = append(args, "volumes:"+disk.Name, "system:"+disk.Name)
+func (s *Session) Examine(ctx context.Context, targets, kept []infrav1.Disk, checkHealth bool) (Findings, error) {
+	args := slices.Concat([]string{s.BootID}, diskArgs("volumes:", slices.Concat(targets, kept)), diskArgs("system:", kept))
+	if checkHealth {
+		args = append(args, diskArgs("health:", targets)...)
 	}
 	reply, err := s.run(ctx, "examine", nil, args...)
-	if err != nil {
-		return Findings{}, err
-	}
-	return parseFindings(reply, targets), nil
+	return parseFindings(reply, targets), err
 }
 
 func parseFindings(reply answer, targets []infrav1.Disk) Findings {

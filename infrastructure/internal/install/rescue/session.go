@@ -5,13 +5,13 @@ package rescue
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"embed"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -28,11 +28,13 @@ const (
 	outputLimit = 1 << 20
 )
 
-// The ways in which Dial fails.
+// The ways in which Connect fails. Their texts are the same in each try, so conditions may quote them.
 var (
 	ErrUnreachable = errors.New("SSH does not answer")
 	ErrHostKey     = errors.New("SSH answers with another host key than the expected one")
 	ErrLogin       = errors.New("SSH does not let the key in")
+	// ErrInterrupted is the ErrUnreachable of a connection that broke after the login.
+	ErrInterrupted = fmt.Errorf("%w", ErrUnreachable)
 )
 
 //go:embed scripts/*.sh
@@ -57,31 +59,57 @@ type DialFunc func(ctx context.Context, network, address string) (net.Conn, erro
 // Target is a system to log in to as root.
 type Target struct {
 	Address string
-	Port    int
-	Keys    []ssh.Signer
+	// Ports are tried in order until one answers.
+	Ports []int
+	Keys  []ssh.Signer
 	// HostKeys are the fingerprints of which the host must have one. With none, any host is accepted.
 	HostKeys []string
 	// OnHostKey, unless nil, is given the key that the host has proved to have, even if the login then fails.
 	OnHostKey func(ssh.PublicKey)
+	// DialTimeout, unless zero, ends the wait for a TCP connection before connectTimeout does.
+	DialTimeout time.Duration
 }
 
-// Session is a login. Close it when done.
+// Session is a login to one boot of a system. Close it when done.
 type Session struct {
+	Identity
 	client *ssh.Client
 	// HostKey is the key that the host proved to have.
 	HostKey ssh.PublicKey
 }
 
-// Dial logs in. Its error is ErrUnreachable, ErrHostKey or ErrLogin, whose texts stay the same from one
-// try to the next. A nil dial uses the network.
-func Dial(ctx context.Context, dial DialFunc, target Target) (*Session, error) {
+// Connect logs in and asks the system who it is. A nil dial uses the network.
+func Connect(ctx context.Context, dial DialFunc, target Target) (*Session, error) {
+	if target.Address == "" {
+		return nil, ErrUnreachable // An empty address would mean this machine.
+	}
 	if dial == nil {
 		dial = new(net.Dialer).DialContext
 	}
+	for _, port := range target.Ports {
+		session, err := login(ctx, dial, target, port)
+		if errors.Is(err, ErrUnreachable) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		if session.Identity, err = session.identify(ctx); err != nil {
+			session.Close()
+			return nil, err
+		}
+		return session, nil
+	}
+	return nil, ErrUnreachable
+}
+
+func login(ctx context.Context, dial DialFunc, target Target, port int) (*Session, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	address := net.JoinHostPort(target.Address, strconv.Itoa(target.Port))
-	conn, err := dial(ctx, "tcp", address)
+	dialCtx, cancelDial := context.WithTimeout(ctx, cmp.Or(target.DialTimeout, connectTimeout))
+	defer cancelDial()
+	address := net.JoinHostPort(target.Address, strconv.Itoa(port))
+	conn, err := dial(dialCtx, "tcp", address)
 	if err != nil {
 		return nil, ErrUnreachable
 	}
@@ -96,8 +124,7 @@ func Dial(ctx context.Context, dial DialFunc, target Target) (*Session, error) {
 			return target.Keys, nil
 		})},
 		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
-			known := func(fingerprint string) bool { return MatchesFingerprint(key, fingerprint) }
-			if len(target.HostKeys) > 0 && !slices.ContainsFunc(target.HostKeys, known) {
+			if len(target.HostKeys) > 0 && !MatchesFingerprint(key, target.HostKeys...) {
 				return ErrHostKey
 			}
 			if session.HostKey == nil {
@@ -132,10 +159,10 @@ func (s *Session) Close() {
 	_ = s.client.Close() // The host may have gone first.
 }
 
-// Fingerprint is that of the host key, as Target takes it.
+// Fingerprint returns the fingerprint of the host key, in the form of Target.HostKeys.
 func (s *Session) Fingerprint() string { return ssh.FingerprintSHA256(s.HostKey) }
 
-// run runs a script and reads its answer. A broken connection is ErrUnreachable.
+// run runs a script and parses its output. A broken connection is ErrInterrupted.
 func (s *Session) run(ctx context.Context, name string, stdin []byte, args ...string) (answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
@@ -143,7 +170,7 @@ func (s *Session) run(ctx context.Context, name string, stdin []byte, args ...st
 
 	session, err := s.client.NewSession()
 	if err != nil {
-		return nil, ErrUnreachable
+		return nil, ErrInterrupted
 	}
 	defer session.Close()
 	var stdout, stderr cappedBuffer
@@ -154,10 +181,10 @@ func (s *Session) run(ctx context.Context, name string, stdin []byte, args ...st
 	}
 	err = session.Run(command)
 	if exit, exited := errors.AsType[*ssh.ExitError](err); exited && exit.Signal() == "" {
-		return nil, fmt.Errorf("script %s ended with status %d: %s", name, exit.ExitStatus(), lastLine(stderr.String()))
+		return nil, fmt.Errorf("script %s ended with status %d: %s", name, exit.ExitStatus(), LastLine(stderr.String()))
 	}
 	if err != nil {
-		return nil, ErrUnreachable
+		return nil, ErrInterrupted
 	}
 	return parseAnswer(stdout.String()), nil
 }

@@ -65,10 +65,8 @@ func URLSecrets(address string) []string {
 	return []string{password, parsed.RawQuery}
 }
 
-// Cause returns the last line of a redacted log, which is where a job says why it failed.
-func Cause(redacted string) string { return lastLine(redacted) }
-
-func lastLine(text string) string {
+// LastLine returns the last line of a redacted log, which is where a job says why it failed.
+func LastLine(text string) string {
 	text = strings.TrimSpace(text)
 	return printable(text[strings.LastIndexByte(text, '\n')+1:])
 }

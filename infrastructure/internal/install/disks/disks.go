@@ -66,7 +66,7 @@ func Suit(hints *infrav1.RootDeviceHints, layout Layout) bool {
 // overwriting a disk only if there are no hints, or if that disk matches them.
 func Select(all []infrav1.Disk, hints *infrav1.RootDeviceHints, layout Layout) ([]infrav1.Disk, error) {
 	refuse := func(format string, args ...any) error {
-		return fmt.Errorf("%s. The disks are: %s", fmt.Sprintf(format, args...), Describe(all))
+		return fmt.Errorf("%s. The disks are: %s", fmt.Sprintf(format, args...), Describe(all...))
 	}
 	if !Hinted(hints) {
 		return nil, suggest(refuse("spec.rootDeviceHints is not set"), all, layout)
@@ -171,7 +171,7 @@ func ByID(all []infrav1.Disk, ids []string) ([]infrav1.Disk, error) {
 		}
 		same := withID(all, wanted)
 		if len(same) != 1 {
-			return nil, fmt.Errorf("%d disks are known as %q, where one must be. The disks are: %s", len(same), wanted, Describe(all))
+			return nil, fmt.Errorf("%d disks are known as %q, where one must be. The disks are: %s", len(same), wanted, Describe(all...))
 		}
 		found = append(found, same[0])
 	}
@@ -192,7 +192,7 @@ func Without(all, some []infrav1.Disk) []infrav1.Disk {
 }
 
 // Describe lists disks for a person.
-func Describe(disks []infrav1.Disk) string {
+func Describe(disks ...infrav1.Disk) string {
 	if len(disks) == 0 {
 		return "none"
 	}

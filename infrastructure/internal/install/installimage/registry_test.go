@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/installimage"
+	"github.com/werft-capi/werft/infrastructure/internal/install/installimage"
 )
 
 const token = "me:open-sesame"

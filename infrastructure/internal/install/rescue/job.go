@@ -7,10 +7,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
-	"golang.org/x/crypto/ssh"
+	ctrl "sigs.k8s.io/controller-runtime"
 )
 
 // JobDir is the folder of a job, and so its identity: a job runs at most once in a boot. All are in memory.
@@ -28,6 +29,8 @@ const (
 type Job struct {
 	dir    JobDir
 	bootID string
+	// disks are the names of those that it writes to.
+	disks []string
 	// files go into the job's folder. Those under secret/ are removed when it ends.
 	files map[string]string
 }
@@ -58,8 +61,11 @@ func (s *Session) Start(ctx context.Context, job Job) error {
 	if err != nil {
 		return fmt.Errorf("packing job %s: %w", job.dir, err)
 	}
-	_, err = s.run(ctx, "job-start", archive, string(job.dir), job.bootID)
-	return err
+	if _, err := s.run(ctx, "job-start", archive, string(job.dir), job.bootID); err != nil {
+		return err
+	}
+	ctrl.LoggerFrom(ctx).Info("Started a job on the server", "job", path.Base(string(job.dir)), "bootID", job.bootID, "disks", job.disks)
+	return nil
 }
 
 // Cancel ends a job, if it runs, and removes its secrets.
@@ -103,7 +109,7 @@ func (s *Session) Status(ctx context.Context, dir JobDir) (JobStatus, error) {
 		return JobStatus{}, err
 	}
 	report := parseAnswer(strings.Join(reply["report"], "\n"))
-	status := JobStatus{Stage: reply.first("stage"), Writing: report.has("writing"), Log: reply["log"]}
+	status := JobStatus{Stage: reply.first("stage"), Writing: report.has("writing"), HostKeys: fingerprints(report["hostkey"]), Log: reply["log"]}
 	switch exit := reply.first("exit"); {
 	case reply.has("running"):
 		status.State = Running
@@ -117,11 +123,6 @@ func (s *Session) Status(ctx context.Context, dir JobDir) (JobStatus, error) {
 	var output struct{ Message string }
 	if json.Unmarshal([]byte(reply.first("output")), &output) == nil && output.Message != "" {
 		status.Message = strings.Split(output.Message, "\n")
-	}
-	for _, line := range report["hostkey"] {
-		if key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(line)); err == nil {
-			status.HostKeys = append(status.HostKeys, ssh.FingerprintSHA256(key))
-		}
 	}
 	return status, nil
 }
