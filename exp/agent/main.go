@@ -18,14 +18,18 @@ import (
 	"os/signal"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
+	"github.com/werft-capi/werft/exp/internal/companionlease"
 	"github.com/werft-capi/werft/exp/internal/firstkey"
 	"github.com/werft-capi/werft/exp/internal/hostnet"
 	"github.com/werft-capi/werft/exp/internal/node"
@@ -65,10 +69,11 @@ func runNode(ctx context.Context, args []string) error {
 		Network:  &hostnet.Kernel{},
 		Interval: time.Second,
 		Tunnel: node.Tunnel{
-			Program:  tailscaledProgram,
-			StateDir: agentconfig.StateDir,
-			Socket:   filepath.Join(agentconfig.SocketDir, "tailscaled.sock"),
-			Patience: 30 * time.Second,
+			Program:      tailscaledProgram,
+			StateDir:     agentconfig.StateDir,
+			Socket:       filepath.Join(agentconfig.SocketDir, "tailscaled.sock"),
+			Clock:        clock.RealClock{},
+			LoginTimeout: 30 * time.Second,
 			// Headscale keeps a node's routes for 10 s after it has disconnected.
 			RouteDelay: 15 * time.Second,
 		},
@@ -76,7 +81,7 @@ func runNode(ctx context.Context, args []string) error {
 	flags := pflag.NewFlagSet("agent node", pflag.ExitOnError)
 	flags.StringVar(&agent.NodeName, "node-name", "", "The Node that this runs on.")
 	flags.Uint16Var(&agent.Tunnel.Port, "port", 41641, "WireGuard's UDP port.")
-	api, err := parseAndConnect(flags, args, "node-name")
+	api, config, err := parseAndConnect(flags, args, "node-name")
 	if err != nil {
 		return err
 	}
@@ -89,7 +94,16 @@ func runNode(ctx context.Context, args []string) error {
 	probe := &http.Server{Handler: agent, ReadHeaderTimeout: 5 * time.Second}
 	defer probe.Close()
 	go func() { _ = probe.Serve(listener) }() // If it fails, so does the probe, which is the report.
-	defer startExpirer(ctx)()
+
+	// The Expirer ends with ctx, as the agent does, and then empties its filter.
+	var expiring sync.WaitGroup
+	defer expiring.Wait()
+	expiring.Go(func() {
+		expirer := &node.Expirer{Filter: &hostnet.Blocklist{Table: companionlease.Name}, Clock: clock.RealClock{}, Interval: 10 * time.Second}
+		if err := expirer.Run(ctx, config); err != nil {
+			klog.FromContext(ctx).Error(err, "Cannot expire companions")
+		}
+	})
 	return agent.Run(ctx)
 }
 
@@ -97,7 +111,7 @@ func runGuard(ctx context.Context, args []string) error {
 	guard := &node.Guard{Network: hostnet.Guard{UnitDir: agentconfig.UnitDir}, Interval: time.Second}
 	flags := pflag.NewFlagSet("agent guard", pflag.ExitOnError)
 	flags.StringVar(&guard.NodeName, "node-name", "", "The Node that this runs on.")
-	api, err := parseAndConnect(flags, args, "node-name")
+	api, _, err := parseAndConnect(flags, args, "node-name")
 	if err != nil {
 		return err
 	}
@@ -112,7 +126,7 @@ func runSidecar(ctx context.Context, args []string) error {
 	flags.StringVar(&sidecar.Socket, "socket", "", "Headscale's unix socket.")
 	flags.StringVar(&sidecar.SecretName, "secret", "", "The Secret to fill when it is empty.")
 	namespace := flags.String("namespace", "", "The Secret's namespace.")
-	api, err := parseAndConnect(flags, args, "socket", "secret", "namespace")
+	api, _, err := parseAndConnect(flags, args, "socket", "secret", "namespace")
 	if err != nil {
 		return err
 	}
@@ -121,17 +135,18 @@ func runSidecar(ctx context.Context, args []string) error {
 	return nil
 }
 
-func parseAndConnect(flags *pflag.FlagSet, args []string, required ...string) (*corev1client.CoreV1Client, error) {
+func parseAndConnect(flags *pflag.FlagSet, args []string, required ...string) (*corev1client.CoreV1Client, *rest.Config, error) {
 	_ = flags.Parse(args) // Exits on an error.
 	for _, name := range required {
 		if flags.Lookup(name).Value.String() == "" {
-			return nil, fmt.Errorf("--%s is not set", name)
+			return nil, nil, fmt.Errorf("--%s is not set", name)
 		}
 	}
 	config, err := rest.InClusterConfig()
 	if err != nil {
-		return nil, fmt.Errorf("finding the cluster: %w", err)
+		return nil, nil, fmt.Errorf("finding the cluster: %w", err)
 	}
 	config.UserAgent = "werft-mesh-agent/" + version.Get()
-	return corev1client.NewForConfig(config)
+	api, err := corev1client.NewForConfig(config)
+	return api, config, err
 }

@@ -67,7 +67,14 @@ type shopPod struct {
 // TestClusterSetPolicy sends packets through the mesh to pods behind the mesh flavor's enforcer.
 func TestClusterSetPolicy(t *testing.T) {
 	east, west := joinPair(t, 0)
-	t.Cleanup(func() { showPolicies(t, east, west) })
+	showOnFailure(t, []*cluster{east, west},
+		"get pods --all-namespaces --output=wide --show-labels",
+		"get networkpolicies --all-namespaces --output=yaml",
+		"get events --all-namespaces --field-selector=type=Warning",
+		"logs --namespace=kube-system daemonset/policy-enforcer --tail=40",
+		"exec --namespace=kube-system daemonset/policy-enforcer -- ipset save",
+		"exec --namespace=kube-system daemonset/policy-enforcer -- iptables-save -c -t filter",
+	)
 	var api, local, web, batch shopPod
 	manage := func(t *testing.T, input string, args ...string) {
 		t.Helper()
@@ -243,25 +250,4 @@ func (c *cluster) awaitPolicies(t *testing.T, want int) {
 		}
 		return err
 	})
-}
-
-func showPolicies(t *testing.T, clusters ...*cluster) {
-	if !t.Failed() {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), soon)
-	defer cancel()
-	for _, c := range clusters {
-		for _, command := range []string{
-			"get pods --all-namespaces --output=wide --show-labels",
-			"get networkpolicies --all-namespaces --output=yaml",
-			"get events --all-namespaces --field-selector=type=Warning",
-			"logs --namespace=kube-system daemonset/policy-enforcer --tail=40",
-			"exec --namespace=kube-system daemonset/policy-enforcer -- ipset save",
-			"exec --namespace=kube-system daemonset/policy-enforcer -- iptables-save -c -t filter",
-		} {
-			out, err := c.kubectl(ctx, strings.Fields(command)...)
-			t.Logf("%s: %s: %v\n%s", c.Name, command, err, out)
-		}
-	}
 }

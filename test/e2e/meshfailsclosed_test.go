@@ -45,7 +45,11 @@ endpoints: [{addresses: [%s]}]`
 // An update to an image that does not exist keeps agents and guards away for as long as the test needs.
 func TestMeshFailsClosed(t *testing.T) {
 	east, west := joinPair(t, 0)
-	t.Cleanup(func() { showAgents(t, east, west) })
+	showOnFailure(t, []*cluster{east, west},
+		"get pods --all-namespaces --output=wide",
+		"get endpointslices --output=yaml",
+		"logs "+agentNamespace+" --selector=app.kubernetes.io/name --prefix --timestamps --tail=60 --ignore-errors",
+	)
 	east.startProbes(t)
 	west.startProbes(t)
 	from, to := east.endpoints(t)[0], west.endpoints(t)[0]
@@ -234,20 +238,19 @@ func reboot(t *testing.T, m clusterv1.Machine) {
 	})
 }
 
-func showAgents(t *testing.T, clusters ...*cluster) {
-	if !t.Failed() {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), soon)
-	defer cancel()
-	for _, c := range clusters {
-		for _, command := range []string{
-			"get pods --all-namespaces --output=wide",
-			"get endpointslices --output=yaml",
-			"logs " + agentNamespace + " --selector=app.kubernetes.io/name --prefix --timestamps --tail=60 --ignore-errors",
-		} {
-			out, err := c.kubectl(ctx, strings.Fields(command)...)
-			t.Logf("%s: %s: %v\n%s", c.Name, command, err, out)
+// showOnFailure logs the output of kubectl commands in each cluster, if the test ends as a failure.
+func showOnFailure(t *testing.T, clusters []*cluster, commands ...string) {
+	t.Cleanup(func() {
+		if !t.Failed() {
+			return
 		}
-	}
+		ctx, cancel := context.WithTimeout(context.Background(), soon)
+		defer cancel()
+		for _, c := range clusters {
+			for _, command := range commands {
+				out, err := c.kubectl(ctx, strings.Fields(command)...)
+				t.Logf("%s: %s: %v\n%s", c.Name, command, err, out)
+			}
+		}
+	})
 }

@@ -5,14 +5,11 @@
 package companionlease
 
 import (
-	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
 	"github.com/werft-capi/werft/exp/internal/netpol"
@@ -42,27 +39,4 @@ func DurationOf(lease *coordinationv1.Lease) time.Duration {
 func CanExpire(policy *networkingv1.NetworkPolicy) bool {
 	_, isCompanion := netpol.SourceOf(policy)
 	return isCompanion && len(policy.Spec.Ingress)+len(policy.Spec.Egress) > 0
-}
-
-// RBAC lets the agents watch the Lease and NetworkPolicies, and delete the companions of these names. They can
-// neither change a policy nor delete another.
-func RBAC(companions []string) []client.Object {
-	policies := []string{"networkpolicies"}
-	rules := []rbacv1.PolicyRule{
-		{APIGroups: []string{coordinationv1.GroupName}, Resources: []string{"leases"}, ResourceNames: []string{Name}, Verbs: []string{"get", "list", "watch"}},
-		{APIGroups: []string{networkingv1.GroupName}, Resources: policies, Verbs: []string{"list", "watch"}},
-	}
-	if len(companions) > 0 { // A rule without names would hold for all.
-		names := slices.Compact(slices.Sorted(slices.Values(companions)))
-		rules = append(rules, rbacv1.PolicyRule{APIGroups: []string{networkingv1.GroupName}, Resources: policies, ResourceNames: names, Verbs: []string{"delete"}})
-	}
-	meta := metav1.ObjectMeta{Name: Name}
-	return []client.Object{
-		&rbacv1.ClusterRole{ObjectMeta: meta, Rules: rules},
-		&rbacv1.ClusterRoleBinding{
-			ObjectMeta: meta,
-			RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: Name},
-			Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: agentconfig.Namespace, Name: agentconfig.Name}},
-		},
-	}
 }

@@ -17,6 +17,7 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
+	"github.com/werft-capi/werft/exp/internal/agentmanifest"
 	"github.com/werft-capi/werft/test/testenv"
 )
 
@@ -50,7 +51,7 @@ func (w *world) checkGuardsComeFirst(name string, workload *testenv.Env) {
 		require.NoError(t, testenv.Reread(w.Context(), workload.Client, set))
 		return set.Spec.Template.Spec.Containers[0].Image
 	}
-	policy := &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: metav1.ObjectMeta{Name: agentconfig.TaintPolicyName}}
+	policy := &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: metav1.ObjectMeta{Name: agentmanifest.TaintPolicyName}}
 
 	w.eventually(func(c *assert.CollectT) { assert.Equal(c, agentImage, imageOf(c, guardMeta)) })
 	assert.Contains(w, w.awaitUnready(w.member(name), meshv1.NodesNotGuardedReason), name+"-control-plane")
@@ -103,7 +104,7 @@ func TestGuardsFollowTheMeshWithoutHeadscale(t *testing.T) {
 
 	t.Log("the taint policy belongs to the guards' namespace")
 	playGuards(t.Context(), t, workload)
-	namespace, named := agentconfig.NamespaceObject(), metav1.ObjectMeta{Name: agentconfig.TaintPolicyName}
+	namespace, named := agentmanifest.NamespaceObject(), metav1.ObjectMeta{Name: agentmanifest.TaintPolicyName}
 	require.NoError(t, inMember.Reread(namespace))
 	for _, obj := range []client.Object{&admissionv1.ValidatingAdmissionPolicy{ObjectMeta: named}, &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: named}} {
 		w.eventually(func(c *assert.CollectT) { assert.NoError(c, inMember.Reread(obj)) })

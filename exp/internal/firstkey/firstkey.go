@@ -16,7 +16,7 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/headscale"
-	"github.com/werft-capi/werft/exp/internal/keyring"
+	"github.com/werft-capi/werft/exp/internal/keysecret"
 )
 
 // lifetime is short, because the manager replaces the key at once, and one that a crash strands is in no ledger.
@@ -59,7 +59,7 @@ func (s *Sidecar) fill(ctx context.Context) error {
 			return err
 		}
 	}
-	keyring.Store(secret, meshv1.APIKeyField, s.unsaved, s.expiration)
+	keysecret.Store(secret, meshv1.APIKeyField, s.unsaved, s.expiration)
 	if _, err := s.Secrets.Update(ctx, secret, metav1.UpdateOptions{}); err != nil {
 		return fmt.Errorf("writing the Secret: %w", err)
 	}

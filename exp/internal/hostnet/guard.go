@@ -9,22 +9,22 @@ import (
 	"strings"
 )
 
-// The guard's steps. An agent removes the rules at its own priorities when it stops, so these differ from them.
+// The guard's priorities. An agent removes the rules at its own priorities when it stops, so these differ from them.
 const (
 	// refuseMarked comes before tailscaled's rules at 5210, which send packets with its mark past the tunnel.
-	refuseMarked step = 5209
+	refuseMarked priority = 5209
 	// refuseUntunnelled comes after the tunnel's table and before the main one.
-	refuseUntunnelled step = 5272
+	refuseUntunnelled priority = 5272
 	// lookUpSpecific exempts what the node has a route to, other than the default one, from refuseTailnet.
 	// Some servers have their own network in the tailnet's range.
-	lookUpSpecific step = 5273
+	lookUpSpecific priority = 5273
 	// refuseTailnet stops a pod's replies to a peer's host.
-	refuseTailnet step = 5274
+	refuseTailnet priority = 5274
 
 	bypassMark, bypassMask uint32 = 0x80000, 0xff0000
 )
 
-var guardSteps = []step{refuseMarked, refuseUntunnelled, lookUpSpecific, refuseTailnet}
+var guardPriorities = []priority{refuseMarked, refuseUntunnelled, lookUpSpecific, refuseTailnet}
 
 const (
 	unitName = "werft-mesh-guard.service"
@@ -52,10 +52,10 @@ type Guard struct {
 func (p Plan) guardRules(v6 bool) []rule {
 	var rules []rule
 	for _, to := range ofFamily(p.Peers, v6) {
-		rules = append(rules, rule{step: refuseUntunnelled, to: to}, rule{step: refuseMarked, to: to})
+		rules = append(rules, rule{priority: refuseUntunnelled, to: to}, rule{priority: refuseMarked, to: to})
 	}
 	for _, from := range ofFamily(p.Local, v6) {
-		rules = append(rules, rule{step: lookUpSpecific, from: from, to: tailnet(v6)}, rule{step: refuseTailnet, from: from, to: tailnet(v6)})
+		rules = append(rules, rule{priority: lookUpSpecific, from: from, to: tailnet(v6)}, rule{priority: refuseTailnet, from: from, to: tailnet(v6)})
 	}
 	return rules
 }
@@ -79,13 +79,13 @@ func (r rule) command() string {
 	if r.from.IsValid() {
 		from = r.from.String()
 	}
-	switch r.step {
+	switch r.priority {
 	case refuseMarked:
 		action = fmt.Sprintf("fwmark %#x/%#x unreachable", bypassMark, bypassMask)
 	case lookUpSpecific:
 		action = "lookup main suppress_prefixlength 0"
 	}
-	return fmt.Sprintf("ip %s rule add priority %d protocol kernel from %s to %s %s", family, r.step, from, r.to, action)
+	return fmt.Sprintf("ip %s rule add priority %d protocol kernel from %s to %s %s", family, r.priority, from, r.to, action)
 }
 
 func (g Guard) unitPath() string { return filepath.Join(g.UnitDir, unitName) }

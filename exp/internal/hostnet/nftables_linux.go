@@ -25,19 +25,20 @@ const (
 
 // family is the layout of an IP header.
 type family struct {
-	table                        nftables.TableFamily
-	headerLen                    uint16
-	addrLen, source, destination uint32
+	table               nftables.TableFamily
+	headerLen           uint16
+	address             nftables.SetDatatype
+	source, destination uint32
 }
 
 var families = map[bool]family{
-	false: {nftables.TableFamilyIPv4, 20, 4, 12, 16},
-	true:  {nftables.TableFamilyIPv6, 40, 16, 8, 24},
+	false: {nftables.TableFamilyIPv4, 20, nftables.TypeIPAddr, 12, 16},
+	true:  {nftables.TableFamilyIPv6, 40, nftables.TypeIP6Addr, 8, 24},
 }
 
 // ensureTables writes our tables if they are for other pod CIDRs, or are gone, as after `nft flush ruleset`.
 func (k *Kernel) ensureTables(pods []netip.Prefix) error {
-	tables, err := ourTables(&nftables.Conn{})
+	tables, err := tablesNamed(&nftables.Conn{}, tableName)
 	if err != nil {
 		return err
 	}
@@ -54,18 +55,18 @@ func (k *Kernel) ensureTables(pods []netip.Prefix) error {
 	return nil
 }
 
-func ourTables(conn *nftables.Conn) ([]*nftables.Table, error) {
+func tablesNamed(conn *nftables.Conn, name string) ([]*nftables.Table, error) {
 	tables, err := conn.ListTables()
 	if err != nil {
 		return nil, fmt.Errorf("listing nftables tables: %w", err)
 	}
-	return slices.DeleteFunc(tables, func(t *nftables.Table) bool { return t.Name != tableName }), nil
+	return slices.DeleteFunc(tables, func(t *nftables.Table) bool { return t.Name != name }), nil
 }
 
 // writeTables replaces our tables in one transaction.
 func writeTables(pods []netip.Prefix) error {
 	conn := &nftables.Conn{}
-	old, err := ourTables(conn)
+	old, err := tablesNamed(conn, tableName)
 	if err != nil {
 		return err
 	}
@@ -115,13 +116,13 @@ func onTunnel(direction expr.MetaKey) []expr.Any {
 }
 
 func (f family) loadAddress(offset uint32) expr.Any {
-	return &expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: f.addrLen}
+	return &expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: f.address.Bytes}
 }
 
 func (f family) within(offset uint32, cidr netip.Prefix) []expr.Any {
 	return []expr.Any{
 		f.loadAddress(offset),
-		&expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: f.addrLen, Mask: mask(cidr), Xor: make([]byte, f.addrLen)},
+		&expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: f.address.Bytes, Mask: mask(cidr), Xor: make([]byte, f.address.Bytes)},
 		&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: cidr.Addr().AsSlice()},
 	}
 }

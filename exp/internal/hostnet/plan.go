@@ -8,7 +8,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
 )
 
-// Plan is what a node's network has to know.
+// Plan holds the ranges from which a node's routing rules and packet filter are made.
 type Plan struct {
 	// Pods are this node's pod CIDRs.
 	Pods []netip.Prefix
@@ -16,41 +16,41 @@ type Plan struct {
 	Local, Peers []netip.Prefix
 }
 
-// step is the priority of a routing rule, and so also says what the rule does.
+// priority is that of a routing rule, and also says what the rule does.
 //
 // tailscaled puts every route that it is offered into table 52, and has all traffic look there at priority 5270,
 // ahead of the main table. Our rules send only the right destinations to that table, and the rest past that rule.
-type step int
+type priority int
 
 const (
-	skipLocal    step = 5260
-	lookUpTunnel step = 5262
+	skipLocal    priority = 5260
+	lookUpTunnel priority = 5262
 	// refusePeers keeps traffic for a peer from leaving unencrypted while the tunnel has no route for it.
-	refusePeers step = 5264
-	skipRest    step = 5266
-	// landing does nothing. A jump needs a rule to land on.
-	landing step = 5271
+	refusePeers priority = 5264
+	skipRest    priority = 5266
+	// jumpTarget does nothing. A jump needs a rule to land on.
+	jumpTarget priority = 5271
 
 	tunnelTable = 52
 )
 
-var agentSteps = []step{skipLocal, lookUpTunnel, refusePeers, skipRest, landing}
+var agentPriorities = []priority{skipLocal, lookUpTunnel, refusePeers, skipRest, jumpTarget}
 
 // rule applies to one source and one destination. A zero range stands for all.
 type rule struct {
-	step     step
+	priority priority
 	from, to netip.Prefix
 }
 
 // rules returns the rules of one address family, in an order in which they are safe to add.
 func (p Plan) rules(v6 bool) []rule {
 	// A peer's host, unlike its pods, sends from its address in the tailnet.
-	rules := []rule{{step: landing}, {step: skipRest}, {step: lookUpTunnel, to: tailnet(v6)}}
+	rules := []rule{{priority: jumpTarget}, {priority: skipRest}, {priority: lookUpTunnel, to: tailnet(v6)}}
 	for _, to := range ofFamily(p.Local, v6) {
-		rules = append(rules, rule{step: skipLocal, to: to})
+		rules = append(rules, rule{priority: skipLocal, to: to})
 	}
 	for _, to := range ofFamily(p.Peers, v6) {
-		rules = append(rules, rule{step: lookUpTunnel, to: to}, rule{step: refusePeers, to: to})
+		rules = append(rules, rule{priority: lookUpTunnel, to: to}, rule{priority: refusePeers, to: to})
 	}
 	return rules
 }

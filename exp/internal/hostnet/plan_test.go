@@ -12,18 +12,18 @@ import (
 
 // fate walks the rules as the kernel does, with tailscaled's own rule among them.
 func fate(plan Plan, to netip.Addr, tunnelHasRoute bool) string {
-	const tailscalesRule step = 5270
-	rules := append(plan.rules(to.Is6()), rule{step: tailscalesRule})
-	slices.SortStableFunc(rules, func(a, b rule) int { return int(a.step - b.step) })
-	var jump step
+	const tailscalesRule priority = 5270
+	rules := append(plan.rules(to.Is6()), rule{priority: tailscalesRule})
+	slices.SortStableFunc(rules, func(a, b rule) int { return int(a.priority - b.priority) })
+	var jump priority
 	for _, r := range rules {
 		switch {
-		case r.step < jump || (r.to.IsValid() && !r.to.Contains(to)):
-		case r.step == skipLocal || r.step == skipRest:
-			jump = landing
-		case (r.step == lookUpTunnel || r.step == tailscalesRule) && tunnelHasRoute:
+		case r.priority < jump || (r.to.IsValid() && !r.to.Contains(to)):
+		case r.priority == skipLocal || r.priority == skipRest:
+			jump = jumpTarget
+		case (r.priority == lookUpTunnel || r.priority == tailscalesRule) && tunnelHasRoute:
 			return "tunnel"
-		case r.step == refusePeers:
+		case r.priority == refusePeers:
 			return "refused"
 		}
 	}

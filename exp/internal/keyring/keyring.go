@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/werft-capi/werft/exp/internal/headscale"
+	"github.com/werft-capi/werft/exp/internal/keysecret"
 )
 
 // retryWindow is how much lifetime a key may lose to retries. It is below the minute that admission leaves
@@ -52,7 +53,7 @@ type Terms struct {
 }
 
 func (t Terms) digest() string {
-	return digest(fmt.Sprintf("%s %s", t.Lifetime, t.Grant))
+	return keysecret.Digest(fmt.Sprintf("%s %s", t.Lifetime, t.Grant))
 }
 
 // Held is the key in the Secret.
@@ -74,7 +75,7 @@ func (r Ring) Ensure(ctx context.Context, terms Terms) (Held, error) {
 	held, found := r.held(keys, terms)
 	var spared []string
 	if found {
-		spared = []string{held.ID, r.Secret.Annotations[replacesAnnotation]}
+		spared = []string{held.ID, r.Secret.Annotations[keysecret.ReplacesAnnotation]}
 		if !held.Expired && !book.lists(held.Key) {
 			book.add(held.Expiration, time.Time{})
 		}
@@ -84,7 +85,7 @@ func (r Ring) Ensure(ctx context.Context, terms Terms) (Held, error) {
 		return Held{}, err
 	}
 
-	onTerms := found && r.Secret.Annotations[termsAnnotation] == terms.digest()
+	onTerms := found && r.Secret.Annotations[keysecret.TermsAnnotation] == terms.digest()
 	due := terms.RenewBefore > 0 && (held.UsedUp || held.Next <= 0)
 	if onTerms && !due {
 		return held, book.save(ctx)
@@ -108,7 +109,7 @@ func (r Ring) Ensure(ctx context.Context, terms Terms) (Held, error) {
 
 // Outstanding reports whether any key of the ring may still be valid. It does not use Issuer.
 func (r Ring) Outstanding() bool {
-	_, expiration := load(r.Secret, r.Field)
+	_, expiration := keysecret.Load(r.Secret, r.Field)
 	return r.Now.Before(expiration) ||
 		slices.ContainsFunc(openLedger(r.Client, r.Owner).entries, func(e entry) bool { return r.Now.Before(e.Expires) })
 }
@@ -129,7 +130,7 @@ func (r Ring) Revoke(ctx context.Context) error {
 
 // held finds the Secret's key on the server.
 func (r Ring) held(keys []headscale.Key, terms Terms) (Held, bool) {
-	secret, expiration := load(r.Secret, r.Field)
+	secret, expiration := keysecret.Load(r.Secret, r.Field)
 	i := slices.IndexFunc(keys, func(key headscale.Key) bool { return key.Matches(secret) })
 	if i < 0 {
 		return Held{}, false
@@ -165,10 +166,10 @@ func (r Ring) issue(ctx context.Context, book *ledger, keys []headscale.Key, ter
 	if err != nil {
 		return fmt.Errorf("creating a key: %w", err)
 	}
-	Store(r.Secret, r.Field, key, expiration)
-	metav1.SetMetaDataAnnotation(&r.Secret.ObjectMeta, termsAnnotation, terms.digest())
+	keysecret.Store(r.Secret, r.Field, key, expiration)
+	metav1.SetMetaDataAnnotation(&r.Secret.ObjectMeta, keysecret.TermsAnnotation, terms.digest())
 	if replaces != "" {
-		r.Secret.Annotations[replacesAnnotation] = replaces
+		r.Secret.Annotations[keysecret.ReplacesAnnotation] = replaces
 	}
 	if err := r.Client.Update(ctx, r.Secret); err != nil {
 		return fmt.Errorf("storing a key in Secret %s: %w", r.Secret.Name, err)
@@ -181,7 +182,7 @@ func (r Ring) enter(book *ledger, keys []headscale.Key, lifetime time.Duration) 
 	end := r.Now.Add(lifetime).UTC()
 	// A retry takes up the entry of the attempt before. Otherwise every failure would grow the ledger,
 	// and the write would wake the reconciler ahead of its back-off.
-	_, current := load(r.Secret, r.Field)
+	_, current := keysecret.Load(r.Secret, r.Field)
 	for _, e := range book.entries {
 		shortBy := end.Sub(e.Expires)
 		unused := !e.Expires.Equal(current) && !slices.ContainsFunc(keys, e.describes)

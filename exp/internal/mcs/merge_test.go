@@ -152,7 +152,7 @@ func TestBadMetadataIsLeftOutAndNamed(t *testing.T) {
 	}
 }
 
-func TestAnImportRemembersExportersOutOfSight(t *testing.T) {
+func TestAnImportRemembersUnreachableExporters(t *testing.T) {
 	away, here := newSource("away", 1, tcp("a", 1)), newSource("here", 2, tcp("b", 2))
 	away.spec.ClusterIP, away.object.Spec.ExportedLabels = corev1.ClusterIPNone, map[string]string{"team": "cart"}
 	before := mcs.Merge([]mcs.Export{away.export(t)})

@@ -1,7 +1,6 @@
 package netpol_test
 
 import (
-	"errors"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -18,7 +17,6 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/netpol"
-	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // fromClients admits the pods with app=client in the namespace shop.
@@ -54,9 +52,9 @@ func sources(companion *networkingv1.NetworkPolicy) (cidrs []string) {
 	return cidrs
 }
 
-func reasonOf(warning error) string {
-	if p, ok := errors.AsType[*reconcile.WaitError](warning); ok {
-		return p.Reason
+func reasonOf(warning *netpol.Warning) string {
+	if warning != nil {
+		return warning.Reason
 	}
 	return ""
 }

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
-	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // Copy returns the NetworkPolicy that a declaration stands for, with the defaults that an API server would add.
@@ -44,11 +43,7 @@ func DeclarationOf(policy *networkingv1.NetworkPolicy) (_ types.NamespacedName, 
 
 // ClusterSelector returns the selector for the Clusters that get a declared policy.
 func ClusterSelector(declared *meshv1.ClusterMeshNetworkPolicy) (labels.Selector, error) {
-	selector, err := metav1.LabelSelectorAsSelector(selectorOf(cmp.Or(declared.Spec.ClusterSelector, &meshv1.Selector{})))
-	if err != nil {
-		return nil, reconcile.Waitf(meshv1.InvalidSelectorReason, "nothing is changed until spec.clusterSelector is corrected: %v", err)
-	}
-	return selector, nil
+	return metav1.LabelSelectorAsSelector(selectorOf(cmp.Or(declared.Spec.ClusterSelector, &meshv1.Selector{})))
 }
 
 func specOf(rules *meshv1.PolicyRules) networkingv1.NetworkPolicySpec {

@@ -21,7 +21,7 @@ func companionOf(tb testing.TB, source, previous *networkingv1.NetworkPolicy, ot
 	tb.Helper()
 	translation, err := netpol.Translate(source, previous, "home", others)
 	require.NoError(tb, err)
-	require.NoError(tb, translation.Warning)
+	require.Nil(tb, translation.Warning)
 	return translation.Companion
 }
 

@@ -1,4 +1,5 @@
-// Package node runs on one Node: the agent, which keeps it in the tailnet and advertises its pod CIDRs, and the guard.
+// Package node runs on one Node: the Agent, which keeps it in the tailnet and advertises its pod CIDRs, the Guard, and
+// the Expirer of companion NetworkPolicies.
 package node
 
 import (
@@ -34,7 +35,7 @@ type Agent struct {
 	API     rest.Interface
 	Network Network
 	Tunnel  Tunnel
-	// Interval is the pause between passes. A pass asks only the kernel and tailscaled.
+	// Interval is the pause between syncs. A sync asks only the kernel and tailscaled.
 	Interval time.Duration
 
 	ready atomic.Bool
@@ -44,22 +45,18 @@ type Agent struct {
 func (a *Agent) Run(ctx context.Context) error {
 	nodes := watchOne(ctx, a.API, "nodes", cache.NewObjectName("", a.NodeName), &corev1.Node{})
 	secrets := watchOne(ctx, a.API, "secrets", cache.NewObjectName(agentconfig.Namespace, agentconfig.Name), &corev1.Secret{})
-	log := klog.FromContext(ctx)
 
 	var (
 		node   *corev1.Node
 		secret *corev1.Secret
-		said   string
+		log    stateLog
 	)
 	for {
-		// What was last seen stays in force. Access is the manager's to end, in Headscale.
+		// A deleted Node or Secret changes nothing here. The manager ends a node's access, in Headscale.
 		node, secret = cmp.Or(nodes(), node), cmp.Or(secrets(), secret)
-		err := a.pass(ctx, node, secret)
-		a.ready.Store(err == nil)
-		if state := fmt.Sprint(err); state != said && ctx.Err() == nil {
-			said = state
-			log.Info("State changed", "ready", err == nil, "cause", err)
-		}
+		waitingFor, err := a.sync(ctx, node, secret)
+		a.ready.Store(waitingFor == "" && err == nil)
+		log.update(ctx, waitingFor, err)
 		select {
 		case <-ctx.Done():
 			a.Tunnel.stop()
@@ -69,21 +66,22 @@ func (a *Agent) Run(ctx context.Context) error {
 	}
 }
 
-func (a *Agent) pass(ctx context.Context, node *corev1.Node, secret *corev1.Secret) error {
+// sync brings the kernel and the tunnel up to date. The Node is ready if it waits for nothing and nothing fails.
+func (a *Agent) sync(ctx context.Context, node *corev1.Node, secret *corev1.Secret) (waitingFor string, _ error) {
 	if node == nil || secret == nil {
-		return fmt.Errorf("waiting for Node %s and Secret %s", a.NodeName, agentconfig.Name)
+		return fmt.Sprintf("Node %s and Secret %s", a.NodeName, agentconfig.Name), nil
 	}
 	config, err := agentconfig.FromSecret(secret)
 	if err != nil {
-		return err
+		return "", err
 	}
 	pods := agentconfig.PodCIDRs(node)
 	if len(pods) == 0 {
-		return errors.New("the Node has no spec.podCIDRs: the mesh needs a CNI that takes its ranges from Kubernetes")
+		return "", errors.New("the Node has no spec.podCIDRs: the mesh needs a CNI that takes its ranges from Kubernetes")
 	}
 	// The rules come first, so that no route from the tailnet ever attracts local traffic.
 	if err := a.Network.Ensure(hostnet.Plan{Pods: pods, Local: config.LocalRanges, Peers: config.PeerRanges}); err != nil {
-		return err
+		return "", err
 	}
 	return a.Tunnel.ensure(ctx, config, agentconfig.Hostname(node), pods)
 }
@@ -96,17 +94,35 @@ func (a *Agent) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	}
 }
 
-// watchOne follows one object until ctx ends. The result returns it, or nil while there is none.
-func watchOne[T runtime.Object](ctx context.Context, api rest.Interface, resource string, name cache.ObjectName, kind T) func() T {
-	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(api, resource, name.Namespace, fields.OneTermEqualSelector("metadata.name", name.Name)),
-		ObjectType:    kind,
-		Handler:       cache.ResourceEventHandlerFuncs{},
-	})
-	go informer.RunWithContext(ctx)
-	return func() T {
-		item, _, _ := store.GetByKey(name.String())
-		obj, _ := item.(T)
-		return obj
+// stateLog logs the outcome of a sync when it differs from the last one.
+type stateLog struct{ last string }
+
+func (l *stateLog) update(ctx context.Context, waitingFor string, err error) {
+	if state := fmt.Sprint(waitingFor, err); state != l.last && ctx.Err() == nil {
+		l.last = state
+		klog.FromContext(ctx).Info("State changed", "ready", waitingFor == "" && err == nil, "waitingFor", waitingFor, "err", err)
 	}
+}
+
+// watch runs an informer until ctx ends. The function that it returns lists the objects as they were last seen.
+func watch[T runtime.Object](ctx context.Context, kind T, source cache.ListerWatcher) func() []T {
+	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{ListerWatcher: source, ObjectType: kind, Handler: cache.ResourceEventHandlerFuncs{}})
+	go informer.RunWithContext(ctx)
+	return func() (objects []T) {
+		for _, item := range store.List() {
+			if obj, ok := item.(T); ok {
+				objects = append(objects, obj)
+			}
+		}
+		return objects
+	}
+}
+
+// watchOne is watch for one object, which is nil while there is none.
+func watchOne[T interface {
+	comparable
+	runtime.Object
+}](ctx context.Context, api rest.Interface, resource string, name cache.ObjectName, kind T) func() T {
+	list := watch(ctx, kind, cache.NewListWatchFromClient(api, resource, name.Namespace, fields.OneTermEqualSelector("metadata.name", name.Name)))
+	return func() T { return cmp.Or(list()...) }
 }

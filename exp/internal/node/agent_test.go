@@ -19,8 +19,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
+	"github.com/werft-capi/werft/exp/internal/agentmanifest"
 	"github.com/werft-capi/werft/exp/internal/apply"
 	"github.com/werft-capi/werft/exp/internal/hostnet"
 	"github.com/werft-capi/werft/test/testenv"
@@ -36,13 +38,13 @@ func TestMain(m *testing.M) {
 
 // network records what the kernel, which only root may change, would be told.
 type network struct {
-	plan   atomic.Pointer[hostnet.Plan]
-	passes atomic.Int64
+	plan  atomic.Pointer[hostnet.Plan]
+	syncs atomic.Int64
 }
 
 func (n *network) Ensure(plan hostnet.Plan) error {
 	n.plan.Store(&plan)
-	n.passes.Add(1)
+	n.syncs.Add(1)
 	return nil
 }
 
@@ -68,10 +70,10 @@ func TestAgent(t *testing.T) {
 		kernel network
 		agent  *Agent
 	)
-	start := func(patience, routeDelay time.Duration) (stop func()) {
+	start := func(loginTimeout, routeDelay time.Duration) (stop func()) {
 		agent = &Agent{
 			NodeName: "one", API: corev1client.NewForConfigOrDie(account).RESTClient(), Network: &kernel, Interval: 20 * time.Millisecond,
-			Tunnel: Tunnel{Program: program, StateDir: dir, Socket: filepath.Join(dir, "socket"), Patience: patience, RouteDelay: routeDelay},
+			Tunnel: Tunnel{Program: program, StateDir: dir, Socket: filepath.Join(dir, "socket"), Clock: clock.RealClock{}, LoginTimeout: loginTimeout, RouteDelay: routeDelay},
 		}
 		ctx, cancel := context.WithCancel(logr.NewContext(t.Context(), logr.Discard()))
 		result := make(chan error)
@@ -85,8 +87,8 @@ func TestAgent(t *testing.T) {
 	}
 	config := agentconfig.Config{ServerURL: "https://hs.invalid", Tag: "tag:werft-a", AuthKey: refusedKey}
 	publish := func() {
-		require.NoError(t, apply.Unowned(t.Context(), env.Client, agentconfig.NamespaceObject()))
-		objects, err := agentconfig.Objects(config, "agent", 41641)
+		require.NoError(t, apply.Unowned(t.Context(), env.Client, agentmanifest.NamespaceObject()))
+		objects, err := agentmanifest.Objects(config, "agent", 41641)
 		require.NoError(t, err)
 		for _, obj := range objects {
 			require.NoError(t, apply.Unowned(t.Context(), env.Client, obj))
@@ -102,10 +104,10 @@ func TestAgent(t *testing.T) {
 		return reply.Code == http.StatusOK
 	}
 	loggedIn := func(key string) func() bool { return func() bool { return lastLogin(state).AuthKey == key && ready() } }
-	morePasses := func() {
+	moreSyncs := func() {
 		t.Helper()
-		passes := kernel.passes.Load()
-		await("more passes", func() bool { return kernel.passes.Load() > passes+5 })
+		syncs := kernel.syncs.Load()
+		await("more syncs", func() bool { return kernel.syncs.Load() > syncs+5 })
 	}
 
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "one"}}
@@ -127,7 +129,7 @@ func TestAgent(t *testing.T) {
 	}`, string(lastLogin(state).UpdatePrefs))
 
 	t.Log("a new registration is not ready before the peers have its routes, and a resumed one is")
-	morePasses()
+	moreSyncs()
 	assert.False(t, ready())
 	stop()
 	stop = start(time.Hour, time.Hour)
@@ -137,7 +139,7 @@ func TestAgent(t *testing.T) {
 	config.AuthKey, config.PeerRanges = "second", agentconfig.Prefixes([]string{"10.2.0.0/16"})
 	publish()
 	await("the peer", func() bool { return len(kernel.plan.Load().Peers) == 1 })
-	morePasses()
+	moreSyncs()
 	assert.True(t, loggedIn("first")())
 
 	t.Log("nor do a restart and an outage of Headscale")
@@ -146,7 +148,7 @@ func TestAgent(t *testing.T) {
 	require.NoError(t, os.WriteFile(filepath.Join(state, offlineFile), nil, 0o600))
 	start(0, 0)
 	await("the old login", loggedIn("first"))
-	morePasses()
+	moreSyncs()
 	assert.True(t, loggedIn("first")())
 
 	t.Log("a node that Headscale has forgotten starts afresh")
@@ -158,14 +160,14 @@ func TestAgent(t *testing.T) {
 	config.AuthKey, config.PeerRanges = "spare", nil
 	publish()
 	await("no peer", func() bool { return len(kernel.plan.Load().Peers) == 0 })
-	morePasses()
+	moreSyncs()
 	assert.True(t, loggedIn("second")())
 
 	t.Log("and again when it is deleted while it is online")
 	config.Unregistered, config.PeerRanges = nil, agentconfig.Prefixes([]string{"10.2.0.0/16"})
 	publish()
 	await("the peer", func() bool { return len(kernel.plan.Load().Peers) == 1 })
-	morePasses()
+	moreSyncs()
 	config.Unregistered = []string{agentconfig.Hostname(node)}
 	publish()
 	await("another login", loggedIn("spare"))

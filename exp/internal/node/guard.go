@@ -25,7 +25,7 @@ type Guard struct {
 	// API is a client for the core group of the Node's cluster.
 	API     rest.Interface
 	Network Network
-	// Interval is the pause between passes.
+	// Interval is the pause between syncs.
 	Interval time.Duration
 }
 
@@ -36,30 +36,27 @@ func (g *Guard) Run(ctx context.Context) {
 
 	var (
 		configMap *corev1.ConfigMap
-		said      string
+		log       stateLog
 	)
 	for ctx.Err() == nil {
 		select {
-		case <-ctx.Done(): // The order to leave may have come just before, so one more pass follows.
+		case <-ctx.Done(): // Leaving may have been set just before, so one more sync follows.
 		case <-time.After(g.Interval):
 		}
-		// What was last seen stays in force.
+		// A deleted ConfigMap changes nothing.
 		configMap = cmp.Or(configMaps(), configMap)
-		err := g.pass(ctx, nodes(), configMap)
-		if state := fmt.Sprint(err); state != said && ctx.Err() == nil {
-			said = state
-			klog.FromContext(ctx).Info("State changed", "current", err == nil, "cause", err)
-		}
+		waitingFor, err := g.sync(ctx, nodes(), configMap)
+		log.update(ctx, waitingFor, err)
 	}
 }
 
-func (g *Guard) pass(ctx context.Context, node *corev1.Node, configMap *corev1.ConfigMap) error {
+func (g *Guard) sync(ctx context.Context, node *corev1.Node, configMap *corev1.ConfigMap) (waitingFor string, _ error) {
 	if configMap == nil {
-		return fmt.Errorf("waiting for ConfigMap %s", agentconfig.GuardName)
+		return "ConfigMap " + agentconfig.GuardName, nil
 	}
 	config, err := agentconfig.FromConfigMap(configMap)
 	if err != nil {
-		return err
+		return "", err
 	}
 	if config.Leaving {
 		err = g.Network.Clear()
@@ -67,15 +64,15 @@ func (g *Guard) pass(ctx context.Context, node *corev1.Node, configMap *corev1.C
 		err = g.Network.Ensure(hostnet.Plan{Local: config.LocalRanges, Peers: config.Refused()})
 	}
 	if err != nil {
-		return err
+		return "", err
 	}
-	return g.label(ctx, node, !config.Leaving)
+	if node == nil {
+		return "Node " + g.NodeName, nil
+	}
+	return "", g.label(ctx, node, !config.Leaving)
 }
 
 func (g *Guard) label(ctx context.Context, node *corev1.Node, guarded bool) error {
-	if node == nil {
-		return fmt.Errorf("waiting for Node %s", g.NodeName)
-	}
 	if agentconfig.Guarded(node) == guarded {
 		return nil
 	}
@@ -87,5 +84,6 @@ func (g *Guard) label(ctx context.Context, node *corev1.Node, guarded bool) erro
 	if err := g.API.Patch(types.MergePatchType).Resource("nodes").Name(g.NodeName).Timeout(labelTimeout).Body(patch).Do(ctx).Error(); err != nil {
 		return fmt.Errorf("labelling the Node: %w", err)
 	}
+	klog.FromContext(ctx).Info("Labelled the Node", "Node", g.NodeName, "guarded", guarded)
 	return nil
 }

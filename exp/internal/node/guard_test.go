@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
+	"github.com/werft-capi/werft/exp/internal/agentmanifest"
 	"github.com/werft-capi/werft/exp/internal/apply"
 	"github.com/werft-capi/werft/test/testenv"
 )
@@ -47,9 +48,9 @@ func TestGuard(t *testing.T) {
 		LocalRanges: agentconfig.Prefixes([]string{"10.1.0.0/16"}), PeerRanges: agentconfig.Prefixes([]string{"10.2.0.0/16"}),
 		FormerRanges: []agentconfig.FormerRange{{Range: netip.MustParsePrefix("10.3.0.0/16")}},
 	}
-	namespace := agentconfig.NamespaceObject()
+	namespace := agentmanifest.NamespaceObject()
 	user.Create(namespace)
-	for _, obj := range append(agentconfig.GuardObjects(config, "agent"), agentconfig.TaintPolicy(namespace)...) {
+	for _, obj := range append(agentmanifest.GuardObjects(config, "agent"), agentmanifest.TaintPolicy(namespace)...) {
 		require.NoError(t, apply.Unowned(t.Context(), env.Client, obj))
 	}
 	newNode := func(name, system string) *corev1.Node {
@@ -100,8 +101,8 @@ func TestGuard(t *testing.T) {
 
 	t.Log("neither a missing ConfigMap nor the guard's end removes them")
 	user.Delete(agentconfig.GuardConfig{}.ConfigMap())
-	passes := kernel.passes.Load()
-	eventually(func(c *assert.CollectT) { assert.Greater(c, kernel.passes.Load(), passes+5) })
+	syncs := kernel.syncs.Load()
+	eventually(func(c *assert.CollectT) { assert.Greater(c, kernel.syncs.Load(), syncs+5) })
 	stop()
 	assert.NotNil(t, kernel.plan.Load())
 	awaitLabel(true)

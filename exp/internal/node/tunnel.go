@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
 	"github.com/werft-capi/werft/exp/internal/tailscaled"
@@ -24,70 +25,72 @@ type Tunnel struct {
 	StateDir string
 	Socket   string
 	Port     uint16
-	// Patience is how long a start or a login may take before it is tried again.
-	Patience time.Duration
+	// LoginTimeout is how long a start or a login may take before it is tried again.
+	LoginTimeout time.Duration
 	// RouteDelay is how long after a login the peers may still send this node's traffic to its previous registration.
 	// Headscale does not tell a node when its routes have become the primary ones.
 	RouteDelay time.Duration
+	Clock      clock.PassiveClock
 
 	daemon *tailscaled.Daemon
-	// launch is what the daemon was started for, and key the one that it was last offered.
-	launch    launch
-	key       string
-	nextLogin time.Time
-	lastLogin time.Time
-	// acknowledged is true once the manager has seen the current registration.
+	// daemonConfig is what the daemon was started for, and key the one that it was last offered.
+	daemonConfig daemonConfig
+	key          string
+	nextLogin    time.Time
+	lastLogin    time.Time
+	// acknowledged is true once config.Unregistered has shown that the manager knows the current registration.
 	acknowledged bool
 }
 
-// launch is what cannot change without a restart of the daemon.
-type launch struct {
+// daemonConfig is what cannot change without a restart of the daemon.
+type daemonConfig struct {
 	// identity cannot change without a new registration either.
 	identity string
 	ca       string
 }
 
-// ensure returns nil once the daemon has a map of the network, and the peers have its routes.
-func (t *Tunnel) ensure(ctx context.Context, config agentconfig.Config, hostname string, pods []netip.Prefix) error {
-	want := launch{identity: fmt.Sprintln(config.ServerURL, config.Tag, hostname, pods), ca: config.CA}
-	if t.daemon == nil || t.daemon.Exited() || t.launch != want {
+// ensure waits for nothing once the daemon has a map of the network, and the peers have its routes.
+func (t *Tunnel) ensure(ctx context.Context, config agentconfig.Config, hostname string, pods []netip.Prefix) (waitingFor string, _ error) {
+	want := daemonConfig{identity: fmt.Sprintln(config.ServerURL, config.Tag, hostname, pods), ca: config.CA}
+	if t.daemon == nil || t.daemon.Exited() || t.daemonConfig != want {
 		t.stop()
 		if err := t.start(ctx, want, strings.HasPrefix(config.ServerURL, "https://")); err != nil {
-			return err
+			return "", err
 		}
 		t.key = config.AuthKey
 	}
 	status, err := t.daemon.Status(ctx)
 	if err != nil {
-		return err
+		return "", err
 	}
 
-	patienceOver := !time.Now().Before(t.nextLogin)
+	timedOut := !t.Clock.Now().Before(t.nextLogin)
 	unregistered := slices.Contains(config.Unregistered, hostname)
 	switch {
 	case status.BackendState != tailscaled.Running && status.BackendState != tailscaled.Starting:
-		if patienceOver || config.AuthKey != t.key {
-			t.key, t.nextLogin, t.acknowledged = config.AuthKey, time.Now().Add(t.Patience), false
-			t.lastLogin = time.Now()
+		if timedOut || config.AuthKey != t.key {
+			t.key, t.nextLogin, t.acknowledged = config.AuthKey, t.Clock.Now().Add(t.LoginTimeout), false
+			t.lastLogin = t.Clock.Now()
 			registration := tailscaled.Registration{ControlURL: config.ServerURL, Hostname: hostname, AdvertiseRoutes: pods}
 			if err := t.daemon.Login(ctx, registration, config.AuthKey); err != nil {
-				return err
+				return "", err
 			}
+			klog.FromContext(ctx).Info("Began to register", "server", config.ServerURL, "hostname", hostname)
 		}
-		return fmt.Errorf("registering at %s", config.ServerURL)
+		return "the registration at " + config.ServerURL, nil
 	case !unregistered:
 		t.acknowledged = true
-	// A list that has named us all along may just be old. Headscale keeps a deleted node's stream open,
-	// so being online proves nothing.
-	case patienceOver && (t.acknowledged || !status.Self.Online):
+	// If Unregistered has named this node since before its login, the list may just be old.
+	// Headscale keeps a deleted node's stream open, so being online proves nothing.
+	case timedOut && (t.acknowledged || !status.Self.Online):
 		klog.FromContext(ctx).Info("Headscale no longer knows this node; registering again")
 		t.stop()
-		return errors.Join(errors.New("forgotten by Headscale"), os.RemoveAll(t.daemonDir()))
+		return "a new registration", os.RemoveAll(t.daemonDir())
 	}
-	if time.Since(t.lastLogin) < t.RouteDelay {
-		return errors.New("waiting for the peers to learn the routes")
+	if t.Clock.Since(t.lastLogin) < t.RouteDelay {
+		return "the peers to learn the routes", nil
 	}
-	return nil
+	return "", nil
 }
 
 func (t *Tunnel) daemonDir() string {
@@ -95,11 +98,11 @@ func (t *Tunnel) daemonDir() string {
 }
 
 // start runs the daemon, on the state that it left if that was for the same identity.
-func (t *Tunnel) start(ctx context.Context, want launch, tlsOnly bool) error {
+func (t *Tunnel) start(ctx context.Context, want daemonConfig, tlsOnly bool) error {
 	dir := t.daemonDir()
 	identityFile, caFile := filepath.Join(dir, "identity"), filepath.Join(dir, "ca.crt")
 	if last, _ := os.ReadFile(identityFile); string(last) == want.identity {
-		t.nextLogin = time.Now().Add(t.Patience) // It resumes by itself.
+		t.nextLogin = t.Clock.Now().Add(t.LoginTimeout) // It resumes by itself.
 	} else {
 		t.nextLogin = time.Time{}
 		if err := os.RemoveAll(dir); err != nil {
@@ -110,7 +113,7 @@ func (t *Tunnel) start(ctx context.Context, want launch, tlsOnly bool) error {
 	if err != nil {
 		return err
 	}
-	t.launch = want
+	t.daemonConfig = want
 	t.daemon, err = tailscaled.Start(ctx, tailscaled.Options{
 		Program: t.Program, StateDir: dir, Socket: t.Socket, Port: t.Port, CAFile: caFile, TLSOnly: tlsOnly,
 	})

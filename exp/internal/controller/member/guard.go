@@ -15,6 +15,7 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
+	"github.com/werft-capi/werft/exp/internal/agentmanifest"
 	"github.com/werft-capi/werft/exp/internal/apply"
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/membership"
@@ -73,7 +74,7 @@ func (r *Reconciler) ensureGuards(ctx context.Context, m *meshv1.ClusterMeshMemb
 	if err != nil || !slices.ContainsFunc(nodes, func(node corev1.Node) bool { return agentconfig.Guarded(&node) }) {
 		return g, err
 	}
-	return g, g.apply(ctx, agentconfig.TaintPolicy(namespace))
+	return g, g.apply(ctx, agentmanifest.TaintPolicy(namespace))
 }
 
 func (r *Reconciler) meshOf(ctx context.Context, m *meshv1.ClusterMeshMember) (*meshv1.ClusterMesh, error) {
@@ -115,12 +116,12 @@ func readGuardConfigMap(ctx context.Context, remote client.Client) (*corev1.Conf
 
 // applyGuards applies the namespace, which it returns, the pull secrets and the guards. It sets g.pullErr.
 func (r *Reconciler) applyGuards(ctx context.Context, g *guards) (*corev1.Namespace, error) {
-	namespace := agentconfig.NamespaceObject()
+	namespace := agentmanifest.NamespaceObject()
 	if err := apply.Unowned(ctx, g.remote, namespace); err != nil {
 		return nil, err
 	}
 	g.pullErr = r.ensurePullSecrets(ctx, g.remote, g.mesh)
-	return namespace, g.apply(ctx, agentconfig.GuardObjects(g.config, cmp.Or(g.mesh.Spec.Agent.Image, r.AgentImage)))
+	return namespace, g.apply(ctx, agentmanifest.GuardObjects(g.config, cmp.Or(g.mesh.Spec.Agent.Image, r.AgentImage)))
 }
 
 // apply gives each DaemonSet among the objects the mesh's pull secrets.
@@ -138,7 +139,7 @@ func (g *guards) apply(ctx context.Context, objects []client.Object) error {
 
 // releaseGuards tells the guards to undo what they did, and returns nil once all have.
 func (r *Reconciler) releaseGuards(ctx context.Context, remote client.Client, m *meshv1.ClusterMeshMember) error {
-	if err := removeAll(ctx, remote, agentconfig.TaintPolicy(agentconfig.NamespaceObject())); err != nil {
+	if err := removeAll(ctx, remote, agentmanifest.TaintPolicy(agentmanifest.NamespaceObject())); err != nil {
 		return err
 	}
 	g := &guards{remote: remote, config: agentconfig.GuardConfig{Leaving: true}}

@@ -15,6 +15,7 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
+	"github.com/werft-capi/werft/exp/internal/agentmanifest"
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/policy"
 	"github.com/werft-capi/werft/internal/reconcile"
@@ -85,7 +86,7 @@ func awaitPolicy(m *meshv1.ClusterMeshMember) error {
 }
 
 func (r *Reconciler) ensureAgents(ctx context.Context, g *guards, config agentconfig.Config, nodes []corev1.Node) error {
-	objects, err := agentconfig.Objects(config, cmp.Or(g.mesh.Spec.Agent.Image, r.AgentImage), g.mesh.Spec.Agent.Port)
+	objects, err := agentmanifest.Objects(config, cmp.Or(g.mesh.Spec.Agent.Image, r.AgentImage), g.mesh.Spec.Agent.Port)
 	if err != nil {
 		return err
 	}

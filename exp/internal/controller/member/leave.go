@@ -13,6 +13,7 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
+	"github.com/werft-capi/werft/exp/internal/agentmanifest"
 	"github.com/werft-capi/werft/exp/internal/apply"
 	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/membership"
@@ -41,7 +42,7 @@ func (r *Reconciler) leave(ctx context.Context, m *meshv1.ClusterMeshMember, clu
 	ctrl.LoggerFrom(ctx).V(2).Info("Cannot clean the cluster", "cause", err.Error())
 	return reconcile.Waitf(meshv1.ClusterUnreachableReason,
 		"its access is revoked; its agents are removed once the API server of Cluster %s answers. To give up on that, remove the finalizer of ClusterMeshMember %[1]s. "+
-			"If the cluster returns, delete its ValidatingAdmissionPolicyBinding %[2]s and its namespace %[3]s", m.Name, agentconfig.TaintPolicyName, agentconfig.Namespace)
+			"If the cluster returns, delete its ValidatingAdmissionPolicyBinding %[2]s and its namespace %[3]s", m.Name, agentmanifest.TaintPolicyName, agentconfig.Namespace)
 }
 
 // revoke expires the key before it removes the nodes, or their agents would register again.
@@ -73,7 +74,7 @@ func (r *Reconciler) uninstall(ctx context.Context, m *meshv1.ClusterMeshMember)
 	if err != nil {
 		return err
 	}
-	objects, err := agentconfig.Objects(agentconfig.Config{}, "", 0)
+	objects, err := agentmanifest.Objects(agentconfig.Config{}, "", 0)
 	if err != nil {
 		return err
 	}
@@ -95,7 +96,7 @@ func (r *Reconciler) uninstall(ctx context.Context, m *meshv1.ClusterMeshMember)
 	if err := prunePullSecrets(ctx, remote, nil); err != nil {
 		return err
 	}
-	return removeAll(ctx, remote, append([]client.Object{agentconfig.NamespaceObject()}, agentconfig.GuardObjects(agentconfig.GuardConfig{}, "")...))
+	return removeAll(ctx, remote, append([]client.Object{agentmanifest.NamespaceObject()}, agentmanifest.GuardObjects(agentconfig.GuardConfig{}, "")...))
 }
 
 // removeAll takes objects in the order of their creation.

@@ -40,6 +40,9 @@ func ensureCompanion(ctx context.Context, pass clusterset.Pass, key client.Objec
 	if err != nil {
 		return nil, err
 	}
+	if w := translation.Warning; w != nil {
+		warning = reconcile.Waitf(w.Reason, "%s", w.Message)
+	}
 	_, err = write(ctx, pass.Client, live, translation.Companion)
 	switch {
 	case reconcile.HasReason(err, meshv1.NetworkPolicyRefusedReason):
@@ -49,10 +52,10 @@ func ensureCompanion(ctx context.Context, pass clusterset.Pass, key client.Objec
 		}
 		warn(ctx, pass.Client, source, err)
 		return nil, errors.Join(err, errRemove)
-	case err == nil && translation.Warning != nil && (live == nil || live.Annotations[meshv1.WarningAnnotation] != translation.Warning.Error()):
-		warn(ctx, pass.Client, source, translation.Warning)
+	case err == nil && warning != nil && (live == nil || live.Annotations[meshv1.WarningAnnotation] != warning.Error()):
+		warn(ctx, pass.Client, source, warning)
 	}
-	return translation.Warning, err
+	return warning, err
 }
 
 func otherClusters(ctx context.Context, pass clusterset.Pass) (others []netpol.Cluster, _ error) {

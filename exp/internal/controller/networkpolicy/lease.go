@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
+	"github.com/werft-capi/werft/exp/internal/agentmanifest"
 	"github.com/werft-capi/werft/exp/internal/apply"
 	"github.com/werft-capi/werft/exp/internal/companionlease"
 	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
@@ -55,7 +56,7 @@ func (r *reconciler) syncLease(ctx context.Context, pass clusterset.Pass) error 
 		}
 	}
 	var errs []error
-	for _, obj := range companionlease.RBAC(names) {
+	for _, obj := range agentmanifest.CompanionRBAC(names) {
 		errs = append(errs, apply.Unowned(ctx, pass.Client, obj))
 	}
 	if len(allowing) > 0 {

@@ -21,6 +21,7 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
 	"github.com/werft-capi/werft/exp/internal/companionlease"
+	"github.com/werft-capi/werft/exp/internal/node"
 	"github.com/werft-capi/werft/test/testenv"
 )
 
@@ -124,7 +125,7 @@ func (s site) runAgent() *agent {
 	ctx, cancel := context.WithCancel(s.w.Context())
 	var running sync.WaitGroup
 	running.Go(func() {
-		expirer := &companionlease.Expirer{Filter: a, Clock: a, Interval: tick}
+		expirer := &node.Expirer{Filter: a, Clock: a, Interval: tick}
 		assert.NoError(s.w, expirer.Run(ctx, &rest.Config{Host: config.Host, Transport: a, QPS: -1}))
 	})
 	s.w.Cleanup(func() { cancel(); running.Wait() })

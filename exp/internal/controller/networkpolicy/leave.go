@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/exp/internal/agentmanifest"
 	"github.com/werft-capi/werft/exp/internal/apply"
 	"github.com/werft-capi/werft/exp/internal/companionlease"
 	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
@@ -39,7 +40,7 @@ func (r *reconciler) clean(ctx context.Context, member client.Client) error {
 			errs = append(errs, remove(ctx, member, policy))
 		}
 	}
-	for _, obj := range append(companionlease.RBAC(nil), companionlease.NewLease()) {
+	for _, obj := range append(agentmanifest.CompanionRBAC(nil), companionlease.NewLease()) {
 		errs = append(errs, apply.Remove(ctx, member, obj))
 	}
 	return errors.Join(errs...)

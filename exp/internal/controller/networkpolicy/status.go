@@ -122,5 +122,9 @@ func selectorOf(declared *meshv1.ClusterMeshNetworkPolicy) (labels.Selector, err
 	if !declared.DeletionTimestamp.IsZero() {
 		return labels.Nothing(), nil
 	}
-	return netpol.ClusterSelector(declared)
+	selector, err := netpol.ClusterSelector(declared)
+	if err != nil {
+		return nil, reconcile.Waitf(meshv1.InvalidSelectorReason, "nothing is changed until spec.clusterSelector is corrected: %v", err)
+	}
+	return selector, nil
 }

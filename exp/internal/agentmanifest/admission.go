@@ -1,4 +1,4 @@
-package agentconfig
+package agentmanifest
 
 import (
 	"fmt"
@@ -7,6 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/werft-capi/werft/exp/internal/agentconfig"
 )
 
 // TaintPolicyName names the objects of TaintPolicy.
@@ -29,33 +31,33 @@ func TaintPolicy(namespace *corev1.Namespace) []client.Object {
 	return nodePolicy(metav1.ObjectMeta{Name: TaintPolicyName, OwnerReferences: []metav1.OwnerReference{owner}},
 		admissionv1.MatchCondition{
 			Name:       "unguarded",
-			Expression: fmt.Sprintf("object.metadata.?labels[?%q].orValue('') == 'linux' && !(%q in object.metadata.labels)", corev1.LabelOSStable, GuardedLabel),
+			Expression: fmt.Sprintf("object.metadata.?labels[?%q].orValue('') == 'linux' && !(%q in object.metadata.labels)", corev1.LabelOSStable, agentconfig.GuardedLabel),
 		},
 		admissionv1.Validation{
 			Expression: tainted("object") + " || !" + tainted("oldObject"),
-			Message:    fmt.Sprintf("the Node keeps the taint %s until its pod of DaemonSet %s/%s has labelled it", corev1.TaintNodeNotReady, Namespace, GuardName),
+			Message:    fmt.Sprintf("the Node keeps the taint %s until its pod of DaemonSet %s/%s has labelled it", corev1.TaintNodeNotReady, agentconfig.Namespace, agentconfig.GuardName),
 		})
 }
 
 // labelPolicy narrows the guard's right to patch Nodes to one label of its own Node, which RBAC cannot.
 func labelPolicy() []client.Object {
 	keepsLabels := func(from, to string) string {
-		return fmt.Sprintf("%[1]s.metadata.?labels.orValue({}).all(key, key == %[3]q || %[1]s.metadata.labels[?key] == %[2]s.metadata.?labels[?key])", from, to, GuardedLabel)
+		return fmt.Sprintf("%[1]s.metadata.?labels.orValue({}).all(key, key == %[3]q || %[1]s.metadata.labels[?key] == %[2]s.metadata.?labels[?key])", from, to, agentconfig.GuardedLabel)
 	}
 	unchanged := keepsLabels("object", "oldObject") + " && " + keepsLabels("oldObject", "object")
 	for _, field := range []string{"?spec", "metadata.?annotations", "metadata.?finalizers", "metadata.?ownerReferences"} {
 		unchanged += fmt.Sprintf(" && object.%s == oldObject.%[1]s", field)
 	}
-	return nodePolicy(metav1.ObjectMeta{Name: GuardName},
+	return nodePolicy(metav1.ObjectMeta{Name: agentconfig.GuardName},
 		admissionv1.MatchCondition{
 			Name:       "guard",
-			Expression: fmt.Sprintf("request.userInfo.username == 'system:serviceaccount:%s:%s'", Namespace, GuardName),
+			Expression: fmt.Sprintf("request.userInfo.username == 'system:serviceaccount:%s:%s'", agentconfig.Namespace, agentconfig.GuardName),
 		},
 		admissionv1.Validation{
 			Expression: "object.metadata.name in request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])",
 			Message:    "a guard may change only its own Node",
 		},
-		admissionv1.Validation{Expression: unchanged, Message: "a guard may change only the label " + GuardedLabel})
+		admissionv1.Validation{Expression: unchanged, Message: "a guard may change only the label " + agentconfig.GuardedLabel})
 }
 
 // nodePolicy returns a policy for the updates of Nodes that match a condition, and its binding.

@@ -1,12 +1,10 @@
-package companionlease
+package hostnet
 
 import (
 	"net"
 	"net/netip"
 	"os"
-	"os/exec"
 	"runtime"
-	"syscall"
 	"testing"
 	"time"
 
@@ -18,9 +16,6 @@ import (
 
 	"github.com/werft-capi/werft/exp/internal/tailscaled"
 )
-
-// isolated is set in the copy of the test that runs in namespaces of its own.
-const isolated = "WERFT_TEST_ISOLATED"
 
 // attach makes a network namespace behind a link of the node, and returns a socket on each of its addresses, which
 // are of one /24. The node is the gateway, at .1.
@@ -73,16 +68,7 @@ func receive(t *testing.T, socket *net.UDPConn) string {
 
 // A packet counts as dropped if one that was sent after it arrives first.
 func TestTheKernelDropsNewConnectionsOfBlockedAddresses(t *testing.T) {
-	if os.Getenv(isolated) == "" {
-		cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
-		cmd.Env = append(os.Environ(), isolated+"=1")
-		cmd.SysProcAttr = &syscall.SysProcAttr{
-			Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,
-			UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
-			GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
-		}
-		out, err := cmd.CombinedOutput()
-		require.NoError(t, err, "%s", out)
+	if !isolated(t) {
 		return
 	}
 	runtime.LockOSThread()
@@ -96,7 +82,7 @@ func TestTheKernelDropsNewConnectionsOfBlockedAddresses(t *testing.T) {
 		from = append(from, addr)
 	}
 	from, to := append(from, netip.MustParseAddr("10.2.0.2")), []netip.Addr{netip.MustParseAddr("10.2.0.3")}
-	filter := &NFTables{}
+	filter := &Blocklist{Table: "blocked"}
 	require.NoError(t, filter.Ensure(from, to))
 	conn := &nftables.Conn{}
 	conn.FlushRuleset()

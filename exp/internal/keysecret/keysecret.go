@@ -1,4 +1,5 @@
-package keyring
+// Package keysecret is the format of a Secret that holds a key. The manager and the sidecar both write it.
+package keysecret
 
 import (
 	"crypto/sha256"
@@ -15,10 +16,10 @@ const (
 
 	// digestAnnotation tells a key that we wrote from one that was edited. The server lists only a key's start.
 	digestAnnotation = "werft-capi.github.io/key-digest"
-	// termsAnnotation is a digest of what the key was asked to be.
-	termsAnnotation = "werft-capi.github.io/key-terms"
-	// replacesAnnotation is the ID of the key before, which is left to run out because readers of the Secret lag.
-	replacesAnnotation = "werft-capi.github.io/replaces-key"
+	// TermsAnnotation is a digest of what the key was asked to be.
+	TermsAnnotation = "werft-capi.github.io/key-terms"
+	// ReplacesAnnotation is the ID of the key before, which is left to run out because readers of the Secret lag.
+	ReplacesAnnotation = "werft-capi.github.io/replaces-key"
 )
 
 // Store puts a key into a Secret, in place of any other.
@@ -28,21 +29,22 @@ func Store(secret *corev1.Secret, field, key string, expiration time.Time) {
 	}
 	secret.Data[field] = []byte(key)
 	secret.Data[expirationField] = []byte(expiration.UTC().Format(time.RFC3339Nano))
-	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, digestAnnotation, digest(key))
-	delete(secret.Annotations, termsAnnotation)
-	delete(secret.Annotations, replacesAnnotation)
+	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, digestAnnotation, Digest(key))
+	delete(secret.Annotations, TermsAnnotation)
+	delete(secret.Annotations, ReplacesAnnotation)
 }
 
-// load returns what Store put into a Secret, or "" if that is missing or was edited.
-func load(secret *corev1.Secret, field string) (key string, expiration time.Time) {
+// Load returns what Store put into a Secret, or "" if that is missing or was edited.
+func Load(secret *corev1.Secret, field string) (key string, expiration time.Time) {
 	key = string(secret.Data[field])
 	expiration, err := time.Parse(time.RFC3339Nano, string(secret.Data[expirationField]))
-	if err != nil || secret.Annotations[digestAnnotation] != digest(key) {
+	if err != nil || secret.Annotations[digestAnnotation] != Digest(key) {
 		return "", time.Time{}
 	}
 	return key, expiration
 }
 
-func digest(text string) string {
+// Digest is the hash that the annotations hold.
+func Digest(text string) string {
 	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(text)))
 }

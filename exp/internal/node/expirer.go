@@ -1,4 +1,4 @@
-package companionlease
+package node
 
 import (
 	"context"
@@ -12,8 +12,6 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
@@ -26,10 +24,11 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
+	"github.com/werft-capi/werft/exp/internal/companionlease"
 )
 
-// requestsTimeout ends a pass whose API server does not answer.
-const requestsTimeout = 30 * time.Second
+// deleteTimeout bounds the requests of one sync, so that addresses are blocked while the API server hangs.
+const deleteTimeout = 30 * time.Second
 
 // Filter is a node's packet filter.
 type Filter interface {
@@ -52,7 +51,7 @@ type Expirer struct {
 	// lease is the last one seen, and renewed is when that was first seen.
 	lease   *coordinationv1.Lease
 	renewed time.Time
-	// written is when each companion's present rules were first seen. The manager has confirmed those too.
+	// written is when each companion's current rules were first seen. A write by the manager counts as a renewal.
 	written map[revision]time.Time
 }
 
@@ -69,28 +68,27 @@ func (e *Expirer) Run(ctx context.Context, config *rest.Config) error {
 	if err := errors.Join(errLeases, errPolicies); err != nil {
 		return err
 	}
-	e.leases, e.policies, e.lease = coordination.Leases(agentconfig.Namespace), networking, NewLease()
-	leases := watch(ctx, &coordinationv1.Lease{},
-		cache.NewListWatchFromClient(coordination.RESTClient(), "leases", agentconfig.Namespace, fields.OneTermEqualSelector(metav1.ObjectNameField, Name)))
+	e.leases, e.policies, e.lease = coordination.Leases(agentconfig.Namespace), networking, companionlease.NewLease()
+	leases := watchOne(ctx, coordination.RESTClient(), "leases", cache.NewObjectName(agentconfig.Namespace, companionlease.Name), &coordinationv1.Lease{})
 	companions := watch(ctx, &networkingv1.NetworkPolicy{},
 		cache.NewFilteredListWatchFromClient(networking.RESTClient(), "networkpolicies", metav1.NamespaceAll, func(options *metav1.ListOptions) {
 			options.LabelSelector = meshv1.PolicyRoleLabel + "=" + meshv1.CompanionRole
 		}))
 
 	var watched *coordinationv1.Lease
-	said := fmt.Sprint(nil)
+	logged := fmt.Sprint(nil)
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		// A watch that is stuck behind a direct read shows the same object again, which is no renewal.
-		if seen := leases(); len(seen) > 0 && seen[0] != watched {
-			watched = seen[0]
+		if seen := leases(); seen != nil && seen != watched {
+			watched = seen
 			e.observe(watched)
 		}
 		left, err := e.deleteAll(ctx, e.expired(companions()))
 		if ctx.Err() != nil {
 			return
 		}
-		if err = errors.Join(err, e.Filter.Ensure(addressesOf(left))); fmt.Sprint(err) != said {
-			said = fmt.Sprint(err)
+		if err = errors.Join(err, e.Filter.Ensure(addressesOf(left))); fmt.Sprint(err) != logged {
+			logged = fmt.Sprint(err)
 			klog.FromContext(ctx).Info("The companions whose addresses are blocked on this node have changed", "companions", len(left), "cause", err)
 		}
 	}, e.Interval)
@@ -106,10 +104,10 @@ func (e *Expirer) observe(lease *coordinationv1.Lease) (renewed bool) {
 }
 
 func (e *Expirer) expired(policies []*networkingv1.NetworkPolicy) (expired []*networkingv1.NetworkPolicy) {
-	now, duration := e.Clock.Now(), DurationOf(e.lease)
+	now, duration := e.Clock.Now(), companionlease.DurationOf(e.lease)
 	written := map[revision]time.Time{}
 	for _, policy := range policies {
-		if !CanExpire(policy) {
+		if !companionlease.CanExpire(policy) {
 			continue
 		}
 		key := revision{policy.UID, policy.Generation}
@@ -126,15 +124,15 @@ func (e *Expirer) expired(policies []*networkingv1.NetworkPolicy) (expired []*ne
 	return expired
 }
 
-// deleteAll returns the companions that are still expired and still there. It first reads the Lease past the
-// watch, which may be behind.
+// deleteAll returns the companions that are still expired and still there. It first reads the Lease from the
+// API server, since the watch may be behind.
 func (e *Expirer) deleteAll(ctx context.Context, expired []*networkingv1.NetworkPolicy) (left []*networkingv1.NetworkPolicy, lastErr error) {
 	if len(expired) == 0 {
 		return nil, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestsTimeout)
+	ctx, cancel := context.WithTimeout(ctx, deleteTimeout)
 	defer cancel()
-	switch lease, err := e.leases.Get(ctx, Name, metav1.GetOptions{}); {
+	switch lease, err := e.leases.Get(ctx, companionlease.Name, metav1.GetOptions{}); {
 	case apierrors.IsNotFound(err):
 	case err != nil:
 		return expired, fmt.Errorf("reading the Lease: %w", err)
@@ -174,18 +172,4 @@ func addressesOf(companions []*networkingv1.NetworkPolicy) (from, to []netip.Add
 	slices.SortFunc(from, netip.Addr.Compare)
 	slices.SortFunc(to, netip.Addr.Compare)
 	return slices.Compact(from), slices.Compact(to)
-}
-
-// watch follows objects until ctx ends. The result returns them as they were last seen.
-func watch[T runtime.Object](ctx context.Context, kind T, source cache.ListerWatcher) func() []T {
-	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{ListerWatcher: source, ObjectType: kind, Handler: cache.ResourceEventHandlerFuncs{}})
-	go informer.RunWithContext(ctx)
-	return func() (objects []T) {
-		for _, item := range store.List() {
-			if obj, ok := item.(T); ok {
-				objects = append(objects, obj)
-			}
-		}
-		return objects
-	}
 }
