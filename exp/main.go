@@ -11,6 +11,7 @@ import (
 
 	"github.com/werft-capi/werft/exp/internal/controller"
 	"github.com/werft-capi/werft/internal/manager"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 //go:generate controller-gen object crd paths=./api/... output:crd:dir=config/crd
@@ -21,7 +22,7 @@ import (
 // +kubebuilder:rbac:groups=authorization.k8s.io,resources=subjectaccessreviews,verbs=create
 
 func main() {
-	settings := controller.Settings{Clock: clock.RealClock{}, DeleteTimeout: time.Minute}
+	settings := controller.Settings{Clock: clock.RealClock{}, DeleteTimeout: reconcile.DefaultDeleteTimeout}
 	var concurrency int
 	manager.Main(manager.Provider{
 		Name:   controller.ProviderName,

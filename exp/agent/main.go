@@ -121,7 +121,7 @@ func runGuard(ctx context.Context, args []string) error {
 }
 
 func runSidecar(ctx context.Context, args []string) error {
-	sidecar := &firstkey.Sidecar{Interval: 5 * time.Second}
+	sidecar := &firstkey.Sidecar{Interval: 5 * time.Second, Clock: clock.RealClock{}}
 	flags := pflag.NewFlagSet("agent api-key", pflag.ExitOnError)
 	flags.StringVar(&sidecar.Socket, "socket", "", "Headscale's unix socket.")
 	flags.StringVar(&sidecar.SecretName, "secret", "", "The Secret to fill when it is empty.")

@@ -67,14 +67,17 @@ type Agent struct {
 type NodeCounts struct {
 	// nodes is the number of the cluster's Linux Nodes, as last seen.
 	// +optional
+	// +kubebuilder:default=0
 	Nodes int32 `json:"nodes"`
 
 	// nodesOnline is the number of the cluster's nodes that are connected to Headscale.
 	// +optional
+	// +kubebuilder:default=0
 	NodesOnline int32 `json:"nodesOnline"`
 
 	// routesApproved is the number of pod CIDRs that its nodes advertise and Headscale has approved.
 	// +optional
+	// +kubebuilder:default=0
 	RoutesApproved int32 `json:"routesApproved"`
 }
 

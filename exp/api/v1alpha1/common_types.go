@@ -1,9 +1,9 @@
 package v1alpha1
 
-// Finalizer holds an object until what it made in Headscale or in a cluster is gone.
+// Finalizer keeps an object until what it made in Headscale or in a cluster is gone.
 const Finalizer = "werft-capi.github.io/mesh"
 
-// CreationFinalizer holds a new object until work on it begins. Finalizer then replaces it.
+// CreationFinalizer keeps a new object until work on it begins. Finalizer then replaces it.
 const CreationFinalizer = "werft-capi.github.io/mesh-creation"
 
 // Annotations that the controllers write. They are not in status because a move or a restore drops that.
@@ -14,8 +14,6 @@ const (
 	IssuedKeysAnnotation = "werft-capi.github.io/issued-keys"
 	// CreatedUserAnnotation marks a HeadscaleUser that made its user, and so may delete it.
 	CreatedUserAnnotation = "werft-capi.github.io/created-user"
-	// FinalizerAddedAnnotation is the time at which an object that missed the webhook got CreationFinalizer.
-	FinalizerAddedAnnotation = "werft-capi.github.io/finalizer-added"
 	// DataVersionAnnotation, on a volume claim, is the last version of Headscale that ran on it.
 	DataVersionAnnotation = "werft-capi.github.io/headscale-version"
 )

@@ -32,8 +32,6 @@ const (
 	UnreachableReason       = "HeadscaleUnreachable"
 	RequestFailedReason     = "RequestFailed"
 	InvalidSecretReason     = "InvalidSecret"
-
-	WaitingForFinalizerReason = "WaitingForFinalizer"
 )
 
 // Reasons of a Headscale and of what contributes to its policy.

@@ -1,6 +1,19 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// Object is an object of any kind in this package.
+// +kubebuilder:object:generate=false
+type Object interface {
+	metav1.Object
+	runtime.Object
+	GetConditions() []metav1.Condition
+	SetConditions([]metav1.Condition)
+	Common() *CommonStatus
+}
 
 // CommonStatus is the part of status that all kinds share.
 type CommonStatus struct {

@@ -302,11 +302,13 @@ spec:
                       description: name of the Cluster.
                       type: string
                     nodes:
+                      default: 0
                       description: nodes is the number of the cluster's Linux Nodes,
                         as last seen.
                       format: int32
                       type: integer
                     nodesOnline:
+                      default: 0
                       description: nodesOnline is the number of the cluster's nodes
                         that are connected to Headscale.
                       format: int32
@@ -319,6 +321,7 @@ spec:
                       description: reason why it is not ready.
                       type: string
                     routesApproved:
+                      default: 0
                       description: routesApproved is the number of pod CIDRs that
                         its nodes advertise and Headscale has approved.
                       format: int32

@@ -200,11 +200,13 @@ spec:
                 format: date-time
                 type: string
               nodes:
+                default: 0
                 description: nodes is the number of the cluster's Linux Nodes, as
                   last seen.
                 format: int32
                 type: integer
               nodesOnline:
+                default: 0
                 description: nodesOnline is the number of the cluster's nodes that
                   are connected to Headscale.
                 format: int32
@@ -215,6 +217,7 @@ spec:
                 format: int64
                 type: integer
               routesApproved:
+                default: 0
                 description: routesApproved is the number of pod CIDRs that its nodes
                   advertise and Headscale has approved.
                 format: int32

@@ -45,7 +45,6 @@ rules:
   resources:
   - clustermeshes/finalizers
   - clustermeshmembers/finalizers
-  - headscaleautoapprovers/status
   - headscalepreauthkeys/finalizers
   - headscales/finalizers
   verbs:
@@ -56,12 +55,12 @@ rules:
   - clustermeshes/status
   - clustermeshmembers/status
   - clustermeshnetworkpolicies/status
+  - headscaleautoapprovers/status
   - headscalepreauthkeys/status
   - headscales/status
   - headscaleusers/status
   verbs:
   - patch
-  - update
 - apiGroups:
   - addons.cluster.x-k8s.io
   resources:

@@ -8,7 +8,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -27,10 +26,13 @@ import (
 	"github.com/werft-capi/werft/internal/usertext"
 )
 
+// dialTimeout frees a worker well before the request's own timeout when packets are dropped.
+const dialTimeout = 10 * time.Second
+
 // DialFunc opens a connection, like net.Dialer.DialContext.
 type DialFunc func(ctx context.Context, network, address string) (net.Conn, error)
 
-// Connector makes connections.
+// Connector makes Connections from the objects that Client reads.
 type Connector struct {
 	Client client.Reader
 	// Dial defaults to the network.
@@ -56,13 +58,13 @@ func (c Connector) Connect(ctx context.Context, namespace, name string) (*Connec
 	}
 	// Without its finalizer it could vanish, and take along the only way to clean up in its server.
 	if !controllerutil.ContainsFinalizer(h, meshv1.Finalizer) {
-		return nil, reconcile.Waitf(meshv1.WaitingForFinalizerReason, "waiting for Headscale %s to get its finalizer", name)
+		return nil, reconcile.Waitf(reconcile.WaitingForFinalizerReason, "waiting for Headscale %s to get its finalizer", name)
 	}
 	secret, err := c.APIKeySecret(ctx, h)
 	if err != nil {
 		return nil, err
 	}
-	return c.With(ctx, h, secret)
+	return c.WithSecret(ctx, h, secret)
 }
 
 // ConnectToClean is Connect for a deletion. It returns nil if there is no server left to clean: the Headscale is
@@ -85,7 +87,7 @@ func (c Connector) ConnectToClean(ctx context.Context, namespace, name string) (
 	return nil, err
 }
 
-// HeadscaleNotFound is the problem of an object whose Headscale does not exist.
+// HeadscaleNotFound returns the WaitError of an object whose Headscale does not exist.
 func HeadscaleNotFound(name string) error {
 	return reconcile.Waitf(meshv1.HeadscaleNotFoundReason, "there is no Headscale %s in this namespace: create it", name)
 }
@@ -99,8 +101,8 @@ func (c Connector) APIKeySecret(ctx context.Context, h *meshv1.Headscale) (*core
 	return secret, nil
 }
 
-// With prepares a client that uses the API key in secret.
-func (c Connector) With(ctx context.Context, h *meshv1.Headscale, secret *corev1.Secret) (*Connection, error) {
+// WithSecret prepares a client that uses the API key in secret.
+func (c Connector) WithSecret(ctx context.Context, h *meshv1.Headscale, secret *corev1.Secret) (*Connection, error) {
 	key, err := apiKey(h, secret)
 	if err != nil {
 		return nil, err
@@ -110,9 +112,9 @@ func (c Connector) With(ctx context.Context, h *meshv1.Headscale, secret *corev1
 		return nil, err
 	}
 	transport := &http.Transport{
-		DialContext:     (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+		DialContext:     (&net.Dialer{Timeout: dialTimeout}).DialContext,
 		TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
-		// A client lives for one pass. Headscale's check of the key costs far more than a handshake.
+		// A client lives for one reconcile. Headscale's check of the key costs far more than a handshake.
 		DisableKeepAlives: true,
 	}
 	if c.Dial != nil {
@@ -123,7 +125,7 @@ func (c Connector) With(ctx context.Context, h *meshv1.Headscale, secret *corev1
 	if external := h.Spec.External; external != nil {
 		transport.Proxy = http.ProxyFromEnvironment
 		conn.Client = headscale.New(string(cmp.Or(external.APIURL, h.Spec.URL)), key, transport)
-		conn.CA, err = trust(roots, secret)
+		conn.CA, err = addRoots(roots, secret)
 		return conn, err
 	}
 
@@ -133,7 +135,7 @@ func (c Connector) With(ctx context.Context, h *meshv1.Headscale, secret *corev1
 		if secret, err = c.TLSSecret(ctx, h); err != nil {
 			return nil, err
 		}
-		if conn.CA, err = trust(roots, secret); err != nil {
+		if conn.CA, err = addRoots(roots, secret); err != nil {
 			return nil, err
 		}
 		// The certificate is for the public name, and may come from an issuer that only the nodes know.
@@ -177,8 +179,8 @@ func apiKey(h *meshv1.Headscale, secret *corev1.Secret) (string, error) {
 	return key, nil
 }
 
-// trust adds a Secret's private authority to roots, and returns it: ca.crt, or else a self-signed tls.crt.
-func trust(roots *x509.CertPool, secret *corev1.Secret) ([]byte, error) {
+// addRoots adds a Secret's private authority to roots, and returns it: ca.crt, or else a self-signed tls.crt.
+func addRoots(roots *x509.CertPool, secret *corev1.Secret) ([]byte, error) {
 	source := usertext.Value(secret.Data[meshv1.CAField])
 	given := len(source) > 0
 	if !given {
@@ -196,19 +198,4 @@ func trust(roots *x509.CertPool, secret *corev1.Secret) ([]byte, error) {
 		return nil, reconcile.Waitf(meshv1.InvalidSecretReason, "%s in Secret %s holds no PEM certificate", meshv1.CAField, secret.Name)
 	}
 	return bundle, nil
-}
-
-// Explain turns an error of the Headscale client into a hold. It returns any other error as it is.
-func Explain(err error) error {
-	if unreachable, ok := errors.AsType[*headscale.UnreachableError](err); ok {
-		return reconcile.Waitf(meshv1.UnreachableReason, "cannot reach Headscale: %s", unreachable)
-	}
-	if _, ok := errors.AsType[*headscale.RefusedError](err); ok {
-		return reconcile.Waitf(meshv1.RequestFailedReason, "Headscale refused: %s", err)
-	}
-	if errors.Is(err, headscale.ErrUnauthorized) {
-		return reconcile.Waitf(meshv1.APIKeyRefusedReason,
-			"Headscale refuses the API key. A server that runs here gets a new one; for an external one, replace it in the Secret")
-	}
-	return err
 }

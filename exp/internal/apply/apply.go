@@ -1,4 +1,4 @@
-// Package apply keeps Kubernetes objects as they are rendered, and writes only when they are not.
+// Package apply keeps Kubernetes objects as they are rendered, and writes only when they are not. It logs each write.
 package apply
 
 import (
@@ -13,8 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/internal/reconcile"
@@ -49,10 +51,15 @@ func Unowned(ctx context.Context, c client.Client, obj client.Object) error {
 // Remove deletes an object that Unowned made. It leaves any other of that name.
 func Remove(ctx context.Context, c client.Client, obj client.Object) error {
 	err := c.Get(ctx, client.ObjectKeyFromObject(obj), obj)
-	if err == nil && IsOurs(obj) && obj.GetDeletionTimestamp().IsZero() {
-		err = c.Delete(ctx, obj, client.Preconditions{UID: new(obj.GetUID())})
+	if err != nil || !IsOurs(obj) || !obj.GetDeletionTimestamp().IsZero() {
+		return client.IgnoreNotFound(err)
 	}
-	return client.IgnoreNotFound(err)
+	if err := c.Delete(ctx, obj, client.Preconditions{UID: new(obj.GetUID())}); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	kind, _ := c.GroupVersionKindFor(obj) // The requests would have failed.
+	log.FromContext(ctx).Info("Deleted an object", "kind", kind.Kind, "object", klog.KObj(obj))
+	return nil
 }
 
 // ControlledBy compares kind and name, not the UID, which changes in a restore.
@@ -90,6 +97,7 @@ func ensure(ctx context.Context, c client.Client, obj client.Object, mayChange f
 	if err := c.Apply(ctx, client.ApplyConfigurationFromUnstructured(desired), fieldOwner, client.ForceOwnership); err != nil {
 		return fmt.Errorf("applying %s: %w", what, err)
 	}
+	log.FromContext(ctx).Info("Applied an object", "kind", desired.GetKind(), "object", klog.KObj(obj))
 	return runtime.DefaultUnstructuredConverter.FromUnstructured(desired.Object, obj)
 }
 

@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // stallDeletion sends a request to delete obj, and returns once the API server has read the object. An admission
@@ -127,15 +128,15 @@ func TestObjectsThatMissedTheWebhookOnlyStartLater(t *testing.T) {
 	w.AwaitGone(mesh)
 
 	t.Log("nothing is made in a server whose Headscale could still vanish")
-	w.awaitUnready(h, meshv1.WaitingForFinalizerReason)
-	w.awaitUnready(alice, meshv1.WaitingForFinalizerReason)
-	w.awaitUnready(bob, meshv1.WaitingForFinalizerReason)
+	w.awaitUnready(h, reconcile.WaitingForFinalizerReason)
+	w.awaitUnready(alice, reconcile.WaitingForFinalizerReason)
+	w.awaitUnready(bob, reconcile.WaitingForFinalizerReason)
 	assert.Nil(t, a.user("alice"))
 
 	w.Advance(w.deleteTimeout)
 	w.awaitReady(h, alice, bob)
 	assert.Equal(t, []string{meshv1.Finalizer}, bob.Finalizers)
-	assert.NotContains(t, bob.Annotations, meshv1.FinalizerAddedAnnotation)
+	assert.NotContains(t, bob.Annotations, reconcile.FinalizerAddedAnnotation)
 
 	t.Log("a finalizer that a re-apply has stripped is back at once")
 	w.Edit(bob, func() { bob.Finalizers = nil })

@@ -15,7 +15,6 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
-	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/headscale"
 	"github.com/werft-capi/werft/exp/internal/server"
 )
@@ -84,7 +83,7 @@ func TestEverythingReturnsAfterTheDatabaseIsLost(t *testing.T) {
 
 	t.Log("the objects come before their Headscale")
 	w.Create(k, approver, u)
-	for _, obj := range []frame.Object{k, approver, u} {
+	for _, obj := range []meshv1.Object{k, approver, u} {
 		w.awaitUnready(obj, meshv1.HeadscaleNotFoundReason)
 	}
 	p := w.runHeadscale(h)
@@ -101,8 +100,8 @@ func TestEverythingReturnsAfterTheDatabaseIsLost(t *testing.T) {
 	t.Log("a restore drops status, and nothing is made anew")
 	w.stopManager()
 	h.Status, u.Status, k.Status = meshv1.HeadscaleStatus{}, meshv1.HeadscaleUserStatus{}, meshv1.HeadscalePreAuthKeyStatus{}
-	for _, obj := range []frame.Object{h, u, k} {
-		obj.SetResourceVersion(read(w, obj.DeepCopyObject().(frame.Object)).GetResourceVersion())
+	for _, obj := range []meshv1.Object{h, u, k} {
+		obj.SetResourceVersion(read(w, obj.DeepCopyObject().(meshv1.Object)).GetResourceVersion())
 		require.NoError(t, env.Client.Status().Update(t.Context(), obj))
 	}
 	writes := w.wire.writes.Load()

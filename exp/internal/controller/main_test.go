@@ -26,7 +26,6 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/controller"
-	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/internal/manager"
 	"github.com/werft-capi/werft/test/testenv"
 )
@@ -133,7 +132,7 @@ func (w *world) eventually(check func(c *assert.CollectT)) {
 }
 
 // awaitReason waits until a condition has this reason for the current spec, and returns its message.
-func (w *world) awaitReason(obj frame.Object, conditionType, reason string) string {
+func (w *world) awaitReason(obj meshv1.Object, conditionType, reason string) string {
 	w.Helper()
 	w.eventually(func(c *assert.CollectT) {
 		require.NoError(c, w.Reread(obj))
@@ -145,14 +144,14 @@ func (w *world) awaitReason(obj frame.Object, conditionType, reason string) stri
 	return conditions.GetMessage(obj, conditionType)
 }
 
-func (w *world) awaitReady(objects ...frame.Object) {
+func (w *world) awaitReady(objects ...meshv1.Object) {
 	w.Helper()
 	for _, obj := range objects {
 		w.awaitReason(obj, meshv1.ReadyCondition, meshv1.ReadyCondition)
 	}
 }
 
-func (w *world) awaitUnready(obj frame.Object, reason string) string {
+func (w *world) awaitUnready(obj meshv1.Object, reason string) string {
 	w.Helper()
 	return w.awaitReason(obj, meshv1.ReadyCondition, reason)
 }

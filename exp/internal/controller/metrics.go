@@ -7,7 +7,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
-	"github.com/werft-capi/werft/exp/internal/controller/frame"
+	"github.com/werft-capi/werft/exp/internal/runner"
 	"github.com/werft-capi/werft/internal/statemetrics"
 )
 
@@ -26,17 +26,16 @@ var (
 		"When the API key of a Headscale that runs here ends.", []string{"namespace", "name"}, nil)
 )
 
-// newCensus reports the provider's objects as metrics.
-func newCensus(env frame.Env) prometheus.Collector {
+// newCollector reports the provider's objects as metrics.
+func newCollector(r runner.Runner) prometheus.Collector {
 	const ready = meshv1.ReadyCondition
 	return statemetrics.Collector{
-		Cache:   env.Cache,
-		Selects: func(_ context.Context, obj client.Object) bool { return env.Handles(obj) },
+		Cache:   r.Cache,
+		Selects: func(_ context.Context, obj client.Object) bool { return r.InShard(obj) },
 		Kinds: []statemetrics.Kind{
 			statemetrics.Of(&meshv1.HeadscaleList{}, reportHeadscale, ready),
 			statemetrics.Of(&meshv1.ClusterMeshList{}, reportMembers, ready),
 			statemetrics.Of[*meshv1.ClusterMeshMember](&meshv1.ClusterMeshMemberList{}, nil, ready),
-			statemetrics.Of[*meshv1.ClusterMeshNetworkPolicy](&meshv1.ClusterMeshNetworkPolicyList{}, nil, ready),
 			statemetrics.Of[*meshv1.ClusterMeshNetworkPolicy](&meshv1.ClusterMeshNetworkPolicyList{}, nil, ready),
 			statemetrics.Of[*meshv1.HeadscaleUser](&meshv1.HeadscaleUserList{}, nil, ready),
 			statemetrics.Of[*meshv1.HeadscalePreAuthKey](&meshv1.HeadscalePreAuthKeyList{}, nil, ready),

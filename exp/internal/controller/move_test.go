@@ -20,7 +20,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
-	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/headscale"
 	"github.com/werft-capi/werft/test/templatetest"
 )
@@ -128,7 +127,7 @@ func TestAMoveChangesNothingInHeadscale(t *testing.T) {
 		"ClusterMeshMember/west", "HeadscalePreAuthKey/west-mesh-key", "Secret/west-mesh-key",
 	}, all.names())
 	awaitMoving := func() {
-		for _, obj := range []frame.Object{h, mesh, u, k} {
+		for _, obj := range []meshv1.Object{h, mesh, u, k} {
 			w.awaitUnready(obj, meshv1.MovingReason)
 		}
 	}

@@ -21,7 +21,6 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/firstkey"
-	"github.com/werft-capi/werft/exp/internal/headscale"
 	"github.com/werft-capi/werft/test/headscaletest"
 )
 
@@ -77,7 +76,7 @@ func (p *pod) restart() {
 	server, err := headscaletest.Start(w.Context(), w.wire.backend, strings.Fields(paths.Replace(strings.Join(spec.Containers[0].Args, " "))))
 	require.NoError(w, err)
 
-	sidecar := &firstkey.Sidecar{Interval: tick}
+	sidecar := &firstkey.Sidecar{Interval: tick, Clock: w}
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.StringVar(&sidecar.Socket, "socket", "", "")
 	flags.StringVar(&sidecar.SecretName, "secret", "", "")
@@ -148,7 +147,7 @@ func (w *world) runExternal(settings ...string) (*meshv1.Headscale, admin) {
 	server, err := headscaletest.Start(w.Context(), w.wire.backend, args, settings...)
 	require.NoError(w, err)
 	w.Cleanup(server.Kill)
-	key, err := headscale.CreateAPIKeyOnSocket(w.Context(), socket, time.Now().Add(time.Hour))
+	key, err := firstkey.CreateOnSocket(w.Context(), socket, time.Now().Add(time.Hour))
 	require.NoError(w, err)
 	// As an editor on Windows would save it.
 	w.Create(&corev1.Secret{ObjectMeta: w.meta("theirs"), StringData: map[string]string{meshv1.APIKeyField: "\ufeff" + key + "\r\n"}})

@@ -23,7 +23,6 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/access"
-	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/controller/headscale"
 	"github.com/werft-capi/werft/exp/internal/controller/member"
 	"github.com/werft-capi/werft/exp/internal/controller/mesh"
@@ -32,8 +31,11 @@ import (
 	"github.com/werft-capi/werft/exp/internal/controller/secret"
 	"github.com/werft-capi/werft/exp/internal/controller/services"
 	"github.com/werft-capi/werft/exp/internal/controller/user"
+	"github.com/werft-capi/werft/exp/internal/movedetect"
+	"github.com/werft-capi/werft/exp/internal/runner"
 	"github.com/werft-capi/werft/internal/manager"
 	"github.com/werft-capi/werft/internal/move"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // ProviderName is the provider's name in clusterctl.
@@ -95,23 +97,19 @@ func Setup(ctx context.Context, mgr ctrl.Manager, common manager.Options, settin
 		return fmt.Errorf("setting up the connections to clusters: %w", err)
 	}
 
-	departures, err := frame.WatchDepartures(ctx, mgr.GetCache(), settings.Clock)
-	if err != nil {
+	moves := movedetect.New(mgr.GetCache(), live, settings.Clock)
+	if err := moves.Watch(ctx, mgr.GetCache()); err != nil {
 		return err
 	}
-
-	wary := departures.Wary(live)
-	env := frame.Env{
-		Client:        wary,
+	env := runner.Runner{
+		Runner:        reconcile.NewRunner(mgr, ProviderName, common.WatchFilter, settings.Clock),
 		Cache:         mgr.GetCache(),
-		Connector:     access.Connector{Client: wary, Dial: settings.Dial},
-		Recorder:      mgr.GetEventRecorder(ProviderName),
-		Clock:         settings.Clock,
-		Departures:    departures,
-		WatchFilter:   common.WatchFilter,
+		Connector:     access.Connector{Client: moves.Client(live), Dial: settings.Dial},
+		Moves:         moves,
 		PollInterval:  settings.PollInterval,
 		DeleteTimeout: settings.DeleteTimeout,
 	}
+	env.Client = moves.Client(live)
 	policies, err := networkpolicy.Setup(mgr, env, clusters)
 	if err != nil {
 		return err
@@ -122,13 +120,13 @@ func Setup(ctx context.Context, mgr ctrl.Manager, common manager.Options, settin
 	}
 	features := []member.Feature{policies, sharing}
 	return errors.Join(
-		common.Export(mgr, newCensus(env)),
-		(&headscale.Reconciler{Env: env, AgentImage: settings.AgentImage}).SetupWithManager(mgr),
-		(&secret.Reconciler{Env: env, Secrets: move.Secrets{Client: mgr.GetClient(), Live: live, Recorder: env.Recorder, Provider: ProviderName, Clock: settings.Clock}}).SetupWithManager(mgr),
-		(&user.Reconciler{Env: env}).SetupWithManager(mgr),
-		(&preauthkey.Reconciler{Env: env}).SetupWithManager(mgr),
-		(&mesh.Reconciler{Env: env}).SetupWithManager(mgr),
-		(&member.Reconciler{Env: env, Clusters: clusters, AgentImage: settings.AgentImage, Features: features}).SetupWithManager(mgr),
+		common.Export(mgr, newCollector(env)),
+		(&headscale.Reconciler{Runner: env, AgentImage: settings.AgentImage}).SetupWithManager(ctx, mgr),
+		(&secret.Reconciler{Runner: env, Secrets: move.Secrets{Client: mgr.GetClient(), Live: live, Recorder: env.Recorder, Provider: ProviderName, Clock: settings.Clock}}).SetupWithManager(ctx, mgr),
+		(&user.Reconciler{Runner: env}).SetupWithManager(ctx, mgr),
+		(&preauthkey.Reconciler{Runner: env}).SetupWithManager(ctx, mgr),
+		(&mesh.Reconciler{Runner: env}).SetupWithManager(ctx, mgr),
+		(&member.Reconciler{Runner: env, Clusters: clusters, AgentImage: settings.AgentImage, Features: features}).SetupWithManager(ctx, mgr),
 	)
 }
 

@@ -22,6 +22,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tailscale/hujson"
 
+	"github.com/werft-capi/werft/exp/internal/firstkey"
 	"github.com/werft-capi/werft/exp/internal/headscale"
 	"github.com/werft-capi/werft/exp/internal/keyring"
 	"github.com/werft-capi/werft/test/headscaletest"
@@ -110,7 +111,7 @@ type admin struct {
 
 func (w *world) admin(socket string) admin {
 	w.Helper()
-	key, err := headscale.CreateAPIKeyOnSocket(w.Context(), socket, time.Now().Add(time.Hour))
+	key, err := firstkey.CreateOnSocket(w.Context(), socket, time.Now().Add(time.Hour))
 	require.NoError(w, err)
 	return admin{headscale.New("http://"+w.wire.backend, key, &http.Transport{DisableKeepAlives: true}), w, key}
 }
@@ -192,12 +193,12 @@ func (a admin) allows(t require.TestingT, from, to string) bool {
 	sections["tests"] = fmt.Appendf(nil, `[{"src": %q, "accept": ["%s:80"]}]`, from, to)
 	tested, err := json.Marshal(sections)
 	require.NoError(t, err)
-	objection, err := a.CheckPolicy(a.w.Context(), string(tested))
+	rejection, err := a.CheckPolicy(a.w.Context(), string(tested))
 	require.NoError(t, err)
-	if objection != "" {
-		require.Contains(t, objection, "expected ALLOWED")
+	if rejection != "" {
+		require.Contains(t, rejection, "expected ALLOWED")
 	}
-	return objection == ""
+	return rejection == ""
 }
 
 // valid returns the keys that the server would accept.

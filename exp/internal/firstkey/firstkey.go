@@ -13,13 +13,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
-	"github.com/werft-capi/werft/exp/internal/headscale"
 	"github.com/werft-capi/werft/exp/internal/keysecret"
 )
 
-// lifetime is short, because the manager replaces the key at once, and one that a crash strands is in no ledger.
+// lifetime is short, because the manager replaces the key at once, and nothing would expire one that a crash has lost.
 const lifetime = 15 * time.Minute
 
 // Sidecar fills one Secret from one server.
@@ -27,10 +27,11 @@ type Sidecar struct {
 	Secrets    corev1client.SecretInterface
 	SecretName string
 	Socket     string
-	// Interval is the pause between looks at the Secret.
+	// Interval is the time between two reads of the Secret.
 	Interval time.Duration
+	Clock    clock.PassiveClock
 
-	// unsaved is a key that the Secret has not taken yet. Holding on to it keeps retries from making more.
+	// unsaved is a key that could not be written to the Secret yet. A retry writes it again, and creates no other.
 	unsaved    string
 	expiration time.Time
 }
@@ -53,9 +54,9 @@ func (s *Sidecar) fill(ctx context.Context) error {
 		s.unsaved = ""
 		return nil
 	}
-	if s.unsaved == "" || time.Until(s.expiration) < lifetime/2 {
-		s.expiration = time.Now().Add(lifetime).Truncate(time.Microsecond)
-		if s.unsaved, err = headscale.CreateAPIKeyOnSocket(ctx, s.Socket, s.expiration); err != nil {
+	if s.unsaved == "" || s.expiration.Sub(s.Clock.Now()) < lifetime/2 {
+		s.expiration = s.Clock.Now().Add(lifetime).Truncate(time.Microsecond)
+		if s.unsaved, err = CreateOnSocket(ctx, s.Socket, s.expiration); err != nil {
 			return err
 		}
 	}
@@ -64,6 +65,6 @@ func (s *Sidecar) fill(ctx context.Context) error {
 		return fmt.Errorf("writing the Secret: %w", err)
 	}
 	s.unsaved = ""
-	klog.FromContext(ctx).Info("Made an API key", "secret", s.SecretName)
+	klog.FromContext(ctx).Info("Created an API key", "Secret", s.SecretName)
 	return nil
 }

@@ -1,48 +1,41 @@
 // Package headscale is a client for the REST API that Headscale 0.29 and later serve.
+//
+// An outage or a refusal is a *reconcile.WaitError, whose message stays the same from one attempt to the next.
 package headscale
 
 import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"net/url"
+	"regexp"
 	"strings"
 	"time"
+
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 const (
 	requestTimeout = 30 * time.Second
 	// maxReply is far above a list of ten thousand nodes, and keeps a wrong URL from exhausting memory.
 	maxReply = 64 << 20
+	noAnswer = "it does not answer; check that it runs, and that the manager can connect to it"
 )
 
 // ErrUnauthorized means that the server does not accept the API key.
-var ErrUnauthorized = errors.New("the API key is not accepted")
+var ErrUnauthorized error = reconcile.Waitf(meshv1.APIKeyRefusedReason,
+	"Headscale refuses the API key. A server that runs here gets a new one; for an external one, replace it in the Secret")
 
-// UnreachableError means that no reply came from Headscale. The request may still have been carried out.
-type UnreachableError struct{ cause error }
-
-func (e *UnreachableError) Error() string {
-	// The outer errors name the local port, which differs each time.
-	if op, ok := errors.AsType[*net.OpError](e.cause); ok {
-		if dns, ok := errors.AsType[*net.DNSError](op); ok {
-			return "cannot resolve " + dns.Name
-		}
-		return op.Err.Error()
-	}
-	if request, ok := errors.AsType[*url.Error](e.cause); ok {
-		return request.Err.Error()
-	}
-	return e.cause.Error()
-}
-
-func (e *UnreachableError) Unwrap() error { return e.cause }
+// localAddress is in Go's text for a broken connection, which Headscale passes on when it loses its database.
+var localAddress = regexp.MustCompile(`\S+:\d+->`)
 
 // RefusedError is Headscale's own answer to a request that it did not carry out.
 // Version 0.29 gives most of them status 500, so callers look before they act.
@@ -95,27 +88,26 @@ func (c *Client) call(ctx context.Context, method, path string, request, reply a
 		return err
 	}
 	req.Header.Set("Content-Type", "application/json")
-	if c.apiKey != "" {
-		req.Header.Set("Authorization", "Bearer "+c.apiKey)
-	}
+	req.Header.Set("Authorization", "Bearer "+c.apiKey)
 	resp, err := c.http.Do(req)
 	if err != nil {
-		return &UnreachableError{err}
+		return unreachable(describe(err), err)
 	}
 	defer resp.Body.Close()
 	if body, err = io.ReadAll(io.LimitReader(resp.Body, maxReply)); err != nil {
-		return &UnreachableError{err}
+		return unreachable(noAnswer, err)
 	}
 	if resp.StatusCode/100 != 2 {
-		return classify(resp.StatusCode, body)
+		return classify(method+" "+req.URL.Path, resp.StatusCode, body)
 	}
 	if reply != nil && json.Unmarshal(body, reply) != nil {
-		return &UnreachableError{errors.New("the reply is not Headscale's")}
+		return unreachable("the reply is not Headscale's", nil)
 	}
 	return nil
 }
 
-func classify(status int, body []byte) error {
+// classify turns the reply to a request that has failed into an error.
+func classify(request string, status int, body []byte) error {
 	if status == http.StatusUnauthorized {
 		return ErrUnauthorized
 	}
@@ -125,11 +117,39 @@ func classify(status int, body []byte) error {
 		Errors          []struct{ Message string }
 	}
 	if json.Unmarshal(body, &reply) != nil || reply.Message+reply.Detail == "" || status > http.StatusInternalServerError {
-		return &UnreachableError{fmt.Errorf("something other than Headscale's API answered with status %d", status)}
+		cause := fmt.Errorf("something other than Headscale's API answered with status %d", status)
+		if status >= http.StatusInternalServerError {
+			return unreachable(noAnswer, cause) // A proxy reports one outage as 502, 503 and 504 in turn.
+		}
+		return unreachable(cause.Error(), cause)
 	}
 	message := cmp.Or(reply.Message, reply.Detail)
 	for _, cause := range reply.Errors {
 		message += ": " + cause.Message
 	}
-	return &RefusedError{Status: status, Message: message}
+	refused := &RefusedError{Status: status, Message: localAddress.ReplaceAllString(message, "")}
+	return &reconcile.WaitError{Reason: meshv1.RequestFailedReason, Message: fmt.Sprintf("Headscale refused %s: %s", request, refused), Cause: refused}
+}
+
+// unreachable says that no reply came from Headscale. The request may still have been carried out.
+func unreachable(why string, cause error) error {
+	return &reconcile.WaitError{Reason: meshv1.UnreachableReason, Message: "cannot reach Headscale: " + why, Cause: cause}
+}
+
+// describe says why a request got no reply. The error's own text has ports and times in it, and one outage shows
+// as refused, reset and timed-out connections in turn.
+func describe(err error) string {
+	if dns, ok := errors.AsType[*net.DNSError](err); ok {
+		return "cannot resolve " + dns.Name
+	}
+	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
+		return "its certificate has expired or is not yet valid"
+	}
+	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return untrusted.Error()
+	}
+	if errors.Is(err, http.ErrSchemeMismatch) {
+		return http.ErrSchemeMismatch.Error()
+	}
+	return noAnswer
 }

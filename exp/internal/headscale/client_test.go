@@ -1,17 +1,17 @@
 package headscale
 
 import (
+	"errors"
+	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
+
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // The controllers' tests run this client against the real server. These cover what version 0.29 never sends.
@@ -35,29 +35,10 @@ func TestRepliesOfLaterVersionsAndOfProxies(t *testing.T) {
 		}))
 		_, err := New(server.URL, "key", server.Client().Transport).Nodes(t.Context())
 		server.Close()
-		assert.ErrorContains(t, err, c.want)
-		if c.unreachable {
-			assert.ErrorAs(t, err, new(*UnreachableError))
-		} else {
+		assert.Contains(t, fmt.Sprint(err, errors.Unwrap(err)), c.want)
+		assert.Equal(t, c.unreachable, reconcile.HasReason(err, meshv1.UnreachableReason))
+		if !c.unreachable {
 			assert.ErrorAs(t, err, new(*RefusedError))
 		}
 	}
-}
-
-func TestSocketThatSpeaksREST(t *testing.T) {
-	dir, err := os.MkdirTemp("", "hs") //nolint:usetesting // t.TempDir may be too long for a socket.
-	require.NoError(t, err)
-	defer os.RemoveAll(dir)
-	socket := filepath.Join(dir, "socket")
-	mux := http.NewServeMux()
-	mux.HandleFunc("POST /api/v1/apikey", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, `{"apiKey": "made"}`) })
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "unix", socket)
-	require.NoError(t, err)
-	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: mux}}
-	server.Start()
-	defer server.Close()
-
-	key, err := CreateAPIKeyOnSocket(t.Context(), socket, time.Now())
-	require.NoError(t, err)
-	assert.Equal(t, "made", key)
 }

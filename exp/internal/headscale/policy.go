@@ -5,12 +5,15 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // ErrPolicyInFile means that the server reads its policy from a file, and takes none through the API.
-var ErrPolicyInFile = errors.New("the server's policy.mode is not database")
+var ErrPolicyInFile error = reconcile.Waitf(meshv1.PolicyModeUnsupportedReason, "the server reads its policy from a file: set policy.mode to database in its configuration")
 
-// Version 0.29 tells these failures from any other by their text alone. The tests hold it to the real server.
+// Version 0.29 tells these failures from any other by their text alone. The tests check them against the real server.
 const (
 	noPolicyText      = "policy not found"
 	updateOffText     = "update is disabled"
@@ -35,7 +38,7 @@ func (c *Client) Policy(ctx context.Context) (string, error) {
 }
 
 // CheckPolicy returns why the server would reject a policy, or "" if it would accept it.
-func (c *Client) CheckPolicy(ctx context.Context, policy string) (objection string, err error) {
+func (c *Client) CheckPolicy(ctx context.Context, policy string) (rejection string, err error) {
 	err = c.call(ctx, http.MethodPost, "/api/v1/policy/check", policyBody{policy}, nil)
 	if refused, ok := errors.AsType[*RefusedError](err); ok && refused.Status == http.StatusBadRequest {
 		return refused.Message, nil

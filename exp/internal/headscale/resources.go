@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// User is a person, or a stand-in for one, who owns nodes.
+// User is a person or an account that owns nodes.
 type User struct {
 	ID        string
 	Name      string
@@ -149,7 +149,7 @@ func (a APIKeys) Expire(ctx context.Context, id string) error {
 	return a.Client.call(ctx, http.MethodPost, "/api/v1/apikey/expire", keyID{id}, nil)
 }
 
-// Grant is what a pre-auth key makes of the nodes that register with it.
+// Grant holds the properties of a pre-auth key, and of the nodes that register with it.
 type Grant struct {
 	UserID    string   `json:"user,omitempty"`
 	Tags      []string `json:"aclTags,omitempty"`

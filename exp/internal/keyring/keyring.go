@@ -1,7 +1,7 @@
 // Package keyring keeps a Headscale key in a Secret, and accounts for every key that it ever asked for.
 //
-// A key's secret is shown once, in a reply that may be lost. So each request is first entered in a ledger on the
-// owning object, and a key that the ledger lists but the Secret does not hold is expired.
+// A key's secret is shown once, in a reply that may be lost. So each request is first recorded in an annotation
+// of the owning object, and a key that is recorded there but is not in the Secret is expired.
 package keyring
 
 import (
@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/werft-capi/werft/exp/internal/headscale"
 	"github.com/werft-capi/werft/exp/internal/keysecret"
@@ -31,11 +32,11 @@ type Issuer interface {
 	Expire(ctx context.Context, id string) error
 }
 
-// Ring is the keys of one object.
+// Ring manages the keys of one object.
 type Ring struct {
 	Client client.Client
 	Issuer Issuer
-	// Owner carries the ledger.
+	// Owner has the annotation that records the keys. Ensure patches it.
 	Owner client.Object
 	// Secret holds the current key under Field. It must exist, and have been read without a cache.
 	Secret *corev1.Secret
@@ -43,8 +44,8 @@ type Ring struct {
 	Now    time.Time
 }
 
-// Terms describe the key to keep.
-type Terms struct {
+// Spec describes the key to keep.
+type Spec struct {
 	// Grant is any text that changes when a key of the Issuer would grant something else.
 	Grant    string
 	Lifetime time.Duration
@@ -52,122 +53,121 @@ type Terms struct {
 	RenewBefore time.Duration
 }
 
-func (t Terms) digest() string {
-	return keysecret.Digest(fmt.Sprintf("%s %s", t.Lifetime, t.Grant))
-}
+func (s Spec) digest() string { return keysecret.Digest(fmt.Sprintf("%s %s", s.Lifetime, s.Grant)) }
 
-// Held is the key in the Secret.
-type Held struct {
+// Current is the key in the Secret.
+type Current struct {
 	headscale.Key
-	// Expired is true once the key has run out or was ended by hand.
+	// Expired is true once the key has run out or was expired by hand.
 	Expired bool
-	// Next is how long until the key is renewed or runs out; zero if it has.
-	Next time.Duration
+	// RenewIn is the time until the key is renewed or runs out, and zero if it has.
+	RenewIn time.Duration
 }
 
-// Ensure leaves in the Secret a key made on these terms, and expires those that nobody should hold.
-func (r Ring) Ensure(ctx context.Context, terms Terms) (Held, error) {
-	book := openLedger(r.Client, r.Owner)
+// Ensure leaves a key of this spec in the Secret, and expires the owner's keys that nobody should have.
+func (r Ring) Ensure(ctx context.Context, spec Spec) (Current, error) {
 	keys, err := r.Issuer.List(ctx)
 	if err != nil {
-		return Held{}, fmt.Errorf("listing keys: %w", err)
+		return Current{}, fmt.Errorf("listing keys: %w", err)
 	}
-	held, found := r.held(keys, terms)
-	var spared []string
+	issued := readIssued(r.Owner)
+	current, found := r.current(keys, spec)
+	var keep []string
 	if found {
-		spared = []string{held.ID, r.Secret.Annotations[keysecret.ReplacesAnnotation]}
-		if !held.Expired && !book.lists(held.Key) {
-			book.add(held.Expiration, time.Time{})
+		keep = []string{current.ID, r.Secret.Annotations[keysecret.ReplacesAnnotation]}
+		if !current.Expired && !issued.has(current.Key) {
+			issued = issued.with(r.Owner, current.Expiration, time.Time{})
 		}
 	}
-	// Strays go first, so that they cannot pile up while the Secret refuses writes.
-	if keys, err = r.sweep(ctx, book, keys, spared); err != nil {
-		return Held{}, err
+	// Lost keys are expired first, so that they cannot pile up while the Secret refuses writes.
+	issued = issued.pruned(keys, r.Now)
+	if keys, err = r.expireExcept(ctx, issued, keys, keep); err != nil {
+		return Current{}, err
 	}
 
-	onTerms := found && r.Secret.Annotations[keysecret.TermsAnnotation] == terms.digest()
-	due := terms.RenewBefore > 0 && (held.UsedUp || held.Next <= 0)
-	if onTerms && !due {
-		return held, book.save(ctx)
-	}
 	var replaces string
-	if onTerms {
-		replaces = held.ID
+	if found && r.Secret.Annotations[keysecret.SpecAnnotation] == spec.digest() {
+		if due := spec.RenewBefore > 0 && (current.UsedUp || current.RenewIn <= 0); !due {
+			return current, issued.save(ctx, r.Client, r.Owner)
+		}
+		replaces = current.ID
 	}
-	if err := r.issue(ctx, book, keys, terms, replaces); err != nil {
-		return Held{}, err
+	if err := r.issue(ctx, issued, keys, spec, replaces); err != nil {
+		return Current{}, err
 	}
 	if keys, err = r.Issuer.List(ctx); err != nil {
-		return Held{}, fmt.Errorf("listing keys: %w", err)
+		return Current{}, fmt.Errorf("listing keys: %w", err)
 	}
-	if held, found = r.held(keys, terms); !found {
-		return Held{}, errors.New("the server does not list the key that it has just made")
+	if current, found = r.current(keys, spec); !found {
+		return Current{}, errors.New("the server does not list the key that it has just made")
 	}
-	// The write to the Secret causes another pass, which expires the old key. It may be the one that Issuer calls with.
-	return held, nil
+	// Issuer may be calling with the old key, so that is left to the reconcile which the write to the Secret causes.
+	return current, nil
 }
 
-// Outstanding reports whether any key of the ring may still be valid. It does not use Issuer.
+// Outstanding reports whether any of the owner's keys may still be valid. It does not use Issuer.
 func (r Ring) Outstanding() bool {
 	_, expiration := keysecret.Load(r.Secret, r.Field)
-	return r.Now.Before(expiration) ||
-		slices.ContainsFunc(openLedger(r.Client, r.Owner).entries, func(e entry) bool { return r.Now.Before(e.Expires) })
+	return r.Now.Before(expiration) || slices.ContainsFunc(readIssued(r.Owner), func(e entry) bool { return r.Now.Before(e.Expires) })
 }
 
-// Revoke expires every key of the ring. The Secret may be empty.
+// Revoke expires all of the owner's keys. The Secret may be empty.
 func (r Ring) Revoke(ctx context.Context) error {
-	book := openLedger(r.Client, r.Owner)
 	keys, err := r.Issuer.List(ctx)
 	if err != nil {
 		return fmt.Errorf("listing keys: %w", err)
 	}
-	if held, found := r.held(keys, Terms{}); found {
-		book.add(held.Expiration, time.Time{})
+	issued := readIssued(r.Owner)
+	if current, found := r.current(keys, Spec{}); found {
+		issued = issued.with(r.Owner, current.Expiration, time.Time{})
 	}
-	_, err = r.sweep(ctx, book, keys, nil)
+	_, err = r.expireExcept(ctx, issued.pruned(keys, r.Now), keys, nil)
 	return err
 }
 
-// held finds the Secret's key on the server.
-func (r Ring) held(keys []headscale.Key, terms Terms) (Held, bool) {
+// current finds the Secret's key among the server's.
+func (r Ring) current(keys []headscale.Key, spec Spec) (Current, bool) {
 	secret, expiration := keysecret.Load(r.Secret, r.Field)
 	i := slices.IndexFunc(keys, func(key headscale.Key) bool { return key.Matches(secret) })
 	if i < 0 {
-		return Held{}, false
+		return Current{}, false
 	}
 	// Expiring a key moves its end. Comparing for that needs no agreement between two clocks.
-	held := Held{Key: keys[i], Expired: !keys[i].Expiration.Equal(expiration) || !r.Now.Before(expiration)}
-	if !held.Expired {
-		held.Next = max(0, expiration.Sub(r.Now)-terms.RenewBefore)
+	current := Current{Key: keys[i], Expired: !keys[i].Expiration.Equal(expiration) || !r.Now.Before(expiration)}
+	if !current.Expired {
+		current.RenewIn = max(0, expiration.Sub(r.Now)-spec.RenewBefore)
 	}
-	return held, true
+	return current, true
 }
 
-// sweep expires the ledger's keys that are not spared, and returns the others.
-func (r Ring) sweep(ctx context.Context, book *ledger, keys []headscale.Key, spared []string) ([]headscale.Key, error) {
-	book.prune(keys, r.Now)
-	var rest []headscale.Key
+// expireExcept expires those of the server's keys that are in issued, except the IDs in keep. It returns the others.
+func (r Ring) expireExcept(ctx context.Context, issued issuedKeys, keys []headscale.Key, keep []string) (rest []headscale.Key, _ error) {
 	for _, key := range keys {
-		if !book.lists(key) || slices.Contains(spared, key.ID) {
+		if !issued.has(key) || slices.Contains(keep, key.ID) {
 			rest = append(rest, key)
-		} else if err := r.Issuer.Expire(ctx, key.ID); err != nil {
+			continue
+		}
+		if err := r.Issuer.Expire(ctx, key.ID); err != nil {
 			return nil, fmt.Errorf("expiring key %s: %w", key.ID, err)
 		}
+		log.FromContext(ctx).Info("Expired a key in Headscale", "keyID", key.ID)
 	}
 	return rest, nil
 }
 
-func (r Ring) issue(ctx context.Context, book *ledger, keys []headscale.Key, terms Terms, replaces string) error {
-	expiration := r.enter(book, keys, terms.Lifetime)
-	if err := book.save(ctx); err != nil {
+// issue records a new key, creates it and stores it in the Secret, in this order.
+func (r Ring) issue(ctx context.Context, issued issuedKeys, keys []headscale.Key, spec Spec, replaces string) error {
+	issued, expiration := r.reserve(issued, keys, spec.Lifetime)
+	if err := issued.save(ctx, r.Client, r.Owner); err != nil {
 		return err
 	}
 	key, err := r.Issuer.Create(ctx, expiration)
 	if err != nil {
 		return fmt.Errorf("creating a key: %w", err)
 	}
+	log.FromContext(ctx).Info("Created a key in Headscale", "expiration", expiration, "Secret", r.Secret.Name)
 	keysecret.Store(r.Secret, r.Field, key, expiration)
-	metav1.SetMetaDataAnnotation(&r.Secret.ObjectMeta, keysecret.TermsAnnotation, terms.digest())
+	metav1.SetMetaDataAnnotation(&r.Secret.ObjectMeta, keysecret.SpecAnnotation, spec.digest())
 	if replaces != "" {
 		r.Secret.Annotations[keysecret.ReplacesAnnotation] = replaces
 	}
@@ -177,21 +177,20 @@ func (r Ring) issue(ctx context.Context, book *ledger, keys []headscale.Key, ter
 	return nil
 }
 
-// enter returns the expiration for a new key, which is then in the ledger.
-func (r Ring) enter(book *ledger, keys []headscale.Key, lifetime time.Duration) time.Time {
+// reserve picks the expiration of a new key, and returns it and issued with an entry for it.
+func (r Ring) reserve(issued issuedKeys, keys []headscale.Key, lifetime time.Duration) (issuedKeys, time.Time) {
 	end := r.Now.Add(lifetime).UTC()
-	// A retry takes up the entry of the attempt before. Otherwise every failure would grow the ledger,
-	// and the write would wake the reconciler ahead of its back-off.
+	// A retry reuses the entry of the attempt before. Otherwise every failure would grow the annotation,
+	// and that write would enqueue the owner ahead of its backoff.
 	_, current := keysecret.Load(r.Secret, r.Field)
-	for _, e := range book.entries {
+	for _, e := range issued {
 		shortBy := end.Sub(e.Expires)
 		unused := !e.Expires.Equal(current) && !slices.ContainsFunc(keys, e.describes)
 		if unused && shortBy >= 0 && shortBy < retryWindow {
-			return e.Expires
+			return issued, e.Expires
 		}
 	}
 	// PostgreSQL keeps microseconds and no more.
 	expiration := end.Truncate(time.Microsecond).Add(-time.Duration(rand.IntN(1e6)) * time.Microsecond)
-	book.add(expiration, r.Now.UTC().Truncate(time.Second))
-	return expiration
+	return issued.with(r.Owner, expiration, r.Now.UTC().Truncate(time.Second)), expiration
 }

@@ -16,8 +16,8 @@ const (
 
 	// digestAnnotation tells a key that we wrote from one that was edited. The server lists only a key's start.
 	digestAnnotation = "werft-capi.github.io/key-digest"
-	// TermsAnnotation is a digest of what the key was asked to be.
-	TermsAnnotation = "werft-capi.github.io/key-terms"
+	// SpecAnnotation is a digest of the keyring.Spec that the key was created for.
+	SpecAnnotation = "werft-capi.github.io/key-terms"
 	// ReplacesAnnotation is the ID of the key before, which is left to run out because readers of the Secret lag.
 	ReplacesAnnotation = "werft-capi.github.io/replaces-key"
 )
@@ -30,7 +30,7 @@ func Store(secret *corev1.Secret, field, key string, expiration time.Time) {
 	secret.Data[field] = []byte(key)
 	secret.Data[expirationField] = []byte(expiration.UTC().Format(time.RFC3339Nano))
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, digestAnnotation, Digest(key))
-	delete(secret.Annotations, TermsAnnotation)
+	delete(secret.Annotations, SpecAnnotation)
 	delete(secret.Annotations, ReplacesAnnotation)
 }
 

@@ -14,8 +14,8 @@ import (
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
-// Admit returns the terms on which a Cluster may be in a mesh, or the hold that keeps it out.
-// members are all those of the namespace. They always win, which is what protects them from a newcomer.
+// Admit returns the spec of a Cluster's ClusterMeshMember, or a WaitError that says why the Cluster is refused.
+// members are all those of the namespace. Where ranges overlap, the existing member wins.
 func Admit(mesh *meshv1.ClusterMesh, cluster *clusterv1.Cluster, members []*meshv1.ClusterMeshMember) (meshv1.ClusterMeshMemberSpec, error) {
 	spec := meshv1.ClusterMeshMemberSpec{MeshRef: meshv1.LocalReference{Name: mesh.Name}, HeadscaleRef: mesh.Spec.HeadscaleRef}
 	for _, member := range members {
@@ -30,15 +30,15 @@ func Admit(mesh *meshv1.ClusterMesh, cluster *clusterv1.Cluster, members []*mesh
 	if len(network.Pods.CIDRBlocks) == 0 {
 		return spec, reconcile.Waitf(meshv1.InvalidCIDRReason, "it has no pod CIDR: set spec.clusterNetwork.pods.cidrBlocks to the range that its pods use")
 	}
-	if spec.PodCIDRs, err = usable("pods", network.Pods.CIDRBlocks); err != nil {
+	if spec.PodCIDRs, err = parseCIDRs("pods", network.Pods.CIDRBlocks); err != nil {
 		return spec, err
 	}
-	if spec.ServiceCIDRs, err = usable("services", network.Services.CIDRBlocks); err != nil {
+	if spec.ServiceCIDRs, err = parseCIDRs("services", network.Services.CIDRBlocks); err != nil {
 		return spec, err
 	}
 	for _, member := range members {
 		if member.Name != cluster.Name && !conditions.IsTrue(member, meshv1.AccessRevokedCondition) {
-			if err := clash(spec, member); err != nil {
+			if err := checkOverlap(spec, member); err != nil {
 				return spec, err
 			}
 		}
@@ -46,9 +46,9 @@ func Admit(mesh *meshv1.ClusterMesh, cluster *clusterv1.Cluster, members []*mesh
 	return spec, nil
 }
 
-// AdmitBeside keeps out a newcomer whose pods lie in a range that an approver gives to routers. Grants go by
-// address, so the mesh would be opened to the network behind those. current is nil for a newcomer.
-func AdmitBeside(spec meshv1.ClusterMeshMemberSpec, current *meshv1.ClusterMeshMember, approvers []*meshv1.HeadscaleAutoApprover) error {
+// CheckApprovers refuses a new Cluster whose pods lie in a range that an approver gives to routers. Grants go by
+// address, so the mesh would be opened to the network behind those. current is its member, if it has one.
+func CheckApprovers(spec meshv1.ClusterMeshMemberSpec, current *meshv1.ClusterMeshMember, approvers []*meshv1.HeadscaleAutoApprover) error {
 	if current != nil && slices.Equal(current.Spec.PodCIDRs, spec.PodCIDRs) {
 		return nil
 	}
@@ -71,7 +71,8 @@ func OverlappingRoute(approver *meshv1.HeadscaleAutoApprover, pods []meshv1.CIDR
 	return ""
 }
 
-func usable(field string, blocks []string) ([]meshv1.CIDR, error) {
+// parseCIDRs normalises the ranges in a field of spec.clusterNetwork, and refuses those that the mesh cannot route.
+func parseCIDRs(field string, blocks []string) ([]meshv1.CIDR, error) {
 	var cidrs []meshv1.CIDR
 	for _, block := range blocks {
 		prefix, err := netip.ParsePrefix(strings.TrimSpace(block))
@@ -89,9 +90,9 @@ func usable(field string, blocks []string) ([]meshv1.CIDR, error) {
 	return cidrs, nil
 }
 
-// clash checks pod CIDRs across all meshes of a Headscale, which takes two nodes with one route for a failover pair.
+// checkOverlap checks pod CIDRs across all meshes of a Headscale, which takes two nodes with one route for a failover pair.
 // Service CIDRs may overlap each other, but would hide a peer's pods.
-func clash(spec meshv1.ClusterMeshMemberSpec, member *meshv1.ClusterMeshMember) error {
+func checkOverlap(spec meshv1.ClusterMeshMemberSpec, member *meshv1.ClusterMeshMember) error {
 	other := member.Spec
 	for _, pair := range []struct {
 		applies      bool

@@ -93,13 +93,13 @@ func TestCompare(t *testing.T) {
 	add("reborn", "10.1.4.0/24", func(*headscale.Node) {})
 	nodes[5].UID = "second"
 
-	roll := Compare(m, registered, nodes)
+	diff := Compare(m, registered, nodes)
 	assert.Equal(t, []string{
 		"offline (offline)", "pending (route not approved)", "bare (no spec.podCIDRs)",
 		"wide (spec.podCIDRs outside the Cluster's pod CIDR)", "reborn (not registered)",
-	}, roll.Troubles)
-	assert.Equal(t, registered[5:], roll.Stale)
-	assert.Equal(t, []string{agentconfig.Hostname(&nodes[5])}, roll.Unregistered)
-	online, routes := Count(m, roll.Present)
+	}, diff.Problems)
+	assert.Equal(t, registered[5:], diff.Stale)
+	assert.Equal(t, []string{agentconfig.Hostname(&nodes[5])}, diff.Unregistered)
+	online, routes := Count(m, diff.Present)
 	assert.Equal(t, []int32{4, 2}, []int32{online, routes})
 }

@@ -27,47 +27,47 @@ func Permitted(member *meshv1.ClusterMeshMember, routes []netip.Prefix) []netip.
 	})
 }
 
-// Roll is a member's registered nodes, compared with its Nodes.
-type Roll struct {
+// NodeDiff is a member's registered nodes, compared with its Nodes.
+type NodeDiff struct {
 	// Present are the registrations that belong to a Node.
 	Present []headscale.Node
 	// Stale are those whose Node is gone or has registered again. They would keep a pod CIDR that is reused.
 	Stale []headscale.Node
 	// Unregistered are the hostnames of Nodes without a registration, in order.
 	Unregistered []string
-	// Troubles say, for each Node that carries no traffic, why.
-	Troubles []string
+	// Problems say, for each Node that carries no traffic, why.
+	Problems []string
 }
 
 // Compare matches registrations to Nodes.
-func Compare(member *meshv1.ClusterMeshMember, registered []headscale.Node, nodes []corev1.Node) Roll {
+func Compare(member *meshv1.ClusterMeshMember, registered []headscale.Node, nodes []corev1.Node) NodeDiff {
 	newest := map[string]headscale.Node{}
 	for _, r := range registered {
 		if r.ID > newest[r.Name].ID {
 			newest[r.Name] = r
 		}
 	}
-	var roll Roll
+	var diff NodeDiff
 	present := map[uint64]bool{}
 	for _, node := range nodes {
 		hostname := agentconfig.Hostname(&node)
 		r, found := newest[hostname]
 		if found {
 			present[r.ID] = true
-			roll.Present = append(roll.Present, r)
+			diff.Present = append(diff.Present, r)
 		} else {
-			roll.Unregistered = append(roll.Unregistered, hostname)
+			diff.Unregistered = append(diff.Unregistered, hostname)
 		}
-		if trouble := troubleOf(member, &node, r); trouble != "" {
-			roll.Troubles = append(roll.Troubles, fmt.Sprintf("%s (%s)", node.Name, trouble))
+		if problem := problemOf(member, &node, r); problem != "" {
+			diff.Problems = append(diff.Problems, fmt.Sprintf("%s (%s)", node.Name, problem))
 		}
 	}
-	slices.Sort(roll.Unregistered)
-	roll.Stale = slices.DeleteFunc(slices.Clone(registered), func(r headscale.Node) bool { return present[r.ID] })
-	return roll
+	slices.Sort(diff.Unregistered)
+	diff.Stale = slices.DeleteFunc(slices.Clone(registered), func(r headscale.Node) bool { return present[r.ID] })
+	return diff
 }
 
-func troubleOf(member *meshv1.ClusterMeshMember, node *corev1.Node, r headscale.Node) string {
+func problemOf(member *meshv1.ClusterMeshMember, node *corev1.Node, r headscale.Node) string {
 	cidrs := agentconfig.PodCIDRs(node)
 	served := servedRoutes(member, r)
 	switch {

@@ -105,14 +105,14 @@ func (a Approvals) Overlapping(others Approvals) Approvals {
 func (a Approvals) Cover(node headscale.Node, route netip.Prefix) bool {
 	return slices.ContainsFunc(a, func(approval Approval) bool {
 		if route.Bits() == 0 {
-			return !approval.Route.IsValid() && approval.names(node)
+			return !approval.Route.IsValid() && approval.matches(node)
 		}
-		return approval.Route.Bits() <= route.Bits() && approval.Route.Overlaps(route) && approval.names(node)
+		return approval.Route.Bits() <= route.Bits() && approval.Route.Overlaps(route) && approval.matches(node)
 	})
 }
 
-// names follows Headscale, where a node with tags belongs to no user.
-func (a Approval) names(node headscale.Node) bool {
+// matches reports whether node is the approver. As in Headscale, a node with tags belongs to no user.
+func (a Approval) matches(node headscale.Node) bool {
 	if len(node.Tags) > 0 {
 		return slices.Contains(node.Tags, a.Approver)
 	}

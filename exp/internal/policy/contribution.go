@@ -27,9 +27,9 @@ type Grant struct {
 
 // ForApprover returns an approver's contribution.
 func ForApprover(approver *meshv1.HeadscaleAutoApprover) Contribution {
-	c := Contribution{Source: "HeadscaleAutoApprover " + approver.Name, ExitNodeTags: plain(approver.Spec.ExitNodeTags)}
+	c := Contribution{Source: "HeadscaleAutoApprover " + approver.Name, ExitNodeTags: toStrings(approver.Spec.ExitNodeTags)}
 	for _, route := range approver.Spec.Routes {
-		c.Routes = extend(c.Routes, string(route.CIDR), plain(route.Tags)...)
+		c.Routes = extend(c.Routes, string(route.CIDR), toStrings(route.Tags)...)
 	}
 	return c
 }
@@ -45,17 +45,18 @@ func ForMember(owner Owner, member *meshv1.ClusterMeshMember) Contribution {
 	return c
 }
 
-// ForPair lets one member reach the pods of another. It stands alone, so that a test which forbids it costs no other.
+// ForPair lets one member reach the pods of another. Each pair is a contribution of its own, so that a
+// policy test that forbids one leaves the others in force.
 func ForPair(owner Owner, from, to *meshv1.ClusterMeshMember) Contribution {
 	tag := string(owner.Tag(from.Name))
 	return Contribution{
 		Source: fmt.Sprintf("the grant from Cluster %s to Cluster %s", from.Name, to.Name),
 		Tags:   []string{tag},
-		Grants: []Grant{{Src: append([]string{tag}, plain(from.Spec.PodCIDRs)...), Dst: plain(to.Spec.PodCIDRs), IP: []string{"*"}}},
+		Grants: []Grant{{Src: append([]string{tag}, toStrings(from.Spec.PodCIDRs)...), Dst: toStrings(to.Spec.PodCIDRs), IP: []string{"*"}}},
 	}
 }
 
-func plain[S ~[]T, T ~string](values S) []string {
+func toStrings[S ~[]T, T ~string](values S) []string {
 	out := make([]string, len(values))
 	for i, value := range values {
 		out[i] = string(value)

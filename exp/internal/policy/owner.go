@@ -15,7 +15,7 @@ import (
 type Owner struct {
 	// Name is namespace/name. It tells apart a copy that has the original's annotations.
 	Name string
-	// ID tells apart namesakes in two management clusters. A server that runs here needs none: only one
+	// ID tells apart objects of one name in two management clusters. A server that runs here needs none: only one
 	// object can run it, and so a management cluster that is rebuilt around its data finds its nodes again.
 	ID string
 }
@@ -57,7 +57,7 @@ func (o Owner) header() string {
 
 var headerForm = regexp.MustCompile(`// Written by werft-mesh for the Headscale ([a-z0-9/-]+)(?:, owner ID ([a-z0-9]+))?\. Changes made here are undone\.`)
 
-// WriterOf returns for whom Merge made text, even if it was edited since. It is zero for any other policy.
+// WriterOf returns the Owner for which Merge made text, even if it was edited since. It is zero for any other policy.
 func WriterOf(text string) Owner {
 	match := headerForm.FindStringSubmatch(text)
 	if match == nil {

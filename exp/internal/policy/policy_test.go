@@ -110,7 +110,7 @@ func TestOneBadPairAmongThousandsTakesFewChecks(t *testing.T) {
 		return rejecting("192.168.")(text)
 	})
 	require.NoError(t, err)
-	assert.Equal(t, map[string]string{bad.Source: "no 192.168."}, result.Objections)
+	assert.Equal(t, map[string]string{bad.Source: "no 192.168."}, result.Rejections)
 	assert.Less(t, checks, 30)
 	assert.Equal(t, len(members), strings.Count(result.Text, `"src"`))
 }
@@ -136,7 +136,7 @@ func TestInlinePolicyThatCannotBeMergedIsRejected(t *testing.T) {
 	} {
 		result, err := Merge(Input{Base: meshv1.Policy{Inline: inline}, LastBase: meshv1.Policy{Inline: `{"hosts": {"last": "10.0.0.1"}}`}}, rejecting())
 		require.NoError(t, err)
-		assert.Contains(t, result.BaseObjection, want)
+		assert.Contains(t, result.BaseRejection, want)
 		assert.Contains(t, result.Text, `"last"`)
 	}
 }
@@ -158,12 +158,12 @@ func TestTheUsersTestsDecideBetweenBaseAndContribution(t *testing.T) {
 	}
 
 	forbidden := failingWhen(func(text string) bool { return strings.Contains(text, "tag:a") })
-	assert.Equal(t, map[string]string{"a": "test failed"}, forbidden.Objections)
-	assert.Empty(t, forbidden.BaseObjection)
+	assert.Equal(t, map[string]string{"a": "test failed"}, forbidden.Rejections)
+	assert.Empty(t, forbidden.BaseRejection)
 
 	broken := failingWhen(func(string) bool { return true })
-	assert.Empty(t, broken.Objections)
-	assert.Equal(t, "test failed", broken.BaseObjection)
+	assert.Empty(t, broken.Rejections)
+	assert.Equal(t, "test failed", broken.BaseRejection)
 }
 
 func TestAFallbackLetsInNothingThatATestDenied(t *testing.T) {
@@ -220,6 +220,6 @@ func TestOrderAndBadContributionsChangeNothing(t *testing.T) {
 		got, err := Merge(Input{Contributions: all}, rejecting("tag:bad"))
 		require.NoError(t, err)
 		assert.Equal(t, want.Text, got.Text)
-		assert.Len(t, got.Objections, len(all)-len(good))
+		assert.Len(t, got.Rejections, len(all)-len(good))
 	}
 }

@@ -23,7 +23,7 @@ func (d *document) render(owner Owner, contributions []Contribution) (string, er
 		}
 		approvers.ExitNode = union(approvers.ExitNode, c.ExitNodeTags)
 		for _, grant := range c.Grants {
-			added = join(added, grant)
+			added = appendGrant(added, grant)
 		}
 	}
 	for _, grant := range added {
@@ -45,9 +45,9 @@ func (d *document) render(owner Owner, contributions []Contribution) (string, er
 	return owner.header() + string(body) + "\n", err
 }
 
-// join appends a grant, or widens the last one if only its destinations differ. A mesh thus has a grant
+// appendGrant appends a grant, or widens the last one if only its destinations differ. A mesh thus has a grant
 // for each member and not for each pair.
-func join(grants []Grant, grant Grant) []Grant {
+func appendGrant(grants []Grant, grant Grant) []Grant {
 	if n := len(grants) - 1; n >= 0 && slices.Equal(grants[n].Src, grant.Src) && slices.Equal(grants[n].IP, grant.IP) {
 		grants[n].Dst = union(grants[n].Dst, grant.Dst)
 		return grants

@@ -163,7 +163,7 @@ func (t *Tracker[K]) report(ctx context.Context, s *seat[K], outcome error) {
 			outcome = reconcile.Waitf(meshv1.ClusterUnreachableReason, "%s; the grace period is over, so the other members do without its addresses", outcome)
 		}
 	}
-	if err := t.env.ReportOn(ctx, object, t.feature.Condition, outcome); err != nil && ctx.Err() == nil {
+	if err := t.env.SaveConditions(ctx, object, map[string]error{t.feature.Condition: outcome}); err != nil && ctx.Err() == nil {
 		ctrl.LoggerFrom(ctx).Error(err, "Cannot save a condition", "condition", t.feature.Condition)
 	}
 }

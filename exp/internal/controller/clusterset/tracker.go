@@ -22,13 +22,14 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
-	"github.com/werft-capi/werft/exp/internal/controller/frame"
+	"github.com/werft-capi/werft/exp/internal/runner"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // Tracker runs a Feature in the members of all meshes.
 type Tracker[K comparable] struct {
 	feature  Feature[K]
-	env      frame.Env
+	env      runner.Runner
 	clusters clustercache.ClusterCache
 
 	// seating is held from reading a mesh's members until those that are gone have stopped.
@@ -42,7 +43,7 @@ type Tracker[K comparable] struct {
 }
 
 // Track starts a feature with mgr.
-func Track[K comparable](mgr ctrl.Manager, env frame.Env, clusters clustercache.ClusterCache, feature Feature[K]) (*Tracker[K], error) {
+func Track[K comparable](mgr ctrl.Manager, env runner.Runner, clusters clustercache.ClusterCache, feature Feature[K]) (*Tracker[K], error) {
 	t := &Tracker[K]{
 		feature: feature, env: env, clusters: clusters,
 		views: map[client.ObjectKey]View{}, seats: map[client.ObjectKey]*seat[K]{},
@@ -67,9 +68,9 @@ func Track[K comparable](mgr ctrl.Manager, env frame.Env, clusters clustercache.
 		}})
 	return t, ctrl.NewControllerManagedBy(mgr).
 		Named(feature.Name+"-members").
-		For(&meshv1.ClusterMesh{}, frame.IgnoreStatus()).
+		For(&meshv1.ClusterMesh{}, builder.WithPredicates(runner.IgnoreStatus)).
 		Watches(&meshv1.ClusterMeshMember{}, handler.EnqueueRequestsFromMapFunc(meshOfMember), builder.WithPredicates(termsChanged)).
-		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(meshOfCluster), frame.IgnoreStatus()).
+		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(meshOfCluster), builder.WithPredicates(runner.IgnoreStatus)).
 		Complete(ctrlreconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 			return ctrl.Result{}, t.reseat(ctx, req.NamespacedName)
 		}))
@@ -93,11 +94,11 @@ func (t *Tracker[K]) Enqueue(member client.ObjectKey, key K) {
 }
 
 // Leave cleans the cluster of a member that is being deleted.
-func (t *Tracker[K]) Leave(ctx context.Context, member *meshv1.ClusterMeshMember, remote client.Client) error {
+func (t *Tracker[K]) Leave(ctx context.Context, member *meshv1.ClusterMeshMember, remote client.Client) (reconcile.Result, error) {
 	if err := t.reseat(ctx, meshOf(member)); err != nil {
-		return err
+		return reconcile.Result{}, err
 	}
-	return t.feature.Clean(ctx, remote)
+	return reconcile.Result{}, t.feature.Clean(ctx, remote)
 }
 
 func meshOf(member *meshv1.ClusterMeshMember) client.ObjectKey {
@@ -124,10 +125,10 @@ func (t *Tracker[K]) reseat(ctx context.Context, key client.ObjectKey) error {
 // read goes past the cache, which could bring back a member that Leave has just cleaned.
 func (t *Tracker[K]) read(ctx context.Context, key client.ObjectKey) (*meshv1.ClusterMesh, map[client.ObjectKey]terms, error) {
 	mesh := &meshv1.ClusterMesh{}
-	if ok, err := t.env.Get(ctx, ctrl.Request{NamespacedName: key}, mesh); !ok {
-		return nil, nil, err
+	if err := t.env.Client.Get(ctx, key, mesh); err != nil || !t.env.InShard(mesh) {
+		return nil, nil, client.IgnoreNotFound(err)
 	}
-	members, err := frame.List[*meshv1.ClusterMeshMember](ctx, t.env.Client, &meshv1.ClusterMeshMemberList{}, key.Namespace)
+	members, err := reconcile.List[*meshv1.ClusterMeshMember](ctx, t.env.Client, &meshv1.ClusterMeshMemberList{}, client.InNamespace(key.Namespace))
 	if err != nil {
 		return nil, nil, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/access"
@@ -27,7 +28,7 @@ func (r *Reconciler) connect(ctx context.Context, h *meshv1.Headscale) (*access.
 		return nil, 0, reconcile.Waitf(meshv1.NameTakenReason, "Secret %s exists and was made by someone else: delete it, or use another name", secret.Name)
 	}
 	var renewIn time.Duration
-	conn, err := r.Connector.With(ctx, h, secret)
+	conn, err := r.Connector.WithSecret(ctx, h, secret)
 	switch {
 	case err != nil:
 	case h.Spec.External != nil:
@@ -41,6 +42,7 @@ func (r *Reconciler) connect(ctx context.Context, h *meshv1.Headscale) (*access.
 		if err := r.Client.Update(ctx, secret); err != nil {
 			return nil, 0, fmt.Errorf("discarding the refused API key: %w", err)
 		}
+		ctrl.LoggerFrom(ctx).Info("Discarded the API key that Headscale refuses", "Secret", secret.Name)
 	}
 	if err != nil {
 		return nil, 0, err
@@ -61,7 +63,7 @@ func (r *Reconciler) revokeAPIKeys(ctx context.Context, h *meshv1.Headscale) err
 	if err != nil || h.Spec.Server == nil || !ring.Outstanding() {
 		return err
 	}
-	conn, err := r.Connector.With(ctx, h, secret)
+	conn, err := r.Connector.WithSecret(ctx, h, secret)
 	if err != nil {
 		return err
 	}
@@ -69,16 +71,17 @@ func (r *Reconciler) revokeAPIKeys(ctx context.Context, h *meshv1.Headscale) err
 	return ring.Revoke(ctx)
 }
 
+// rotate replaces the API key when it is due, and returns the time until it is due again.
 func (r *Reconciler) rotate(ctx context.Context, conn *access.Connection, secret *corev1.Secret) (time.Duration, error) {
 	h := conn.Headscale
 	rotation := h.Spec.Server.APIKey
-	held, err := keyring.Ring{
+	current, err := keyring.Ring{
 		Client: r.Client, Issuer: headscale.APIKeys{Client: conn.Client},
 		Owner: h, Secret: secret, Field: meshv1.APIKeyField, Now: r.Clock.Now(),
-	}.Ensure(ctx, keyring.Terms{Lifetime: rotation.Expiration.Duration, RenewBefore: rotation.RenewBefore.Duration})
+	}.Ensure(ctx, keyring.Spec{Lifetime: rotation.Expiration.Duration, RenewBefore: rotation.RenewBefore.Duration})
 	if err != nil {
 		return 0, err
 	}
-	h.Status.APIKeyExpiresAt = new(metav1.NewTime(held.Expiration).Rfc3339Copy())
-	return held.Next, nil
+	h.Status.APIKeyExpiresAt = new(metav1.NewTime(current.Expiration).Rfc3339Copy())
+	return current.RenewIn, nil
 }

@@ -7,40 +7,47 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/klog/v2"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
-	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/membership"
 	"github.com/werft-capi/werft/exp/internal/policy"
+	"github.com/werft-capi/werft/exp/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
-// contributor is an object that adds to a policy, and the condition in which it learns the outcome.
+// contributor is an object that adds to a Headscale's policy.
 type contributor struct {
-	parts     []policy.Contribution
-	object    frame.Object
-	condition string
-	// objection, if set, is our own reason to leave it out.
-	objection string
+	object meshv1.Object
+	// parts are keyed by the type of the object's condition that reports on them.
+	parts map[string][]policy.Contribution
+	// rejection, if set, is our own reason to leave all parts out.
+	rejection string
 }
 
+// contributors returns the approvers and members that name a Headscale and are not being deleted.
 func (r *Reconciler) contributors(ctx context.Context, h client.ObjectKey, owner policy.Owner) ([]contributor, error) {
-	approvers, err := frame.Dependents[*meshv1.HeadscaleAutoApprover](ctx, r.Client, &meshv1.HeadscaleAutoApproverList{}, h)
+	approvers, err := runner.Dependents[*meshv1.HeadscaleAutoApprover](ctx, r.Client, &meshv1.HeadscaleAutoApproverList{}, h)
 	if err != nil {
 		return nil, err
 	}
-	members, err := frame.Dependents[*meshv1.ClusterMeshMember](ctx, r.Client, &meshv1.ClusterMeshMemberList{}, h)
+	members, err := runner.Dependents[*meshv1.ClusterMeshMember](ctx, r.Client, &meshv1.ClusterMeshMemberList{}, h)
 	if err != nil {
 		return nil, err
 	}
-	var all []contributor
+	return contributorsOf(owner, approvers, members), nil
+}
+
+func contributorsOf(owner policy.Owner, approvers []*meshv1.HeadscaleAutoApprover, members []*meshv1.ClusterMeshMember) (all []contributor) {
 	for _, approver := range approvers {
 		if approver.DeletionTimestamp.IsZero() {
-			all = append(all, contributor{[]policy.Contribution{policy.ForApprover(approver)}, approver, meshv1.ReadyCondition, intrusion(approver, members)})
+			parts := map[string][]policy.Contribution{meshv1.ReadyCondition: {policy.ForApprover(approver)}}
+			all = append(all, contributor{approver, parts, overlapWithMembers(approver, members)})
 		}
 	}
-	// A pair is the business of the member that came later, so that a newcomer leaves the others ready.
+	// The grants between two members are reported on the younger, so that a new member leaves the others ready.
 	slices.SortFunc(members, func(a, b *meshv1.ClusterMeshMember) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
@@ -52,15 +59,14 @@ func (r *Reconciler) contributors(ctx context.Context, h client.ObjectKey, owner
 		for _, peer := range membership.Peers(member, members[:i]) {
 			pairs = append(pairs, policy.ForPair(owner, member, peer), policy.ForPair(owner, peer, member))
 		}
-		all = append(all,
-			contributor{pairs, member, meshv1.PeersGrantedCondition, ""},
-			contributor{[]policy.Contribution{policy.ForMember(owner, member)}, member, meshv1.PolicyAppliedCondition, ""})
+		parts := map[string][]policy.Contribution{meshv1.PeersGrantedCondition: pairs, meshv1.PolicyAppliedCondition: {policy.ForMember(owner, member)}}
+		all = append(all, contributor{object: member, parts: parts})
 	}
-	return all, nil
+	return all
 }
 
-// intrusion objects to an approver that would let other nodes draw a member's traffic.
-func intrusion(approver *meshv1.HeadscaleAutoApprover, members []*meshv1.ClusterMeshMember) string {
+// overlapWithMembers returns why an approver would let other nodes draw a member's traffic, or "".
+func overlapWithMembers(approver *meshv1.HeadscaleAutoApprover, members []*meshv1.ClusterMeshMember) string {
 	for _, member := range members {
 		if route := membership.OverlappingRoute(approver, member.Spec.PodCIDRs); route != "" {
 			return fmt.Sprintf("route %s overlaps the pod CIDR of Cluster %s", route, member.Name)
@@ -69,24 +75,27 @@ func intrusion(approver *meshv1.HeadscaleAutoApprover, members []*meshv1.Cluster
 	return ""
 }
 
-// report gives every contributor the common failure, or else the server's objection to its own part.
-func (r *Reconciler) report(ctx context.Context, contributors []contributor, common error, objections map[string]string) error {
+// report saves each contributor's conditions: why a part of its own is rejected, or else common, which may be nil.
+func (r *Reconciler) report(ctx context.Context, contributors []contributor, common error, rejections map[string]string) error {
 	var errs []error
 	for _, c := range contributors {
-		if !r.Handles(c.object) {
-			continue
+		outcomes := map[string]error{}
+		for conditionType := range c.parts {
+			outcomes[conditionType] = cmp.Or(c.rejectionError(conditionType, rejections), common)
 		}
-		errs = append(errs, r.ReportOn(ctx, c.object, c.condition, cmp.Or(c.rejection(objections), common)))
+		if r.InShard(c.object) {
+			errs = append(errs, r.SaveConditions(ctrl.LoggerInto(ctx, ctrl.LoggerFrom(ctx, "contributor", klog.KObj(c.object))), c.object, outcomes))
+		}
 	}
 	return errors.Join(errs...)
 }
 
-// rejection says why the first of c's parts that is left out is so.
-func (c contributor) rejection(objections map[string]string) error {
-	for _, part := range c.parts {
-		if objection := cmp.Or(c.objection, objections[part.Source]); objection != "" {
+// rejectionError returns a WaitError for the first of a condition's parts that is left out of the policy, or nil.
+func (c contributor) rejectionError(conditionType string, rejections map[string]string) error {
+	for _, part := range c.parts[conditionType] {
+		if rejection := cmp.Or(c.rejection, rejections[part.Source]); rejection != "" {
 			return reconcile.Waitf(meshv1.PolicyRejectedReason,
-				"%s is left out of the policy until you correct it or spec.policy of the Headscale, which declares tags and tests: %s", part.Source, objection)
+				"%s is left out of the policy until you correct it or spec.policy of the Headscale, which declares tags and tests: %s", part.Source, rejection)
 		}
 	}
 	return nil

@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,15 +15,16 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/access"
 	"github.com/werft-capi/werft/exp/internal/apply"
-	"github.com/werft-capi/werft/exp/internal/headscale"
 	"github.com/werft-capi/werft/exp/internal/policy"
+	"github.com/werft-capi/werft/exp/internal/runner"
+	"github.com/werft-capi/werft/internal/kubectl"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // The ConfigMap <name>-policy holds the last spec.policy that the server accepted.
 const acceptedField = "accepted.json"
 
-// ensurePolicy keeps the server's policy and tells each contributor the outcome. conn is nil if connectErr is set.
+// ensurePolicy keeps the server's policy, and saves the outcome in each contributor. conn is nil if connectErr is set.
 func (r *Reconciler) ensurePolicy(ctx context.Context, h *meshv1.Headscale, conn *access.Connection, connectErr error) error {
 	owner, ownerErr := policy.OwnerOf(h)
 	contributors, err := r.contributors(ctx, client.ObjectKeyFromObject(h), owner)
@@ -33,25 +35,23 @@ func (r *Reconciler) ensurePolicy(ctx context.Context, h *meshv1.Headscale, conn
 	if err = cmp.Or(connectErr, ownerErr); err == nil {
 		result, err = r.pushPolicy(ctx, conn, owner, contributors)
 	}
-	if errors.Is(err, headscale.ErrPolicyInFile) {
-		err = reconcile.Waitf(meshv1.PolicyModeUnsupportedReason, "the server reads its policy from a file: set policy.mode to database in its configuration")
-	}
-	if err := cmp.Or(r.report(ctx, contributors, err, result.Objections), err); err != nil {
+	if err := runner.First(r.report(ctx, contributors, err, result.Rejections), err); err != nil {
 		return err
 	}
-	if result.BaseObjection != "" {
+	if result.BaseRejection != "" {
 		return reconcile.Waitf(meshv1.PolicyRejectedReason,
-			"spec.policy is invalid, and the last valid one stays in force until you correct it: %s", result.BaseObjection)
+			"spec.policy is invalid, and the last valid one stays in force until you correct it: %s", result.BaseRejection)
 	}
 	return nil
 }
 
+// pushPolicy merges the policy and sets it, unless the server is external and its policy someone else's.
 func (r *Reconciler) pushPolicy(ctx context.Context, conn *access.Connection, owner policy.Owner, contributors []contributor) (policy.Result, error) {
 	h := conn.Headscale
 	in := policy.Input{Owner: owner, Base: h.Spec.Policy}
 	for _, c := range contributors {
-		if c.objection == "" {
-			in.Contributions = append(in.Contributions, c.parts...)
+		if c.rejection == "" {
+			in.Contributions = append(in.Contributions, slices.Concat(slices.Collect(maps.Values(c.parts))...)...)
 		}
 	}
 	declaresNothing := len(contributors) == 0 && in.Base.Inline == "" && len(in.Base.TagOwners) == 0
@@ -85,7 +85,7 @@ func (r *Reconciler) pushPolicy(ctx context.Context, conn *access.Connection, ow
 		return policy.Result{}, err
 	}
 	// It is saved first. Otherwise a crash could later bring back an older policy than the server has had.
-	if result.BaseObjection == "" {
+	if result.BaseRejection == "" {
 		if err := r.saveAccepted(ctx, h); err != nil {
 			return policy.Result{}, err
 		}
@@ -95,6 +95,30 @@ func (r *Reconciler) pushPolicy(ctx context.Context, conn *access.Connection, ow
 	}
 	h.Status.OwnerID = owner.ID
 	return result, nil
+}
+
+// refuseForeign protects what is in force on a user's own server, whose current policy is not owner's.
+func refuseForeign(ctx context.Context, conn *access.Connection, owner policy.Owner, current string) error {
+	const fix = "put what should stay into spec.policy.inline of Headscale %s, and set spec.policy.overwrite"
+	h := conn.Headscale
+	switch writer := policy.WriterOf(current); {
+	case writer.ID != "" && writer.ID != owner.ID:
+		// overwrite does not count here. Two management clusters that apply one manifest would take turns for ever.
+		return reconcile.Waitf(meshv1.ForeignPolicyReason,
+			"the server's policy belongs to the Headscale %s, with another owner ID. Only if that object is gone for good, run: %s",
+			writer.Name, kubectl.Annotate(h, meshv1.OwnerIDAnnotation, writer.ID))
+	case h.Spec.Policy.Overwrite:
+		return nil
+	case current != "":
+		return reconcile.Waitf(meshv1.ForeignPolicyReason, "the server has a policy that was written by someone else: "+fix, h.Name)
+	}
+	// Having no policy allows everything, so that counts too once there are nodes to cut off.
+	nodes, err := conn.Nodes(ctx)
+	if err == nil && len(nodes) > 0 {
+		return reconcile.Waitf(meshv1.ForeignPolicyReason,
+			"the server has nodes and no policy, so it allows all traffic, and a policy would end that: "+fix, h.Name)
+	}
+	return err
 }
 
 func acceptedConfigMap(h *meshv1.Headscale) *corev1.ConfigMap {

@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/access"
@@ -31,7 +31,8 @@ func (r *Reconciler) replacePolicy(ctx context.Context, conn *access.Connection,
 			return fmt.Errorf("setting the policy: %w", err)
 		}
 		current = text
-		r.Recorder.Eventf(conn.Headscale, nil, corev1.EventTypeNormal, "PolicyPushed", "Reconcile", "Replaced the server's policy")
+		ctrl.LoggerFrom(ctx).Info("Replaced the policy in Headscale", "partsLeftOut", len(next.Rejections))
+		policyPushed.Emit(r.Recorder, conn.Headscale, "Replaced the server's policy")
 		return nil
 	}
 	if err := set(revoked); err != nil || len(revoked) == 0 {
@@ -48,7 +49,7 @@ func (r *Reconciler) replacePolicy(ctx context.Context, conn *access.Connection,
 		case *meshv1.ClusterMeshMember:
 			pods = append(pods, agentconfig.Prefixes(object.Spec.PodCIDRs)...)
 		case *meshv1.HeadscaleAutoApprover:
-			if c.rejection(next.Objections) != nil {
+			if c.rejectionError(meshv1.ReadyCondition, next.Rejections) != nil {
 				rejected = append(rejected, policy.ForApprover(object).Approvals()...)
 			}
 		}
@@ -78,8 +79,8 @@ func (r *Reconciler) withdrawRoutes(ctx context.Context, conn *access.Connection
 		if err := conn.ApproveRoutes(ctx, node.ID, routes); err != nil {
 			return fmt.Errorf("withdrawing routes of node %s: %w", node.Name, err)
 		}
-		r.Recorder.Eventf(conn.Headscale, nil, corev1.EventTypeNormal, "RoutesWithdrawn", "Reconcile",
-			"Withdrew the routes of node %s that the policy no longer approves", node.Name)
+		ctrl.LoggerFrom(ctx).Info("Withdrew routes in Headscale", "node", node.Name, "nodeID", node.ID, "remaining", routes)
+		routesWithdrawn.Emit(r.Recorder, conn.Headscale, "Withdrew the routes of node %s that the policy no longer approves", node.Name)
 	}
 	return nil
 }

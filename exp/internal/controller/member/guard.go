@@ -3,7 +3,6 @@ package member
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -17,8 +16,8 @@ import (
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
 	"github.com/werft-capi/werft/exp/internal/agentmanifest"
 	"github.com/werft-capi/werft/exp/internal/apply"
-	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/membership"
+	"github.com/werft-capi/werft/exp/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
@@ -30,7 +29,6 @@ func unguarded(nodes []corev1.Node) []string {
 			names = append(names, nodes[i].Name)
 		}
 	}
-	slices.Sort(names)
 	return names
 }
 
@@ -39,9 +37,9 @@ type guards struct {
 	remote client.Client
 	mesh   *meshv1.ClusterMesh
 	config agentconfig.GuardConfig
-	// shadowing names the peers' ranges that are left out.
+	// shadowing names the peers' ranges that are left out because the member's Nodes have addresses in them.
 	shadowing []string
-	// pullErr is a fault in the pull secrets, which holds up nothing else.
+	// pullErr is a fault in the pull secrets, which stops nothing else.
 	pullErr error
 }
 
@@ -49,11 +47,11 @@ type guards struct {
 func (r *Reconciler) ensureGuards(ctx context.Context, m *meshv1.ClusterMeshMember) (*guards, error) {
 	remote, err := r.Clusters.GetUncachedClient(ctx, client.ObjectKeyFromObject(m))
 	if err != nil {
-		return nil, unreachable(m)
+		return nil, unreachable(m, err)
 	}
 	nodes, err := r.cachedNodes(ctx, m)
 	if err != nil {
-		return nil, unreachable(m)
+		return nil, unreachable(m, err)
 	}
 	g := &guards{remote: remote}
 	if g.mesh, err = r.meshOf(ctx, m); err != nil {
@@ -88,7 +86,7 @@ func (r *Reconciler) meshOf(ctx context.Context, m *meshv1.ClusterMeshMember) (*
 // guardConfig also returns the peers' ranges that it had to leave out.
 func (r *Reconciler) guardConfig(ctx context.Context, m *meshv1.ClusterMeshMember, nodes []corev1.Node) (agentconfig.GuardConfig, []string, error) {
 	config := agentconfig.GuardConfig{LocalRanges: agentconfig.Prefixes(slices.Concat(m.Spec.PodCIDRs, m.Spec.ServiceCIDRs))}
-	members, err := frame.List[*meshv1.ClusterMeshMember](ctx, r.Client, &meshv1.ClusterMeshMemberList{}, m.Namespace)
+	members, err := reconcile.List[*meshv1.ClusterMeshMember](ctx, r.Client, &meshv1.ClusterMeshMemberList{}, client.InNamespace(m.Namespace))
 	var shadowing []string
 	for _, peer := range membership.Peers(m, members) {
 		for _, cidr := range agentconfig.Prefixes(peer.Spec.PodCIDRs) {
@@ -137,43 +135,38 @@ func (g *guards) apply(ctx context.Context, objects []client.Object) error {
 	return nil
 }
 
-// releaseGuards tells the guards to undo what they did, and returns nil once all have.
-func (r *Reconciler) releaseGuards(ctx context.Context, remote client.Client, m *meshv1.ClusterMeshMember) error {
+// releaseGuards tells the guards to undo what they did. It is done once all have.
+func (r *Reconciler) releaseGuards(ctx context.Context, remote client.Client, m *meshv1.ClusterMeshMember) (reconcile.Result, error) {
 	if err := removeAll(ctx, remote, agentmanifest.TaintPolicy(agentmanifest.NamespaceObject())); err != nil {
-		return err
+		return reconcile.Result{}, err
 	}
 	g := &guards{remote: remote, config: agentconfig.GuardConfig{Leaving: true}}
 	current, err := readGuardConfigMap(ctx, remote)
-	if err != nil {
-		return err
+	if err == nil && apply.IsOurs(current) {
+		err = apply.Unowned(ctx, remote, g.config.ConfigMap())
 	}
-	if apply.IsOurs(current) {
-		if err := apply.Unowned(ctx, remote, g.config.ConfigMap()); err != nil {
-			return err
-		}
+	if err != nil {
+		return reconcile.Result{}, err
 	}
 
-	guarded := &metav1.PartialObjectMetadataList{}
-	guarded.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("NodeList"))
+	guarded := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "NodeList"}}
 	if err := remote.List(ctx, guarded, client.HasLabels{agentconfig.GuardedLabel}); err != nil || len(guarded.Items) == 0 {
-		return err
+		return reconcile.Result{}, err
 	}
 	var names []string
 	for _, node := range guarded.Items {
 		names = append(names, node.Name)
 	}
 	message := fmt.Sprintf("waiting for the guard to remove its rules from %s. To give up on a Node, delete it or remove its label %s; "+
-		"its rules and unit then stay until you run `systemctl disable %s` there and reboot it", frame.Names(names), agentconfig.GuardedLabel, agentconfig.GuardName)
+		"its rules and unit then stay until you run `systemctl disable %s` there and reboot it", runner.Names(names), agentconfig.GuardedLabel, agentconfig.GuardName)
 
 	// A guard that cannot start needs a corrected image or pull secret.
 	if g.mesh, err = r.meshOf(ctx, m); err == nil && apply.IsOurs(current) {
 		_, err = r.applyGuards(ctx, g)
 	}
-	err = cmp.Or(client.IgnoreNotFound(err), g.pullErr)
-	if cause, ok := errors.AsType[*reconcile.WaitError](err); ok {
-		message += ". " + cause.Message
-	} else if err != nil {
-		return err
+	waits, failure := reconcile.Split(runner.First(client.IgnoreNotFound(err), g.pullErr))
+	for _, wait := range waits {
+		message += ". " + wait.Message
 	}
-	return reconcile.Waitf(meshv1.LeavingReason, "%s", message)
+	return reconcile.InProgress(meshv1.LeavingReason, message, 0), failure
 }

@@ -16,32 +16,37 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
 	"github.com/werft-capi/werft/exp/internal/agentmanifest"
-	"github.com/werft-capi/werft/exp/internal/controller/frame"
+	"github.com/werft-capi/werft/exp/internal/membership"
 	"github.com/werft-capi/werft/exp/internal/policy"
+	"github.com/werft-capi/werft/exp/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
-func (r *Reconciler) join(ctx context.Context, m *meshv1.ClusterMeshMember) error {
-	// The guards do not wait for Headscale, and a fault in them holds up only the agents.
+// join keeps a member's guards, key and agents, and its nodes in Headscale.
+func (r *Reconciler) join(ctx context.Context, m *meshv1.ClusterMeshMember) (reconcile.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	// The guards do not wait for Headscale, and a fault in them stops only the agents.
 	g, guardErr := r.ensureGuards(ctx, m)
+	guardErr = asUnreachable(m, guardErr)
 	conn, err := r.Connector.Connect(ctx, m.Namespace, m.HeadscaleName())
 	if err != nil {
-		return err
+		return reconcile.Result{}, runner.First(err, guardErr)
 	}
 	owner, err := policy.OwnerOf(conn.Headscale)
 	if err != nil {
-		return err
+		return reconcile.Result{}, runner.First(err, guardErr)
 	}
 	m.Status.Tag = owner.Tag(m.Name)
 	// Nodes come first: a deleted one must leave the tailnet whatever else is wrong.
-	nodes, roll, nodesErr := r.syncNodes(ctx, conn, m)
+	nodes, diff, nodesErr := r.syncNodes(ctx, conn, m)
 	// No key is handed out before the policy confines its holder.
 	if err := awaitPolicy(m); err != nil {
-		return err
+		return reconcile.Result{}, runner.First(err, nodesErr, guardErr)
 	}
 	key, keyErr := r.ensureKey(ctx, m)
-	if err := cmp.Or(nodesErr, keyErr, guardErr); err != nil {
-		return err
+	if err := runner.First(nodesErr, keyErr, guardErr); err != nil {
+		return reconcile.Result{}, err
 	}
 	config := agentconfig.Config{
 		ServerURL:    strings.TrimSuffix(string(conn.Headscale.Spec.URL), "/"),
@@ -50,30 +55,37 @@ func (r *Reconciler) join(ctx context.Context, m *meshv1.ClusterMeshMember) erro
 		Tag:          string(m.Status.Tag),
 		LocalRanges:  g.config.LocalRanges,
 		PeerRanges:   g.config.PeerRanges,
-		Unregistered: roll.Unregistered,
+		Unregistered: diff.Unregistered,
 	}
-	if err := cmp.Or(r.ensureAgents(ctx, g, config, nodes), g.pullErr); err != nil {
-		return err
+	if err := runner.First(asUnreachable(m, r.ensureAgents(ctx, g, config, nodes)), asUnreachable(m, g.pullErr)); err != nil {
+		return reconcile.Result{}, err
 	}
-
-	switch {
-	case len(g.shadowing) > 0:
-		return reconcile.Waitf(meshv1.OverlappingCIDRReason,
-			"its Nodes have addresses in the pod CIDR %s, which it therefore cannot reach: create that cluster with another range", frame.Names(g.shadowing))
-	case conditions.GetReason(m, meshv1.PeersGrantedCondition) == meshv1.PolicyRejectedReason:
-		return reconcile.Waitf(meshv1.PolicyRejectedReason, "%s", conditions.GetMessage(m, meshv1.PeersGrantedCondition))
-	case len(nodes) == 0:
-		return reconcile.Waitf(meshv1.NodesNotConnectedReason, "waiting for the cluster's first Node")
-	case len(unguarded(nodes)) > 0:
-		return reconcile.Waitf(meshv1.NodesNotGuardedReason, "waiting for the guard on %s; if this lasts, see the pods of the cluster's DaemonSet %s/%s",
-			frame.Names(unguarded(nodes)), agentconfig.Namespace, agentconfig.GuardName)
-	case len(roll.Troubles) > 0:
-		return reconcile.Waitf(meshv1.NodesNotConnectedReason, "waiting for %s; if this lasts, see the pods in the cluster's namespace %s",
-			frame.Names(roll.Troubles), agentconfig.Namespace)
+	if len(g.shadowing) > 0 {
+		return reconcile.Result{}, reconcile.Waitf(meshv1.OverlappingCIDRReason,
+			"its Nodes have addresses in the pod CIDR %s, which it therefore cannot reach: create that cluster with another range", runner.Names(g.shadowing))
 	}
-	return nil
+	if conditions.GetReason(m, meshv1.PeersGrantedCondition) == meshv1.PolicyRejectedReason {
+		return reconcile.Result{}, reconcile.Waitf(meshv1.PolicyRejectedReason, "%s", conditions.GetMessage(m, meshv1.PeersGrantedCondition))
+	}
+	return nodeProgress(nodes, diff), nil
 }
 
+// nodeProgress is done once every Node has its guard and carries traffic.
+func nodeProgress(nodes []corev1.Node, diff membership.NodeDiff) reconcile.Result {
+	switch {
+	case len(nodes) == 0:
+		return reconcile.InProgress(meshv1.NodesNotConnectedReason, "waiting for the cluster's first Node", 0)
+	case len(unguarded(nodes)) > 0:
+		return reconcile.InProgress(meshv1.NodesNotGuardedReason, fmt.Sprintf("waiting for the guard on %s; if this lasts, see the pods of the cluster's DaemonSet %s/%s",
+			runner.Names(unguarded(nodes)), agentconfig.Namespace, agentconfig.GuardName), 0)
+	case len(diff.Problems) > 0:
+		return reconcile.InProgress(meshv1.NodesNotConnectedReason, fmt.Sprintf("waiting for %s; if this lasts, see the pods in the cluster's namespace %s",
+			runner.Names(diff.Problems), agentconfig.Namespace), 0)
+	}
+	return reconcile.Result{}
+}
+
+// awaitPolicy returns nil once the Headscale's reconciler reports that the policy covers the member's current spec.
 func awaitPolicy(m *meshv1.ClusterMeshMember) error {
 	applied := conditions.Get(m, meshv1.PolicyAppliedCondition)
 	switch {
@@ -92,11 +104,11 @@ func (r *Reconciler) ensureAgents(ctx context.Context, g *guards, config agentco
 	}
 	// An agent that stops takes its rules with it, so none is replaced before every node has its guard.
 	if len(unguarded(nodes)) > 0 {
-		err := g.remote.Get(ctx, client.ObjectKey{Namespace: agentconfig.Namespace, Name: agentconfig.Name}, &appsv1.DaemonSet{})
-		if client.IgnoreNotFound(err) != nil {
+		agents, err := reconcile.Get(ctx, g.remote, agentconfig.Namespace, agentconfig.Name, &appsv1.DaemonSet{})
+		if err != nil {
 			return fmt.Errorf("reading the agents' DaemonSet: %w", err)
 		}
-		if err == nil {
+		if agents != nil {
 			objects = slices.DeleteFunc(objects, func(obj client.Object) bool {
 				_, isDaemonSet := obj.(*appsv1.DaemonSet)
 				return isDaemonSet
@@ -104,8 +116,4 @@ func (r *Reconciler) ensureAgents(ctx context.Context, g *guards, config agentco
 		}
 	}
 	return g.apply(ctx, objects)
-}
-
-func unreachable(m *meshv1.ClusterMeshMember) error {
-	return reconcile.Waitf(meshv1.ClusterUnreachableReason, "waiting for the API server of Cluster %s", m.Name)
 }

@@ -12,7 +12,7 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/apply"
-	"github.com/werft-capi/werft/exp/internal/controller/frame"
+	"github.com/werft-capi/werft/exp/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
@@ -25,7 +25,7 @@ const (
 // keyOf returns a member's key. Its nodes are not ephemeral: one that was offline for long should find its place again.
 func keyOf(m *meshv1.ClusterMeshMember) *meshv1.HeadscalePreAuthKey {
 	return &meshv1.HeadscalePreAuthKey{
-		ObjectMeta: metav1.ObjectMeta{Namespace: m.Namespace, Name: m.Name + "-mesh-key", Labels: frame.InheritedLabels(m)},
+		ObjectMeta: metav1.ObjectMeta{Namespace: m.Namespace, Name: m.Name + "-mesh-key", Labels: runner.ShardLabels(m)},
 		Spec: meshv1.HeadscalePreAuthKeySpec{
 			HeadscaleRef: m.Spec.HeadscaleRef,
 			Tags:         []meshv1.Tag{m.Status.Tag},
@@ -53,16 +53,16 @@ func (r *Reconciler) ensureKey(ctx context.Context, m *meshv1.ClusterMeshMember)
 	return string(value), nil
 }
 
-// deleteKey returns nil once the key is gone, which its finalizer allows only when it has expired.
-func (r *Reconciler) deleteKey(ctx context.Context, m *meshv1.ClusterMeshMember) error {
-	key := &meshv1.HeadscalePreAuthKey{}
-	if err := r.Client.Get(ctx, client.ObjectKeyFromObject(keyOf(m)), key); err != nil || !apply.ControlledBy(key, "ClusterMeshMember", m.Name) {
-		return client.IgnoreNotFound(err)
+// deleteKey is done once the HeadscalePreAuthKey is gone, which its finalizer allows only when the key has expired.
+func (r *Reconciler) deleteKey(ctx context.Context, m *meshv1.ClusterMeshMember) (reconcile.Result, error) {
+	key, err := reconcile.Get(ctx, r.Client, m.Namespace, keyOf(m).Name, &meshv1.HeadscalePreAuthKey{})
+	if key == nil || !apply.ControlledBy(key, "ClusterMeshMember", m.Name) {
+		return reconcile.Result{}, err
 	}
 	if key.DeletionTimestamp.IsZero() {
 		if err := r.Client.Delete(ctx, key); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("deleting the key: %w", err)
+			return reconcile.Result{}, fmt.Errorf("deleting the key: %w", err)
 		}
 	}
-	return reconcile.Waitf(meshv1.LeavingReason, "waiting for HeadscalePreAuthKey %s to expire its key", key.Name)
+	return reconcile.InProgress(meshv1.LeavingReason, "waiting for HeadscalePreAuthKey "+key.Name+" to expire its key", 0), nil
 }

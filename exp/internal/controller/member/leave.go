@@ -2,54 +2,49 @@ package member
 
 import (
 	"context"
-	"errors"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
 	"github.com/werft-capi/werft/exp/internal/agentmanifest"
 	"github.com/werft-capi/werft/exp/internal/apply"
-	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/membership"
 	"github.com/werft-capi/werft/exp/internal/policy"
+	"github.com/werft-capi/werft/exp/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // leave ends a member's access, which needs only Headscale, and then cleans its cluster. cluster may be nil.
-func (r *Reconciler) leave(ctx context.Context, m *meshv1.ClusterMeshMember, cluster *clusterv1.Cluster) error {
-	err := r.revoke(ctx, m)
-	frame.Report(m, meshv1.AccessRevokedCondition, err)
-	if err != nil {
-		return err
+func (r *Reconciler) leave(ctx context.Context, m *meshv1.ClusterMeshMember, cluster *clusterv1.Cluster) (reconcile.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	// The key expires before the nodes are removed, or their agents would register again.
+	result, err := r.deleteKey(ctx, m)
+	if err == nil && result.Done() {
+		err = r.removeAllNodes(ctx, m)
 	}
-	// A cluster that is being deleted takes its agents with it, and one that never came up has none.
-	if cluster == nil || !cluster.DeletionTimestamp.IsZero() {
-		return nil
+	runner.SetCondition(m, meshv1.AccessRevokedCondition, result, err)
+	// A cluster that is being deleted takes its agents with it.
+	if err != nil || !result.Done() || cluster == nil || !cluster.DeletionTimestamp.IsZero() {
+		return result, err
 	}
-	err = r.uninstall(ctx, m)
-	if err == nil || !ptr.Deref(cluster.Status.Initialization.ControlPlaneInitialized, false) {
-		return nil
+	result, err = r.uninstall(ctx, m)
+	if !ptr.Deref(cluster.Status.Initialization.ControlPlaneInitialized, false) {
+		return reconcile.Result{}, nil // One that never came up has none, and may never answer.
 	}
-	if _, answered := errors.AsType[*apierrors.StatusError](err); answered || reconcile.HasReason(err, meshv1.LeavingReason) || reconcile.HasReason(err, meshv1.MovingReason) {
-		return err
+	if err = asUnreachable(m, err); !reconcile.HasReason(err, meshv1.ClusterUnreachableReason) {
+		return result, err
 	}
-	ctrl.LoggerFrom(ctx).V(2).Info("Cannot clean the cluster", "cause", err.Error())
-	return reconcile.Waitf(meshv1.ClusterUnreachableReason,
+	return reconcile.Result{}, runner.First(reconcile.Waitf(meshv1.ClusterUnreachableReason,
 		"its access is revoked; its agents are removed once the API server of Cluster %s answers. To give up on that, remove the finalizer of ClusterMeshMember %[1]s. "+
-			"If the cluster returns, delete its ValidatingAdmissionPolicyBinding %[2]s and its namespace %[3]s", m.Name, agentmanifest.TaintPolicyName, agentconfig.Namespace)
+			"If the cluster returns, delete its ValidatingAdmissionPolicyBinding %[2]s and its namespace %[3]s", m.Name, agentmanifest.TaintPolicyName, agentconfig.Namespace), err)
 }
 
-// revoke expires the key before it removes the nodes, or their agents would register again.
-func (r *Reconciler) revoke(ctx context.Context, m *meshv1.ClusterMeshMember) error {
-	if err := r.deleteKey(ctx, m); err != nil {
-		return err
-	}
+func (r *Reconciler) removeAllNodes(ctx context.Context, m *meshv1.ClusterMeshMember) error {
 	conn, err := r.Connector.ConnectToClean(ctx, m.Namespace, m.HeadscaleName())
 	if conn == nil || err != nil {
 		return err
@@ -69,37 +64,37 @@ func (r *Reconciler) revoke(ctx context.Context, m *meshv1.ClusterMeshMember) er
 	return nil
 }
 
-func (r *Reconciler) uninstall(ctx context.Context, m *meshv1.ClusterMeshMember) error {
+// uninstall removes the agents, the features and the guards from a member's cluster.
+func (r *Reconciler) uninstall(ctx context.Context, m *meshv1.ClusterMeshMember) (reconcile.Result, error) {
 	remote, err := r.Clusters.GetUncachedClient(ctx, client.ObjectKeyFromObject(m))
 	if err != nil {
-		return err
+		return reconcile.Result{}, unreachable(m, err)
 	}
-	objects, err := agentmanifest.Objects(agentconfig.Config{}, "", 0)
+	agents, err := agentmanifest.Objects(agentconfig.Config{}, "", 0)
+	if err == nil {
+		err = removeAll(ctx, remote, agents)
+	}
 	if err != nil {
-		return err
+		return reconcile.Result{}, err
 	}
-	if err := removeAll(ctx, remote, objects); err != nil {
-		return err
-	}
-	// One feature that has to wait holds up no other.
-	var errs []error
+	var features reconcile.Results
 	for _, feature := range r.Features {
-		errs = append(errs, feature.Leave(ctx, m, remote))
+		features.Add(feature.Leave(ctx, m, remote))
 	}
-	if err := errors.Join(errs...); err != nil {
-		return err
+	if result, err := features.Get(); err != nil || !result.Done() {
+		return result, err
 	}
 	// The guards go last, when no import leads to another member any more.
-	if err := r.releaseGuards(ctx, remote, m); err != nil {
-		return err
+	if result, err := r.releaseGuards(ctx, remote, m); err != nil || !result.Done() {
+		return result, err
 	}
 	if err := prunePullSecrets(ctx, remote, nil); err != nil {
-		return err
+		return reconcile.Result{}, err
 	}
-	return removeAll(ctx, remote, append([]client.Object{agentmanifest.NamespaceObject()}, agentmanifest.GuardObjects(agentconfig.GuardConfig{}, "")...))
+	return reconcile.Result{}, removeAll(ctx, remote, append([]client.Object{agentmanifest.NamespaceObject()}, agentmanifest.GuardObjects(agentconfig.GuardConfig{}, "")...))
 }
 
-// removeAll takes objects in the order of their creation.
+// removeAll takes objects in the order of their creation, and deletes them in reverse.
 func removeAll(ctx context.Context, remote client.Client, objects []client.Object) error {
 	for _, obj := range slices.Backward(objects) {
 		if err := apply.Remove(ctx, remote, obj); err != nil {

@@ -23,44 +23,46 @@ import (
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
+var nodeRemoved = reconcile.Event{Reason: "NodeRemoved", Action: "Reconcile"}
+
 // syncNodes makes Headscale's nodes follow the cluster's, and counts them. It removes none while it cannot see the cluster.
-func (r *Reconciler) syncNodes(ctx context.Context, conn *access.Connection, m *meshv1.ClusterMeshMember) ([]corev1.Node, membership.Roll, error) {
+func (r *Reconciler) syncNodes(ctx context.Context, conn *access.Connection, m *meshv1.ClusterMeshMember) ([]corev1.Node, membership.NodeDiff, error) {
 	// Headscale is listed first. A Node exists before it registers, so a later list that lacks it proves it gone.
 	all, err := conn.Nodes(ctx)
 	if err != nil {
-		return nil, membership.Roll{}, err
+		return nil, membership.NodeDiff{}, err
 	}
 	registered := membership.Registered(m.Status.Tag, all)
 	if err := withdrawForeignRoutes(ctx, conn, m, registered); err != nil {
-		return nil, membership.Roll{}, err
+		return nil, membership.NodeDiff{}, err
 	}
 
 	nodes, err := r.cachedNodes(ctx, m)
-	roll := membership.Compare(m, registered, nodes)
-	if err == nil && len(roll.Stale) > 0 {
+	diff := membership.Compare(m, registered, nodes)
+	if err == nil && len(diff.Stale) > 0 {
 		nodes, err = listNodes(ctx, r.Clusters.GetUncachedClient, m)
-		roll = membership.Compare(m, registered, nodes)
+		diff = membership.Compare(m, registered, nodes)
 	}
 	if err != nil {
-		ctrl.LoggerFrom(ctx).V(2).Info("Cannot list Nodes", "cause", err.Error())
 		m.Status.NodesOnline, m.Status.RoutesApproved = membership.Count(m, registered)
-		return nil, membership.Roll{}, unreachable(m)
+		return nil, membership.NodeDiff{}, unreachable(m, err)
 	}
 	m.Status.Nodes = int32(len(nodes))
-	m.Status.NodesOnline, m.Status.RoutesApproved = membership.Count(m, roll.Present)
-	return nodes, roll, r.removeNodes(ctx, conn, m, roll.Stale)
+	m.Status.NodesOnline, m.Status.RoutesApproved = membership.Count(m, diff.Present)
+	return nodes, diff, r.removeNodes(ctx, conn, m, diff.Stale)
 }
 
-// withdrawForeignRoutes is needed because a change of policy never takes an approval back.
+// withdrawForeignRoutes withdraws approved routes outside the member's pod CIDRs, which no change of policy does.
 func withdrawForeignRoutes(ctx context.Context, conn *access.Connection, m *meshv1.ClusterMeshMember, registered []headscale.Node) error {
 	for _, node := range registered {
 		if permitted := membership.Permitted(m, node.ApprovedRoutes); len(permitted) < len(node.ApprovedRoutes) {
-			if err := ownPolicy(ctx, conn); err != nil {
+			if err := checkPolicyOwner(ctx, conn); err != nil {
 				return err
 			}
 			if err := conn.ApproveRoutes(ctx, node.ID, permitted); err != nil {
 				return fmt.Errorf("withdrawing routes of node %s: %w", node.Name, err)
 			}
+			ctrl.LoggerFrom(ctx).Info("Withdrew routes outside the pod CIDR in Headscale", "node", node.Name, "nodeID", node.ID, "remaining", permitted)
 		}
 	}
 	return nil
@@ -70,20 +72,21 @@ func (r *Reconciler) removeNodes(ctx context.Context, conn *access.Connection, m
 	if len(nodes) == 0 {
 		return nil
 	}
-	if err := ownPolicy(ctx, conn); err != nil {
+	if err := checkPolicyOwner(ctx, conn); err != nil {
 		return err
 	}
 	for _, node := range nodes {
 		if err := conn.DeleteNode(ctx, node.ID); err != nil {
 			return fmt.Errorf("removing node %s: %w", node.Name, err)
 		}
-		r.Recorder.Eventf(m, nil, corev1.EventTypeNormal, "NodeRemoved", "Reconcile", "Removed node %s from the tailnet", node.Name)
+		ctrl.LoggerFrom(ctx).Info("Deleted a node in Headscale", "node", node.Name, "nodeID", node.ID)
+		nodeRemoved.Emit(r.Recorder, m, "Removed node %s from the tailnet", node.Name)
 	}
 	return nil
 }
 
-// ownPolicy comes before any change to a node. Whoever has replaced the policy may have given our tags another meaning.
-func ownPolicy(ctx context.Context, conn *access.Connection) error {
+// checkPolicyOwner comes before any change to a node. Whoever has replaced the policy may have given our tags another meaning.
+func checkPolicyOwner(ctx context.Context, conn *access.Connection) error {
 	h := conn.Headscale
 	owner, err := policy.OwnerOf(h)
 	if err != nil || h.Spec.External == nil {
@@ -97,6 +100,7 @@ func ownPolicy(ctx context.Context, conn *access.Connection) error {
 	return err
 }
 
+// cachedNodes makes sure that the member's Nodes are watched, and lists them from the cache.
 func (r *Reconciler) cachedNodes(ctx context.Context, m *meshv1.ClusterMeshMember) ([]corev1.Node, error) {
 	key := client.ObjectKeyFromObject(m)
 	err := r.Clusters.Watch(ctx, key, clustercache.NewWatcher(clustercache.WatcherOptions{

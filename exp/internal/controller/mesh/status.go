@@ -2,20 +2,23 @@ package mesh
 
 import (
 	"cmp"
-	"errors"
+	"context"
 	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/cluster-api/util/conditions"
+	ctrl "sigs.k8s.io/controller-runtime"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
-	"github.com/werft-capi/werft/exp/internal/controller/frame"
+	"github.com/werft-capi/werft/exp/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
-// summarize fills a mesh's status, and returns why it is not ready.
-func summarize(m *meshv1.ClusterMesh, members []*meshv1.ClusterMeshMember, refusals map[string]error) error {
+// setStatus sets status.members and the members' two conditions, and logs new refusals. It returns the first
+// refusal, or else the progress of the members that are not ready.
+func setStatus(ctx context.Context, m *meshv1.ClusterMesh, members []*meshv1.ClusterMeshMember, refusals map[string]error) (reconcile.Result, error) {
 	rows := map[string]meshv1.MemberSummary{}
 	var unready []string
 	for _, member := range members {
@@ -25,22 +28,28 @@ func summarize(m *meshv1.ClusterMesh, members []*meshv1.ClusterMeshMember, refus
 			unready = append(unready, member.Name)
 		}
 	}
-	var refused, notReady error
+	var refused error
 	for _, name := range slices.Sorted(maps.Keys(refusals)) {
-		p, _ := errors.AsType[*reconcile.WaitError](refusals[name])
-		row := rows[name]
-		row.Name, row.Ready, row.Reason, row.Message = name, false, p.Reason, p.Message
+		row, why := rows[name], runner.ConditionFor(reconcile.Result{}, refusals[name])
+		row.Name, row.Ready, row.Reason, row.Message = name, false, why.Reason, why.Message
 		rows[name] = row
-		refused = cmp.Or[error](refused, reconcile.Waitf(p.Reason, "Cluster %s is refused: %s", name, p.Message))
+		refused = cmp.Or[error](refused, reconcile.Waitf(why.Reason, "Cluster %s is refused: %s", name, why.Message))
+		if !slices.ContainsFunc(m.Status.Members, func(old meshv1.MemberSummary) bool { return old.Name == name && old.Message == why.Message }) {
+			ctrl.LoggerFrom(ctx).Info("Refused a Cluster", "Cluster", klog.KRef(m.Namespace, name), "reason", why.Reason, "message", why.Message)
+		}
 	}
+	var progress reconcile.Result
 	if len(unready) > 0 {
-		notReady = reconcile.Waitf(meshv1.MembersNotReadyReason, "not ready: %s; status.members says why", frame.Names(unready))
+		progress = reconcile.InProgress(meshv1.MembersNotReadyReason, "not ready: "+runner.Names(unready)+"; status.members says why", 0)
 	}
 
 	m.Status.Members = slices.SortedFunc(maps.Values(rows), func(a, b meshv1.MemberSummary) int { return cmp.Compare(a.Name, b.Name) })
-	frame.Report(m, meshv1.MembersAdmittedCondition, refused)
-	frame.Report(m, meshv1.MembersReadyCondition, notReady)
-	return cmp.Or(refused, notReady)
+	runner.SetCondition(m, meshv1.MembersAdmittedCondition, reconcile.Result{}, refused)
+	runner.SetCondition(m, meshv1.MembersReadyCondition, progress, nil)
+	if refused != nil {
+		return reconcile.Result{}, refused
+	}
+	return progress, nil
 }
 
 func rowOf(member *meshv1.ClusterMeshMember) meshv1.MemberSummary {

@@ -198,7 +198,7 @@ func TestTheAddressesOfAMemberThatIsLostOrLeavesAreWithdrawn(t *testing.T) {
 	w.management.Delete(member)
 	east.awaitAllowed(inEast)
 	require.NoError(t, w.management.Reread(member))
-	require.NoError(t, w.tracker.Leave(t.Context(), member, westEnv.Client))
+	w.leave(member)
 	assert.ElementsMatch(t, []string{inWest.Name, declared.Name}, west.policyNames())
 	assert.Equal(t, kept, west.version(copyOf(declared)))
 	w.awaitRows(declared, meshv1.ReadyCondition, rows{"east": ""})
@@ -212,7 +212,7 @@ func TestTheAddressesOfAMemberThatIsLostOrLeavesAreWithdrawn(t *testing.T) {
 	w.eventually(func(c *assert.CollectT) {
 		assert.Contains(c, w.awaitReason(declared, meshv1.ReadyCondition, meshv1.DeletionBlockedReason), "west to leave")
 	})
-	require.NoError(t, w.tracker.Leave(t.Context(), member, westEnv.Client))
+	w.leave(member)
 	west.Delete(modelled) // It fails if the policy is gone.
 	assert.Equal(t, []string{inWest.Name}, west.policyNames())
 	w.management.Edit(member, func() { member.Finalizers = nil })

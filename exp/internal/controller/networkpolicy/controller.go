@@ -21,16 +21,16 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
-	"github.com/werft-capi/werft/exp/internal/controller/frame"
+	"github.com/werft-capi/werft/exp/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=clustermeshnetworkpolicies,verbs=get;list;watch;patch
-// +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=clustermeshnetworkpolicies/status,verbs=update;patch
+// +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=clustermeshnetworkpolicies/status,verbs=patch
 
 // reconciler's unit of work in a member is the namespace and name of a NetworkPolicy, together with its companion.
 type reconciler struct {
-	frame.Env
+	runner.Runner
 	tracker *clusterset.Tracker[client.ObjectKey]
 	results results
 	// running is nil until the controller has started, which then looks at everything.
@@ -43,8 +43,8 @@ type run struct {
 }
 
 // Setup starts the feature with mgr. The tracker cleans a member that leaves.
-func Setup(mgr ctrl.Manager, env frame.Env, clusters clustercache.ClusterCache) (*clusterset.Tracker[client.ObjectKey], error) {
-	r := &reconciler{Env: env}
+func Setup(mgr ctrl.Manager, env runner.Runner, clusters clustercache.ClusterCache) (*clusterset.Tracker[client.ObjectKey], error) {
+	r := &reconciler{Runner: env}
 	var err error
 	r.tracker, err = clusterset.Track(mgr, env, clusters, clusterset.Feature[client.ObjectKey]{
 		Name:      "networkpolicy",
@@ -62,7 +62,7 @@ func Setup(mgr ctrl.Manager, env frame.Env, clusters clustercache.ClusterCache) 
 	return r.tracker, ctrl.NewControllerManagedBy(mgr).
 		// Every change counts: the workers read from the cache, and wait for the finalizer to show there.
 		For(&meshv1.ClusterMeshNetworkPolicy{}).
-		Watches(&meshv1.ClusterMeshMember{}, frame.Enqueue(env.Cache, &meshv1.ClusterMeshNetworkPolicyList{}, waitsForMember)).
+		Watches(&meshv1.ClusterMeshMember{}, runner.Enqueue(env.Cache, &meshv1.ClusterMeshNetworkPolicyList{}, waitsForMember)).
 		WatchesRawSource(source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[ctrl.Request]) error {
 			r.running.Store(&run{since: env.Clock.Now(), queue: queue})
 			return nil
@@ -73,8 +73,8 @@ func Setup(mgr ctrl.Manager, env frame.Env, clusters clustercache.ClusterCache) 
 // Reconcile implements reconcile.Reconciler.
 func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	declared := &meshv1.ClusterMeshNetworkPolicy{}
-	if ok, err := r.Get(ctx, req, declared); !ok {
-		if err == nil {
+	if err := r.Client.Get(ctx, req.NamespacedName, declared); err != nil || !r.InShard(declared) {
+		if err = client.IgnoreNotFound(err); err == nil {
 			r.results.forget(req.NamespacedName)
 		}
 		return ctrl.Result{}, err
@@ -83,7 +83,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	view, followed := r.tracker.View(meshKey)
 	if !followed {
 		mesh := &meshv1.ClusterMesh{}
-		if err := r.Client.Get(ctx, meshKey, mesh); !apierrors.IsNotFound(err) && (err != nil || r.Handles(mesh)) {
+		if err := r.Client.Get(ctx, meshKey, mesh); !apierrors.IsNotFound(err) && (err != nil || r.InShard(mesh)) {
 			return ctrl.Result{}, err // The tracker is about to follow it, and will say so.
 		}
 	}
@@ -93,23 +93,22 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		}
 		return r.listPlacements(ctx, declared, view)
 	}
-	return r.Run(ctx, declared, frame.Steps{
-		Normal: func(ctx context.Context) (time.Duration, error) {
+	return r.Run(ctx, nil, declared,
+		func(ctx context.Context) (reconcile.Result, error) {
 			if err := observe(ctx); err != nil {
-				return 0, err
+				return reconcile.Result{}, err
 			}
 			if !followed {
-				return 0, reconcile.Waitf(meshv1.MeshNotFoundReason, "this manager has no ClusterMesh %s in this namespace", meshKey.Name)
+				return reconcile.Result{}, reconcile.Waitf(meshv1.MeshNotFoundReason, "this manager has no ClusterMesh %s in this namespace", meshKey.Name)
 			}
-			return 0, whyNotReady(declared)
+			return reconcile.Result{}, whyNotReady(declared)
 		},
-		Delete: func(ctx context.Context) error {
+		func(ctx context.Context) (reconcile.Result, error) {
 			if err := observe(ctx); err != nil {
-				return err
+				return reconcile.Result{}, err
 			}
-			return cmp.Or(whyNotRemoved(declared), r.awaitLeavingMembers(ctx, declared))
-		},
-	})
+			return reconcile.Result{}, cmp.Or(whyNotRemoved(declared), r.awaitLeavingMembers(ctx, declared))
+		})
 }
 
 func (r *reconciler) wake(declared *meshv1.ClusterMeshNetworkPolicy) {

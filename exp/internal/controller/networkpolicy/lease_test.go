@@ -66,7 +66,7 @@ func TestTheLeaseIsRenewedWhileTheCompanionsAreCurrent(t *testing.T) {
 	member, lease := west.member(), west.awaitRenewal(time.Time{})
 	w.management.Delete(member)
 	require.NoError(t, w.management.Reread(member))
-	require.NoError(t, w.tracker.Leave(t.Context(), member, westEnv.Client))
+	w.leave(member)
 	global := metav1.ObjectMeta{Name: lease.Name}
 	for _, obj := range []client.Object{lease, &rbacv1.ClusterRole{ObjectMeta: global}, &rbacv1.ClusterRoleBinding{ObjectMeta: global}} {
 		west.AwaitGone(obj)

@@ -15,8 +15,8 @@ import (
 	"github.com/werft-capi/werft/exp/internal/apply"
 	"github.com/werft-capi/werft/exp/internal/companionlease"
 	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
-	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/netpol"
+	"github.com/werft-capi/werft/exp/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
@@ -55,7 +55,7 @@ func isAboutToLeave(pass clusterset.Pass) bool {
 
 // awaitLeavingMembers keeps a deleted declaration for clean to find, as when it is deleted together with its mesh.
 func (r *reconciler) awaitLeavingMembers(ctx context.Context, declared *meshv1.ClusterMeshNetworkPolicy) error {
-	members, err := frame.List[*meshv1.ClusterMeshMember](ctx, r.Client, &meshv1.ClusterMeshMemberList{}, declared.Namespace)
+	members, err := reconcile.List[*meshv1.ClusterMeshMember](ctx, r.Client, &meshv1.ClusterMeshMemberList{}, client.InNamespace(declared.Namespace))
 	var leaving []string
 	for _, member := range members {
 		if waitsForMember(declared, member) {
@@ -66,7 +66,7 @@ func (r *reconciler) awaitLeavingMembers(ctx context.Context, declared *meshv1.C
 		return err
 	}
 	return reconcile.Waitf(meshv1.DeletionBlockedReason,
-		"waiting for %s to leave the mesh; to let the policy stay there, remove the finalizer", frame.Names(leaving))
+		"waiting for %s to leave the mesh; to let the policy stay there, remove the finalizer", runner.Names(leaving))
 }
 
 func waitsForMember(declared *meshv1.ClusterMeshNetworkPolicy, obj client.Object) bool {

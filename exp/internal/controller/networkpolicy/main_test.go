@@ -33,9 +33,11 @@ import (
 	"github.com/werft-capi/werft/exp/internal/companionlease"
 	"github.com/werft-capi/werft/exp/internal/controller"
 	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
-	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/controller/networkpolicy"
+	"github.com/werft-capi/werft/exp/internal/movedetect"
 	"github.com/werft-capi/werft/exp/internal/netpol"
+	"github.com/werft-capi/werft/exp/internal/runner"
+	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/test/testenv"
 )
 
@@ -175,11 +177,9 @@ func (w *world) startManager() {
 		SecretClient: live, Client: clustercache.ClientOptions{UserAgent: controller.ProviderName},
 	}, ctrlcontroller.Options{})
 	require.NoError(w, err)
-	departures, err := frame.WatchDepartures(w.Context(), mgr.GetCache(), w)
-	require.NoError(w, err)
-	w.tracker, err = networkpolicy.Setup(mgr, frame.Env{
-		Client: live, Cache: mgr.GetCache(), Recorder: mgr.GetEventRecorder(controller.ProviderName),
-		Departures: departures, Clock: w, PollInterval: 2 * time.Second,
+	w.tracker, err = networkpolicy.Setup(mgr, runner.Runner{
+		Runner: reconcile.Runner{Client: live, APIReader: live, Recorder: mgr.GetEventRecorder(controller.ProviderName), Clock: w},
+		Cache:  mgr.GetCache(), Moves: movedetect.New(mgr.GetCache(), live, w), PollInterval: 2 * time.Second,
 	}, clusters)
 	require.NoError(w, err)
 	w.stopManager = testenv.RunManager(w.T, mgr)
@@ -208,7 +208,7 @@ func (s site) version(obj client.Object) string {
 }
 
 // awaitReason waits until a condition has this reason for the current spec, and returns its message.
-func (w *world) awaitReason(obj frame.Object, conditionType, reason string) string {
+func (w *world) awaitReason(obj meshv1.Object, conditionType, reason string) string {
 	w.Helper()
 	w.eventually(func(c *assert.CollectT) {
 		require.NoError(c, w.management.Reread(obj))
@@ -261,4 +261,12 @@ func (s site) awaitAllowed(policy *networkingv1.NetworkPolicy, want ...string) *
 		assert.ElementsMatch(c, want, got)
 	})
 	return companion
+}
+
+// leave cleans the cluster of the member west, which is being deleted.
+func (w *world) leave(member *meshv1.ClusterMeshMember) {
+	w.Helper()
+	result, err := w.tracker.Leave(w.Context(), member, westEnv.Client)
+	require.NoError(w, err)
+	require.True(w, result.Done())
 }

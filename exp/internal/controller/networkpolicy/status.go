@@ -13,8 +13,8 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
-	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/netpol"
+	"github.com/werft-capi/werft/exp/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
@@ -114,7 +114,7 @@ func names(rows []meshv1.PolicyPlacement) string {
 	for _, row := range rows {
 		all = append(all, row.Name)
 	}
-	return frame.Names(all)
+	return runner.Names(all)
 }
 
 // selectorOf lets a declaration be deleted though its selector cannot be read.

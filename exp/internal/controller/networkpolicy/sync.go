@@ -43,7 +43,7 @@ func (r *reconciler) sync(ctx context.Context, pass clusterset.Pass, key client.
 }
 
 func (r *reconciler) isActive(declared *meshv1.ClusterMeshNetworkPolicy) bool {
-	return r.Handles(declared) && !annotations.HasPaused(declared) && controllerutil.ContainsFinalizer(declared, meshv1.Finalizer)
+	return r.InShard(declared) && !annotations.HasPaused(declared) && controllerutil.ContainsFinalizer(declared, meshv1.Finalizer)
 }
 
 func (r *reconciler) syncDeclared(ctx context.Context, pass clusterset.Pass, declared *meshv1.ClusterMeshNetworkPolicy, want goal) error {

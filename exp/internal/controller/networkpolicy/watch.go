@@ -16,8 +16,8 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
-	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/netpol"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // optedInIndex spares a pod's event the policies that did not opt in.
@@ -122,7 +122,7 @@ func (r *reconciler) keys(ctx context.Context, pass clusterset.Pass) (keys []cli
 }
 
 func (r *reconciler) declarations(ctx context.Context, mesh client.ObjectKey) ([]*meshv1.ClusterMeshNetworkPolicy, error) {
-	all, err := frame.List[*meshv1.ClusterMeshNetworkPolicy](ctx, r.Cache, &meshv1.ClusterMeshNetworkPolicyList{}, mesh.Namespace)
+	all, err := reconcile.List[*meshv1.ClusterMeshNetworkPolicy](ctx, r.Cache, &meshv1.ClusterMeshNetworkPolicyList{}, client.InNamespace(mesh.Namespace))
 	return slices.DeleteFunc(all, func(d *meshv1.ClusterMeshNetworkPolicy) bool { return d.Spec.MeshRef.Name != mesh.Name }), err
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,86 +12,82 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrlreconcile "sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/access"
 	"github.com/werft-capi/werft/exp/internal/apply"
-	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/headscale"
 	"github.com/werft-capi/werft/exp/internal/keyring"
+	"github.com/werft-capi/werft/exp/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=headscalepreauthkeys,verbs=get;list;watch;patch
-// +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=headscalepreauthkeys/status,verbs=update;patch
+// +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=headscalepreauthkeys/status,verbs=patch
 // +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=headscalepreauthkeys/finalizers,verbs=update
 // +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch;create;update;patch
 
 // Reconciler reconciles HeadscalePreAuthKeys.
-type Reconciler struct{ frame.Env }
+type Reconciler struct{ runner.Runner }
 
 // SetupWithManager starts the controller with mgr.
-func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
+func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) error {
 	keys := &meshv1.HeadscalePreAuthKeyList{}
-	return ctrl.NewControllerManagedBy(mgr).
-		For(&meshv1.HeadscalePreAuthKey{}, frame.IgnoreStatus()).
-		Watches(&corev1.Secret{}, frame.Enqueue(r.Cache, keys, func(k *meshv1.HeadscalePreAuthKey, secret client.Object) bool {
+	return r.NewController(mgr, 0).
+		For(&meshv1.HeadscalePreAuthKey{}, builder.WithPredicates(runner.IgnoreStatus)).
+		WatchesMetadata(&corev1.Secret{}, runner.Enqueue(r.Cache, keys, func(k *meshv1.HeadscalePreAuthKey, secret client.Object) bool {
 			return k.SecretName() == secret.GetName()
-		}), builder.OnlyMetadata).
-		Watches(&meshv1.HeadscaleUser{}, frame.Enqueue(r.Cache, keys, func(k *meshv1.HeadscalePreAuthKey, user client.Object) bool {
+		})).
+		Watches(&meshv1.HeadscaleUser{}, runner.Enqueue(r.Cache, keys, func(k *meshv1.HeadscalePreAuthKey, user client.Object) bool {
 			return k.Spec.UserRef != nil && k.Spec.UserRef.Name == user.GetName()
 		})).
-		Watches(&meshv1.Headscale{}, frame.EnqueueDependents(r.Cache, keys)).
-		Complete(r)
+		Watches(&meshv1.Headscale{}, runner.EnqueueDependents(r.Cache, keys)).
+		Complete(ctx, ctrlreconcile.AsReconciler(r.Client, r))
 }
 
-// Reconcile implements reconcile.Reconciler.
-func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	k := &meshv1.HeadscalePreAuthKey{}
-	if ok, err := r.Get(ctx, req, k); !ok {
-		return ctrl.Result{}, err
-	}
-	return r.Run(ctx, k, frame.Steps{
-		Normal: func(ctx context.Context) (time.Duration, error) { return r.ensure(ctx, k) },
-		Delete: func(ctx context.Context) error { return r.delete(ctx, k) },
-	})
+// Reconcile keeps a key in the object's Secret, or expires its keys.
+func (r *Reconciler) Reconcile(ctx context.Context, k *meshv1.HeadscalePreAuthKey) (ctrl.Result, error) {
+	return r.Run(ctx, nil, k,
+		func(ctx context.Context) (reconcile.Result, error) { return r.ensure(ctx, k) },
+		func(ctx context.Context) (reconcile.Result, error) { return reconcile.Result{}, r.delete(ctx, k) })
 }
 
-func (r *Reconciler) ensure(ctx context.Context, k *meshv1.HeadscalePreAuthKey) (time.Duration, error) {
+func (r *Reconciler) ensure(ctx context.Context, k *meshv1.HeadscalePreAuthKey) (reconcile.Result, error) {
 	conn, err := r.Connector.Connect(ctx, k.Namespace, k.HeadscaleName())
 	if err != nil {
-		return 0, err
+		return reconcile.Result{}, err
 	}
 	grant, err := r.grant(ctx, conn, k)
 	if err != nil {
-		return 0, err
+		return reconcile.Result{}, err
 	}
 	ring := r.ring(k)
 	ring.Issuer = headscale.PreAuthKeys{Client: conn.Client, Grant: grant}
 	if err := apply.Owned(ctx, r.Client, k, ring.Secret); err != nil {
-		return 0, err
+		return reconcile.Result{}, err
 	}
-	terms := keyring.Terms{
+	spec := keyring.Spec{
 		Grant:    fmt.Sprintf("user=%s tags=%s reusable=%t ephemeral=%t", grant.UserID, grant.Tags, grant.Reusable, grant.Ephemeral),
 		Lifetime: k.Spec.Expiration.Duration,
 	}
 	if k.Spec.RenewBefore != nil {
-		terms.RenewBefore = k.Spec.RenewBefore.Duration
+		spec.RenewBefore = k.Spec.RenewBefore.Duration
 	}
-	held, err := ring.Ensure(ctx, terms)
+	current, err := ring.Ensure(ctx, spec)
 	if err != nil {
-		return 0, err
+		return reconcile.Result{}, err
 	}
 
-	k.Status.KeyID, k.Status.ExpiresAt = held.ID, new(metav1.NewTime(held.Expiration).Rfc3339Copy())
+	k.Status.KeyID, k.Status.ExpiresAt = current.ID, new(metav1.NewTime(current.Expiration).Rfc3339Copy())
 	const fix = "for a new one, delete Secret %s or set spec.renewBefore"
 	switch {
-	case held.UsedUp:
-		return 0, reconcile.Waitf(meshv1.KeyUsedReason, "the key is not reusable, and a node has used it: "+fix, k.SecretName())
-	case held.Expired:
-		return 0, reconcile.Waitf(meshv1.KeyExpiredReason, "the key has expired: "+fix, k.SecretName())
+	case current.UsedUp:
+		return reconcile.Result{}, reconcile.Waitf(meshv1.KeyUsedReason, "the key is not reusable, and a node has used it: "+fix, k.SecretName())
+	case current.Expired:
+		return reconcile.Result{}, reconcile.Waitf(meshv1.KeyExpiredReason, "the key has expired: "+fix, k.SecretName())
 	}
-	return held.Next, nil
+	return reconcile.Result{RequeueAfter: current.RenewIn}, nil
 }
 
 // grant asks the server for the user's ID, because one in a status may be from a database that is gone.

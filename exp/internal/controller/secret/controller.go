@@ -7,15 +7,16 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
-	"github.com/werft-capi/werft/exp/internal/controller/frame"
+	"github.com/werft-capi/werft/exp/internal/runner"
 	"github.com/werft-capi/werft/internal/move"
+	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/internal/secretcache"
 )
 
@@ -29,12 +30,12 @@ type referrer interface {
 
 // Reconciler reconciles the metadata of Secrets.
 type Reconciler struct {
-	frame.Env
+	runner.Runner
 	Secrets move.Secrets
 }
 
 // SetupWithManager starts the controller with mgr.
-func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
+func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) error {
 	named := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) (requests []ctrl.Request) {
 		from, _ := obj.(referrer)
 		for _, ref := range from.SecretRefs() {
@@ -42,20 +43,18 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 		}
 		return requests
 	})
-	return ctrl.NewControllerManagedBy(mgr).
+	return reconcile.NewControllerManagedBy(mgr, controller.Options{}).
 		For(&corev1.Secret{}, builder.OnlyMetadata).
-		Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(r.Secrets.RequestOriginal), builder.OnlyMetadata).
-		Watches(&meshv1.Headscale{}, named, frame.IgnoreStatus()).
-		Watches(&meshv1.ClusterMesh{}, named, frame.IgnoreStatus()).
-		Complete(r)
+		WatchesMetadata(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(r.Secrets.RequestOriginal)).
+		Watches(&meshv1.Headscale{}, named, runner.IgnoreStatus).
+		Watches(&meshv1.ClusterMesh{}, named, runner.IgnoreStatus).
+		Complete(ctx, r)
 }
 
-// Reconcile implements reconcile.Reconciler.
+// Reconcile labels, copies or restores a Secret, which need not exist.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	secret := secretcache.Metadata()
-	if err := r.Cache.Get(ctx, req.NamespacedName, secret); apierrors.IsNotFound(err) {
-		secret = nil
-	} else if err != nil {
+	secret, err := reconcile.Get(ctx, r.Cache, req.Namespace, req.Name, secretcache.Metadata())
+	if err != nil {
 		return ctrl.Result{}, err
 	}
 	use, err := r.useOf(ctx, req.NamespacedName)
@@ -67,13 +66,13 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 
 // useOf counts paused objects too, since a Headscale that runs here moves only while it is paused.
 func (r *Reconciler) useOf(ctx context.Context, secret client.ObjectKey) (move.Use, error) {
-	servers, errServers := frame.List[referrer](ctx, r.Cache, &meshv1.HeadscaleList{}, secret.Namespace)
-	meshes, errMeshes := frame.List[referrer](ctx, r.Cache, &meshv1.ClusterMeshList{}, secret.Namespace)
+	servers, errServers := reconcile.List[referrer](ctx, r.Cache, &meshv1.HeadscaleList{}, client.InNamespace(secret.Namespace))
+	meshes, errMeshes := reconcile.List[referrer](ctx, r.Cache, &meshv1.ClusterMeshList{}, client.InNamespace(secret.Namespace))
 	use := move.Unused
 	for _, obj := range slices.Concat(servers, meshes) {
 		switch {
 		case !slices.Contains(obj.SecretRefs(), meshv1.LocalReference{Name: secret.Name}):
-		case r.Handles(obj):
+		case r.InShard(obj):
 			use = move.InUse
 		case use == move.Unused:
 			use = move.Paused

@@ -15,8 +15,8 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
-	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/coredns"
+	"github.com/werft-capi/werft/exp/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
@@ -24,7 +24,7 @@ import (
 var dnsKey = client.ObjectKey{}
 
 // Track starts sharing Services with mgr.
-func Track(mgr ctrl.Manager, env frame.Env, clusters clustercache.ClusterCache) (*clusterset.Tracker[client.ObjectKey], error) {
+func Track(mgr ctrl.Manager, env runner.Runner, clusters clustercache.ClusterCache) (*clusterset.Tracker[client.ObjectKey], error) {
 	return clusterset.Track(mgr, env, clusters, clusterset.Feature[client.ObjectKey]{
 		Name:      "services",
 		Condition: meshv1.ServicesSharedCondition,
@@ -42,7 +42,7 @@ func Track(mgr ctrl.Manager, env frame.Env, clusters clustercache.ClusterCache) 
 	})
 }
 
-func reconcileDNS(ctx context.Context, env frame.Env, pass clusterset.Pass) error {
+func reconcileDNS(ctx context.Context, env runner.Runner, pass clusterset.Pass) error {
 	step := coredns.Ensure
 	if pass.Mesh.Spec.Services.DNS == meshv1.ClusterSetDNSNone {
 		step = coredns.Remove
@@ -56,7 +56,7 @@ func reconcileDNS(ctx context.Context, env frame.Env, pass clusterset.Pass) erro
 	if err := env.Client.Get(ctx, client.ObjectKey{Namespace: pass.Mesh.Namespace, Name: pass.Target.Name}, member); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	if err := env.ReportOn(ctx, member, meshv1.DNSConfiguredCondition, outcome); err != nil {
+	if err := env.SaveConditions(ctx, member, map[string]error{meshv1.DNSConfiguredCondition: outcome}); err != nil {
 		return fmt.Errorf("saving the condition: %w", err)
 	}
 	if _, watched := errors.AsType[*reconcile.WaitError](outcome); watched {

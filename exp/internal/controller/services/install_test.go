@@ -164,7 +164,10 @@ func TestALeavingMemberIsCleanedInReverseAndKeepsWhatIsItsOwn(t *testing.T) {
 
 	member := await(east, west.member())
 	east.Delete(member)
-	leave := func() error { return w.tracker.Leave(t.Context(), member, west.client) }
+	leave := func() error {
+		_, err := w.tracker.Leave(t.Context(), member, west.client)
+		return err
+	}
 	err := leave()
 	assert.True(t, reconcile.HasReason(err, meshv1.LeavingReason), "%v", err)
 	east.awaitEndpoints(both, "east 10.1.0.1")

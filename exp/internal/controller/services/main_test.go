@@ -33,8 +33,9 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/controller"
 	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
-	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/controller/services"
+	"github.com/werft-capi/werft/exp/internal/runner"
+	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/test/testenv"
 )
 
@@ -171,7 +172,9 @@ func (w *world) startManager() {
 		SecretClient: live, Client: clustercache.ClientOptions{UserAgent: "test"},
 	}, ctrlcontroller.Options{})
 	require.NoError(w, err)
-	w.tracker, err = services.Track(mgr, frame.Env{Client: live, Cache: mgr.GetCache(), Clock: w, PollInterval: 1200 * time.Millisecond}, clusters)
+	w.tracker, err = services.Track(mgr, runner.Runner{
+		Runner: reconcile.Runner{Client: live, APIReader: live, Clock: w}, Cache: mgr.GetCache(), PollInterval: 1200 * time.Millisecond,
+	}, clusters)
 	require.NoError(w, err)
 	w.stopManager = testenv.RunManager(w.T, mgr)
 }

@@ -3,43 +3,38 @@ package user
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"time"
 
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	ctrlreconcile "sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/access"
-	"github.com/werft-capi/werft/exp/internal/controller/frame"
 	"github.com/werft-capi/werft/exp/internal/headscale"
+	"github.com/werft-capi/werft/exp/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=headscaleusers,verbs=get;list;watch;patch
-// +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=headscaleusers/status,verbs=update;patch
+// +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=headscaleusers/status,verbs=patch
 
 // Reconciler reconciles HeadscaleUsers.
-type Reconciler struct{ frame.Env }
+type Reconciler struct{ runner.Runner }
 
 // SetupWithManager starts the controller with mgr.
-func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
-	return ctrl.NewControllerManagedBy(mgr).
-		For(&meshv1.HeadscaleUser{}, frame.IgnoreStatus()).
-		Watches(&meshv1.Headscale{}, frame.EnqueueDependents(r.Cache, &meshv1.HeadscaleUserList{})).
-		Complete(r)
+func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) error {
+	return r.NewController(mgr, 0).
+		For(&meshv1.HeadscaleUser{}, builder.WithPredicates(runner.IgnoreStatus)).
+		Watches(&meshv1.Headscale{}, runner.EnqueueDependents(r.Cache, &meshv1.HeadscaleUserList{})).
+		Complete(ctx, ctrlreconcile.AsReconciler(r.Client, r))
 }
 
-// Reconcile implements reconcile.Reconciler.
-func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	u := &meshv1.HeadscaleUser{}
-	if ok, err := r.Get(ctx, req, u); !ok {
-		return ctrl.Result{}, err
-	}
-	return r.Run(ctx, u, frame.Steps{
-		Normal: func(ctx context.Context) (time.Duration, error) { return 0, r.ensure(ctx, u) },
-		Delete: func(ctx context.Context) error { return r.delete(ctx, u) },
-	})
+// Reconcile creates the user in Headscale, or deletes one that it has created.
+func (r *Reconciler) Reconcile(ctx context.Context, u *meshv1.HeadscaleUser) (ctrl.Result, error) {
+	return r.Run(ctx, nil, u,
+		func(ctx context.Context) (reconcile.Result, error) { return reconcile.Result{}, r.ensure(ctx, u) },
+		func(ctx context.Context) (reconcile.Result, error) { return reconcile.Result{}, r.delete(ctx, u) })
 }
 
 func (r *Reconciler) ensure(ctx context.Context, u *meshv1.HeadscaleUser) error {
@@ -58,27 +53,28 @@ func (r *Reconciler) ensure(ctx context.Context, u *meshv1.HeadscaleUser) error 
 		}
 	}
 	u.Status.UserID = found.ID
-	if !made(u, found) {
+	if !createdBy(u, found) {
 		return nil
 	}
-	return r.saveMark(ctx, u, proof(u, found))
+	return r.saveMark(ctx, u, createdMark(u, found))
 }
 
 func (r *Reconciler) create(ctx context.Context, conn *access.Connection, u *meshv1.HeadscaleUser) (*headscale.User, error) {
-	if err := r.saveMark(ctx, u, intent(u)); err != nil {
+	if err := r.saveMark(ctx, u, pendingMark(u)); err != nil {
 		return nil, err
 	}
 	user, err := conn.CreateUser(ctx, headscale.NewUser{
 		Name: u.Spec.Username, DisplayName: u.Spec.DisplayName, Email: u.Spec.Email, PictureURL: u.Spec.PictureURL,
 	})
-	if _, refused := errors.AsType[*headscale.RefusedError](err); refused {
+	if reconcile.HasReason(err, meshv1.RequestFailedReason) {
 		if theirs, _ := conn.FindUser(ctx, u.Spec.Username); theirs != nil {
-			return theirs, r.saveMark(ctx, u, "") // Someone else was quicker.
+			return theirs, r.clearMark(ctx, u) // Someone else was quicker.
 		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("creating user %s: %w", u.Spec.Username, err)
 	}
+	ctrl.LoggerFrom(ctx).Info("Created a user in Headscale", "user", user.Name, "userID", user.ID)
 	return user, nil
 }
 
@@ -91,7 +87,7 @@ func (r *Reconciler) delete(ctx context.Context, u *meshv1.HeadscaleUser) error 
 		return err
 	}
 	found, err := conn.FindUser(ctx, u.Spec.Username)
-	if found == nil || err != nil || !made(u, found) {
+	if found == nil || err != nil || !createdBy(u, found) {
 		return err
 	}
 	nodes, err := conn.Nodes(ctx)
@@ -106,10 +102,11 @@ func (r *Reconciler) delete(ctx context.Context, u *meshv1.HeadscaleUser) error 
 	}
 	if len(owned) > 0 {
 		return reconcile.Waitf(meshv1.DeletionBlockedReason,
-			"user %s still owns the nodes %s: remove them with `headscale nodes delete`", found.Name, frame.Names(owned))
+			"user %s still owns the nodes %s: remove them with `headscale nodes delete`", found.Name, runner.Names(owned))
 	}
 	if err := conn.DeleteUser(ctx, found.ID); err != nil {
 		return fmt.Errorf("deleting user %s: %w", found.Name, err)
 	}
+	ctrl.LoggerFrom(ctx).Info("Deleted a user in Headscale", "user", found.Name, "userID", found.ID)
 	return nil
 }

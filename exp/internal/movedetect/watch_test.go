@@ -1,4 +1,4 @@
-package frame
+package movedetect
 
 import (
 	"context"
@@ -37,7 +37,7 @@ func TestAReadThatIsAheadOfTheWatchWaitsForItsReason(t *testing.T) {
 	} {
 		for _, moved := range []bool{false, true} {
 			synctest.Test(t, func(t *testing.T) {
-				d := newDepartures(clock.RealClock{})
+				d := New(nil, nil, clock.RealClock{})
 				watch := d.handler("ClusterMeshMember")
 				watch.OnAdd(member, true)
 				time.AfterFunc(time.Second, func() {
@@ -48,13 +48,13 @@ func TestAReadThatIsAheadOfTheWatchWaitsForItsReason(t *testing.T) {
 				})
 
 				mesh := &meshv1.ClusterMesh{ObjectMeta: metav1.ObjectMeta{Namespace: "team"}}
-				err := read(context.WithValue(t.Context(), subjectKey{}, mesh), d.Wary(fake.NewClientBuilder().WithScheme(scheme).Build()))
+				err := read(IntoContext(t.Context(), mesh), d.Client(fake.NewClientBuilder().WithScheme(scheme).Build()))
 				if moved {
 					assert.True(t, reconcile.HasReason(err, meshv1.MovingReason), "%s: %v", name, err)
 				} else {
 					assert.NoError(t, err, name)
 				}
-				assert.Empty(t, d.present)
+				assert.Empty(t, d.watched)
 			})
 		}
 	}
@@ -65,13 +65,13 @@ func TestAMarkThatStaysDoesNotProlongTheWait(t *testing.T) {
 		member := &meshv1.ClusterMeshMember{}
 		marked := member.DeepCopy()
 		marked.Annotations = map[string]string{clusterctlv1.DeleteForMoveAnnotation: ""}
-		d := newDepartures(clock.RealClock{})
+		d := New(nil, nil, clock.RealClock{})
 		watch := d.handler("ClusterMeshMember")
 		watch.OnUpdate(member, marked)
-		assert.True(t, d.include(member))
+		assert.NotNil(t, d.LastMoveTime(member))
 
-		time.Sleep(longestMove)
+		time.Sleep(moveTimeout)
 		watch.OnUpdate(marked, marked)
-		assert.False(t, d.include(member))
+		assert.Nil(t, d.LastMoveTime(member))
 	})
 }
