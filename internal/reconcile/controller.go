@@ -50,11 +50,12 @@ func Requests(ctx context.Context, c client.Reader, list client.ObjectList, opts
 	return requests
 }
 
-// Changed lets an update pass only if it changes what view returns. All other events pass.
+// Changed lets an update pass only if it changes what view returns, or replaces the object by another of its name.
+// All other events pass. The fields of what view returns must be exported.
 func Changed[T client.Object, V any](view func(T) V) predicate.Predicate {
 	return predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		before, _ := e.ObjectOld.(T)
 		after, _ := e.ObjectNew.(T)
-		return !equality.Semantic.DeepEqual(view(before), view(after))
+		return e.ObjectOld.GetUID() != e.ObjectNew.GetUID() || !equality.Semantic.DeepEqual(view(before), view(after))
 	}}
 }
