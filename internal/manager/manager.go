@@ -67,7 +67,7 @@ func run(ctx context.Context, p Provider, o Options) error {
 		return fmt.Errorf("setting up logging: %w", err)
 	}
 	ctrl.SetLogger(klog.Background())
-	if err := reconcile.DisableRateLimiting(); err != nil {
+	if err := reconcile.DisableRateLimiting(); err != nil { // Overrides --feature-gates.
 		return err
 	}
 	if o.contentionProfiling {
@@ -98,7 +98,7 @@ func run(ctx context.Context, p Provider, o Options) error {
 		return fmt.Errorf("adding the health check: %w", err)
 	}
 	o.Metrics = metrics.Registry
-	if err := o.introduce(mgr, p.Name); err != nil {
+	if err := o.registerInfoMetrics(mgr, p.Name); err != nil {
 		return fmt.Errorf("registering metrics: %w", err)
 	}
 	if err := p.Setup(ctx, mgr, o); err != nil {

@@ -28,8 +28,8 @@ func (o Options) Export(mgr ctrl.Manager, collectors ...prometheus.Collector) er
 	}))
 }
 
-// introduce says who serves the metrics, so that queries need not know how a scrape names its job.
-func (o Options) introduce(mgr ctrl.Manager, provider string) error {
+// registerInfoMetrics adds the metrics that name this manager, so that queries need not know how a scrape names its job.
+func (o Options) registerInfoMetrics(mgr ctrl.Manager, provider string) error {
 	one := func(name, help string, labels prometheus.Labels) prometheus.Collector {
 		return prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}, func() float64 { return 1 })
 	}

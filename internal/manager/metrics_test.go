@@ -19,8 +19,8 @@ import (
 	"github.com/werft-capi/werft/test/metricstest"
 )
 
-// introduced runs a manager whose API server refuses everything, and so also the lease.
-func introduced(t *testing.T, elect bool) (registry *prometheus.Registry, refused *atomic.Int64) {
+// startManager runs a manager whose API server refuses everything, and so also the lease.
+func startManager(t *testing.T, elect bool) (registry *prometheus.Registry, refused *atomic.Int64) {
 	t.Helper()
 	ctrl.SetLogger(logr.Discard())
 	registry, refused = prometheus.NewPedanticRegistry(), new(atomic.Int64)
@@ -34,7 +34,7 @@ func introduced(t *testing.T, elect bool) (registry *prometheus.Registry, refuse
 		LeaderElection: elect, LeaderElectionID: "test", LeaderElectionNamespace: "default", RetryPeriod: new(10 * time.Millisecond),
 	})
 	require.NoError(t, err)
-	require.NoError(t, Options{Metrics: registry}.introduce(mgr, "werft-test"))
+	require.NoError(t, Options{Metrics: registry}.registerInfoMetrics(mgr, "werft-test"))
 	ctx, cancel := context.WithCancel(t.Context())
 	stopped := make(chan struct{})
 	go func() {
@@ -48,16 +48,16 @@ func introduced(t *testing.T, elect bool) (registry *prometheus.Registry, refuse
 	return registry, refused
 }
 
-func TestLeaderSaysWhoItIs(t *testing.T) {
+func TestLeaderServesInfoMetrics(t *testing.T) {
 	catalogue := metricstest.Documented(t)
-	registry, _ := introduced(t, false)
+	registry, _ := startManager(t, false)
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
 		catalogue.AssertServes(c, metricstest.Gather(c, registry), metricstest.Process)
 	}, time.Minute, 10*time.Millisecond)
 }
 
 func TestStandbyExportsNothing(t *testing.T) {
-	registry, refused := introduced(t, true)
+	registry, refused := startManager(t, true)
 	require.Eventually(t, func() bool { return refused.Load() >= 3 }, time.Minute, 10*time.Millisecond)
 	scrape := metricstest.Gather(t, registry)
 	assert.Len(t, scrape.Values("werft_build_info", "provider=werft-test"), 1)

@@ -19,8 +19,6 @@ import (
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/werft-capi/werft/internal/secretcache"
 )
 
 const (
@@ -39,7 +37,7 @@ type original struct {
 	Name            string            `json:"name"`
 	ResourceVersion string            `json:"resourceVersion"`
 	Type            corev1.SecretType `json:"type"`
-	// Labels are only Cluster API's. By others, a GitOps tool or the former owner could prune the Secret.
+	// Labels are only Cluster API's. With others, a GitOps tool or the former owner could prune the Secret.
 	Labels map[string]string `json:"labels,omitempty"`
 	Sealed bool              `json:"sealed,omitempty"`
 	// CopyUID is the UID that the copy had when it was written. It differs after a move or a restore.
@@ -77,15 +75,6 @@ func (s Secrets) copyName(name string) string {
 	return name + "." + s.Provider
 }
 
-// findCopy returns the metadata of whichever Secret has the copy's name, or nil.
-func (s Secrets) findCopy(ctx context.Context, key client.ObjectKey) (*metav1.PartialObjectMetadata, error) {
-	found := secretcache.Metadata()
-	if err := s.Client.Get(ctx, client.ObjectKey{Namespace: key.Namespace, Name: s.copyName(key.Name)}, found); err != nil {
-		return nil, client.IgnoreNotFound(err)
-	}
-	return found, nil
-}
-
 // ensureCopy creates or updates the copy of a Secret. existing may be nil.
 func (s Secrets) ensureCopy(ctx context.Context, secret, existing *metav1.PartialObjectMetadata) error {
 	if existing != nil && existing.Labels[CopyLabel] != s.Provider {
@@ -119,10 +108,11 @@ func (s Secrets) ensureCopy(ctx context.Context, secret, existing *metav1.Partia
 	if err := s.Client.Update(ctx, next); err != nil {
 		return fmt.Errorf("updating Secret %s: %w", next.Name, err)
 	}
-	ctrl.LoggerFrom(ctx).Info("Copied the Secret for clusterctl move", "Secret", client.ObjectKeyFromObject(secret), "copy", next.Name)
+	ctrl.LoggerFrom(ctx).Info("Copied the Secret for clusterctl move", "copy", next.Name)
 	return nil
 }
 
+// isCurrent reports whether a copy, which may be nil, was written here from this version of the Secret.
 func isCurrent(existing *metav1.PartialObjectMetadata, secret metav1.Object) bool {
 	if existing == nil || !metav1.HasLabel(existing.ObjectMeta, clusterctlv1.ClusterctlMoveLabel) {
 		return false
@@ -147,6 +137,6 @@ func (s Secrets) deleteCopy(ctx context.Context, existing *metav1.PartialObjectM
 	if err := s.Client.Delete(ctx, existing, client.Preconditions{ResourceVersion: &existing.ResourceVersion}); err != nil {
 		return ctrl.Result{}, fmt.Errorf("deleting Secret %s: %w", existing.Name, err)
 	}
-	ctrl.LoggerFrom(ctx).Info("Deleted a copy that no move needs", "Secret", client.ObjectKeyFromObject(existing))
+	ctrl.LoggerFrom(ctx).Info("Deleted a copy that no move needs", "copy", existing.Name)
 	return ctrl.Result{}, nil
 }

@@ -14,6 +14,8 @@ import (
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 const (
@@ -24,6 +26,8 @@ const (
 	// sealedSecretsManaged lets Sealed Secrets take over a Secret that exists. External Secrets does so unasked.
 	sealedSecretsManaged = "sealedsecrets.bitnami.com/managed"
 )
+
+var eventDiffers = reconcile.Event{Reason: "MovedSecretDiffers", Action: "Move", Warning: true}
 
 // revision tells one content of a copy from another, and reveals nothing about the data.
 func revision(secretCopy metav1.Object) string {
@@ -59,7 +63,7 @@ func (s Secrets) receive(ctx context.Context, key client.ObjectKey, existing *me
 		secret.Type == originalOf(&arrived).Type && !ptr.Deref(secret.Immutable, false):
 		return s.updateRestored(ctx, &secret, &arrived)
 	default:
-		return s.keepAside(ctx, &secret, &arrived)
+		return s.saveSeparately(ctx, &secret, &arrived)
 	}
 }
 
@@ -75,7 +79,7 @@ func (s Secrets) restore(ctx context.Context, key client.ObjectKey, arrived *cor
 	if err := s.Client.Create(ctx, secret); err != nil {
 		return fmt.Errorf("creating Secret %s from its copy: %w", key.Name, err)
 	}
-	ctrl.LoggerFrom(ctx).Info("Created the Secret from the copy that has arrived", "Secret", key, "copy", arrived.Name)
+	ctrl.LoggerFrom(ctx).Info("Created the Secret from the copy that has arrived", "copy", arrived.Name)
 	return nil
 }
 
@@ -84,21 +88,21 @@ func (s Secrets) updateRestored(ctx context.Context, secret, arrived *corev1.Sec
 	if err := s.Client.Update(ctx, secret); err != nil {
 		return fmt.Errorf("updating Secret %s from its copy: %w", secret.Name, err)
 	}
-	ctrl.LoggerFrom(ctx).Info("Updated the Secret from the copy that has arrived", "Secret", client.ObjectKeyFromObject(secret), "copy", arrived.Name)
+	ctrl.LoggerFrom(ctx).Info("Updated the Secret from the copy that has arrived", "copy", arrived.Name)
 	return nil
 }
 
-// keepAside saves the data in a Secret that is the user's to delete. If the copy itself were kept, the next
-// move would carry it in place of the Secret that is in use.
-func (s Secrets) keepAside(ctx context.Context, secret, arrived *corev1.Secret) error {
+// saveSeparately puts the data into a new Secret that is the user's to delete. If the copy itself were kept, the
+// next move would carry it in place of the Secret that is in use.
+func (s Secrets) saveSeparately(ctx context.Context, secret, arrived *corev1.Secret) error {
 	kept := &corev1.Secret{Data: arrived.Data, ObjectMeta: metav1.ObjectMeta{
 		Namespace: secret.Namespace, Name: s.copyName(secret.Name + ".arrived-" + revision(arrived)),
 	}}
 	if err := s.Client.Create(ctx, kept); client.IgnoreAlreadyExists(err) != nil {
 		return fmt.Errorf("creating Secret %s: %w", kept.Name, err)
 	}
-	s.Recorder.Eventf(secret, nil, corev1.EventTypeWarning, "MovedSecretDiffers", "Move",
+	eventDiffers.Emit(s.Recorder, secret,
 		"A move or a restore brought other data for this Secret, which is kept in Secret %s. Put the right data here, and delete that one", kept.Name)
-	ctrl.LoggerFrom(ctx).Info("Kept the data of a copy that differs from the Secret", "Secret", client.ObjectKeyFromObject(secret), "keptIn", kept.Name)
+	ctrl.LoggerFrom(ctx).Info("Kept the data of a copy that differs from the Secret", "keptIn", kept.Name)
 	return nil
 }

@@ -19,6 +19,9 @@ import (
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/werft-capi/werft/internal/reconcile"
+	"github.com/werft-capi/werft/internal/secretcache"
 )
 
 // Use says whether a provider's objects name a Secret.
@@ -47,25 +50,24 @@ type Secrets struct {
 
 // Reconcile makes the Secret at key move while it is in use, and creates it from a copy that has arrived
 // without it. secret is its metadata, or nil if it does not exist. Call it when the Secret, its use or its
-// copy changes; RequestOriginal maps the last.
+// copy changes; RequestOriginal maps the last. The logger in ctx should name the Secret.
 func (s Secrets) Reconcile(ctx context.Context, key client.ObjectKey, secret *metav1.PartialObjectMetadata, use Use) (ctrl.Result, error) {
 	result, err := s.reconcile(ctx, key, secret, use)
-	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
-		return ctrl.Result{}, nil // The cache lags, and the watch brings another pass.
+	if reconcile.IsStale(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		return ctrl.Result{}, nil // The cache lags, and the watch starts another reconcile.
 	}
 	return result, err
 }
 
 func (s Secrets) reconcile(ctx context.Context, key client.ObjectKey, secret *metav1.PartialObjectMetadata, use Use) (ctrl.Result, error) {
-	if secret != nil && use == InUse {
-		if labelled := secret.DeepCopy(); Label(labelled) {
-			if err := s.Client.Patch(ctx, labelled, client.MergeFromWithOptions(secret, client.MergeFromWithOptimisticLock{})); err != nil {
-				return ctrl.Result{}, fmt.Errorf("labelling Secret %s: %w", key.Name, err)
-			}
-			ctrl.LoggerFrom(ctx).Info("Labelled the Secret for clusterctl move", "Secret", key)
+	if secret != nil && use == InUse && Label(secret.DeepCopy()) {
+		if err := reconcile.Patch(ctx, s.Client, secret.DeepCopy(), func(secret *metav1.PartialObjectMetadata) { Label(secret) }); err != nil {
+			return ctrl.Result{}, fmt.Errorf("labelling Secret %s: %w", key.Name, err)
 		}
+		ctrl.LoggerFrom(ctx).Info("Labelled the Secret for clusterctl move")
 	}
-	existing, err := s.findCopy(ctx, key)
+	// The copy's name may be taken by a Secret of the user's.
+	existing, err := reconcile.Get(ctx, s.Client, key.Namespace, s.copyName(key.Name), secretcache.Metadata())
 	if err != nil {
 		return ctrl.Result{}, err
 	}

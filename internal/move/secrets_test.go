@@ -71,7 +71,7 @@ func (s *site) try(use move.Use) (time.Duration, error) {
 	return result.RequeueAfter, err
 }
 
-func (s *site) pass(use move.Use) time.Duration {
+func (s *site) reconcile(use move.Use) time.Duration {
 	s.Helper()
 	after, err := s.try(use)
 	require.NoError(s, err)
@@ -114,7 +114,7 @@ func TestOnlyASecretWithAnOwnerThatStaysIsCopied(t *testing.T) {
 			s := newSite(t, "key")
 			secret := s.add(c.owners...)
 			version := secret.ResourceVersion
-			s.pass(c.use)
+			s.reconcile(c.use)
 			require.NoError(t, s.Reread(secret))
 			assert.Equal(t, c.labelled, metav1.HasLabel(secret.ObjectMeta, clusterctlv1.ClusterctlMoveLabel))
 			assert.Equal(t, c.labelled, secret.ResourceVersion != version)
@@ -122,7 +122,7 @@ func TestOnlyASecretWithAnOwnerThatStaysIsCopied(t *testing.T) {
 			assert.Equal(t, c.copied, len(s.copies()) == 1)
 
 			settled := s.list()
-			s.pass(c.use)
+			s.reconcile(c.use)
 			assert.Equal(t, settled, s.list())
 		})
 	}
@@ -131,20 +131,20 @@ func TestOnlyASecretWithAnOwnerThatStaysIsCopied(t *testing.T) {
 func TestCopyFollowsItsSecretAndItsUse(t *testing.T) {
 	s := newSite(t, "key")
 	secret := s.add(sealed)
-	s.pass(move.InUse)
+	s.reconcile(move.InUse)
 	s.Edit(secret, func() { secret.Data["key"] = []byte("second") })
-	s.pass(move.InUse)
-	s.pass(move.Paused)
+	s.reconcile(move.InUse)
+	s.reconcile(move.Paused)
 	require.Len(t, s.copies(), 1)
 	assert.Equal(t, secret.Data, s.copies()[0].Data)
 	assert.NotContains(t, s.copies()[0].Labels, "app.kubernetes.io/instance", "Argo CD would prune the copy")
 
-	s.pass(move.Unused)
+	s.reconcile(move.Unused)
 	assert.Empty(t, s.copies())
 
-	s.pass(move.InUse)
+	s.reconcile(move.InUse)
 	s.Delete(secret)
-	s.pass(move.InUse)
+	s.reconcile(move.InUse)
 	assert.Empty(t, s.list(), "a Secret that was deleted must not come back")
 }
 
@@ -152,11 +152,11 @@ func TestSecretIsCreatedFromACopyThatArrives(t *testing.T) {
 	for _, name := range []string{"key", strings.Repeat("k", 253)} {
 		source, target := newSite(t, name), newSite(t, name)
 		want := source.add(sealed)
-		source.pass(move.InUse)
+		source.reconcile(move.InUse)
 		source.sendCopy(target)
 		assert.Equal(t, target.key, target.secrets.RequestOriginal(t.Context(), &target.copies()[0])[0].NamespacedName)
 
-		target.pass(move.Unused) // The objects that name it arrive later.
+		target.reconcile(move.Unused) // The objects that name it arrive later.
 		var got corev1.Secret
 		require.NoError(t, env.Client.Get(t.Context(), target.key, &got))
 		assert.Equal(t, want.Data, got.Data)
@@ -165,10 +165,10 @@ func TestSecretIsCreatedFromACopyThatArrives(t *testing.T) {
 		assert.Equal(t, map[string]string{clusterv1.ClusterNameLabel: "demo", clusterctlv1.ClusterctlMoveLabel: ""}, got.Labels)
 		assert.Equal(t, map[string]string{"sealedsecrets.bitnami.com/managed": "true", move.RestoredAnnotation: got.Annotations[move.RestoredAnnotation]}, got.Annotations)
 
-		wait := target.pass(move.InUse)
+		wait := target.reconcile(move.InUse)
 		assert.Len(t, target.copies(), 1, "clusterctl may still patch it")
 		target.clock.SetTime(target.clock.Now().Add(wait))
-		target.pass(move.InUse)
+		target.reconcile(move.InUse)
 		assert.Empty(t, target.copies())
 	}
 }
@@ -176,21 +176,21 @@ func TestSecretIsCreatedFromACopyThatArrives(t *testing.T) {
 func TestRestoredSecretFollowsOnlyANewCopy(t *testing.T) {
 	source, target := newSite(t, "key"), newSite(t, "key")
 	secret := source.add(sealed)
-	source.pass(move.InUse)
+	source.reconcile(move.InUse)
 	source.sendCopy(target)
-	target.pass(move.Unused)
+	target.reconcile(move.Unused)
 	restored := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: target.key.Namespace, Name: "key"}}
 	target.Edit(restored, func() { restored.Data["key"] = []byte("edited") })
-	target.pass(move.InUse)
+	target.reconcile(move.InUse)
 	require.NoError(t, target.Reread(restored))
 	assert.Equal(t, "edited", string(restored.Data["key"]))
 
 	source.Edit(secret, func() { secret.Data["key"] = []byte("second") })
-	source.pass(move.InUse)
+	source.reconcile(move.InUse)
 	sent, arrived := source.copies()[0], &target.copies()[0]
 	target.Edit(arrived, func() { arrived.Data, arrived.Annotations = sent.Data, sent.Annotations })
 	target.clock.SetTime(target.clock.Now().Add(time.Hour))
-	target.pass(move.Unused)
+	target.reconcile(move.Unused)
 	require.Len(t, target.list(), 1)
 	assert.Equal(t, "second", string(target.list()[0].Data["key"]))
 	assert.Empty(t, target.events)
@@ -209,7 +209,7 @@ func TestSecretThatTheTargetHasIsKeptAndSoIsWhatArrives(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			source, target := newSite(t, "key"), newSite(t, "key")
 			source.add(sealed)
-			source.pass(move.InUse)
+			source.reconcile(move.InUse)
 			own := target.add(c.owners...)
 			target.Edit(own, func() {
 				own.Data["key"] = []byte("newer")
@@ -219,8 +219,8 @@ func TestSecretThatTheTargetHasIsKeptAndSoIsWhatArrives(t *testing.T) {
 			})
 			source.sendCopy(target)
 			target.clock.SetTime(target.clock.Now().Add(time.Hour))
-			target.pass(move.InUse)
-			target.pass(move.InUse)
+			target.reconcile(move.InUse)
+			target.reconcile(move.InUse)
 
 			assert.Equal(t, c.copied, len(target.copies()) == 1)
 			var kept []corev1.Secret
@@ -246,6 +246,6 @@ func TestUsersSecretWithTheCopysNameIsLeftAlone(t *testing.T) {
 	before := s.list()
 	_, err := s.try(move.InUse)
 	assert.ErrorContains(t, err, "key.provider")
-	s.pass(move.Unused)
+	s.reconcile(move.Unused)
 	assert.Equal(t, before, s.list())
 }

@@ -1,4 +1,4 @@
-// Package ownerid makes and reads the random IDs that tell our resources from those of a namesake elsewhere.
+// Package ownerid makes and reads the random IDs that tell our resources from those of another cluster with the same name.
 package ownerid
 
 import (

@@ -5,12 +5,14 @@ package providerconflict
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,8 +20,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 )
 
-// Provider is one that ours yields to. It counts as installed while its Deployment exists, even scaled to
-// zero. The manager needs to list and watch Deployments.
+// Provider is one beside which ours reconciles nothing. It counts as installed while its Deployment exists,
+// even scaled to zero. The manager needs to list and watch Deployments.
 type Provider struct {
 	// Type and Name are what clusterctl knows it by, such as bootstrap and kubeadm.
 	Type, Name string
@@ -28,7 +30,7 @@ type Provider struct {
 	DeploymentName string
 	// Title is what messages call it.
 	Title string
-	// Ours names the provider that yields, and is part of the name of its Deployment.
+	// Ours names our provider, and is part of the name of its Deployment.
 	Ours string
 }
 
@@ -84,9 +86,9 @@ func (p Provider) message(deployment client.Object) string {
 func (p Provider) ComesOrGoes(log logr.Logger) predicate.Predicate {
 	logChange := func(deployment client.Object, was, is bool) bool {
 		if is && !was {
-			log.Error(nil, p.message(deployment))
+			log.Error(errors.New(p.message(deployment)), "A conflicting provider is installed")
 		} else if was && !is {
-			log.Info(p.Title+" has been removed", "Deployment", client.ObjectKeyFromObject(deployment))
+			log.Info("The conflicting provider has been removed", "Deployment", klog.KObj(deployment))
 		}
 		return was != is
 	}

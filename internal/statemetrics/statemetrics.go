@@ -4,7 +4,6 @@ package statemetrics
 
 import (
 	"context"
-	"fmt"
 	"reflect"
 	"slices"
 	"time"
@@ -12,15 +11,16 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
-// patience is how long a scrape waits for a cache that is still filling. Prometheus gives up after 10 s.
-const patience = 5 * time.Second
+// scrapeTimeout is how long a scrape waits for a cache that is still filling. Prometheus gives up after 10 s.
+const scrapeTimeout = 5 * time.Second
 
 var (
 	objects = prometheus.NewDesc("werft_objects",
@@ -77,21 +77,21 @@ func (c Collector) Describe(descriptions chan<- *prometheus.Desc) {
 // Collect implements prometheus.Collector. It leaves out a kind that cannot be read: an error would fail the
 // whole scrape, and hide the metrics that say why.
 func (c Collector) Collect(metrics chan<- prometheus.Metric) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
 	gauge := func(description *prometheus.Desc, value float64, labels ...string) {
 		metrics <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, value, labels...)
 	}
 	for _, kind := range c.Kinds {
-		if err := c.count(ctx, kind, gauge); err != nil {
+		if err := c.collectKind(ctx, kind, gauge); err != nil {
 			ctrl.Log.Error(err, "Cannot report metrics", "kind", kind.name)
 		}
 	}
 }
 
-func (c Collector) count(ctx context.Context, kind Kind, gauge Gauge) error {
-	list, _ := kind.list.DeepCopyObject().(client.ObjectList)
-	if err := c.Cache.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
+func (c Collector) collectKind(ctx context.Context, kind Kind, gauge Gauge) error {
+	all, err := reconcile.List[Object](ctx, c.Cache, kind.list, client.UnsafeDisableDeepCopy)
+	if err != nil {
 		return err
 	}
 	type group struct {
@@ -99,27 +99,22 @@ func (c Collector) count(ctx context.Context, kind Kind, gauge Gauge) error {
 		ready              metav1.ConditionStatus
 	}
 	counts := map[group]float64{}
-	err := meta.EachListItem(list, func(item runtime.Object) error {
-		obj, ok := item.(Object)
-		if !ok {
-			return fmt.Errorf("%T has no conditions", item)
-		}
+	for _, obj := range all {
 		if c.Selects(ctx, obj) {
 			counts[group{obj.GetNamespace(), ClusterOf(obj), readiness(obj)}]++
 			kind.reportUnmet(obj, gauge)
 			kind.details(obj, gauge)
 		}
-		return nil
-	})
+	}
 	for g, count := range counts {
 		gauge(objects, count, kind.name, g.namespace, g.cluster, string(g.ready))
 	}
-	return err
+	return nil
 }
 
 func (k Kind) reportUnmet(obj Object, gauge Gauge) {
 	if meta.IsStatusConditionTrue(obj.GetConditions(), clusterv1.PausedCondition) {
-		return // Its other conditions stand still, and say nothing of the present.
+		return // Its other conditions are not updated meanwhile.
 	}
 	for _, condition := range obj.GetConditions() {
 		if condition.Status != metav1.ConditionTrue && slices.Contains(k.conditions, condition.Type) {
@@ -136,5 +131,5 @@ func readiness(obj Object) metav1.ConditionStatus {
 	return metav1.ConditionUnknown
 }
 
-// ClusterOf returns the value of an object's label "cluster".
+// ClusterOf returns the value of the metric label "cluster" for an object.
 func ClusterOf(obj metav1.Object) string { return obj.GetLabels()[clusterv1.ClusterNameLabel] }
