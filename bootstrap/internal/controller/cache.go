@@ -15,9 +15,10 @@ import (
 
 	"github.com/werft-capi/werft/internal/move"
 	"github.com/werft-capi/werft/internal/providerconflict"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
-// sharedContents holds the files of dozens of templates, in at most 2.5 MiB.
+// sharedContents is how many file contents are shared: those of dozens of templates, in at most 2.5 MiB.
 const sharedContents = 256
 
 // TrimCache makes the manager's cache hold only what the Reconciler reads.
@@ -57,8 +58,8 @@ func (t trimmer) trim(in any) (any, error) {
 		// Only Secrets have a namespace and are many. kubectl's last-applied
 		// annotation would bring their data into memory.
 		if typed.Namespace != "" {
-			typed.Labels = only(typed.Labels, clusterv1.ProviderNameLabel, clusterctlv1.ClusterctlMoveLabel, move.CopyLabel)
-			typed.Annotations = only(typed.Annotations, inputsAnnotation, move.CopyAnnotation)
+			typed.Labels = reconcile.KeepKeys(typed.Labels, clusterv1.ProviderNameLabel, clusterctlv1.ClusterctlMoveLabel, move.CopyLabel)
+			typed.Annotations = reconcile.KeepKeys(typed.Annotations, inputsAnnotation, move.CopyAnnotation)
 		}
 	}
 	return in, nil
@@ -77,7 +78,7 @@ func (t trimmer) shareFiles(files []bootstrapv1.File) {
 }
 
 func trimMachine(machine *clusterv1.Machine) {
-	machine.Labels = only(machine.Labels, clusterv1.MachineControlPlaneLabel)
+	machine.Labels = reconcile.KeepKeys(machine.Labels, clusterv1.MachineControlPlaneLabel)
 	machine.Annotations, machine.OwnerReferences, machine.Finalizers = nil, nil, nil
 	machine.Spec = clusterv1.MachineSpec{
 		ClusterName: machine.Spec.ClusterName,
@@ -90,16 +91,4 @@ func trimMachine(machine *clusterv1.Machine) {
 		NodeRef:    machine.Status.NodeRef,
 		Conditions: slices.Clone(slices.DeleteFunc(machine.Status.Conditions, unused)),
 	}
-}
-
-func only(all map[string]string, keys ...string) (kept map[string]string) {
-	for _, key := range keys {
-		if value, ok := all[key]; ok {
-			if kept == nil {
-				kept = map[string]string{}
-			}
-			kept[key] = value
-		}
-	}
-	return kept
 }

@@ -5,20 +5,22 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/werft-capi/werft/bootstrap/internal/userdata"
+	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/internal/secretcache"
 )
 
@@ -34,197 +36,172 @@ const (
 	cacheLag = 10 * time.Second
 )
 
-// ensureData makes sure that the owner has bootstrap data. A Machine's data is
-// written once: later changes to its config, such as an in-place update, do not
-// reach it. A pool's data follows its config.
-func (r *Reconciler) ensureData(ctx context.Context, p *pass) error {
-	if name := p.owner.dataSecretName; name != "" && name != p.config.Name {
-		markDataAvailable(p.config, name) // the user brought the data
-		return nil
+// reconcileData makes sure that the owner has bootstrap data. A Machine's data is written once: later changes to
+// its config, such as an in-place update, do not reach it. A pool's data follows its config.
+func (r *Reconciler) reconcileData(ctx context.Context, s *scope) (reconcile.Result, error) {
+	if name := s.owner.DataSecretName; name != "" && name != s.config.Name {
+		markDataAvailable(s.config, name) // the user brought the data
+		return reconcile.Result{}, nil
 	}
-	secret, err := r.findData(ctx, p)
+	secret, err := findData(ctx, r.Runner, s)
+	left := cacheLag - r.Clock.Since(s.state.dataCreated)
 	switch {
 	case err != nil:
-		return err
-	case secret == nil && p.owner.dataSecretName != "" && (p.owner.hasServer || p.owner.deleting):
-		markDataAvailable(p.config, p.config.Name) // it has done its job
-		return nil
-	case p.owner.deleting && secret == nil:
-		return waiting(reasonOwnerDeleting, "%s %s is being deleted", p.owner.kind, p.owner.name)
-	case secret == nil:
-		return r.publish(ctx, p, keepToken)
+		return reconcile.Result{}, err
+	case secret != nil:
+		markDataAvailable(s.config, s.config.Name)
+		return reconcile.Result{}, r.updateData(ctx, s, secret)
+	case left > 0:
+		markDataAvailable(s.config, s.config.Name) // the cache has yet to show it
+		return reconcile.Result{RequeueAfter: left}, nil
+	case s.owner.DataSecretName != "" && (s.owner.HasServer || s.owner.Deleting):
+		markDataAvailable(s.config, s.config.Name) // nothing needs it any more
+		return reconcile.Result{}, nil
+	case s.owner.Deleting:
+		return reconcile.Result{}, reconcile.Waitf(reasonOwnerDeleting, "%s %s is being deleted", s.owner.Kind, s.owner.Name)
 	}
-	markDataAvailable(p.config, p.config.Name)
-	if err := r.adoptData(ctx, p, secret); err != nil || !p.owner.isPool() || p.owner.deleting {
+	return reconcile.Result{}, r.publish(ctx, s, keepToken)
+}
+
+// updateData adopts the data Secret, and renders a pool's data again if its inputs have changed.
+func (r *Reconciler) updateData(ctx context.Context, s *scope, secret *metav1.PartialObjectMetadata) error {
+	if err := adoptData(ctx, r.Client, s.config, secret); err != nil || !s.owner.isPool() || s.owner.Deleting {
 		return err
 	}
 	switch secret.Annotations[inputsAnnotation] {
-	case inputsHash(p):
+	case inputsHash(s):
 		return nil
 	case "":
-		return r.inheritPoolData(ctx, p, secret)
+		return r.inheritPoolData(ctx, s, secret)
 	}
-	return r.publish(ctx, p, keepToken)
+	return r.publish(ctx, s, keepToken)
 }
 
-// inheritPoolData takes data that upstream's provider made as current, unless
-// its token has expired during the switch. The hash is written last, so a crash
-// leads here again.
-func (r *Reconciler) inheritPoolData(ctx context.Context, p *pass, secret *metav1.PartialObjectMetadata) error {
-	inSpec, isOurs := ownToken(p.config)
+// inheritPoolData takes data that upstream's provider made as current, unless its token has expired during the
+// switch. The hash is written last, so a crash leads here again.
+func (r *Reconciler) inheritPoolData(ctx context.Context, s *scope, secret *metav1.PartialObjectMetadata) error {
+	inSpec, isOurs := ownToken(s.config)
 	if isOurs {
-		return r.publish(ctx, p, keepToken) // it may be newer than the data
+		return r.publish(ctx, s, keepToken) // it may be newer than the data
 	}
 	if inSpec.ID != "" {
-		keeper, err := r.keeper(ctx, p)
+		tokens, err := r.tokenManager(ctx, s)
 		if err != nil {
 			return err
 		}
-		stored, err := keeper.Find(ctx, inSpec.ID)
+		stored, err := tokens.Find(ctx, inSpec.ID)
 		if err != nil {
 			return err
 		}
 		if stored == nil {
-			return r.publish(ctx, p, replaceToken)
+			return r.publish(ctx, s, replaceToken)
 		}
-		if err := r.claimToken(ctx, p, inSpec.ID, stored); err != nil {
+		if err := saveTokenOwnership(ctx, r.Client, s.config, stored); err != nil {
 			return err
 		}
 	}
-	return r.patchData(ctx, secret, func() { metav1.SetMetaDataAnnotation(&secret.ObjectMeta, inputsAnnotation, inputsHash(p)) })
+	return patchData(ctx, r.Client, secret, func(secret *metav1.PartialObjectMetadata) {
+		metav1.SetMetaDataAnnotation(&secret.ObjectMeta, inputsAnnotation, inputsHash(s))
+	})
 }
 
-// findData returns the metadata of the config's data Secret, or nil.
-func (r *Reconciler) findData(ctx context.Context, p *pass) (*metav1.PartialObjectMetadata, error) {
-	key, secret := client.ObjectKeyFromObject(p.config), secretcache.Metadata()
+// findData returns the metadata of the config's data Secret, or nil. For cacheLag after we have created the
+// Secret, only the cache is asked.
+func findData(ctx context.Context, r reconcile.Runner, s *scope) (*metav1.PartialObjectMetadata, error) {
+	key, secret := client.ObjectKeyFromObject(s.config), secretcache.Metadata()
 	err := r.Client.Get(ctx, key, secret)
-	if apierrors.IsNotFound(err) {
-		if left := p.memo.dataCreated.Add(cacheLag).Sub(r.Clock.Now()); left > 0 {
-			p.wakeIn(left)
-			secret.ObjectMeta = dataMetadata(p)
-			return secret, nil
-		}
-		if (p.config.Status.DataSecretName != "" || p.owner.dataSecretName != "") && !p.owner.hasServer {
-			err = r.APIReader.Get(ctx, key, secret)
-		}
+	stillNeeded := (s.config.Status.DataSecretName != "" || s.owner.DataSecretName != "") && !s.owner.HasServer
+	if apierrors.IsNotFound(err) && stillNeeded && r.Clock.Since(s.state.dataCreated) >= cacheLag {
+		err = r.APIReader.Get(ctx, key, secret)
 	}
 	if err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}
-	p.memo.dataCreated = time.Time{}
-	// The owner's word counts too, because a restore changes or drops owner references.
-	if metav1.IsControlledBy(secret, p.config) || p.owner.dataSecretName != "" {
+	s.state.dataCreated = time.Time{}
+	// The owner's dataSecretName counts too, because a restore changes or drops owner references.
+	if metav1.IsControlledBy(secret, s.config) || s.owner.DataSecretName != "" {
 		return secret, nil
 	}
-	// Find out now whether the name can be had, before a token or the lock is taken.
-	_, err = r.replaceableData(ctx, p)
+	// Find out whether the Secret may be replaced before a token or the lock is taken.
+	_, err = replaceableData(ctx, r, s.config)
 	return nil, client.IgnoreNotFound(err)
 }
 
 // adoptData puts back the owner reference that a restore has dropped.
-func (r *Reconciler) adoptData(ctx context.Context, p *pass, secret *metav1.PartialObjectMetadata) error {
-	ref := controllerRef(p.config)
+func adoptData(ctx context.Context, c client.Client, config *bootstrapv1.KubeadmConfig, secret *metav1.PartialObjectMetadata) error {
+	ref := controllerRef(config)
 	if util.HasExactOwnerRef(secret.OwnerReferences, ref) {
 		return nil
 	}
-	if controller := metav1.GetControllerOfNoCopy(secret); controller != nil && !isConfig(controller, p.config.Name) {
-		return nameTaken(p)
+	if controller := metav1.GetControllerOfNoCopy(secret); controller != nil && !isConfig(controller, config.Name) {
+		return nameTaken(config.Name)
 	}
-	return r.patchData(ctx, secret, func() { secret.OwnerReferences = util.EnsureOwnerRef(secret.OwnerReferences, ref) })
+	return patchData(ctx, c, secret, func(secret *metav1.PartialObjectMetadata) {
+		secret.OwnerReferences = util.EnsureOwnerRef(secret.OwnerReferences, ref)
+	})
 }
 
-func (r *Reconciler) patchData(ctx context.Context, secret *metav1.PartialObjectMetadata, change func()) error {
-	before := secret.DeepCopy()
-	change()
-	if err := r.Client.Patch(ctx, secret, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
-		return fmt.Errorf("adopting Secret %s: %w", before.Name, err)
+func patchData(ctx context.Context, c client.Client, secret *metav1.PartialObjectMetadata, edit func(*metav1.PartialObjectMetadata)) error {
+	if err := reconcile.Patch(ctx, c, secret, edit); err != nil {
+		return fmt.Errorf("adopting Secret %s: %w", secret.Name, err)
 	}
+	ctrl.LoggerFrom(ctx).Info("Adopted bootstrap data", "Secret", klog.KObj(secret))
 	return nil
 }
 
-// writeData reports whether it changed anything.
-func (r *Reconciler) writeData(ctx context.Context, p *pass, data []byte) (bool, error) {
-	secret := &corev1.Secret{
-		ObjectMeta: dataMetadata(p),
-		Type:       clusterv1.ClusterSecretType,
-		Data:       map[string][]byte{valueKey: data, formatKey: []byte(userdata.Format(&p.config.Spec))},
-	}
+// writeData creates or replaces the data Secret, and reports whether it has changed anything.
+func writeData(ctx context.Context, r reconcile.Runner, s *scope, data []byte) (bool, error) {
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: s.config.Namespace, Name: s.config.Name}, Type: clusterv1.ClusterSecretType}
+	setData(secret, s, data)
 	err := r.Client.Create(ctx, secret)
 	if err == nil {
-		p.memo.dataCreated = r.Clock.Now()
-		return true, nil
+		s.state.dataCreated = r.Clock.Now()
 	}
-	written := false
-	if apierrors.IsAlreadyExists(err) {
-		written, err = r.replaceData(ctx, p, secret)
+	if !apierrors.IsAlreadyExists(err) {
+		return err == nil, err
 	}
-	if _, isBlocked := errors.AsType[*blocked](err); err != nil && !isBlocked {
-		return false, fmt.Errorf("writing Secret %s: %w", secret.Name, err)
+	existing, err := replaceableData(ctx, r, s.config)
+	// A Machine's data has no hash and so stays: a server may be booting from it.
+	if err != nil || metav1.IsControlledBy(existing, s.config) && existing.Annotations[inputsAnnotation] == secret.Annotations[inputsAnnotation] {
+		return false, err
 	}
-	return written, err
+	setData(existing, s, data)
+	return true, r.Client.Update(ctx, existing)
 }
 
-// replaceableData reads the Secret of the config's name, if it is the config's
-// or a leftover of an earlier config of that name.
-func (r *Reconciler) replaceableData(ctx context.Context, p *pass) (*corev1.Secret, error) {
-	key, existing := client.ObjectKeyFromObject(p.config), &corev1.Secret{}
-	if err := r.APIReader.Get(ctx, key, existing); err != nil {
+// setData makes secret the data Secret of the scope's config.
+func setData(secret *corev1.Secret, s *scope, data []byte) {
+	secret.Data = map[string][]byte{valueKey: data, formatKey: []byte(userdata.Format(&s.config.Spec))}
+	secret.OwnerReferences = util.EnsureOwnerRef(secret.OwnerReferences, controllerRef(s.config))
+	metav1.SetMetaDataLabel(&secret.ObjectMeta, clusterv1.ClusterNameLabel, s.cluster.Name)
+	delete(secret.Annotations, inputsAnnotation)
+	if s.owner.isPool() {
+		metav1.SetMetaDataAnnotation(&secret.ObjectMeta, inputsAnnotation, inputsHash(s))
+	}
+}
+
+// replaceableData reads the Secret with the config's name. It returns an error unless that is the config's, or
+// was left by an earlier config with this name.
+func replaceableData(ctx context.Context, r reconcile.Runner, config *bootstrapv1.KubeadmConfig) (*corev1.Secret, error) {
+	existing := &corev1.Secret{}
+	if err := r.APIReader.Get(ctx, client.ObjectKeyFromObject(config), existing); err != nil {
 		return nil, err
 	}
-	if metav1.IsControlledBy(existing, p.config) {
+	if metav1.IsControlledBy(existing, config) {
 		return existing, nil
 	}
 	controller := metav1.GetControllerOfNoCopy(existing)
 	isData := existing.Type == clusterv1.ClusterSecretType && len(existing.Data[valueKey]) > 0 && len(existing.Data[formatKey]) > 0
-	if !isData || controller != nil && !isConfig(controller, key.Name) {
-		return nil, nameTaken(p)
+	if !isData || controller != nil && !isConfig(controller, config.Name) {
+		return nil, nameTaken(config.Name)
 	}
-	// If the cache is stale, the earlier config is the one in hand.
-	live := &bootstrapv1.KubeadmConfig{}
-	if err := r.APIReader.Get(ctx, key, live); err != nil {
-		return nil, err
-	}
-	if live.UID != p.config.UID {
-		return nil, apierrors.NewConflict(bootstrapv1.GroupVersion.WithResource("kubeadmconfigs").GroupResource(), key.Name, errors.New("it was replaced"))
-	}
-	return existing, nil
+	// If the cache is stale, config is itself the earlier one, and the Secret is its successor's.
+	return existing, r.CheckLatest(ctx, config)
 }
 
-func (r *Reconciler) replaceData(ctx context.Context, p *pass, wanted *corev1.Secret) (bool, error) {
-	existing, err := r.replaceableData(ctx, p)
-	if err != nil {
-		return false, err
-	}
-	// A Machine's data has no hash and so stays: a server may be booting from it.
-	if metav1.IsControlledBy(existing, p.config) && existing.Annotations[inputsAnnotation] == wanted.Annotations[inputsAnnotation] {
-		return false, nil
-	}
-	existing.Data = wanted.Data
-	existing.OwnerReferences = util.EnsureOwnerRef(existing.OwnerReferences, controllerRef(p.config))
-	metav1.SetMetaDataLabel(&existing.ObjectMeta, clusterv1.ClusterNameLabel, p.cluster.Name)
-	delete(existing.Annotations, inputsAnnotation)
-	if p.owner.isPool() {
-		metav1.SetMetaDataAnnotation(&existing.ObjectMeta, inputsAnnotation, inputsHash(p))
-	}
-	return true, r.Client.Update(ctx, existing)
-}
-
-func nameTaken(p *pass) error {
-	return failed(reasonSecretNameTaken,
-		"Secret %s exists and is not this config's bootstrap data: delete it, or give the KubeadmConfig another name", p.config.Name)
-}
-
-func dataMetadata(p *pass) metav1.ObjectMeta {
-	metadata := metav1.ObjectMeta{
-		Namespace:       p.config.Namespace,
-		Name:            p.config.Name,
-		Labels:          map[string]string{clusterv1.ClusterNameLabel: p.cluster.Name},
-		OwnerReferences: []metav1.OwnerReference{controllerRef(p.config)},
-	}
-	if p.owner.isPool() {
-		metadata.Annotations = map[string]string{inputsAnnotation: inputsHash(p)}
-	}
-	return metadata
+func nameTaken(name string) error {
+	return reconcile.Waitf(reasonSecretNameTaken,
+		"Secret %s exists and is not this config's bootstrap data: delete it, or give the KubeadmConfig another name", name)
 }
 
 func controllerRef(config *bootstrapv1.KubeadmConfig) metav1.OwnerReference {
@@ -237,8 +214,8 @@ func isConfig(ref *metav1.OwnerReference, name string) bool {
 	return ref.Kind == configKind && ref.Name == name
 }
 
-// inputsHash holds nothing that a move changes, such as the generation.
-func inputsHash(p *pass) string {
+// inputsHash returns the value of inputsAnnotation. It covers nothing that a move changes, such as the generation.
+func inputsHash(s *scope) string {
 	hash := sha256.New()
 	// The spec was decoded from JSON and a hash takes any write, so this cannot fail.
 	_ = json.NewEncoder(hash).Encode(struct {
@@ -247,8 +224,8 @@ func inputsHash(p *pass) string {
 		// Left out if unset, so that the pools of a Cluster without the annotation keep their hash.
 		ClusterStop string `json:",omitempty"`
 	}{
-		&p.config.Spec, p.owner.version,
-		p.config.Annotations[StopOnPreCommandFailureAnnotation], p.cluster.Annotations[StopOnPreCommandFailureAnnotation],
+		&s.config.Spec, s.owner.Version,
+		s.config.Annotations[StopOnPreCommandFailureAnnotation], s.cluster.Annotations[StopOnPreCommandFailureAnnotation],
 	})
 	return hex.EncodeToString(hash.Sum(nil))
 }

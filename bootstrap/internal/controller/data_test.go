@@ -2,6 +2,7 @@ package controller
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,6 +15,7 @@ import (
 	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
+	oldconditions "sigs.k8s.io/cluster-api/util/conditions/deprecated/v1beta1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -25,7 +27,7 @@ func TestInitThenJoins(t *testing.T) {
 	f.addControlPlane("second")
 	f.addWorker("worker")
 	for _, name := range []string{"worker", "first", "second"} {
-		d.pass(name)
+		d.reconcile(name)
 	}
 
 	data := get[corev1.Secret](f, "first")
@@ -52,11 +54,11 @@ func TestInitThenJoins(t *testing.T) {
 	}
 
 	f.initialise()
-	d.pass("second")
+	d.reconcile("second")
 	assert.True(t, exists[corev1.ConfigMap](f, "demo-lock"), "only the holder frees the lock")
-	d.pass("first")
+	d.reconcile("first")
 	assert.False(t, exists[corev1.ConfigMap](f, "demo-lock"))
-	d.pass("worker")
+	d.reconcile("worker")
 
 	for _, want := range []string{"kubeadm join", "controlPlane:", "/etc/kubernetes/pki/ca.key", f.token("second").Reveal()} {
 		assert.Contains(t, f.data("second"), want)
@@ -207,17 +209,22 @@ func TestEachCauseIsNamedAndEndsWithItsFix(t *testing.T) {
 			if tc.cause != nil {
 				tc.cause(f)
 			}
-			d.pass("node")
-			blocked := f.condition("node", dataCondition)
-			assert.Equal(t, tc.reason, blocked.Reason)
-			assert.Contains(t, blocked.Message, tc.says)
-			assert.NotContains(t, blocked.Message, private)
-			assert.Equal(t, blocked.Message, f.condition("node", "Ready").Message)
+			d.reconcile("node")
+			waiting := f.condition("node", dataCondition)
+			assert.Equal(t, tc.reason, waiting.Reason)
+			assert.Contains(t, waiting.Message, tc.says)
+			assert.NotContains(t, waiting.Message, private)
+			assert.Equal(t, waiting.Message, f.condition("node", "Ready").Message)
+			severity := clusterv1.ConditionSeverityWarning
+			if slices.Contains([]string{"no Cluster", "no infrastructure", "no endpoint"}, name) {
+				severity = clusterv1.ConditionSeverityInfo
+			}
+			assert.Equal(t, &severity, oldconditions.GetSeverity(f.config("node"), dataCondition))
 			assert.Empty(t, f.tokensMadeFor("node"), "no token before there can be data")
 			d.requireSettled("node")
 
 			tc.fix(f)
-			d.pass("node")
+			d.reconcile("node")
 			assert.True(t, conditions.IsTrue(f.config("node"), "Ready"), f.condition("node", "Ready").Message)
 			assert.Contains(t, f.data("node"), "kubeadm join")
 		})
@@ -237,7 +244,7 @@ func TestValuesFromSecretsAndTemplates(t *testing.T) {
 		c.Spec.Files[0].ContentFormat = bootstrapv1.FileContentFormatTemplate
 		c.Spec.Users = []bootstrapv1.User{{Name: "ada", PasswdFrom: bootstrapv1.PasswdSource{Secret: bootstrapv1.SecretPasswdSource{Name: "hash", Key: "hash"}}}}
 	})
-	f.drive().pass("node")
+	f.drive().reconcile("node")
 
 	assert.Contains(t, f.data("node"), `"plane v1.35.0, machine v1.34.3"`)
 	assert.Contains(t, f.data("node"), `passwd: "$6$salt$hash"`)
@@ -267,7 +274,7 @@ func TestFileDiscoveryMakesNoToken(t *testing.T) {
 		}
 	})
 	d := f.drive()
-	d.pass("node")
+	d.reconcile("node")
 
 	discovery := f.config("node").Spec.JoinConfiguration.Discovery
 	assert.Zero(t, discovery.BootstrapToken)
@@ -289,7 +296,7 @@ func TestCertificates(t *testing.T) {
 	t.Run("are awaited from a control plane provider", func(t *testing.T) {
 		f := bare(t)
 		f.addControlPlane("first")
-		f.drive().pass("first")
+		f.drive().reconcile("first")
 		assert.Contains(t, f.condition("first", certificatesCondition).Message, "Secret demo-ca does not exist")
 		assert.False(t, exists[corev1.Secret](f, "demo-ca"))
 		assert.False(t, exists[corev1.ConfigMap](f, "demo-lock"), "a config that cannot be rendered must not block the others")
@@ -304,13 +311,13 @@ func TestCertificates(t *testing.T) {
 				Endpoints: []string{"https://etcd.invalid"}, CAFile: "/etcd/ca", CertFile: "/etcd/crt", KeyFile: "/etcd/key",
 			}
 		})
-		d.pass("first")
+		d.reconcile("first")
 		assert.Contains(t, f.condition("first", certificatesCondition).Message, "Secret demo-apiserver-etcd-client does not exist")
 
 		for _, name := range []string{"demo-etcd", "demo-apiserver-etcd-client"} {
 			f.create(&corev1.Secret{ObjectMeta: f.meta(name), StringData: map[string]string{"tls.crt": name + " crt", "tls.key": name + " key"}})
 		}
-		d.pass("first")
+		d.reconcile("first")
 		for _, name := range []string{"demo-ca", "demo-sa", "demo-proxy"} {
 			generated := get[corev1.Secret](f, name)
 			assert.True(t, metav1.IsControlledBy(generated, f.config("first")), name)
@@ -328,7 +335,7 @@ func TestAMachinesDataIsWrittenOnce(t *testing.T) {
 	d := f.drive()
 	f.initialise()
 	f.addControlPlane("node")
-	d.pass("node")
+	d.reconcile("node")
 	f.handOver("node")
 	before, used := f.data("node"), f.token("node")
 
@@ -336,13 +343,13 @@ func TestAMachinesDataIsWrittenOnce(t *testing.T) {
 	edit(f, "node", func(c *bootstrapv1.KubeadmConfig) {
 		c.Spec = bootstrapv1.KubeadmConfigSpec{PreKubeadmCommands: []string{"new"}}
 	})
-	d.pass("node")
+	d.reconcile("node")
 	assert.Equal(t, before, f.data("node"))
 	assert.Zero(t, f.config("node").Spec.JoinConfiguration)
 	assert.Equal(t, f.config("node").Generation, f.config("node").Status.ObservedGeneration)
 
 	f.join("node")
-	d.pass("node")
+	d.reconcile("node")
 	assert.Nil(t, f.tokenSecret(used), "the token is revoked although the spec has lost it")
 }
 
@@ -352,13 +359,13 @@ func TestDeletedDataComesBackUntilItHasBeenUsed(t *testing.T) {
 	d := f.drive()
 	f.initialise()
 	f.addWorker("node")
-	d.pass("node")
+	d.reconcile("node")
 	f.handOver("node")
 	before := f.data("node")
 
 	f.delete(get[corev1.Secret](f, "node"))
-	d.advance(d.pass("node"))
-	d.pass("node")
+	d.advance(d.reconcile("node"))
+	d.reconcile("node")
 	assert.Equal(t, before, f.data("node"))
 
 	edit(f, "node", func(m *clusterv1.Machine) { m.Spec.ProviderID = "any://1" })
@@ -373,13 +380,13 @@ func TestALeftoverOfAnEarlierConfigIsReplaced(t *testing.T) {
 	d := f.drive()
 	f.initialise()
 	f.addWorker("node")
-	d.pass("node")
+	d.reconcile("node")
 	old := f.token("node")
 	f.delete(f.config("node"))
 	f.delete(get[clusterv1.Machine](f, "node"))
 
 	f.addWorker("node")
-	d.pass("node")
+	d.reconcile("node")
 	assert.NotContains(t, f.data("node"), old.Reveal())
 	assert.Contains(t, f.data("node"), f.token("node").Reveal())
 	assert.True(t, metav1.IsControlledBy(get[corev1.Secret](f, "node"), f.config("node")))
@@ -415,28 +422,28 @@ func TestAMoveChangesNothing(t *testing.T) {
 	f := newFixture(t)
 	d := f.drive()
 	f.addControlPlane("first")
-	d.pass("first")
+	d.reconcile("first")
 	f.initialise()
 	f.addWorker("joined")
 	f.addWorker("booting")
 	f.addPool("pool")
 	names := []string{"first", "joined", "booting", "pool"}
 	for _, name := range names {
-		d.pass(name)
+		d.reconcile(name)
 	}
 	for _, name := range names[:3] {
 		f.handOver(name)
 	}
 	edit(f, "pool", func(p *clusterv1.MachinePool) { p.Spec.Template.Spec.Bootstrap.DataSecretName = new("pool") })
 	f.join("joined")
-	d.pass("joined")
+	d.reconcile("joined")
 
 	// The target's Cluster does not yet know that it is initialised, nor its Machines their Nodes.
 	target := newFixture(t)
 	f.restoreInto(target, names...)
 	moved := target.drive()
 	for _, name := range names {
-		moved.pass(name)
+		moved.reconcile(name)
 		assert.Equal(t, f.data(name), target.data(name), name)
 		assert.Equal(t, f.config(name).Spec, target.config(name).Spec, name)
 		assert.True(t, conditions.IsTrue(target.config(name), "Ready"), name)
@@ -446,11 +453,11 @@ func TestAMoveChangesNothing(t *testing.T) {
 	assert.Nil(t, f.tokenSecret(f.token("joined")), "a revoked token stays revoked")
 
 	target.addControlPlane("late")
-	moved.pass("late")
+	moved.reconcile("late")
 	assert.False(t, exists[corev1.Secret](target, "late"), "a running cluster must not be initialised again")
 
 	target.join("booting")
-	moved.pass("booting")
+	moved.reconcile("booting")
 	assert.Nil(t, f.tokenSecret(f.token("booting")))
 }
 
@@ -459,9 +466,9 @@ func TestALateNodeIsReportedOnce(t *testing.T) {
 	f := newFixture(t)
 	d := f.drive()
 	f.addControlPlane("first")
-	d.pass("first")
+	d.reconcile("first")
 	d.advance(time.Hour)
-	d.pass("first")
+	d.reconcile("first")
 	assert.Empty(t, d.drainEvents(), "the server has not started")
 
 	editStatus(f, "first", func(m *clusterv1.Machine) {
@@ -469,20 +476,20 @@ func TestALateNodeIsReportedOnce(t *testing.T) {
 			Type: clusterv1.MachineInfrastructureReadyCondition, Status: metav1.ConditionTrue, Reason: "Ready", LastTransitionTime: metav1.NewTime(d.clock.Now()),
 		})
 	})
-	wait := d.pass("first")
+	wait := d.reconcile("first")
 	assert.Equal(t, d.JoinWarningAfter, wait)
 	assert.Empty(t, d.drainEvents())
 
 	d.advance(wait)
-	d.pass("first")
-	d.pass("first")
+	d.reconcile("first")
+	d.reconcile("first")
 	note := d.drainEvents()
-	assert.Equal(t, 1, strings.Count(note, eventNodeNotJoined))
+	assert.Equal(t, 1, strings.Count(note, eventNodeNotJoined.Reason))
 	assert.Contains(t, note, "/run/cluster-api/bootstrap-failure")
 	assert.Contains(t, note, "/var/log/cloud-init-output.log")
 }
 
-func TestAStalePassLeavesANamesakeAlone(t *testing.T) {
+func TestAStaleReconcileLeavesANewConfigOfItsNameAlone(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	d := f.drive()

@@ -106,8 +106,8 @@ func renderCorpus(t *testing.T) []rendering {
 			}
 			r.Name += ", " + role
 			var ourSpec, theirSpec bootstrapv1.KubeadmConfigSpec
-			r.ours, ourSpec = f.renderOnce(entry, role, func() { f.drive().pass("node") })
-			r.theirs, theirSpec = f.renderOnce(entry, role, func() { f.passUpstream("node") })
+			r.ours, ourSpec = f.renderOnce(entry, role, func() { f.drive().reconcile("node") })
+			r.theirs, theirSpec = f.renderOnce(entry, role, func() { f.reconcileUpstream("node") })
 			assert.Equal(t, theirSpec, ourSpec, r.Name)
 			renderings = append(renderings, r)
 		}
@@ -130,9 +130,9 @@ func corpusCluster(t *testing.T) *fixture {
 	return f
 }
 
-// renderOnce returns the data and the spec that reconcile leaves, with a fixed
+// renderOnce returns the data and the spec that run leaves, with a fixed
 // token in place of the random one, and removes all that it made.
-func (f *fixture) renderOnce(entry corpusEntry, role string, reconcile func()) (string, bootstrapv1.KubeadmConfigSpec) {
+func (f *fixture) renderOnce(entry corpusEntry, role string, run func()) (string, bootstrapv1.KubeadmConfigSpec) {
 	withSpec := func(c *bootstrapv1.KubeadmConfig) { entry.Spec.DeepCopyInto(&c.Spec) }
 	switch role {
 	case "pool":
@@ -154,7 +154,7 @@ func (f *fixture) renderOnce(entry corpusEntry, role string, reconcile func()) (
 		edit(f, "demo-etcd", func(s *corev1.Secret) { key = s.Data["tls.key"]; delete(s.Data, "tls.key") })
 		defer edit(f, "demo-etcd", func(s *corev1.Secret) { s.Data["tls.key"] = key })
 	}
-	reconcile()
+	run()
 
 	config := f.config("node")
 	require.NotEmpty(f, config.Status.DataSecretName, "%s: %v", entry.Name, config.Status.Conditions)
@@ -171,13 +171,13 @@ func (f *fixture) renderOnce(entry corpusEntry, role string, reconcile func()) (
 	return data, config.Spec
 }
 
-func (f *fixture) passUpstream(name string) {
+func (f *fixture) reconcileUpstream(name string) {
 	reconciler := &upstream.Reconciler{
 		Client: f.api, SecretCachingClient: f.api, APIReader: f.api, TokenTTL: ttl,
 		ClusterCache:    clustercache.NewFakeClusterCache(f.api, f.key(clusterName)),
 		KubeadmInitLock: locking.NewControlPlaneInitMutex(f.api),
 	}
-	for range 2 { // the first pass may only set Paused
+	for range 2 { // the first reconcile may only set Paused
 		_, err := reconciler.Reconcile(f.Context(), request(f.namespace, name))
 		require.NoError(f, err)
 	}
@@ -230,9 +230,9 @@ func TestAJoinSurvivesASwitchInEitherDirection(t *testing.T) {
 	f.addWorker("theirs")
 	f.addWorker("ours")
 	f.addPool("pool")
-	f.passUpstream("theirs")
-	f.passUpstream("pool")
-	d.pass("ours")
+	f.reconcileUpstream("theirs")
+	f.reconcileUpstream("pool")
+	d.reconcile("ours")
 	before := map[string]string{"theirs": f.data("theirs"), "ours": f.data("ours"), "pool": f.data("pool")}
 
 	ourToken, theirToken := f.tokenSecret(f.token("ours")), f.tokenSecret(f.token("theirs"))
@@ -241,14 +241,14 @@ func TestAJoinSurvivesASwitchInEitherDirection(t *testing.T) {
 	}
 	assert.Equal(t, theirToken.Data, ourToken.Data)
 
-	f.passUpstream("ours")
-	d.pass("theirs")
-	d.pass("pool")
+	f.reconcileUpstream("ours")
+	d.reconcile("theirs")
+	d.reconcile("pool")
 	for name, data := range before {
 		assert.Equal(t, data, f.data(name), name)
 	}
 	f.join("theirs")
-	d.pass("theirs")
+	d.reconcile("theirs")
 	assert.Nil(t, f.tokenSecret(f.token("theirs")))
 }
 
@@ -256,15 +256,15 @@ func TestAPoolSurvivesASwitchThereAndBack(t *testing.T) {
 	f, d := joining(t)
 	f.addControlPlaneObject("v1.34.3")
 	f.addPool("pool")
-	d.pass("pool")
+	d.reconcile("pool")
 	f.delete(f.tokenSecret(f.token("pool")))
-	f.passUpstream("pool") // rotates, and leaves our annotation behind
+	f.reconcileUpstream("pool") // rotates, and leaves our annotation behind
 	theirs := f.token("pool")
 
 	d.restart()
-	d.pass("pool")
+	d.reconcile("pool")
 	d.clock.SetTime(time.Now().Add(ttl / 2).Truncate(time.Second)) // upstream used the real clock
-	d.pass("pool")
+	d.reconcile("pool")
 	assert.Equal(t, theirs, f.token("pool"))
 	assert.Equal(t, ttl, d.timeLeft(theirs))
 	assert.Zero(t, f.condition("pool", tokenCondition))
@@ -275,7 +275,7 @@ func TestAPoolWhoseTokenExpiredDuringTheSwitchGetsANewOne(t *testing.T) {
 	f.addControlPlaneObject("v1.34.3")
 	d.forEachCrash(func(name string) {
 		f.addPool(name)
-		f.passUpstream(name)
+		f.reconcileUpstream(name)
 		f.delete(f.tokenSecret(f.token(name)))
 	}, func(name string, recovered bool) {
 		if recovered {

@@ -7,31 +7,32 @@ import (
 	"sigs.k8s.io/cluster-api/util/secret"
 
 	"github.com/werft-capi/werft/bootstrap/internal/token"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // completeJoin fills in what the user left out of config's join configuration.
-// KubeadmControlPlane overlooks exactly these fields when it checks for drift.
+// KubeadmControlPlane ignores exactly these fields when it checks for drift.
 // A change to any other would make it replace the machine, for ever.
-func completeJoin(config *bootstrapv1.KubeadmConfig, p *pass, certificates secret.Certificates, choice tokenChoice) error {
+func completeJoin(config *bootstrapv1.KubeadmConfig, s *scope, certificates secret.Certificates, choice tokenChoice) error {
 	join := &config.Spec.JoinConfiguration
-	if p.owner.controlPlane && join.ControlPlane == nil {
+	if s.owner.ControlPlane && join.ControlPlane == nil {
 		join.ControlPlane = &bootstrapv1.JoinControlPlane{}
 	}
 	ca := certificates.GetByPurpose(secret.ClusterCA)
 	if join.Discovery.File.IsDefined() {
 		delete(config.Annotations, TokenIDAnnotation)
-		return completeFileDiscovery(&join.Discovery.File.KubeConfig, p.cluster, ca)
+		return completeFileDiscovery(&join.Discovery.File.KubeConfig, s.cluster, ca)
 	}
 	discovery := &join.Discovery.BootstrapToken
 	var err error
 	if discovery.APIServerEndpoint == "" {
-		if discovery.APIServerEndpoint, err = endpointOf(p.cluster); err != nil {
+		if discovery.APIServerEndpoint, err = endpointOf(s.cluster); err != nil {
 			return err
 		}
 	}
 	if len(discovery.CACertHashes) == 0 {
 		if discovery.CACertHashes, err = ca.Hashes(); err != nil {
-			return certificateFault("Secret %s holds no PEM certificate under tls.crt: correct it", secret.Name(p.cluster.Name, ca.Purpose))
+			return reconcile.Waitf(reasonCertificateMissing, "Secret %s holds no PEM certificate under tls.crt: correct it", secret.Name(s.cluster.Name, ca.Purpose))
 		}
 	}
 	if discovery.Token == "" || choice == replaceToken {
@@ -68,7 +69,7 @@ func completeFileDiscovery(kubeconfig *bootstrapv1.FileDiscoveryKubeConfig, clus
 
 func endpointOf(cluster *clusterv1.Cluster) (string, error) {
 	if !cluster.Spec.ControlPlaneEndpoint.IsValid() {
-		return "", waiting(reasonWaitingForEndpoint, "Waiting for spec.controlPlaneEndpoint of Cluster %s to be set", cluster.Name)
+		return "", reconcile.Waitf(reasonWaitingForEndpoint, "Waiting for spec.controlPlaneEndpoint of Cluster %s to be set", cluster.Name)
 	}
 	return cluster.Spec.ControlPlaneEndpoint.String(), nil
 }

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/werft-capi/werft/bootstrap/internal/initlock"
+	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/internal/secretcache"
 )
 
@@ -78,20 +79,19 @@ func (c cachedClient) List(ctx context.Context, l client.ObjectList, opts ...cli
 
 // newReconciler stands for a manager process that has just started.
 func newReconciler(api client.Client, cache client.Reader, cluster client.ObjectKey, clock *clocktesting.FakePassiveClock) *Reconciler {
+	run := reconcile.NewRunner(idleManager, ProviderName, "", clock)
+	run.Client, run.APIReader, run.Recorder = cachedClient{api, cache}, api, &events.FakeRecorder{}
 	return &Reconciler{
-		Client:           cachedClient{api, cache},
-		APIReader:        api,
+		Runner:           run,
 		Secrets:          secretcache.New(cache, api),
-		Workloads:        clustercache.NewFakeClusterCache(api, cluster),
+		ClusterCache:     clustercache.NewFakeClusterCache(api, cluster),
 		InitLock:         &initlock.Locker{Reader: api, Writer: api},
-		Recorder:         &events.FakeRecorder{},
-		Clock:            clock,
 		TokenTTL:         ttl,
 		JoinWarningAfter: 10 * time.Minute,
 	}
 }
 
-// driver runs a Reconciler pass by pass, against the real API server, with a
+// driver runs a Reconciler one reconcile at a time, against the real API server, with a
 // clock and requests that the test controls.
 type driver struct {
 	*fixture
@@ -119,7 +119,7 @@ func (d *driver) restart() {
 		return do()
 	}
 	d.Reconciler = newReconciler(intercept(managerAPI, record), d.cache, d.key(clusterName), d.clock)
-	d.Workloads = clustercache.NewFakeClusterCache(intercept(d.api, record), d.key(clusterName)) // There it is an administrator.
+	d.ClusterCache = clustercache.NewFakeClusterCache(intercept(d.api, record), d.key(clusterName)) // There it is an administrator.
 	d.Recorder = &events.FakeRecorder{Events: d.events}
 }
 
@@ -127,8 +127,8 @@ func (d *driver) try(name string) (ctrl.Result, error) {
 	return d.Reconcile(d.Context(), request(d.namespace, name))
 }
 
-// pass reconciles once, and returns how soon the Reconciler wants to go on.
-func (d *driver) pass(name string) time.Duration {
+// reconcile runs the Reconciler once, and returns how soon the Reconciler wants to go on.
+func (d *driver) reconcile(name string) time.Duration {
 	d.Helper()
 	result, err := d.try(name)
 	require.NoError(d, err)
@@ -147,7 +147,7 @@ func (d *driver) during(act func()) []call {
 // requireSettled checks that a config causes no writes, also after a restart.
 func (d *driver) requireSettled(name string) {
 	d.Helper()
-	for _, c := range d.during(func() { d.pass(name); d.restart(); d.pass(name) }) {
+	for _, c := range d.during(func() { d.reconcile(name); d.restart(); d.reconcile(name) }) {
 		require.False(d, c.isWrite(), "a settled config caused %v", c)
 	}
 }

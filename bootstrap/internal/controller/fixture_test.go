@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -17,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/werft-capi/werft/bootstrap/internal/token"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 const clusterName = "demo"
@@ -213,10 +213,7 @@ func (f *fixture) token(name string) token.Token {
 // tokenSecret returns nil if the workload cluster does not know the token.
 func (f *fixture) tokenSecret(t token.Token) *corev1.Secret {
 	f.Helper()
-	found, err := token.SecretsOf(f.api).Get(f.Context(), "bootstrap-token-"+t.ID)
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
+	found, err := reconcile.Get(f.Context(), f.api, metav1.NamespaceSystem, "bootstrap-token-"+t.ID, &corev1.Secret{})
 	require.NoError(f, err)
 	return found
 }

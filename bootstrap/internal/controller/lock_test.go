@@ -2,6 +2,7 @@ package controller
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
@@ -15,24 +16,24 @@ func TestTheLockPassesOnOnlyWhenItsHolderAndItsDataAreGone(t *testing.T) {
 	d := f.drive()
 	f.addControlPlane("first")
 	f.addControlPlane("second")
-	d.pass("first")
+	d.reconcile("first")
 	stillWaits := func(says string) {
 		t.Helper()
-		assert.Equal(t, lockRetry, d.pass("second"))
+		assert.Equal(t, 30*time.Second, d.reconcile("second"))
 		assert.Contains(t, f.condition("second", dataCondition).Message, says)
 		assert.False(t, exists[corev1.Secret](f, "second"))
 	}
 
 	edit(f, "first", func(m *clusterv1.Machine) { m.Finalizers = []string{clusterv1.MachineFinalizer} })
 	f.delete(get[clusterv1.Machine](f, "first"))
-	d.pass("first")
+	d.reconcile("first")
 	stillWaits("Waiting for Machine first")
 
 	edit(f, "first", func(m *clusterv1.Machine) { m.Finalizers = nil })
 	stillWaits("delete Secret first")
 
 	f.delete(get[corev1.Secret](f, "first"))
-	d.pass("second")
+	d.reconcile("second")
 	assert.Contains(t, f.data("second"), "kubeadm init")
 }
 
@@ -51,7 +52,7 @@ func TestAFailedWriteOfInitDataKeepsTheLock(t *testing.T) {
 	_, err := d.try("first")
 	assert.ErrorIs(t, err, errInjected)
 	assert.Contains(t, f.condition("first", "Ready").Message, "writing Secret first")
-	d.pass("second")
+	d.reconcile("second")
 	assert.False(t, exists[corev1.Secret](f, "second"), "the write may yet arrive")
 }
 
@@ -60,7 +61,7 @@ func TestADamagedLockIsNamedAndKept(t *testing.T) {
 	f := newFixture(t)
 	f.create(&corev1.ConfigMap{ObjectMeta: f.meta("demo-lock"), Data: map[string]string{"lock-information": "{"}})
 	f.addControlPlane("first")
-	f.drive().pass("first")
+	f.drive().reconcile("first")
 	assert.Contains(t, f.condition("first", dataCondition).Message, "ConfigMap demo-lock names no holder")
 	assert.Equal(t, "{", get[corev1.ConfigMap](f, "demo-lock").Data["lock-information"])
 }
@@ -76,7 +77,7 @@ func TestTheCertificatesOfAGoneHolderAreNotUsed(t *testing.T) {
 			c.Spec.ClusterConfiguration.EncryptionAlgorithm = bootstrapv1.EncryptionAlgorithmECDSAP256
 		})
 	}
-	d.pass("first")
+	d.reconcile("first")
 	f.delete(get[clusterv1.Machine](f, "first"))
 	f.delete(f.config("first"))
 
@@ -84,12 +85,12 @@ func TestTheCertificatesOfAGoneHolderAreNotUsed(t *testing.T) {
 	for _, name := range []string{"first", "demo-ca", "demo-proxy", "demo-etcd"} {
 		f.delete(get[corev1.Secret](f, name))
 	}
-	d.pass("second")
+	d.reconcile("second")
 	assert.Contains(t, f.condition("second", dataCondition).Message, "Secret demo-sa belongs to KubeadmConfig first")
 	assert.False(t, exists[corev1.Secret](f, "second"))
 
 	f.delete(get[corev1.Secret](f, "demo-sa"))
-	d.pass("second")
+	d.reconcile("second")
 	assert.Contains(t, f.data("second"), "kubeadm init")
 }
 
@@ -99,6 +100,6 @@ func TestUpstreamsLockIsKeptWhileItsHoldersDataExists(t *testing.T) {
 	f.create(&corev1.ConfigMap{ObjectMeta: f.meta("demo-lock"), Data: map[string]string{"lock-information": `{"machineName":"gone"}`}})
 	f.addSecret("gone", valueKey, "kubeadm init")
 	f.addControlPlane("next")
-	f.drive().pass("next")
+	f.drive().reconcile("next")
 	assert.Contains(t, f.condition("next", dataCondition).Message, "delete Secret gone")
 }

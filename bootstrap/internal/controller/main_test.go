@@ -19,12 +19,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
+	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/test/testenv"
 )
 
 const (
-	patience = 2 * time.Minute
-	tick     = 25 * time.Millisecond
+	timeout = 2 * time.Minute
+	tick    = 25 * time.Millisecond
 )
 
 var (
@@ -34,6 +35,8 @@ var (
 	asManager *rest.Config
 	// managerAPI is a client with those rights.
 	managerAPI client.WithWatch
+	// idleManager is never started. Runners are made from it, and then given the clients of a test.
+	idleManager ctrl.Manager
 
 	crds = []string{"kubeadmconfigs.bootstrap.cluster.x-k8s.io", "kubeadmconfigtemplates.bootstrap.cluster.x-k8s.io"}
 )
@@ -49,7 +52,8 @@ func TestMain(m *testing.M) {
 }
 
 func runTests(m *testing.M) (code int, err error) {
-	if err := feature.MutableGates.Set("KubeadmBootstrapFormatIgnition=true"); err != nil {
+	// The shipped Deployment turns ReconcilerRateLimiting on, and manager.Main turns it off again.
+	if err := errors.Join(feature.MutableGates.Set("KubeadmBootstrapFormatIgnition=true,ReconcilerRateLimiting=true"), reconcile.DisableRateLimiting()); err != nil {
 		return 0, err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
@@ -63,6 +67,9 @@ func runTests(m *testing.M) (code int, err error) {
 		return 0, err
 	}
 	if managerAPI, err = client.NewWithWatch(asManager, client.Options{Scheme: env.Scheme}); err != nil {
+		return 0, err
+	}
+	if idleManager, err = ctrl.NewManager(asManager, env.ManagerOptions()); err != nil {
 		return 0, err
 	}
 	return m.Run(), nil
@@ -101,5 +108,5 @@ func pointConversionHere(ctx context.Context) error {
 }
 
 func poll(ctx context.Context, done func() bool) error {
-	return wait.PollUntilContextTimeout(ctx, tick, patience, true, func(context.Context) (bool, error) { return done(), nil })
+	return wait.PollUntilContextTimeout(ctx, tick, timeout, true, func(context.Context) (bool, error) { return done(), nil })
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/go-logr/logr/funcr"
 	"github.com/prometheus/client_golang/prometheus"
@@ -18,6 +19,7 @@ import (
 	eventsv1 "k8s.io/api/events/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/client-go/rest"
+	clocktesting "k8s.io/utils/clock/testing"
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
@@ -90,6 +92,7 @@ func (f *fixture) runWith(config *rest.Config, watchFilter string, settings Sett
 	mgr, err := ctrl.NewManager(config, options)
 	require.NoError(f, err)
 	common := manager.Options{WatchFilter: watchFilter, Metrics: r.metrics, ClusterCache: manager.ClusterCacheOptions{Concurrency: 1, QPS: 100, Burst: 100}}
+	settings.Clock = clocktesting.NewFakePassiveClock(time.Now())
 	require.NoError(f, Setup(f.Context(), mgr, common, settings))
 	f.Cleanup(func() {
 		assert.Empty(f, r.requests.with("403 Forbidden"), "the ClusterRole lacks a right")
@@ -127,7 +130,7 @@ func (f *fixture) connect() {
 }
 
 // The waits for a Cluster, a Secret, a key and a Node have no timer behind them
-// that ends within the test's patience, so only a watch can end them.
+// that ends within the test's timeout, so only a watch can end them.
 func TestWatchesCarryAClusterFromNothingToJoined(t *testing.T) {
 	t.Parallel()
 	const private = "the-value-of-a-secret"
@@ -155,7 +158,7 @@ func TestWatchesCarryAClusterFromNothingToJoined(t *testing.T) {
 		catalogue.AssertServes(c, scrape, metricstest.Objects, metricstest.ControllerRuntime)
 		assert.Equal(c, []float64{1}, scrape.Values("werft_objects", "kind=KubeadmConfig", "ready=True"))
 		assert.Len(c, scrape.Values("werft_condition_unmet_timestamp_seconds", "reason="+reasonWaitingForControlPlane), 2)
-	}, patience, tick)
+	}, timeout, tick)
 
 	f.initialise()
 	f.awaitReady("pool")
@@ -174,7 +177,9 @@ func TestWatchesCarryAClusterFromNothingToJoined(t *testing.T) {
 	edit(f, "pool", func(p *clusterv1.MachinePool) { p.Spec.Template.Spec.Version = "v1.30.0" })
 	f.await("new data for the pool", func() bool { return strings.Contains(f.data("pool"), "v1beta3") })
 
-	assert.NotEmpty(t, r.log.with("Wrote bootstrap data"))
+	for _, change := range []string{"Acquired the init lock", "Released the init lock", "Created bootstrap token", "Wrote bootstrap data", "Revoked bootstrap token"} {
+		assert.NotEmpty(t, r.log.with(change), change)
+	}
 	for _, secret := range []string{private, f.token("worker").Reveal(), "PRIVATE KEY"} {
 		assert.Empty(t, r.log.with(secret))
 	}
@@ -217,10 +222,10 @@ func TestPause(t *testing.T) {
 		assert.False(t, exists[corev1.ConfigMap](f, "demo-lock"))
 		assert.False(t, exists[corev1.Secret](f, "first"))
 	}
-	pausedBy("spec.paused")
-	edit(f, clusterName, func(c *clusterv1.Cluster) { c.Spec.Paused = nil })
 	pausedBy("annotation")
 	edit(f, "first", func(c *bootstrapv1.KubeadmConfig) { c.Annotations = nil })
+	pausedBy("spec.paused")
+	edit(f, clusterName, func(c *clusterv1.Cluster) { c.Spec.Paused = nil })
 	f.awaitReady("first")
 }
 
@@ -240,7 +245,7 @@ func TestShardsLeaveOtherConfigsAlone(t *testing.T) {
 
 	d := f.drive()
 	d.WatchFilter = "a"
-	assert.Empty(t, d.during(func() { d.pass("unlabelled"); d.pass("other-shard") }))
+	assert.Empty(t, d.during(func() { d.reconcile("unlabelled"); d.reconcile("other-shard") }))
 	assert.Zero(t, f.config("unlabelled").Status)
 	assert.Zero(t, f.config("other-shard").Status)
 	assert.Zero(t, elsewhere.config("first").Status)
@@ -260,7 +265,7 @@ func TestNothingIsReconciledWhileUpstreamIsInstalled(t *testing.T) {
 		require.NoError(t, f.api.List(t.Context(), &events, client.InNamespace(f.namespace)))
 		return len(events.Items) > 0
 	})
-	assert.Equal(t, eventUpstreamInstalled, events.Items[0].Reason)
+	assert.Equal(t, eventUpstreamInstalled.Reason, events.Items[0].Reason)
 	assert.Contains(t, events.Items[0].Note, "clusterctl delete --bootstrap upstream")
 	assert.NotEmpty(t, r.log.with(upstream.Name))
 	assert.Zero(t, f.config("first").Status)

@@ -2,8 +2,8 @@ package controller
 
 import (
 	"context"
+	"fmt"
 	"strings"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -13,6 +13,8 @@ import (
 	"sigs.k8s.io/cluster-api/util"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 const (
@@ -27,28 +29,25 @@ type owner struct {
 	machine *clusterv1.Machine // nil for a pool
 }
 
-// ownerFacts is comparable, so that a watch can tell whether anything changed.
+// ownerFacts is what a watch compares, for which its fields must be exported.
 type ownerFacts struct {
-	kind, name  string
-	clusterName string
-	configName  string // empty if the owner uses another kind of config
-	version     string
-	// dataSecretName is set once the data has been handed on. Unlike the
-	// config's status it survives a move.
-	dataSecretName string
-	controlPlane   bool
-	deleting       bool
-	// hasServer means that the data has been used.
-	hasServer bool
-	// startedAt is when a Machine's server started, in Unix seconds, or zero.
-	startedAt int64
-	// joined means that every machine has a Node.
-	joined bool
+	Kind, Name  string
+	ClusterName string
+	ConfigName  string // empty if the owner uses another kind of config
+	Version     string
+	// DataSecretName is set once Cluster API has copied it from the config. Unlike the config's status it survives a move.
+	DataSecretName string
+	ControlPlane   bool
+	Deleting       bool
+	// HasServer means that the data has been used.
+	HasServer bool
+	// StartedAt is when a Machine's server started, in Unix seconds, or zero.
+	StartedAt int64
+	// Joined means that every machine has a Node.
+	Joined bool
 }
 
-func (o ownerFacts) isPool() bool { return o.kind == poolKind }
-
-func (o ownerFacts) started() time.Time { return time.Unix(o.startedAt, 0) }
+func (o ownerFacts) isPool() bool { return o.Kind == poolKind }
 
 func configName(bootstrap clusterv1.Bootstrap) string {
 	if ref := bootstrap.ConfigRef; ref.Kind == configKind && ref.APIGroup == bootstrapv1.GroupVersion.Group {
@@ -63,31 +62,31 @@ func describeOwner(object client.Object) owner {
 	switch typed := object.(type) {
 	case *clusterv1.Machine:
 		spec = &typed.Spec
-		o.kind, o.clusterName, o.machine = machineKind, spec.ClusterName, typed
-		o.controlPlane = util.IsControlPlaneMachine(typed)
-		o.joined = typed.Status.NodeRef.IsDefined()
-		o.hasServer = o.joined || spec.ProviderID != ""
+		o.Kind, o.ClusterName, o.machine = machineKind, spec.ClusterName, typed
+		o.ControlPlane = util.IsControlPlaneMachine(typed)
+		o.Joined = typed.Status.NodeRef.IsDefined()
+		o.HasServer = o.Joined || spec.ProviderID != ""
 		if ready := conditions.Get(typed, clusterv1.MachineInfrastructureReadyCondition); ready != nil && ready.Status == metav1.ConditionTrue {
-			o.startedAt = ready.LastTransitionTime.Unix()
+			o.StartedAt = ready.LastTransitionTime.Unix()
 		}
 	case *clusterv1.MachinePool:
 		spec = &typed.Spec.Template.Spec
-		o.kind, o.clusterName = poolKind, typed.Spec.ClusterName
-		o.joined = len(typed.Status.NodeRefs) == int(ptr.Deref(typed.Spec.Replicas, 1))
+		o.Kind, o.ClusterName = poolKind, typed.Spec.ClusterName
+		o.Joined = len(typed.Status.NodeRefs) == int(ptr.Deref(typed.Spec.Replicas, 1))
 	default:
 		return o
 	}
-	o.name, o.deleting = object.GetName(), !object.GetDeletionTimestamp().IsZero()
-	o.configName, o.version = configName(spec.Bootstrap), spec.Version
-	o.dataSecretName = ptr.Deref(spec.Bootstrap.DataSecretName, "")
-	if o.isPool() && o.dataSecretName != o.configName {
-		o.dataSecretName = "" // the data of the config that the pool used before
+	o.Name, o.Deleting = object.GetName(), !object.GetDeletionTimestamp().IsZero()
+	o.ConfigName, o.Version = configName(spec.Bootstrap), spec.Version
+	o.DataSecretName = ptr.Deref(spec.Bootstrap.DataSecretName, "")
+	if o.isPool() && o.DataSecretName != o.ConfigName {
+		o.DataSecretName = "" // the data of the config that the pool used before
 	}
 	return o
 }
 
-// ownerOf finds the owner that Cluster API has put on config.
-func ownerOf(ctx context.Context, reader client.Reader, config *bootstrapv1.KubeadmConfig) (owner, bool, error) {
+// ownerOf returns the owner that Cluster API has put on config, or nil.
+func ownerOf(ctx context.Context, reader client.Reader, config *bootstrapv1.KubeadmConfig) (*owner, error) {
 	for _, ref := range config.OwnerReferences {
 		var object client.Object
 		switch {
@@ -102,21 +101,36 @@ func ownerOf(ctx context.Context, reader client.Reader, config *bootstrapv1.Kube
 		}
 		err := reader.Get(ctx, client.ObjectKey{Namespace: config.Namespace, Name: ref.Name}, object, client.UnsafeDisableDeepCopy)
 		if client.IgnoreNotFound(err) != nil {
-			return owner{}, false, err
+			return nil, err
 		}
-		// A namesake is not the owner. Cluster API corrects the reference.
-		if err == nil && object.GetUID() == ref.UID {
-			found := describeOwner(object)
-			if found.configName != config.Name {
-				// A pool has moved on to another config, and this one's token may lapse.
-				continue
-			}
-			return found, true, nil
+		// Another object with the name is not the owner; Cluster API corrects the reference. Nor is a pool that has
+		// changed to another config, so this one's token may expire.
+		if found := describeOwner(object); err == nil && object.GetUID() == ref.UID && found.ConfigName == config.Name {
+			return &found, nil
 		}
 	}
-	return owner{}, false, nil
+	return nil, nil
 }
 
-func initialised(cluster *clusterv1.Cluster) bool {
+// listOwners returns the cached Machines and MachinePools that the options select.
+func listOwners(ctx context.Context, reader client.Reader, options ...client.ListOption) ([]owner, error) {
+	kinds := []client.ObjectList{&clusterv1.MachineList{}}
+	if feature.Gates.Enabled(feature.MachinePool) {
+		kinds = append(kinds, &clusterv1.MachinePoolList{})
+	}
+	var owners []owner
+	for _, kind := range kinds {
+		objects, err := reconcile.List[client.Object](ctx, reader, kind, append(options, client.UnsafeDisableDeepCopy)...)
+		if err != nil {
+			return nil, fmt.Errorf("listing Machines and MachinePools: %w", err)
+		}
+		for _, object := range objects {
+			owners = append(owners, describeOwner(object))
+		}
+	}
+	return owners, nil
+}
+
+func controlPlaneInitialized(cluster *clusterv1.Cluster) bool {
 	return conditions.IsTrue(cluster, clusterv1.ClusterControlPlaneInitializedCondition)
 }

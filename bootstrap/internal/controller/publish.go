@@ -3,21 +3,19 @@ package controller
 import (
 	"context"
 	"errors"
-	"reflect"
-	"time"
+	"fmt"
 
+	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 
-	"github.com/werft-capi/werft/bootstrap/internal/initlock"
 	"github.com/werft-capi/werft/bootstrap/internal/token"
 	"github.com/werft-capi/werft/bootstrap/internal/userdata"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
-// lockRetry is a fallback for what no watch reports, such as a deleted lock.
-const lockRetry = 30 * time.Second
-
+// tokenChoice says whether new data gets a new token.
 type tokenChoice bool
 
 const (
@@ -26,83 +24,78 @@ const (
 )
 
 // publish renders the bootstrap data and writes it to the data Secret.
-func (r *Reconciler) publish(ctx context.Context, p *pass, choice tokenChoice) error {
-	role, err := roleOf(p)
+func (r *Reconciler) publish(ctx context.Context, s *scope, choice tokenChoice) error {
+	role, err := roleOf(s)
 	if err != nil {
 		return err
 	}
-	in, err := r.gather(ctx, p, role)
+	in, err := resolveInput(ctx, r.Runner, r.Secrets, s, role)
 	if err != nil {
 		return err
 	}
 	var data []byte
 	if role == userdata.Init {
-		data, err = r.prepareInit(ctx, p, in)
+		data, err = r.prepareInit(ctx, s, in)
 	} else {
-		data, err = r.prepareJoin(ctx, p, in, choice)
+		data, err = r.prepareJoin(ctx, s, in, choice)
 	}
 	if err != nil {
 		return err
 	}
-	written, err := r.writeData(ctx, p, data)
+	written, err := writeData(ctx, r.Runner, s, data)
 	if err != nil {
-		return err
+		return fmt.Errorf("writing Secret %s: %w", s.config.Name, err)
 	}
-	markDataAvailable(p.config, p.config.Name)
+	markDataAvailable(s.config, s.config.Name)
 	if written {
-		ctrl.LoggerFrom(ctx).Info("Wrote bootstrap data", "role", role.String(), "bytes", len(data))
+		ctrl.LoggerFrom(ctx).Info("Wrote bootstrap data", "Secret", klog.KObj(s.config), "role", role.String(), "bytes", len(data))
 	}
 	return nil
 }
 
-func roleOf(p *pass) (userdata.Role, error) {
+func roleOf(s *scope) (userdata.Role, error) {
 	switch {
-	case !ptr.Deref(p.cluster.Status.Initialization.InfrastructureProvisioned, false):
-		return 0, waiting(bootstrapv1.WaitingForClusterInfrastructureV1Beta1Reason,
-			"Waiting for the infrastructure of Cluster %s to be provisioned", p.cluster.Name)
-	case initialised(p.cluster) && p.owner.controlPlane:
+	case !ptr.Deref(s.cluster.Status.Initialization.InfrastructureProvisioned, false):
+		return 0, reconcile.Waitf(bootstrapv1.WaitingForClusterInfrastructureV1Beta1Reason,
+			"Waiting for the infrastructure of Cluster %s to be provisioned", s.cluster.Name)
+	case controlPlaneInitialized(s.cluster) && s.owner.ControlPlane:
 		return userdata.JoinControlPlane, nil
-	case initialised(p.cluster):
+	case controlPlaneInitialized(s.cluster):
 		return userdata.JoinWorker, nil
-	case p.owner.controlPlane:
+	case s.owner.ControlPlane:
 		return userdata.Init, nil
 	}
-	return 0, waiting(reasonWaitingForControlPlane, "Waiting for the control plane of Cluster %s to be initialized", p.cluster.Name)
+	return 0, reconcile.Waitf(reasonWaitingForControlPlane, "Waiting for the control plane of Cluster %s to be initialized", s.cluster.Name)
 }
 
-// prepareInit finds every fault of the config before it takes the lock. The
-// lock then need not be given back, which could never be proved safe: a write
-// of init data that seemed to fail may still arrive.
-func (r *Reconciler) prepareInit(ctx context.Context, p *pass, in userdata.Input) ([]byte, error) {
-	changed := p.config.DeepCopy()
-	if endpoint := p.cluster.Spec.ControlPlaneEndpoint; endpoint.IsValid() && changed.Spec.ClusterConfiguration.ControlPlaneEndpoint == "" {
-		changed.Spec.ClusterConfiguration.ControlPlaneEndpoint = endpoint.String()
+// prepareInit takes the init lock and returns the init data. It finds every fault of the config first, so that
+// the lock need not be released after an error. Releasing it is never safe, because a write of init data that
+// seemed to fail may still arrive.
+func (r *Reconciler) prepareInit(ctx context.Context, s *scope, in userdata.Input) ([]byte, error) {
+	endpoint := &in.Spec.ClusterConfiguration.ControlPlaneEndpoint
+	if *endpoint == "" && s.cluster.Spec.ControlPlaneEndpoint.IsValid() {
+		*endpoint = s.cluster.Spec.ControlPlaneEndpoint.String()
 	}
-	in.Spec.ClusterConfiguration = changed.Spec.ClusterConfiguration
-	certificates, err := r.loadCertificates(ctx, p, userdata.Init)
+	setEndpoint := func(c *bootstrapv1.KubeadmConfig) { c.Spec.ClusterConfiguration.ControlPlaneEndpoint = *endpoint }
+	certificates, err := readCertificates(ctx, r.Secrets.GetOrRead, s, userdata.Init)
 	if err != nil {
 		return nil, err
 	}
 	if _, err := render(in, certificates); err != nil {
 		return nil, err
 	}
-	err = r.InitLock.Lock(ctx, p.cluster, p.owner.machine)
-	if denied, ok := errors.AsType[*initlock.DeniedError](err); ok {
-		p.wakeIn(lockRetry)
-		return nil, waiting(reasonWaitingForControlPlane, "%s", denied.Reason)
-	}
-	if err != nil {
+	if err := r.InitLock.Lock(ctx, s.cluster, s.owner.machine); err != nil {
 		return nil, err
 	}
-	if err := r.defaultStopOn(ctx, p, &in); err != nil {
+	if err := r.defaultStopOn(ctx, s, &in); err != nil {
 		return nil, err
 	}
-	if !p.cluster.Spec.ControlPlaneRef.IsDefined() {
-		if certificates, err = r.generateCertificates(ctx, p); err != nil {
+	if !s.cluster.Spec.ControlPlaneRef.IsDefined() {
+		if certificates, err = generateCertificates(ctx, r.Runner, s); err != nil {
 			return nil, err
 		}
 	}
-	if err := r.saveIfChanged(ctx, p, changed); err != nil {
+	if err := patchConfig(ctx, r.Client, s.config, setEndpoint); err != nil {
 		return nil, err
 	}
 	return render(in, certificates)
@@ -110,48 +103,44 @@ func (r *Reconciler) prepareInit(ctx context.Context, p *pass, in userdata.Input
 
 // prepareJoin saves the token in the config, then creates it in the workload
 // cluster, and only then returns data that holds it. After a crash between any
-// two of these, the next pass goes on with the same token.
-func (r *Reconciler) prepareJoin(ctx context.Context, p *pass, in userdata.Input, choice tokenChoice) ([]byte, error) {
-	certificates, err := r.loadCertificates(ctx, p, in.Role)
+// two of these, the next reconcile goes on with the same token.
+func (r *Reconciler) prepareJoin(ctx context.Context, s *scope, in userdata.Input, choice tokenChoice) ([]byte, error) {
+	certificates, err := readCertificates(ctx, r.Secrets.GetOrRead, s, in.Role)
 	if err != nil {
 		return nil, err
 	}
-	changed := p.config.DeepCopy()
-	if err := completeJoin(changed, p, certificates, choice); err != nil {
+	completed := s.config.DeepCopy()
+	if err := completeJoin(completed, s, certificates, choice); err != nil {
 		return nil, err
 	}
-	if err := r.defaultStopOn(ctx, p, &in); err != nil {
+	if err := r.defaultStopOn(ctx, s, &in); err != nil {
 		return nil, err
 	}
-	in.Spec.JoinConfiguration = changed.Spec.JoinConfiguration
+	in.Spec.JoinConfiguration = completed.Spec.JoinConfiguration
 	data, err := render(in, certificates)
 	if err != nil {
 		return nil, err
 	}
-	ours, isOurs := ownToken(changed)
-	if !isOurs {
-		return data, r.saveIfChanged(ctx, p, changed)
+	setJoin := func(c *bootstrapv1.KubeadmConfig) {
+		c.Annotations, c.Spec.JoinConfiguration = completed.Annotations, completed.Spec.JoinConfiguration
 	}
-	keeper, err := r.keeper(ctx, p)
+	ours, isOurs := ownToken(completed)
+	if !isOurs {
+		return data, patchConfig(ctx, r.Client, s.config, setJoin)
+	}
+	tokens, err := r.tokenManager(ctx, s)
 	if err != nil {
 		return nil, err
 	}
-	if err := r.saveIfChanged(ctx, p, changed); err != nil {
+	if err := patchConfig(ctx, r.Client, s.config, setJoin); err != nil {
 		return nil, err
 	}
-	switch err := keeper.Ensure(ctx, ours); {
+	switch err := tokens.Ensure(ctx, ours); {
 	case errors.Is(err, token.ErrIDTaken):
-		return r.prepareJoin(ctx, p, in, replaceToken)
+		return r.prepareJoin(ctx, s, in, replaceToken)
 	case err != nil:
 		return nil, err
 	}
-	p.memo.token = r.nextTokenCheck(p, nil)
+	r.rememberTokenCheck(s, nil)
 	return data, nil
-}
-
-func (r *Reconciler) saveIfChanged(ctx context.Context, p *pass, changed *bootstrapv1.KubeadmConfig) error {
-	if changed.Annotations[TokenIDAnnotation] == p.config.Annotations[TokenIDAnnotation] && reflect.DeepEqual(&changed.Spec, &p.config.Spec) {
-		return nil
-	}
-	return r.save(ctx, p, changed)
 }

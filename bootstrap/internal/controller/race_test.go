@@ -30,7 +30,7 @@ import (
 
 // Five control plane machines race for the init data. Two managers run at once,
 // as they can for a moment during a failover. A seeded scheduler interleaves
-// their passes request by request with crashes, deletions and the start of the
+// their reconciles request by request with crashes, deletions and the start of the
 // cluster, and their caches lag. The API server is controller-runtime's fake,
 // so that a seed repeats exactly and 200 rounds take seconds.
 func TestOneMachineGetsInitDataWhateverTheRace(t *testing.T) {
@@ -73,15 +73,15 @@ type race struct {
 // racer is a manager process.
 type racer struct {
 	*Reconciler
-	cache  *laggingCache
-	passes []*pausedPass
-	// current is the pass that is running.
-	current *pausedPass
+	cache      *laggingCache
+	reconciles []*pausedReconcile
+	// current is the reconcile that is running.
+	current *pausedReconcile
 	dead    bool
 }
 
-// pausedPass is a reconciliation that stops before each of its requests.
-type pausedPass struct {
+// pausedReconcile is a reconciliation that stops before each of its requests.
+type pausedReconcile struct {
 	name   string
 	resume func() (struct{}, bool)
 	pause  func(struct{}) bool
@@ -107,7 +107,7 @@ func newRace(t *testing.T, seed uint64) *race {
 			Create: func(_ context.Context, _ client.WithWatch, o client.Object, _ ...client.CreateOption) error {
 				r.created++
 				o.SetUID(types.UID(fmt.Sprint("uid-", r.created)))
-				// The fake would start each object at version 1, and so take it for a namesake.
+				// The fake would start each object at version 1, and so take it for an earlier one of its name.
 				o.SetResourceVersion(fmt.Sprint(r.created * 1000))
 				return store.Create(resourceOf(o), o, o.GetNamespace())
 			},
@@ -152,7 +152,7 @@ func patchConfigStatus(ctx context.Context, c client.Client, sub string, o clien
 func (r *race) start(i int) {
 	m := &racer{cache: &laggingCache{api: r.api, random: r.random, lag: true, seen: map[string]cacheEntry{}}}
 	api := intercept(r.api, func(c call, do func() error) error {
-		// Passes share a read of a certificate, so pausing one would block the others.
+		// Reconciles share a read of a certificate, so pausing one would block the others.
 		sharedRead := c.verb == "get" && strings.Contains(c.object, "Secret demo-")
 		if m.current != nil && !m.dead && !sharedRead {
 			m.current.pause(struct{}{})
@@ -179,15 +179,15 @@ func (r *race) start(i int) {
 }
 
 func (m *racer) advance(i int) {
-	m.current = m.passes[i]
+	m.current = m.reconciles[i]
 	if _, more := m.current.resume(); !more {
-		m.passes = slices.Delete(m.passes, i, i+1)
+		m.reconciles = slices.Delete(m.reconciles, i, i+1)
 	}
 	m.current = nil
 }
 
 func (m *racer) finish() {
-	for len(m.passes) > 0 {
+	for len(m.reconciles) > 0 {
 		m.advance(0)
 	}
 }
@@ -204,27 +204,27 @@ func (r *race) step() {
 		r.removeMachine()
 	case dice < 16:
 		r.useData()
-	case dice < 28 || len(m.passes) == 0:
+	case dice < 28 || len(m.reconciles) == 0:
 		r.begin(m, r.names[r.random.IntN(len(r.names))])
 	default:
-		pass := r.random.IntN(len(m.passes))
-		for running, n := len(m.passes), 1+r.random.IntN(4); n > 0 && len(m.passes) == running; n-- {
-			m.advance(pass)
+		next := r.random.IntN(len(m.reconciles))
+		for running, n := len(m.reconciles), 1+r.random.IntN(4); n > 0 && len(m.reconciles) == running; n-- {
+			m.advance(next)
 		}
 	}
 }
 
 func (r *race) begin(m *racer, name string) {
-	if slices.ContainsFunc(m.passes, func(p *pausedPass) bool { return p.name == name }) {
+	if slices.ContainsFunc(m.reconciles, func(p *pausedReconcile) bool { return p.name == name }) {
 		return // the work queue hands out a key once
 	}
-	p := &pausedPass{name: name}
+	p := &pausedReconcile{name: name}
 	p.resume, _ = iter.Pull(func(pause func(struct{}) bool) {
 		p.pause = pause
 		_, _ = m.Reconcile(r.Context(), request(r.namespace, name))
 	})
-	m.passes = append(m.passes, p)
-	m.advance(len(m.passes) - 1)
+	m.reconciles = append(m.reconciles, p)
+	m.advance(len(m.reconciles) - 1)
 }
 
 // removeMachine mostly picks the lock's holder, since that is where it hurts.

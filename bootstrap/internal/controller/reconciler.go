@@ -5,19 +5,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/tools/events"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/clock"
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/controllers/clustercache"
-	"sigs.k8s.io/cluster-api/util/labels"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/werft-capi/werft/bootstrap/internal/initlock"
+	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/internal/secretcache"
 )
 
@@ -31,14 +31,6 @@ const (
 	TokenIDAnnotation = "werft-capi.github.io/bootstrap-token-id"
 )
 
-// InitLocker lets exactly one control plane Machine run kubeadm init.
-type InitLocker interface {
-	// Lock returns an *initlock.DeniedError if machine has to wait.
-	Lock(ctx context.Context, cluster *clusterv1.Cluster, machine *clusterv1.Machine) error
-	// Unlock frees the lock of an initialised cluster, if machine may do so.
-	Unlock(ctx context.Context, cluster *clusterv1.Cluster, machine *clusterv1.Machine) error
-}
-
 // +kubebuilder:rbac:groups=bootstrap.cluster.x-k8s.io,resources=kubeadmconfigs,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=bootstrap.cluster.x-k8s.io,resources=kubeadmconfigs/status,verbs=patch
 // +kubebuilder:rbac:groups=bootstrap.cluster.x-k8s.io,resources=kubeadmconfigs/finalizers,verbs=update
@@ -50,152 +42,117 @@ type InitLocker interface {
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 // +kubebuilder:rbac:groups=apps,resources=deployments,verbs=list;watch
 
-// Reconciler writes the bootstrap data of a KubeadmConfig and looks after its token.
+// Reconciler writes the bootstrap data of a KubeadmConfig, and extends and revokes its token.
 type Reconciler struct {
-	// Client reads from a cache that was set up with TrimCache.
-	Client client.Client
-	// APIReader reads from the API server.
-	APIReader client.Reader
-	Secrets   *secretcache.Cache
-	Workloads clustercache.ClusterCache
-	InitLock  InitLocker
-	Recorder  events.EventRecorder
-	Clock     clock.PassiveClock
+	// The Runner's Client reads from a cache that was set up with TrimCache.
+	reconcile.Runner
+	Secrets      *secretcache.Cache
+	ClusterCache clustercache.ClusterCache
+	InitLock     *initlock.Locker
 
-	// WatchFilter, if set, limits work to configs with this watch-filter label.
-	WatchFilter string
 	// TokenTTL is how long a token outlives its last extension.
 	TokenTTL time.Duration
 	// JoinWarningAfter is how long a started server may go without a Node
 	// before an event reports it. Zero turns the event off.
 	JoinWarningAfter time.Duration
 
-	memos memos
+	states sync.Map // client.ObjectKey to *configState
 }
 
-// pass is what one reconciliation has observed.
-type pass struct {
-	config  *bootstrapv1.KubeadmConfig
-	owner   owner
-	cluster *clusterv1.Cluster // nil if it does not exist
-	memo    *memo
-
-	requeueAfter time.Duration
+// scope is what one reconcile has observed.
+type scope struct {
+	config *bootstrapv1.KubeadmConfig
+	owner  *owner
+	// cluster is shared with the cache, and nil if it does not exist.
+	cluster *clusterv1.Cluster
+	state   *configState
 }
 
-// wakeIn asks for another pass after d at the latest.
-func (p *pass) wakeIn(d time.Duration) {
-	if d > 0 && (p.requeueAfter == 0 || d < p.requeueAfter) {
-		p.requeueAfter = d
-	}
+// configState is what this process remembers of one config. It only saves requests and repeated events: losing
+// it changes no outcome. It needs no lock, because a config is never reconciled twice at once.
+type configState struct {
+	uid types.UID
+	// dataCreated is set until the cache shows the data Secret that we created.
+	dataCreated time.Time
+	tokenCheck  tokenCheck
+
+	lockChecked, warnedNotJoined, warnedUpstream bool
 }
 
 // Reconcile implements reconcile.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	p, err := r.observe(ctx, req.NamespacedName)
-	if p == nil {
+	config, err := reconcile.Get(ctx, r.Client, req.Namespace, req.Name, &bootstrapv1.KubeadmConfig{})
+	if config == nil && err == nil {
+		r.states.Delete(req.NamespacedName)
+	}
+	if config == nil || !config.DeletionTimestamp.IsZero() || !r.InShard(config) {
 		return ctrl.Result{}, err
+	}
+	s := &scope{config: config, state: r.stateOf(config)}
+	if installed, err := upstreamIsInstalled(ctx, r.Runner, s); installed || err != nil {
+		return ctrl.Result{}, err
+	}
+	if s.owner, err = ownerOf(ctx, r.Client, config); s.owner == nil {
+		return ctrl.Result{}, err
+	}
+	if s.cluster, err = reconcile.GetShared(ctx, r.Client, req.Namespace, s.owner.ClusterName, &clusterv1.Cluster{}); err != nil {
+		return ctrl.Result{}, fmt.Errorf("reading Cluster %s: %w", s.owner.ClusterName, err)
 	}
 	ctx = ctrl.LoggerInto(ctx, ctrl.LoggerFrom(ctx).WithValues(
-		p.owner.kind, klog.KRef(req.Namespace, p.owner.name), "Cluster", klog.KRef(req.Namespace, p.owner.clusterName)))
+		s.owner.Kind, klog.KRef(req.Namespace, s.owner.Name), "Cluster", klog.KRef(req.Namespace, s.owner.ClusterName)))
 
-	before := p.config.Status.DeepCopy()
-	if !setPaused(p) {
-		err = r.converge(ctx, p)
-		summarise(p.config, err == nil)
-	}
-	if apierrors.IsConflict(err) {
-		// Somebody wrote first. What this pass concluded is out of date.
-		return ctrl.Result{RequeueAfter: conflictRetry}, nil
-	}
-	if err := errors.Join(err, r.saveStatus(ctx, p, before)); err != nil {
-		return ctrl.Result{}, err
-	}
-	return ctrl.Result{RequeueAfter: p.requeueAfter}, nil
+	return r.Run(ctx, s.cluster, config, func(ctx context.Context) (reconcile.Result, error) {
+		before := config.Status.DeepCopy()
+		result, err := r.reconcileNormal(ctx, s)
+		finishStatus(config, before, err)
+		return result, err
+	})
 }
 
-// conflictRetry is a fallback. The other write normally wakes the config sooner.
-const conflictRetry = time.Second
-
-// observe returns nil if there is nothing to do until the next event.
-func (r *Reconciler) observe(ctx context.Context, key client.ObjectKey) (*pass, error) {
-	config := &bootstrapv1.KubeadmConfig{}
-	if err := r.Client.Get(ctx, key, config); err != nil {
-		if apierrors.IsNotFound(err) {
-			r.memos.forget(key)
+func (r *Reconciler) reconcileNormal(ctx context.Context, s *scope) (reconcile.Result, error) {
+	if s.cluster == nil {
+		if s.config.Status.DataSecretName == "" {
+			markFalse(s.config, dataCondition, reasonWaitingForCluster, "Waiting for Cluster "+s.owner.ClusterName+" to be created")
 		}
-		return nil, client.IgnoreNotFound(err)
+		return reconcile.Result{}, nil
 	}
-	if !config.DeletionTimestamp.IsZero() || !r.selects(config) {
-		return nil, nil
+	result, err := r.reconcileData(ctx, s)
+	markError(s.config, dataCondition, err)
+	// An owner that is being deleted may have a token without data, which is revoked below.
+	if s.config.Status.DataSecretName == "" && !s.owner.Deleting || reconcile.IsStale(err) {
+		return result, err
 	}
-	p := &pass{config: config, memo: r.memos.of(config)}
-	if p.memo.isAheadOf(config) {
-		return nil, nil
-	}
-	if yield, err := r.yieldToUpstream(ctx, p); yield || err != nil {
-		return nil, err
-	}
-	var found bool
-	var err error
-	if p.owner, found, err = ownerOf(ctx, r.Client, config); !found {
-		return nil, err
-	}
-	cluster := &clusterv1.Cluster{}
-	err = r.Client.Get(ctx, client.ObjectKey{Namespace: key.Namespace, Name: p.owner.clusterName}, cluster, client.UnsafeDisableDeepCopy)
-	if err == nil {
-		p.cluster = cluster
-	}
-	if client.IgnoreNotFound(err) != nil {
-		return nil, fmt.Errorf("reading Cluster %s: %w", p.owner.clusterName, err)
-	}
-	return p, nil
+	tokenResult, tokenErr := r.reconcileToken(ctx, s)
+	markError(s.config, tokenCondition, tokenErr)
+	result = result.Merge(tokenResult).Merge(warnIfNotJoined(r.Runner, s, r.JoinWarningAfter))
+	return result, errors.Join(err, tokenErr, releaseInitLock(ctx, r.InitLock, s))
 }
 
-// selects reports whether a config is in this manager's shard.
-func (r *Reconciler) selects(config client.Object) bool {
-	return r.WatchFilter == "" || labels.HasWatchLabel(config, r.WatchFilter)
+// stateOf returns what is remembered of config, and nothing of an earlier config with its name.
+func (r *Reconciler) stateOf(config client.Object) *configState {
+	stored, _ := r.states.Load(client.ObjectKeyFromObject(config))
+	state, ok := stored.(*configState)
+	if !ok || state.uid != config.GetUID() {
+		state = &configState{uid: config.GetUID()}
+		r.states.Store(client.ObjectKeyFromObject(config), state)
+	}
+	return state
 }
 
-// converge returns only the errors that are worth a retry. Everything else
-// ends in a condition.
-func (r *Reconciler) converge(ctx context.Context, p *pass) error {
-	if p.cluster == nil {
-		if p.config.Status.DataSecretName != "" {
-			return nil
-		}
-		return report(p, dataCondition, waiting(reasonWaitingForCluster, "Waiting for Cluster %s to be created", p.owner.clusterName))
-	}
-	dataErr := report(p, dataCondition, r.ensureData(ctx, p))
-	if p.config.Status.DataSecretName == "" && !p.owner.deleting || apierrors.IsConflict(dataErr) {
-		return dataErr
-	}
-	r.warnIfLate(p)
-	return errors.Join(dataErr, report(p, tokenCondition, r.tendToken(ctx, p)), r.releaseLock(ctx, p))
-}
-
-// releaseLock looks once per process, so that a settled config costs no requests.
-func (r *Reconciler) releaseLock(ctx context.Context, p *pass) error {
-	if !p.owner.controlPlane || p.memo.lockChecked || !initialised(p.cluster) {
+// releaseInitLock tries once in each process, so that a settled config costs no requests.
+func releaseInitLock(ctx context.Context, lock *initlock.Locker, s *scope) error {
+	if !s.owner.ControlPlane || s.state.lockChecked || !controlPlaneInitialized(s.cluster) {
 		return nil
 	}
-	err := r.InitLock.Unlock(ctx, p.cluster, p.owner.machine)
-	p.memo.lockChecked = err == nil
+	err := lock.Unlock(ctx, s.cluster, s.owner.machine)
+	s.state.lockChecked = err == nil
 	return err
 }
 
-// save writes a change of the config's spec and annotations. It fails if the
-// config has changed since it was read, so a stale cache cannot replace a token.
-func (r *Reconciler) save(ctx context.Context, p *pass, changed *bootstrapv1.KubeadmConfig) error {
-	before := *p.config
-	before.Status, changed.Status = bootstrapv1.KubeadmConfigStatus{}, bootstrapv1.KubeadmConfigStatus{}
-	// Files are never ours to change, and most of the work of comparing. The reply brings them back.
-	before.Spec.Files, changed.Spec.Files = nil, nil
-	patch := client.MergeFromWithOptions(&before, client.MergeFromWithOptimisticLock{})
-	if err := r.Client.Patch(ctx, changed, patch); err != nil {
+// patchConfig is reconcile.Patch, whose optimistic lock keeps a stale cache from replacing a token.
+func patchConfig(ctx context.Context, c client.Client, config *bootstrapv1.KubeadmConfig, edit func(*bootstrapv1.KubeadmConfig)) error {
+	if err := reconcile.Patch(ctx, c, config, edit); err != nil {
 		return fmt.Errorf("saving the KubeadmConfig: %w", withoutValues(err))
 	}
-	changed.Status = p.config.Status
-	p.config, p.memo.written = changed, changed.ResourceVersion
 	return nil
 }

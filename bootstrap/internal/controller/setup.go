@@ -27,24 +27,27 @@ import (
 
 	"github.com/werft-capi/werft/bootstrap/internal/initlock"
 	"github.com/werft-capi/werft/internal/manager"
+	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/internal/secretcache"
+	"github.com/werft-capi/werft/internal/statemetrics"
 	"github.com/werft-capi/werft/internal/version"
 )
 
 // ProviderName is the provider's name in clusterctl and in events.
 const ProviderName = "werft-kubeadm"
 
-// Settings are the provider's own flags.
+// Settings are the provider's own flags, and its clock.
 type Settings struct {
 	TokenTTL               time.Duration
 	JoinWarningAfter       time.Duration
 	Concurrency            int
 	SkipCRDMigrationPhases []string
+	Clock                  clock.PassiveClock
 }
 
 // DefaultSettings returns the flags' defaults.
 func DefaultSettings() Settings {
-	return Settings{TokenTTL: 15 * time.Minute, JoinWarningAfter: 10 * time.Minute, Concurrency: 100}
+	return Settings{TokenTTL: 15 * time.Minute, JoinWarningAfter: 10 * time.Minute, Concurrency: 100, Clock: clock.RealClock{}}
 }
 
 func (s Settings) validate() error {
@@ -74,7 +77,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, common manager.Options, settin
 	if err := settings.validate(); err != nil {
 		return err
 	}
-	workloads, err := clustercache.SetupWithManager(ctx, mgr, clustercache.Options{
+	clusterCache, err := clustercache.SetupWithManager(ctx, mgr, clustercache.Options{
 		SecretClient:     mgr.GetAPIReader(), // asked once per connection
 		WatchFilterValue: common.WatchFilter,
 		Client: clustercache.ClientOptions{
@@ -87,14 +90,10 @@ func Setup(ctx context.Context, mgr ctrl.Manager, common manager.Options, settin
 		return fmt.Errorf("setting up connections to workload clusters: %w", err)
 	}
 	reconciler := &Reconciler{
-		Client:           mgr.GetClient(),
-		APIReader:        mgr.GetAPIReader(),
+		Runner:           reconcile.NewRunner(mgr, ProviderName, common.WatchFilter, settings.Clock),
 		Secrets:          secretcache.New(mgr.GetCache(), mgr.GetAPIReader()),
-		Workloads:        workloads,
+		ClusterCache:     clusterCache,
 		InitLock:         &initlock.Locker{Reader: mgr.GetAPIReader(), Writer: mgr.GetClient()},
-		Recorder:         mgr.GetEventRecorder(ProviderName),
-		Clock:            clock.RealClock{},
-		WatchFilter:      common.WatchFilter,
 		TokenTTL:         settings.TokenTTL,
 		JoinWarningAfter: settings.JoinWarningAfter,
 	}
@@ -104,11 +103,20 @@ func Setup(ctx context.Context, mgr ctrl.Manager, common manager.Options, settin
 			// The default backs off for longer than a token lives.
 			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](20*time.Millisecond, min(time.Minute, settings.TokenTTL/6)),
 		}),
-		setupSecretMove(ctx, mgr),
-		common.Export(mgr, reconciler.census()),
+		setupSecretMove(ctx, mgr, reconciler.Runner),
+		common.Export(mgr, stateMetrics(reconciler.Runner)),
 		setupCRDMigration(ctx, mgr, settings.SkipCRDMigrationPhases),
 		setupWebhooks(mgr),
 	)
+}
+
+// stateMetrics reports the configs. It leaves out Ready, which only repeats dataCondition without its reason.
+func stateMetrics(run reconcile.Runner) statemetrics.Collector {
+	return statemetrics.Collector{
+		Cache:   run.Client,
+		Selects: func(_ context.Context, config client.Object) bool { return run.InShard(config) },
+		Kinds:   []statemetrics.Kind{statemetrics.Of[*bootstrapv1.KubeadmConfig](&bootstrapv1.KubeadmConfigList{}, nil, dataCondition, tokenCondition)},
+	}
 }
 
 // setupWebhooks serves upstream's validation, defaulting and conversion.

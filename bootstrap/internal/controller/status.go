@@ -1,24 +1,18 @@
 package controller
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"reflect"
 	"strings"
 
-	"gomodules.xyz/jsonpatch/v2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/cluster-api/util/annotations"
 	"sigs.k8s.io/cluster-api/util/conditions"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/werft-capi/werft/bootstrap/internal/initlock"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 const (
@@ -30,7 +24,7 @@ const (
 
 const (
 	reasonWaitingForCluster         = "WaitingForCluster"
-	reasonWaitingForControlPlane    = "WaitingForControlPlaneInitialization"
+	reasonWaitingForControlPlane    = initlock.WaitingReason
 	reasonWaitingForEndpoint        = "WaitingForControlPlaneEndpoint"
 	reasonWaitingForWorkloadCluster = "WaitingForWorkloadCluster"
 	reasonOwnerDeleting             = "OwnerDeleting"
@@ -44,52 +38,23 @@ const (
 	reasonRequestFailed             = "RequestFailed"
 )
 
-// blocked is a cause that retrying does not remove. A watch wakes the config
-// when it is gone.
-type blocked struct {
-	reason, message string
-	needsPerson     bool
-	quiet           bool // not worth a condition
-}
-
-func (b *blocked) Error() string { return b.message }
-
-// waiting is for what ends by itself.
-func waiting(reason, format string, args ...any) *blocked {
-	return &blocked{reason: reason, message: fmt.Sprintf(format, args...)}
-}
-
-// failed is for what needs a person.
-func failed(reason, format string, args ...any) *blocked {
-	return &blocked{reason: reason, message: fmt.Sprintf(format, args...), needsPerson: true}
-}
-
-func certificateFault(format string, args ...any) *blocked {
-	return failed(reasonCertificateMissing, format, args...)
-}
-
-// report puts the outcome of a step into a condition, and returns the error if
-// the step should be retried.
-func report(p *pass, conditionType string, err error) error {
-	stop, isBlocked := errors.AsType[*blocked](err)
-	switch {
-	case err == nil:
-		if conditionType == tokenCondition {
-			conditions.Delete(p.config, tokenCondition)
-		}
-	case !isBlocked:
-		markFalse(p.config, conditionType, failed(reasonRequestFailed, "%s", describeFailure(err)))
-		return err
-	case !stop.quiet:
-		markFalse(p.config, conditionType, stop)
-		if stop.reason == reasonCertificateMissing {
-			markFalse(p.config, certificatesCondition, stop)
+// markError makes a condition false if a step has returned a failure or a lasting wait. It takes the place of
+// reconcile.SetCondition, because these conditions have reasons of their own and a copy for v1beta1.
+func markError(config *bootstrapv1.KubeadmConfig, conditionType string, err error) {
+	switch waits, failure := reconcile.Split(err); {
+	case err == nil && conditionType == tokenCondition:
+		conditions.Delete(config, tokenCondition)
+	case failure != nil:
+		markFalse(config, conditionType, reasonRequestFailed, describeFailure(failure))
+	case len(waits) > 0 && !waits[0].Transient:
+		markFalse(config, conditionType, waits[0].Reason, waits[0].Message)
+		if waits[0].Reason == reasonCertificateMissing {
+			markFalse(config, certificatesCondition, waits[0].Reason, waits[0].Message)
 		}
 	}
-	return nil
 }
 
-// describeFailure leaves out network errors, whose text changes with each try.
+// describeFailure returns a condition's message. It leaves out network errors, whose text changes with each try.
 func describeFailure(err error) string {
 	if apierrors.ReasonForError(err) != metav1.StatusReasonUnknown {
 		return "Retrying after an error: " + err.Error()
@@ -114,13 +79,13 @@ func withoutValues(err error) error {
 
 func markTrue(config *bootstrapv1.KubeadmConfig, conditionType string) {
 	conditions.Set(config, metav1.Condition{Type: conditionType, Status: metav1.ConditionTrue, Reason: clusterv1.AvailableReason})
-	markV1Beta1(config, conditionType, nil)
+	markV1Beta1True(config, conditionType)
 }
 
-func markFalse(config *bootstrapv1.KubeadmConfig, conditionType string, why *blocked) {
-	conditions.Set(config, metav1.Condition{Type: conditionType, Status: metav1.ConditionFalse, Reason: why.reason, Message: why.message})
+func markFalse(config *bootstrapv1.KubeadmConfig, conditionType, reason, message string) {
+	conditions.Set(config, metav1.Condition{Type: conditionType, Status: metav1.ConditionFalse, Reason: reason, Message: message})
 	if conditionType != tokenCondition {
-		markV1Beta1(config, conditionType, why)
+		markV1Beta1False(config, conditionType, reason, message)
 	}
 }
 
@@ -131,71 +96,20 @@ func markDataAvailable(config *bootstrapv1.KubeadmConfig, secretName string) {
 	markTrue(config, certificatesCondition)
 }
 
-// setPaused sets the Paused condition and reports whether it is true. Cluster
-// API's helper would spend a write and a pass of its own on every new config.
-func setPaused(p *pass) bool {
-	condition := metav1.Condition{Type: clusterv1.PausedCondition, Status: metav1.ConditionTrue, Reason: clusterv1.PausedReason}
-	switch {
-	case p.cluster != nil && ptr.Deref(p.cluster.Spec.Paused, false):
-		condition.Message = "Cluster " + p.cluster.Name + " has spec.paused set"
-	case annotations.HasPaused(p.config):
-		condition.Message = "The KubeadmConfig has the annotation " + clusterv1.PausedAnnotation
-	default:
-		condition.Status, condition.Reason = metav1.ConditionFalse, clusterv1.NotPausedReason
+// finishStatus derives Ready, which Cluster API copies to the Machine, after the steps have returned err.
+func finishStatus(config *bootstrapv1.KubeadmConfig, before *bootstrapv1.KubeadmConfigStatus, err error) {
+	if reconcile.IsStale(err) {
+		// What the steps concluded is out of date, and could replace a newer Ready that is true.
+		config.Status = *before
+		return
 	}
-	conditions.Set(p.config, condition)
-	return condition.Status == metav1.ConditionTrue
-}
-
-// summarise derives Ready, which Cluster API copies to the Machine.
-func summarise(config *bootstrapv1.KubeadmConfig, complete bool) {
 	ready := metav1.Condition{Type: bootstrapv1.KubeadmConfigReadyCondition, Status: metav1.ConditionTrue, Reason: bootstrapv1.KubeadmConfigReadyReason}
-	if data := conditions.Get(config, dataCondition); data == nil || data.Status != metav1.ConditionTrue {
+	if !conditions.IsTrue(config, dataCondition) {
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, bootstrapv1.KubeadmConfigNotReadyReason, conditions.GetMessage(config, dataCondition)
 	}
 	conditions.Set(config, ready)
-	summariseV1Beta1(config)
-	if complete {
+	finishV1Beta1Status(config, before)
+	if _, failure := reconcile.Split(err); failure == nil {
 		config.Status.ObservedGeneration = config.Generation
 	}
-	// Saving the spec raises the generation in the middle of a pass.
-	for i := range config.Status.Conditions {
-		config.Status.Conditions[i].ObservedGeneration = config.Generation
-	}
-}
-
-// keepTransitionTimes undoes the effect of a condition that was set twice in a
-// pass and ended as it began.
-func keepTransitionTimes(config *bootstrapv1.KubeadmConfig, before *bootstrapv1.KubeadmConfigStatus) {
-	for i, now := range config.Status.Conditions {
-		if old := meta.FindStatusCondition(before.Conditions, now.Type); old != nil && old.Status == now.Status {
-			config.Status.Conditions[i].LastTransitionTime = old.LastTransitionTime
-		}
-	}
-	keepV1Beta1TransitionTimes(config, before)
-}
-
-// saveStatus writes the status in one request, if it has changed. Nothing else
-// writes to it, so it needs no lock against other writers.
-func (r *Reconciler) saveStatus(ctx context.Context, p *pass, before *bootstrapv1.KubeadmConfigStatus) error {
-	keepTransitionTimes(p.config, before)
-	if reflect.DeepEqual(before, &p.config.Status) {
-		return nil
-	}
-	// The test keeps a stale pass from telling a namesake that it has data.
-	patch, err := json.Marshal([]jsonpatch.Operation{
-		jsonpatch.NewOperation("test", "/metadata/uid", p.config.UID),
-		jsonpatch.NewOperation("add", "/status", &p.config.Status),
-	})
-	if err != nil {
-		return fmt.Errorf("encoding the status: %w", err)
-	}
-	// Asking for metadata only saves decoding the whole spec again.
-	saved := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: p.config.Namespace, Name: p.config.Name}}
-	saved.SetGroupVersionKind(bootstrapv1.GroupVersion.WithKind(configKind))
-	if err := r.Client.Status().Patch(ctx, saved, client.RawPatch(types.JSONPatchType, patch)); client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("saving the status: %w", err)
-	}
-	p.memo.written = saved.ResourceVersion
-	return nil
 }

@@ -1,6 +1,8 @@
 package controller
 
 import (
+	"strings"
+
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	oldconditions "sigs.k8s.io/cluster-api/util/conditions/deprecated/v1beta1"
@@ -8,24 +10,22 @@ import (
 
 // Clients of v1beta1 read these conditions. The file goes when that version does.
 
-// markV1Beta1 sets the condition to true if why is nil.
-func markV1Beta1(config *bootstrapv1.KubeadmConfig, name string, why *blocked) {
-	conditionType := clusterv1.ConditionType(name) //nolint:staticcheck // Deprecated with v1beta1.
-	switch {
-	case why == nil:
-		oldconditions.MarkTrue(config, conditionType)
-	case why.needsPerson:
-		oldconditions.MarkFalse(config, conditionType, why.reason, clusterv1.ConditionSeverityWarning, "%s", why.message)
-	default:
-		oldconditions.MarkFalse(config, conditionType, why.reason, clusterv1.ConditionSeverityInfo, "%s", why.message)
+func markV1Beta1True(config *bootstrapv1.KubeadmConfig, conditionType string) {
+	oldconditions.MarkTrue(config, clusterv1.ConditionType(conditionType)) //nolint:staticcheck // Deprecated with v1beta1.
+}
+
+// markV1Beta1False gives the severity Info to what ends by itself, and Warning to what may need a person.
+func markV1Beta1False(config *bootstrapv1.KubeadmConfig, conditionType, reason, message string) {
+	severity := clusterv1.ConditionSeverityWarning
+	if strings.HasPrefix(reason, "WaitingFor") || reason == reasonOwnerDeleting {
+		severity = clusterv1.ConditionSeverityInfo
 	}
+	oldconditions.MarkFalse(config, clusterv1.ConditionType(conditionType), reason, severity, "%s", message) //nolint:staticcheck // Deprecated with v1beta1.
 }
 
-func summariseV1Beta1(config *bootstrapv1.KubeadmConfig) {
+// finishV1Beta1Status derives Ready, and keeps the time of each condition whose status has ended as it began.
+func finishV1Beta1Status(config *bootstrapv1.KubeadmConfig, before *bootstrapv1.KubeadmConfigStatus) {
 	oldconditions.SetSummary(config, oldconditions.WithConditions(dataCondition, certificatesCondition))
-}
-
-func keepV1Beta1TransitionTimes(config *bootstrapv1.KubeadmConfig, before *bootstrapv1.KubeadmConfigStatus) {
 	previous := &bootstrapv1.KubeadmConfig{Status: *before}
 	current := config.GetV1Beta1Conditions()
 	for i, now := range current {

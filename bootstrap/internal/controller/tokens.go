@@ -7,165 +7,155 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	"sigs.k8s.io/cluster-api/controllers/clustercache"
-	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/werft-capi/werft/bootstrap/internal/token"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
-// tokenCheck remembers the last look at a token, so that events on a config
-// cost the workload cluster no requests.
+// tokenCheck is the outcome of the last check of a token. With it, events on a config cost the workload cluster no requests.
 type tokenCheck struct {
-	token  string // the ID that was checked
-	joined bool   // a pool that starts to grow needs its token extended at once
+	id     string
+	joined bool // a pool that starts to grow needs its token extended at once
 	next   time.Time
-	result error
+	err    error
 }
 
-// nextTokenCheck leaves room for one failed check before the token expires.
-func (r *Reconciler) nextTokenCheck(p *pass, result error) tokenCheck {
-	return tokenCheck{token: tokenID(p), joined: p.owner.joined, next: r.Clock.Now().Add(r.TokenTTL / 3), result: result}
+// tokenCheckInterval leaves room for one failed check before the token expires.
+func (r *Reconciler) tokenCheckInterval() time.Duration { return r.TokenTTL / 3 }
+
+func (r *Reconciler) rememberTokenCheck(s *scope, err error) {
+	s.state.tokenCheck = tokenCheck{id: tokenID(s.config), joined: s.owner.Joined, next: r.Clock.Now().Add(r.tokenCheckInterval()), err: err}
 }
 
 // tokenID prefers the annotation, because an in-place update empties the spec's discovery.
-func tokenID(p *pass) string {
-	if id := p.config.Annotations[TokenIDAnnotation]; id != "" {
+func tokenID(config *bootstrapv1.KubeadmConfig) string {
+	if id := config.Annotations[TokenIDAnnotation]; id != "" {
 		return id
 	}
-	inSpec, _ := ownToken(p.config)
+	inSpec, _ := ownToken(config)
 	return inSpec.ID
 }
 
-// tendToken keeps the token in published data valid for as long as a node may need it.
-func (r *Reconciler) tendToken(ctx context.Context, p *pass) error {
-	id := tokenID(p)
+// reconcileToken keeps the token in published data valid for as long as a node may need it, and then revokes it.
+func (r *Reconciler) reconcileToken(ctx context.Context, s *scope) (reconcile.Result, error) {
+	id := tokenID(s.config)
 	switch {
-	case id == "" || !p.cluster.DeletionTimestamp.IsZero():
+	case id == "" || !s.cluster.DeletionTimestamp.IsZero():
+		return reconcile.Result{}, nil
+	case s.owner.Deleting || s.owner.Joined && !s.owner.isPool():
+		return reconcile.Result{}, r.revokeToken(ctx, s)
+	}
+	last := &s.state.tokenCheck
+	if last.id != id || last.joined != s.owner.Joined || !r.Clock.Now().Before(last.next) {
+		err := r.checkToken(ctx, s, id)
+		if err != nil && !reconcile.HasReason(err, reasonTokenNotFound) && !reconcile.HasReason(err, reasonTokenNotRotated) {
+			return reconcile.Result{}, err // the check has no outcome
+		}
+		r.rememberTokenCheck(s, err)
+	}
+	return reconcile.Result{RequeueAfter: last.next.Sub(r.Clock.Now())}, last.err
+}
+
+// checkToken reads a token from the workload cluster. Unless it is the user's, it extends, rotates or recreates it.
+func (r *Reconciler) checkToken(ctx context.Context, s *scope, id string) error {
+	tokens, err := r.tokenManager(ctx, s)
+	if err != nil {
+		return err
+	}
+	stored, err := tokens.Find(ctx, id)
+	if err != nil {
+		return err
+	}
+	if s.config.Annotations[TokenIDAnnotation] == "" && stored != nil {
+		if err := saveTokenOwnership(ctx, r.Client, s.config, stored); err != nil || !stored.Generated {
+			return err
+		}
+	}
+	switch ours, isOurs := ownToken(s.config); {
+	case isOurs && s.owner.isPool() && (stored == nil || s.owner.Joined && stored.Left < r.TokenTTL/2):
+		return r.rotateToken(ctx, s, tokens, ours)
+	case isOurs && stored == nil:
+		if err := tokens.Ensure(ctx, ours); err != nil {
+			return err
+		}
+		eventTokenRecreated.Emit(r.Recorder, s.config, "Bootstrap token %s was missing from the workload cluster and has been created again", ours)
 		return nil
-	case p.owner.deleting || p.owner.joined && !p.owner.isPool():
-		return r.revokeToken(ctx, p)
-	}
-	last := p.memo.token
-	if last.token != id || last.joined != p.owner.joined || !r.Clock.Now().Before(last.next) {
-		err := r.checkToken(ctx, p, id)
-		if stop, ok := errors.AsType[*blocked](err); err != nil && (!ok || stop.reason == reasonWaitingForWorkloadCluster) {
-			return err
-		}
-		p.memo.token = r.nextTokenCheck(p, err)
-	}
-	p.wakeIn(p.memo.token.next.Sub(r.Clock.Now()))
-	return p.memo.token.result
-}
-
-func (r *Reconciler) checkToken(ctx context.Context, p *pass, id string) error {
-	keeper, err := r.keeper(ctx, p)
-	if err != nil {
-		return err
-	}
-	stored, err := keeper.Find(ctx, id)
-	if err != nil {
-		return err
-	}
-	if p.config.Annotations[TokenIDAnnotation] == "" && stored != nil {
-		if err := r.claimToken(ctx, p, id, stored); err != nil || !stored.Generated {
-			return err
-		}
-	}
-	if _, isOurs := ownToken(p.config); isOurs && p.owner.isPool() && (stored == nil || p.owner.joined && stored.Left < r.TokenTTL/2) {
-		return r.rotateToken(ctx, p, keeper)
-	}
-	switch ours, isOurs := ownToken(p.config); {
-	case stored == nil && isOurs:
-		return r.recreateToken(ctx, p, keeper, ours)
 	case stored == nil:
-		return tokenMissing(p, id)
-	case p.owner.joined && isOurs:
-		return nil // a full pool's token runs down until it is rotated
+		return tokenMissing(s.owner, id)
+	case isOurs && s.owner.Joined:
+		return nil // a full pool's token is not extended, but rotated later
 	}
-	return keeper.Extend(ctx, stored)
+	return tokens.Extend(ctx, stored)
 }
 
-// claimToken records whose token it is: ours if upstream's provider made it
-// before a switch, and otherwise the user's.
-func (r *Reconciler) claimToken(ctx context.Context, p *pass, id string, stored *token.Stored) error {
-	changed := p.config.DeepCopy()
-	delete(changed.Annotations, TokenIDAnnotation)
-	if stored.Generated {
-		metav1.SetMetaDataAnnotation(&changed.ObjectMeta, TokenIDAnnotation, id)
-	}
-	return r.saveIfChanged(ctx, p, changed)
+// saveTokenOwnership records whose token it is: ours if upstream's provider made it before a switch, and
+// otherwise the user's.
+func saveTokenOwnership(ctx context.Context, c client.Client, config *bootstrapv1.KubeadmConfig, stored *token.Stored) error {
+	return patchConfig(ctx, c, config, func(config *bootstrapv1.KubeadmConfig) {
+		delete(config.Annotations, TokenIDAnnotation)
+		if stored.Generated {
+			metav1.SetMetaDataAnnotation(&config.ObjectMeta, TokenIDAnnotation, stored.ID)
+		}
+	})
 }
 
-// rotateToken gives a pool new data with a new token. The old token is left to
-// expire, because a machine may be booting with it.
-func (r *Reconciler) rotateToken(ctx context.Context, p *pass, keeper token.Keeper) error {
-	old, _ := ownToken(p.config)
-	err := r.publish(ctx, p, replaceToken)
-	stop, isBlocked := errors.AsType[*blocked](err)
-	if !isBlocked {
+// rotateToken gives a pool new data with a new token. The old token is left to expire, because a machine may be
+// booting with it.
+func (r *Reconciler) rotateToken(ctx context.Context, s *scope, tokens token.Manager, old token.Token) error {
+	err := r.publish(ctx, s, replaceToken)
+	wait, isWait := errors.AsType[*reconcile.WaitError](err)
+	if !isWait || reconcile.IsStale(err) {
 		return err
 	}
 	// There can be no new data for now, so the old data has to stay usable.
-	if err := keeper.Ensure(ctx, old); err != nil {
+	if err := tokens.Ensure(ctx, old); err != nil {
 		return err
 	}
-	return failed(reasonTokenNotRotated, "The pool keeps its old token, because it cannot get new data. %s", stop.message)
+	return reconcile.Waitf(reasonTokenNotRotated, "The pool keeps its old token, because it cannot get new data. %s", wait.Message)
 }
 
-func (r *Reconciler) recreateToken(ctx context.Context, p *pass, keeper token.Keeper, ours token.Token) error {
-	if err := keeper.Ensure(ctx, ours); err != nil {
-		return err
-	}
-	r.noteTokenRecreated(p, ours)
-	return nil
-}
-
-func tokenMissing(p *pass, id string) error {
+func tokenMissing(o *owner, id string) error {
 	fix := "create it there, or replace the Machine"
-	if p.owner.isPool() {
+	if o.isPool() {
 		fix = "create it there, or remove spec.joinConfiguration.discovery.bootstrapToken.token to get a new one"
 	}
-	return failed(reasonTokenNotFound, "Bootstrap token %s is not in the workload cluster, and this controller cannot create it: %s", id, fix)
+	return reconcile.Waitf(reasonTokenNotFound, "Bootstrap token %s is not in the workload cluster, and this controller cannot create it: %s", id, fix)
 }
 
-func (r *Reconciler) revokeToken(ctx context.Context, p *pass) error {
-	id := p.config.Annotations[TokenIDAnnotation]
+// revokeToken deletes the token if it is ours, and only then the annotation that says so.
+func (r *Reconciler) revokeToken(ctx context.Context, s *scope) error {
+	id := s.config.Annotations[TokenIDAnnotation]
 	if id == "" {
 		return nil
 	}
-	keeper, err := r.keeper(ctx, p)
+	tokens, err := r.tokenManager(ctx, s)
 	if err != nil {
 		return err
 	}
-	if err := keeper.Revoke(ctx, id); err != nil {
+	if err := tokens.Revoke(ctx, id); err != nil {
 		return err
 	}
-	ctrl.LoggerFrom(ctx).V(4).Info("Revoked bootstrap token", "tokenID", id)
-	changed := p.config.DeepCopy()
-	delete(changed.Annotations, TokenIDAnnotation)
-	return client.IgnoreNotFound(r.save(ctx, p, changed))
+	return patchConfig(ctx, r.Client, s.config, func(c *bootstrapv1.KubeadmConfig) { delete(c.Annotations, TokenIDAnnotation) })
 }
 
-func (r *Reconciler) keeper(ctx context.Context, p *pass) (token.Keeper, error) {
-	workload, err := r.workloadClient(ctx, p)
-	if err != nil {
-		return token.Keeper{}, err
-	}
-	return token.Keeper{Secrets: token.SecretsOf(workload), Config: client.ObjectKeyFromObject(p.config), TTL: r.TokenTTL, Clock: r.Clock}, nil
+func (r *Reconciler) tokenManager(ctx context.Context, s *scope) (token.Manager, error) {
+	workload, err := r.workloadClient(ctx, s)
+	return token.Manager{Client: workload, Config: client.ObjectKeyFromObject(s.config), TTL: r.TokenTTL, Clock: r.Clock}, err
 }
 
-func (r *Reconciler) workloadClient(ctx context.Context, p *pass) (client.Client, error) {
-	cluster := client.ObjectKeyFromObject(p.cluster)
-	workload, err := r.Workloads.GetUncachedClient(ctx, cluster)
+// workloadClient returns a client without a cache, or a WaitError until there is a connection.
+func (r *Reconciler) workloadClient(ctx context.Context, s *scope) (client.Client, error) {
+	cluster := client.ObjectKeyFromObject(s.cluster)
+	workload, err := r.ClusterCache.GetUncachedClient(ctx, cluster)
 	if errors.Is(err, clustercache.ErrClusterNotConnected) {
-		// The connection wakes the config. One that has not been tried yet, as
-		// after a restart, is no reason to write to every config.
-		wait := waiting(reasonWaitingForWorkloadCluster,
+		wait := reconcile.Waitf(reasonWaitingForWorkloadCluster,
 			"Waiting for a connection to the API server of Cluster %s: check its endpoint and Secret %[1]s-kubeconfig", cluster.Name)
-		wait.quiet = r.Workloads.GetHealthCheckingState(ctx, cluster).ConsecutiveFailures == 0 && p.config.Status.DataSecretName != ""
-		p.wakeIn(r.TokenTTL / 3)
-		return nil, wait
+		// A connection that has not been tried yet, as after a restart, is no reason to write to every config.
+		wait.Transient = r.ClusterCache.GetHealthCheckingState(ctx, cluster).ConsecutiveFailures == 0 && s.config.Status.DataSecretName != ""
+		return nil, wait.RetryAfter(r.tokenCheckInterval()) // A new connection enqueues the config sooner.
 	}
 	if err != nil {
 		return nil, fmt.Errorf("connecting to the workload cluster: %w", err)

@@ -9,19 +9,30 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
-const holderKey = "lock-information"
+const (
+	// WaitingReason is the reason of the WaitError for a Machine that may not run kubeadm init now.
+	WaitingReason = "WaitingForControlPlaneInitialization"
+
+	holderKey = "lock-information"
+	// retryInterval is a fallback for what no watch reports, such as a deleted lock.
+	retryInterval = 30 * time.Second
+)
 
 // holder is the lock's content. Upstream writes and reads only the name.
 type holder struct {
@@ -39,13 +50,8 @@ func (h holder) is(other holder) bool {
 	return h.MachineName == other.MachineName && (h.DataSecretName == "" || h.DataSecretName == other.DataSecretName)
 }
 
-// DeniedError says why a Machine may not run kubeadm init now.
-type DeniedError struct{ Reason string }
-
-func (e *DeniedError) Error() string { return e.Reason }
-
 func denied(format string, args ...any) error {
-	return &DeniedError{Reason: fmt.Sprintf(format, args...)}
+	return reconcile.Waitf(WaitingReason, format, args...).RetryAfter(retryInterval)
 }
 
 // Locker takes and frees the lock.
@@ -57,7 +63,7 @@ type Locker struct {
 }
 
 // Lock returns nil if machine holds the lock and may be given init data, in the
-// Secret named after its config. It returns a *DeniedError if it has to wait.
+// Secret named after its config. It returns a WaitError if it has to wait.
 // The arguments may come from a stale cache.
 func (l *Locker) Lock(ctx context.Context, cluster *clusterv1.Cluster, machine *clusterv1.Machine) error {
 	me := holderFor(machine)
@@ -66,17 +72,17 @@ func (l *Locker) Lock(ctx context.Context, cluster *clusterv1.Cluster, machine *
 		return err
 	}
 	if lock != nil && !current.is(me) {
-		if err := l.proveGone(ctx, cluster.Namespace, current, me); err != nil {
+		if err := l.checkHolderGone(ctx, cluster.Namespace, current, me); err != nil {
 			return err
 		}
 	}
 	if lock == nil || !current.is(me) {
-		if err := l.proveFirst(ctx, cluster, machine); err != nil {
+		if err := l.checkNoPeerHasData(ctx, cluster, machine); err != nil {
 			return err
 		}
 	}
-	// A Machine that comes back under its old name writes too, which defeats a
-	// rival who has just seen that name missing.
+	// A Machine that comes back under its old name writes too, so that the write of
+	// another Machine, which has just seen that name missing, conflicts.
 	if current != me {
 		if err := l.write(ctx, cluster, lock, me); err != nil {
 			return err
@@ -88,14 +94,14 @@ func (l *Locker) Lock(ctx context.Context, cluster *clusterv1.Cluster, machine *
 // Unlock frees the lock of an initialised cluster, if machine holds it or its
 // holder is gone. Before initialisation it does nothing: init data may exist.
 func (l *Locker) Unlock(ctx context.Context, cluster *clusterv1.Cluster, machine *clusterv1.Machine) error {
-	if !initialised(cluster) {
+	if !initialized(cluster) {
 		return nil
 	}
 	lock, current, err := l.read(ctx, cluster)
 	if err == nil && lock != nil && !current.is(holderFor(machine)) {
-		err = l.proveGone(ctx, cluster.Namespace, current, holderFor(machine))
+		err = l.checkHolderGone(ctx, cluster.Namespace, current, holderFor(machine))
 	}
-	if _, held := errors.AsType[*DeniedError](err); held {
+	if reconcile.HasReason(err, WaitingReason) {
 		return nil
 	}
 	if err != nil || lock == nil {
@@ -105,15 +111,17 @@ func (l *Locker) Unlock(ctx context.Context, cluster *clusterv1.Cluster, machine
 	if client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("deleting the init lock: %w", err)
 	}
+	ctrl.LoggerFrom(ctx).Info("Released the init lock", "ConfigMap", klog.KObj(lock), "holder", current.MachineName)
 	return nil
 }
 
-func initialised(cluster *clusterv1.Cluster) bool {
+func initialized(cluster *clusterv1.Cluster) bool {
 	return conditions.IsTrue(cluster, clusterv1.ClusterControlPlaneInitializedCondition)
 }
 
 func lockName(cluster *clusterv1.Cluster) string { return cluster.Name + "-lock" }
 
+// read returns the lock and its holder, or nil if the lock is free.
 func (l *Locker) read(ctx context.Context, cluster *clusterv1.Cluster) (*corev1.ConfigMap, holder, error) {
 	var current holder
 	lock := &corev1.ConfigMap{}
@@ -130,9 +138,9 @@ func (l *Locker) read(ctx context.Context, cluster *clusterv1.Cluster) (*corev1.
 	return lock, current, nil
 }
 
-// proveGone checks that neither the holder nor its data exists. A Machine that
+// checkHolderGone returns nil if neither the holder nor its data exists. A Machine that
 // is being deleted still counts, because its server may be running.
-func (l *Locker) proveGone(ctx context.Context, namespace string, current, me holder) error {
+func (l *Locker) checkHolderGone(ctx context.Context, namespace string, current, me holder) error {
 	if current.MachineName != me.MachineName {
 		err := l.Reader.Get(ctx, client.ObjectKey{Namespace: namespace, Name: current.MachineName}, &clusterv1.Machine{})
 		if err == nil {
@@ -157,9 +165,9 @@ func (l *Locker) proveGone(ctx context.Context, namespace string, current, me ho
 	return nil
 }
 
-// proveFirst checks that no other control plane Machine has data. After a move
-// or a restore, a running cluster has no lock and, for a moment, no status.
-func (l *Locker) proveFirst(ctx context.Context, cluster *clusterv1.Cluster, machine *clusterv1.Machine) error {
+// checkNoPeerHasData returns nil if no other control plane Machine has data. After
+// a move or a restore, a running cluster has no lock and, for a moment, no status.
+func (l *Locker) checkNoPeerHasData(ctx context.Context, cluster *clusterv1.Cluster, machine *clusterv1.Machine) error {
 	var peers clusterv1.MachineList
 	if err := l.Reader.List(ctx, &peers, client.InNamespace(cluster.Namespace),
 		client.MatchingLabels{clusterv1.ClusterNameLabel: cluster.Name}, client.HasLabels{clusterv1.MachineControlPlaneLabel}); err != nil {
@@ -198,6 +206,7 @@ func (l *Locker) write(ctx context.Context, cluster *clusterv1.Cluster, lock *co
 	case err != nil:
 		return fmt.Errorf("taking the init lock: %w", err)
 	}
+	ctrl.LoggerFrom(ctx).Info("Acquired the init lock", "ConfigMap", klog.KRef(cluster.Namespace, lockName(cluster)), "holder", me.MachineName)
 	return nil
 }
 
@@ -209,7 +218,7 @@ func (l *Locker) confirm(ctx context.Context, cluster *clusterv1.Cluster, machin
 	if err := l.Reader.Get(ctx, client.ObjectKeyFromObject(cluster), liveCluster); err != nil {
 		return fmt.Errorf("confirming the init lock: %w", err)
 	}
-	if initialised(liveCluster) {
+	if initialized(liveCluster) {
 		if err := l.Unlock(ctx, liveCluster, machine); err != nil {
 			return err
 		}

@@ -69,7 +69,7 @@ func (p *parser) findTags(value int) ([]tag, error) {
 		default:
 			brace := strings.IndexByte(text[at.offset:], '{')
 			if brace < 0 {
-				return p.settle(value, tags, foreign)
+				return p.resolveGeneric(value, tags, foreign)
 			}
 			at.offset += brace
 			found, err = p.tagAt(at)
@@ -85,11 +85,11 @@ func (p *parser) findTags(value int) ([]tag, error) {
 			tags, at.offset = append(tags, *found), found.end
 		}
 	}
-	return p.settle(value, tags, foreign)
+	return p.resolveGeneric(value, tags, foreign)
 }
 
-// settle decides about the tags whose meaning depends on whether the value is another language's template.
-func (p *parser) settle(value int, tags []tag, foreign bool) ([]tag, error) {
+// resolveGeneric drops the generic tags of a value that is another language's template, and refuses ambiguous ones.
+func (p *parser) resolveGeneric(value int, tags []tag, foreign bool) ([]tag, error) {
 	if foreign {
 		tags = slices.DeleteFunc(tags, func(t tag) bool { return t.generic })
 	}

@@ -107,7 +107,7 @@ func (a *analysis) body(commands []*syntax.Stmt, from, to uint, inLoop bool) {
 			a.entries[gap[len(gap)-1].entry].StartsCommand = true
 		}
 		from = end
-		handled := inLoop && steersLoop(command) || testsStatus.MatchString(a.source[next:])
+		handled := inLoop && controlsLoop(command) || testsStatus.MatchString(a.source[next:])
 		if gap := a.between(end, next); len(gap) > 0 && !handled {
 			a.entries[gap[0].entry-1].MustSucceed = true
 		}
@@ -115,24 +115,24 @@ func (a *analysis) body(commands []*syntax.Stmt, from, to uint, inLoop bool) {
 	}
 }
 
-// steersLoop reports whether a command is like "attempt && break", whose failure only means another turn.
-func steersLoop(command *syntax.Stmt) bool {
+// controlsLoop reports whether a command is like "attempt && break", whose failure only means another iteration.
+func controlsLoop(command *syntax.Stmt) bool {
 	list, isList := command.Cmd.(*syntax.BinaryCmd)
 	if !isList || list.Op != syntax.AndStmt {
 		return false
 	}
-	steers := false
+	controls := false
 	syntax.Walk(list.Y, func(node syntax.Node) bool {
 		if call, ok := node.(*syntax.CallExpr); ok && len(call.Args) > 0 {
-			steers = steers || slices.Contains([]string{"break", "continue", "exit"}, call.Args[0].Lit())
+			controls = controls || slices.Contains([]string{"break", "continue", "exit"}, call.Args[0].Lit())
 		}
-		return !steers
+		return !controls
 	})
-	return steers
+	return controls
 }
 
 // descend goes into the bodies of a compound command. It leaves out conditions,
-// functions and the left sides of lists and pipes, where a failure is an answer.
+// functions and the left sides of lists and pipes, where an exit status other than 0 is expected.
 func (a *analysis) descend(command *syntax.Stmt, inLoop bool) {
 	if command.Negated || command.Background {
 		return

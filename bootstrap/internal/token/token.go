@@ -1,4 +1,4 @@
-// Package token keeps the bootstrap tokens with which nodes join a workload cluster.
+// Package token creates, extends and revokes the bootstrap tokens with which nodes join a workload cluster.
 package token
 
 import (
@@ -13,6 +13,7 @@ import (
 	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
 	bootstraputil "k8s.io/cluster-bootstrap/token/util"
 	"k8s.io/utils/clock"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -56,16 +57,18 @@ func (t Token) Reveal() string { return bootstraputil.TokenFromIDAndSecret(t.ID,
 
 func (t Token) String() string { return t.ID }
 
-// Keeper looks after the token of one KubeadmConfig.
-type Keeper struct {
-	Secrets Secrets
-	Config  client.ObjectKey
-	TTL     time.Duration
-	Clock   clock.PassiveClock
+// Manager manages the token of one KubeadmConfig.
+type Manager struct {
+	// Client reaches the workload cluster, without a cache.
+	Client client.Client
+	Config client.ObjectKey
+	TTL    time.Duration
+	Clock  clock.PassiveClock
 }
 
 // Stored is a token as the workload cluster holds it.
 type Stored struct {
+	ID string
 	// Left is the time until it expires.
 	Left time.Duration
 	// Generated is false for a token that no bootstrap provider made.
@@ -75,27 +78,28 @@ type Stored struct {
 }
 
 // Ensure makes token valid for most of the TTL, whether it exists or not.
-func (k Keeper) Ensure(ctx context.Context, token Token) error {
-	err := k.Secrets.Create(ctx, &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: bootstraputil.BootstrapTokenSecretName(token.ID)},
+func (m Manager) Ensure(ctx context.Context, token Token) error {
+	err := m.Client.Create(ctx, &corev1.Secret{
+		ObjectMeta: secretMeta(token.ID),
 		Type:       bootstrapapi.SecretTypeBootstrapToken,
 		Data: map[string][]byte{
 			bootstrapapi.BootstrapTokenIDKey:               []byte(token.ID),
 			bootstrapapi.BootstrapTokenSecretKey:           []byte(token.secret),
-			bootstrapapi.BootstrapTokenDescriptionKey:      []byte(k.description()),
-			bootstrapapi.BootstrapTokenExpirationKey:       k.expiry(),
+			bootstrapapi.BootstrapTokenDescriptionKey:      []byte(m.description()),
+			bootstrapapi.BootstrapTokenExpirationKey:       m.expiry(),
 			bootstrapapi.BootstrapTokenExtraGroupsKey:      []byte(nodeGroup),
 			bootstrapapi.BootstrapTokenUsageAuthentication: []byte("true"),
 			bootstrapapi.BootstrapTokenUsageSigningKey:     []byte("true"),
 		},
 	})
 	if err == nil {
+		ctrl.LoggerFrom(ctx).Info("Created bootstrap token", "tokenID", token.ID)
 		return nil
 	}
 	if !apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("creating bootstrap token %s: %w", token, err)
 	}
-	stored, err := k.Find(ctx, token.ID)
+	stored, err := m.Find(ctx, token.ID)
 	switch {
 	case err != nil:
 		return err
@@ -104,12 +108,13 @@ func (k Keeper) Ensure(ctx context.Context, token Token) error {
 	case string(stored.secret.Data[bootstrapapi.BootstrapTokenSecretKey]) != token.secret:
 		return ErrIDTaken
 	}
-	return k.Extend(ctx, stored)
+	return m.Extend(ctx, stored)
 }
 
 // Find returns the token with this ID, or nil.
-func (k Keeper) Find(ctx context.Context, id string) (*Stored, error) {
-	secret, err := k.Secrets.Get(ctx, bootstraputil.BootstrapTokenSecretName(id))
+func (m Manager) Find(ctx context.Context, id string) (*Stored, error) {
+	secret := &corev1.Secret{ObjectMeta: secretMeta(id)}
+	err := m.Client.Get(ctx, client.ObjectKeyFromObject(secret), secret)
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
@@ -117,42 +122,48 @@ func (k Keeper) Find(ctx context.Context, id string) (*Stored, error) {
 		return nil, fmt.Errorf("reading bootstrap token %s: %w", id, err)
 	}
 	description := string(secret.Data[bootstrapapi.BootstrapTokenDescriptionKey])
-	stored := &Stored{secret: secret, Generated: description == k.description() || description == upstreamDescription}
+	stored := &Stored{ID: id, secret: secret, Generated: description == m.description() || description == upstreamDescription}
 	// An unreadable expiry counts as past, so that it is written anew.
 	if expiry, err := time.Parse(time.RFC3339, string(secret.Data[bootstrapapi.BootstrapTokenExpirationKey])); err == nil {
-		stored.Left = expiry.Sub(k.Clock.Now())
+		stored.Left = expiry.Sub(m.Clock.Now())
 	}
 	return stored, nil
 }
 
 // Extend gives the token a whole TTL again, unless it has nearly that left.
-func (k Keeper) Extend(ctx context.Context, stored *Stored) error {
-	if stored.Left > k.TTL*5/6 {
+func (m Manager) Extend(ctx context.Context, stored *Stored) error {
+	if stored.Left > m.TTL*5/6 {
 		return nil
 	}
 	secret := stored.secret.DeepCopy()
 	if secret.Data == nil {
 		secret.Data = map[string][]byte{}
 	}
-	secret.Data[bootstrapapi.BootstrapTokenExpirationKey] = k.expiry()
-	if err := k.Secrets.Update(ctx, secret); err != nil {
+	secret.Data[bootstrapapi.BootstrapTokenExpirationKey] = m.expiry()
+	if err := m.Client.Update(ctx, secret); err != nil {
 		return fmt.Errorf("extending %s: %w", secret.Name, err)
 	}
+	ctrl.LoggerFrom(ctx).Info("Extended bootstrap token", "tokenID", stored.ID)
 	return nil
 }
 
 // Revoke deletes the token with this ID, if it exists.
-func (k Keeper) Revoke(ctx context.Context, id string) error {
-	if err := k.Secrets.Delete(ctx, bootstraputil.BootstrapTokenSecretName(id)); client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("revoking bootstrap token %s: %w", id, err)
+func (m Manager) Revoke(ctx context.Context, id string) error {
+	if err := m.Client.Delete(ctx, &corev1.Secret{ObjectMeta: secretMeta(id)}); err != nil {
+		return client.IgnoreNotFound(fmt.Errorf("revoking bootstrap token %s: %w", id, err))
 	}
+	ctrl.LoggerFrom(ctx).Info("Revoked bootstrap token", "tokenID", id)
 	return nil
 }
 
-func (k Keeper) description() string {
-	return "werft-kubeadm: joins the machine of KubeadmConfig " + k.Config.String()
+func secretMeta(id string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: bootstraputil.BootstrapTokenSecretName(id)}
 }
 
-func (k Keeper) expiry() []byte {
-	return k.Clock.Now().Add(k.TTL).UTC().AppendFormat(nil, time.RFC3339)
+func (m Manager) description() string {
+	return "werft-kubeadm: joins the machine of KubeadmConfig " + m.Config.String()
+}
+
+func (m Manager) expiry() []byte {
+	return m.Clock.Now().Add(m.TTL).UTC().AppendFormat(nil, time.RFC3339)
 }

@@ -75,7 +75,7 @@ func renderIgnition(in Input, files []bootstrapv1.File, kubeadmConfig string) ([
 	// A machine with a config that Ignition refuses hangs in its initramfs,
 	// where nobody sees why.
 	if _, findings, err := ignitionv23.Parse(data); err != nil {
-		return nil, fmt.Errorf("the spec gives a config that Ignition refuses: %w", summarise(findings, false))
+		return nil, fmt.Errorf("the spec gives a config that Ignition refuses: %w", findingsError(findings, false))
 	}
 	return data, nil
 }
@@ -192,17 +192,17 @@ func transpile(source bootstrapv1.ContainerLinuxConfig) (ign.Config, error) {
 	refused := func(r report.Report) bool { return r.IsFatal() || strict && len(r.Entries) > 0 }
 	parsed, ast, findings := transpiler.Parse([]byte(source.AdditionalConfig))
 	if refused(findings) {
-		return ign.Config{}, summarise(findings, strict)
+		return ign.Config{}, findingsError(findings, strict)
 	}
 	config, findings := transpiler.Convert(parsed, "", ast)
 	if refused(findings) {
-		return ign.Config{}, summarise(findings, strict)
+		return ign.Config{}, findingsError(findings, strict)
 	}
 	return config, nil
 }
 
-// summarise leaves out the source lines that the report's own text quotes.
-func summarise(findings report.Report, withWarnings bool) error {
+// findingsError turns a report into an error, without the source lines that the report's own text quotes.
+func findingsError(findings report.Report, withWarnings bool) error {
 	var messages []string
 	for _, finding := range findings.Entries {
 		if finding.Kind != report.EntryError && !withWarnings {

@@ -58,7 +58,7 @@ func newScript(in Input, configPath string) *script {
 
 func (s *script) lines() []*text {
 	lines := []*text{literal(makeStateDir), literal(recordExit)}
-	pre, complete := watchCommands(preStep, s.pre, s.in.StopOn)
+	pre, complete := withChecks(preStep, s.pre, s.in.StopOn)
 	if len(pre) > 0 {
 		lines = append(append(lines, beginStep(preStep)), pre...)
 	}
@@ -72,7 +72,7 @@ func (s *script) lines() []*text {
 	if s.in.StopOn < StopOnAnyCommand || len(s.post) == 0 {
 		return append(lines, s.post...)
 	}
-	post, complete := watchCommands(postStep, s.post, s.in.StopOn)
+	post, complete := withChecks(postStep, s.post, s.in.StopOn)
 	lines = append(lines, post...)
 	if complete {
 		lines = append(lines, literal(removeMarker))
@@ -98,9 +98,9 @@ func (s *script) kubeadmCommand() string {
 		` || { werft_status=$?; werft_step=; echo "` + kubeadmStep + `: exit status $werft_status" > ` + FailureFile + `; ` + end + `; }`
 }
 
-// watchCommands returns commands, and unless nothing stops, between them the lines that name each one and
+// withChecks returns commands. Unless stop is StopOnNothing, it adds lines between them that name each one and
 // end the script when it fails. complete tells whether another command may follow the last.
-func watchCommands(step string, commands []*text, stop StopOn) (lines []*text, complete bool) {
+func withChecks(step string, commands []*text, stop StopOn) (lines []*text, complete bool) {
 	if len(commands) == 0 {
 		return nil, true
 	}

@@ -49,7 +49,7 @@ func (f *fixture) stopsOn(name string) userdata.StopOn {
 // workerStopsOn joins a new worker.
 func (d *driver) workerStopsOn(name string, options ...option) userdata.StopOn {
 	d.addWorker(name, append(options, withCommands)...)
-	d.pass(name)
+	d.reconcile(name)
 	return d.stopsOn(name)
 }
 
@@ -68,9 +68,9 @@ func (f *fixture) moved(names ...string) *driver {
 func TestANewClusterStopsAtAFailedCommand(t *testing.T) {
 	t.Parallel()
 	d := newFixture(t).drive()
-	d.Workloads = clustercache.NewFakeEmptyClusterCache() // no API server runs yet
+	d.ClusterCache = clustercache.NewFakeEmptyClusterCache() // no API server runs yet
 	d.addControlPlane("first", withCommands)
-	d.pass("first")
+	d.reconcile("first")
 	assert.Equal(t, userdata.StopOnAnyCommand, d.stopsOn("first"))
 	d.handOver("first")
 	d.requireSettled("first")
@@ -89,14 +89,14 @@ func TestANewClusterCanOptOut(t *testing.T) {
 	t.Parallel()
 	d := newFixture(t).drive()
 	d.addControlPlane("first", withCommands)
-	// The user's value arrives after the pass has read the Cluster from its cache.
+	// The user's value arrives after the reconcile has read the Cluster from its cache.
 	d.hook = func(c call, do func() error) error {
 		if c.verb == "create" && strings.Contains(c.object, "ConfigMap") {
 			d.annotateCluster("false")
 		}
 		return do()
 	}
-	d.pass("first")
+	d.reconcile("first")
 	assert.Equal(t, userdata.StopOnNothing, d.stopsOn("first"))
 	assert.Equal(t, "false", get[clusterv1.Cluster](d.fixture, clusterName).Annotations[StopOnPreCommandFailureAnnotation])
 }
@@ -117,7 +117,7 @@ func TestNoInitDataIsWrittenUntilTheClusterIsAnnotated(t *testing.T) {
 
 	d.hook = nil
 	d.restart()
-	d.pass("first")
+	d.reconcile("first")
 	assert.Equal(t, userdata.StopOnAnyCommand, d.stopsOn("first"))
 }
 
@@ -126,13 +126,13 @@ func TestARunningClusterKeepsGoingAfterAFailedCommand(t *testing.T) {
 	d := newFixture(t).drive()
 	d.addControlPlaneObject("v1.34.3")
 	d.addControlPlane("first", withCommands)
-	d.passUpstream("first")
+	d.reconcileUpstream("first")
 	d.handOver("first")
-	d.pass("first")
+	d.reconcile("first")
 	d.initialise()
 
 	d.addControlPlane("second", withCommands)
-	d.pass("second")
+	d.reconcile("second")
 	assert.Equal(t, userdata.StopOnNothing, d.stopsOn("second"))
 	assert.Equal(t, userdata.StopOnNothing, d.workerStopsOn("worker"))
 	assert.Equal(t, userdata.StopOnPreCommand, d.workerStopsOn("annotated", withStop("true")))
@@ -142,7 +142,7 @@ func TestARunningClusterKeepsGoingAfterAFailedCommand(t *testing.T) {
 	for _, arrived := range []string{"first", "worker"} {
 		moved := d.moved(arrived)
 		moved.addControlPlane("early", withCommands)
-		moved.pass("early")
+		moved.reconcile("early")
 		moved.initialise()
 		assert.Equal(t, userdata.StopOnNothing, moved.workerStopsOn("next"), arrived)
 		assert.Empty(t, get[clusterv1.Cluster](moved.fixture, clusterName).Annotations, arrived)
@@ -158,7 +158,7 @@ func TestARunningClusterThatIsRestoredBeforeItsMachinesIsNotNew(t *testing.T) {
 	d := newFixture(t).drive()
 	d.setWorkloadAge(newClusterAge)
 	d.addControlPlane("early", withCommands)
-	d.pass("early")
+	d.reconcile("early")
 	assert.Empty(t, get[clusterv1.Cluster](d.fixture, clusterName).Annotations)
 }
 
@@ -167,7 +167,7 @@ func TestAPoolGetsNewDataOnlyIfItsClusterIsAnnotated(t *testing.T) {
 	d := newFixture(t).drive()
 	d.initialise()
 	d.addPool("pool", withCommands)
-	d.pass("pool")
+	d.reconcile("pool")
 	// This is the hash that existing pools have stored.
 	spec, err := json.Marshal(d.config("pool").Spec)
 	require.NoError(t, err)
@@ -175,7 +175,7 @@ func TestAPoolGetsNewDataOnlyIfItsClusterIsAnnotated(t *testing.T) {
 	assert.Equal(t, fmt.Sprintf("%x", stored), get[corev1.Secret](d.fixture, "pool").Annotations[inputsAnnotation])
 
 	d.annotateCluster("true")
-	d.pass("pool")
+	d.reconcile("pool")
 	assert.Equal(t, userdata.StopOnAnyCommand, d.stopsOn("pool"))
 	d.requireSettled("pool")
 }

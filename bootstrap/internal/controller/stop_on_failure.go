@@ -3,17 +3,18 @@ package controller
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/cluster-api/feature"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/werft-capi/werft/bootstrap/internal/userdata"
+	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/internal/usertext"
 )
 
@@ -26,12 +27,12 @@ import (
 const newClusterAge = time.Hour
 
 // stopOn returns which failed commands end the boot of the config's machine.
-func stopOn(p *pass) (userdata.StopOn, error) {
-	inCluster, _, err := stopAnnotation("Cluster", p.cluster)
+func stopOn(cluster, config client.Object) (userdata.StopOn, error) {
+	inCluster, _, err := stopAnnotation("Cluster", cluster)
 	if err != nil {
 		return 0, err
 	}
-	inConfig, isSet, err := stopAnnotation(configKind, p.config)
+	inConfig, isSet, err := stopAnnotation(configKind, config)
 	switch {
 	case err != nil:
 		return 0, err
@@ -49,7 +50,7 @@ func stopAnnotation(kind string, object client.Object) (value, isSet bool, err e
 		return false, false, nil
 	}
 	if value, err = usertext.Bool(text); err != nil {
-		return false, true, failed(reasonInvalidConfig, `Annotation %s of %s %s is %.40q: set it to "true" or "false"`,
+		return false, true, reconcile.Waitf(reasonInvalidConfig, `Annotation %s of %s %s is %.40q: set it to "true" or "false"`,
 			StopOnPreCommandFailureAnnotation, kind, object.GetName(), text)
 	}
 	return value, true, nil
@@ -57,47 +58,53 @@ func stopAnnotation(kind string, object client.Object) (value, isSet bool, err e
 
 // defaultStopOn annotates the Cluster if the data that is about to be written is its
 // first, and updates in to match. For init data, the caller must hold the init lock.
-func (r *Reconciler) defaultStopOn(ctx context.Context, p *pass, in *userdata.Input) error {
-	if metav1.HasAnnotation(p.cluster.ObjectMeta, StopOnPreCommandFailureAnnotation) {
+func (r *Reconciler) defaultStopOn(ctx context.Context, s *scope, in *userdata.Input) error {
+	if metav1.HasAnnotation(s.cluster.ObjectMeta, StopOnPreCommandFailureAnnotation) {
 		return nil
 	}
-	if isNew, err := r.isNewCluster(ctx, p, in.Role); !isNew || err != nil {
+	if isNew, err := r.isNewCluster(ctx, s, in.Role); !isNew || err != nil {
 		return err
 	}
 	// The cache may lack a value that the user has just set.
 	cluster := &clusterv1.Cluster{}
-	if err := r.APIReader.Get(ctx, client.ObjectKeyFromObject(p.cluster), cluster); err != nil {
-		return fmt.Errorf("reading Cluster %s: %w", p.cluster.Name, err)
+	if err := r.APIReader.Get(ctx, client.ObjectKeyFromObject(s.cluster), cluster); err != nil {
+		return fmt.Errorf("reading Cluster %s: %w", s.cluster.Name, err)
 	}
 	if !metav1.HasAnnotation(cluster.ObjectMeta, StopOnPreCommandFailureAnnotation) {
-		patch := client.MergeFromWithOptions(cluster.DeepCopy(), client.MergeFromWithOptimisticLock{})
-		metav1.SetMetaDataAnnotation(&cluster.ObjectMeta, StopOnPreCommandFailureAnnotation, "true")
-		if err := r.Client.Patch(ctx, cluster, patch); err != nil {
-			return fmt.Errorf("annotating Cluster %s: %w", p.cluster.Name, err)
+		annotate := func(c *clusterv1.Cluster) {
+			metav1.SetMetaDataAnnotation(&c.ObjectMeta, StopOnPreCommandFailureAnnotation, "true")
+		}
+		if err := reconcile.Patch(ctx, r.Client, cluster, annotate); err != nil {
+			return fmt.Errorf("annotating Cluster %s: %w", s.cluster.Name, err)
 		}
 		ctrl.LoggerFrom(ctx).Info("Annotated the new Cluster, so that its machines stop at a failed command")
 	}
-	p.cluster = p.cluster.DeepCopy() // it is the cache's
-	p.cluster.Annotations = cluster.Annotations
+	s.cluster = s.cluster.DeepCopy() // it is the cache's
+	s.cluster.Annotations = cluster.Annotations
 	var err error
-	in.StopOn, err = stopOn(p)
+	in.StopOn, err = stopOn(s.cluster, s.config)
 	return err
 }
 
-func (r *Reconciler) isNewCluster(ctx context.Context, p *pass, role userdata.Role) (bool, error) {
+// isNewCluster reports whether the cluster is about to get its first data, and has not run before.
+func (r *Reconciler) isNewCluster(ctx context.Context, s *scope, role userdata.Role) (bool, error) {
 	// A hosted control plane runs no kubeadm init, so its first data is a worker's.
-	controlPlane := p.cluster.Spec.ControlPlaneRef
+	controlPlane := s.cluster.Spec.ControlPlaneRef
 	hosted := role == userdata.JoinWorker && controlPlane.IsDefined() && controlPlane.Kind != "KubeadmControlPlane"
 	if role != userdata.Init && !hosted {
 		return false, nil
 	}
-	if hasData, err := r.anyOwnerHasData(ctx, p.cluster); hasData || err != nil {
+	owners, err := listOwners(ctx, r.Client, client.InNamespace(s.cluster.Namespace))
+	hasData := func(o owner) bool {
+		return o.ClusterName == s.cluster.Name && o.ConfigName != "" && o.DataSecretName != ""
+	}
+	if err != nil || slices.ContainsFunc(owners, hasData) {
 		return false, err
 	}
-	if !hosted && r.Workloads.GetHealthCheckingState(ctx, client.ObjectKeyFromObject(p.cluster)).LastProbeSuccessTime.IsZero() {
+	if !hosted && r.ClusterCache.GetHealthCheckingState(ctx, client.ObjectKeyFromObject(s.cluster)).LastProbeSuccessTime.IsZero() {
 		return true, nil
 	}
-	workload, err := r.workloadClient(ctx, p)
+	workload, err := r.workloadClient(ctx, s)
 	if err != nil {
 		return false, err
 	}
@@ -109,34 +116,4 @@ func (r *Reconciler) isNewCluster(ctx context.Context, p *pass, role userdata.Ro
 		return false, fmt.Errorf("reading the age of the workload cluster: %w", err)
 	}
 	return r.Clock.Since(system.CreationTimestamp.Time) < newClusterAge, nil
-}
-
-// anyOwnerHasData reports whether a Machine or MachinePool of the cluster has been given a KubeadmConfig's data.
-func (r *Reconciler) anyOwnerHasData(ctx context.Context, cluster *clusterv1.Cluster) (bool, error) {
-	hasData := func(object client.Object) bool {
-		o := describeOwner(object)
-		return o.clusterName == cluster.Name && o.configName != "" && o.dataSecretName != ""
-	}
-	options := []client.ListOption{client.InNamespace(cluster.Namespace), client.UnsafeDisableDeepCopy}
-	var machines clusterv1.MachineList
-	if err := r.Client.List(ctx, &machines, options...); err != nil {
-		return false, fmt.Errorf("listing Machines: %w", err)
-	}
-	for i := range machines.Items {
-		if hasData(&machines.Items[i]) {
-			return true, nil
-		}
-	}
-	var pools clusterv1.MachinePoolList
-	if feature.Gates.Enabled(feature.MachinePool) {
-		if err := r.Client.List(ctx, &pools, options...); err != nil {
-			return false, fmt.Errorf("listing MachinePools: %w", err)
-		}
-	}
-	for i := range pools.Items {
-		if hasData(&pools.Items[i]) {
-			return true, nil
-		}
-	}
-	return false, nil
 }

@@ -183,7 +183,7 @@ func TestSecretsOfALateControlPlaneProviderAndOfASharedClassAreMovable(t *testin
 	f.delete(cluster)
 	f.await("the copy to go with its last user", func() bool { return !exists[corev1.Secret](f, "of-class."+ProviderName) })
 
-	_, err = envtest.InstallCRDs(other.Config, envtest.CRDInstallOptions{CRDs: late, MaxTime: patience})
+	_, err = envtest.InstallCRDs(other.Config, envtest.CRDInstallOptions{CRDs: late, MaxTime: timeout})
 	require.NoError(t, err)
 	f.addOwnedSecret("encryption-key")
 	f.addKubeadmControlPlane("encryption-key")

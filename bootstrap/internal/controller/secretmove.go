@@ -8,11 +8,9 @@ import (
 	"strings"
 
 	"github.com/go-logr/logr"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/utils/clock"
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -24,9 +22,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/werft-capi/werft/internal/move"
 	"github.com/werft-capi/werft/internal/providerconflict"
+	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/internal/secretcache"
 )
 
@@ -61,27 +61,24 @@ type secretMoveReconciler struct {
 	watched, pending []referrerKind
 }
 
-// setupSecretMove needs the index bySecret of KubeadmConfigs.
-func setupSecretMove(ctx context.Context, mgr ctrl.Manager) (err error) {
+// setupSecretMove starts the controller with mgr, which must already have the index bySecret of KubeadmConfigs.
+func setupSecretMove(ctx context.Context, mgr ctrl.Manager, run reconcile.Runner) (err error) {
 	r := &secretMoveReconciler{
-		cache: mgr.GetCache(),
-		secrets: move.Secrets{
-			Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Recorder: mgr.GetEventRecorder(ProviderName), Provider: ProviderName, Clock: clock.RealClock{},
-		},
+		cache:   mgr.GetCache(),
+		secrets: move.Secrets{Client: run.Client, Live: run.APIReader, Recorder: run.Recorder, Provider: ProviderName, Clock: run.Clock},
 		pending: []referrerKind{
 			{object: &controlplanev1.KubeadmControlPlane{}, list: &controlplanev1.KubeadmControlPlaneList{}, crd: controlPlaneCRD},
 			{object: &controlplanev1.KubeadmControlPlaneTemplate{}, list: &controlplanev1.KubeadmControlPlaneTemplateList{}, crd: controlPlaneTemplateCRD, inClass: true},
 		},
 	}
 	all := handler.EnqueueRequestsFromMapFunc(r.allSecrets)
-	r.controller, err = ctrl.NewControllerManagedBy(mgr).Named("secretmove").
-		WithOptions(controller.Options{MaxConcurrentReconciles: 1}).
+	r.controller, err = reconcile.NewControllerManagedBy(mgr, controller.Options{MaxConcurrentReconciles: 1}).Named("secretmove").
 		For(secretcache.Metadata(), builder.OnlyMetadata).
 		WatchesMetadata(secretcache.Metadata(), handler.EnqueueRequestsFromMapFunc(r.secrets.RequestOriginal)).
-		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.secretsOfCluster), whenChanged(classNamespace)).
-		WatchesMetadata(providerconflict.Deployment(), all, builder.WithPredicates(upstreamProvider.ComesOrGoes(logr.Discard()))).
-		WatchesMetadata(crdMetadata(), all, builder.WithPredicates(predicate.NewPredicateFuncs(isControlPlaneCRD))).
-		Build(r)
+		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.secretsOfCluster), reconcile.Changed(classNamespace)).
+		WatchesMetadata(providerconflict.Deployment(), all, upstreamProvider.ComesOrGoes(logr.Discard())).
+		WatchesMetadata(crdMetadata(), all, predicate.NewPredicateFuncs(isControlPlaneCRD)).
+		Build(ctx, r)
 	if err != nil {
 		return err
 	}
@@ -92,7 +89,7 @@ func setupSecretMove(ctx context.Context, mgr ctrl.Manager) (err error) {
 	)
 }
 
-// Reconcile does one pass over a Secret, which may not exist.
+// Reconcile labels or copies a Secret if it is needed. One that does not exist may be created from its copy.
 func (r *secretMoveReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	kinds, err := r.kinds(ctx)
 	if err != nil {
@@ -101,11 +98,12 @@ func (r *secretMoveReconciler) Reconcile(ctx context.Context, req ctrl.Request) 
 	if objection, err := upstreamProvider.Objection(ctx, r.cache); objection != "" || err != nil {
 		return ctrl.Result{}, err
 	}
-	found := secretcache.Metadata()
-	if err := r.cache.Get(ctx, req.NamespacedName, found); apierrors.IsNotFound(err) {
-		return r.secrets.Reconcile(ctx, req.NamespacedName, nil, move.Unused)
-	} else if err != nil {
+	found, err := reconcile.Get(ctx, r.cache, req.Namespace, req.Name, secretcache.Metadata())
+	if err != nil {
 		return ctrl.Result{}, err
+	}
+	if found == nil {
+		return r.secrets.Reconcile(ctx, req.NamespacedName, nil, move.Unused)
 	}
 	needed, err := r.isReferenced(ctx, kinds, req.NamespacedName)
 	if err == nil && !needed && move.LeftBehind(found) {
@@ -121,15 +119,18 @@ func (r *secretMoveReconciler) Reconcile(ctx context.Context, req ctrl.Request) 
 	return r.secrets.Reconcile(ctx, req.NamespacedName, found, use)
 }
 
+// isReferenced reports whether an object in the Secret's namespace names it, or one in the namespace of a
+// ClusterClass that a Cluster there uses.
 func (r *secretMoveReconciler) isReferenced(ctx context.Context, kinds []referrerKind, key client.ObjectKey) (bool, error) {
 	for _, kind := range kinds {
 		namespace := key.Namespace
 		if kind.inClass {
 			namespace = metav1.NamespaceAll
 		}
-		referrers, err := r.list(ctx, kind.list, client.InNamespace(namespace), client.MatchingFields{bySecret: key.Name})
+		referrers, err := reconcile.List[client.Object](ctx, r.cache, kind.list,
+			client.InNamespace(namespace), client.MatchingFields{bySecret: key.Name}, client.UnsafeDisableDeepCopy)
 		if err != nil {
-			return false, err
+			return false, fmt.Errorf("listing %T: %w", kind.list, err)
 		}
 		for _, referrer := range referrers {
 			if referrer.GetNamespace() == key.Namespace {
@@ -171,20 +172,91 @@ func classNamespace(object client.Object) string {
 }
 
 func (r *secretMoveReconciler) clustersWithClassIn(ctx context.Context, namespace string, options ...client.ListOption) ([]client.Object, error) {
-	clusters, err := r.list(ctx, &clusterv1.ClusterList{}, options...)
+	clusters, err := reconcile.List[client.Object](ctx, r.cache, &clusterv1.ClusterList{}, append(options, client.UnsafeDisableDeepCopy)...)
 	return slices.DeleteFunc(clusters, func(cluster client.Object) bool { return classNamespace(cluster) != namespace }), err
 }
 
-// list returns cached objects of the list's kind. They must not be changed.
-func (r *secretMoveReconciler) list(ctx context.Context, kind client.ObjectList, options ...client.ListOption) ([]client.Object, error) {
-	list := kind.DeepCopyObject().(client.ObjectList)
-	if err := r.cache.List(ctx, list, append(options, client.UnsafeDisableDeepCopy)...); err != nil {
-		return nil, fmt.Errorf("listing %T: %w", list, err)
+// kinds returns the kinds that name Secrets, and starts to watch those whose CRD has
+// appeared. clusterctl installs the control plane provider after this one.
+func (r *secretMoveReconciler) kinds(ctx context.Context) ([]referrerKind, error) {
+	for i, kind := range slices.Backward(r.pending) {
+		err := r.cache.Get(ctx, client.ObjectKey{Name: kind.crd}, crdMetadata(), client.UnsafeDisableDeepCopy)
+		if apierrors.IsNotFound(err) {
+			continue
+		}
+		if err == nil {
+			err = r.indexAndWatch(ctx, kind)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("watching %s: %w", kind.crd, err)
+		}
+		r.pending = slices.Delete(r.pending, i, i+1)
 	}
-	var objects []client.Object
-	err := meta.EachListItem(list, func(item runtime.Object) error {
-		objects = append(objects, item.(client.Object))
-		return nil
-	})
-	return objects, err
+	return r.watched, nil
+}
+
+func (r *secretMoveReconciler) indexAndWatch(ctx context.Context, kind referrerKind) error {
+	if err := r.cache.IndexField(ctx, kind.object, bySecret, referencedSecrets); err != nil {
+		return fmt.Errorf("indexing %T: %w", kind.object, err)
+	}
+	return r.watch(kind)
+}
+
+func (r *secretMoveReconciler) watch(kind referrerKind) error {
+	r.watched = append(r.watched, kind)
+	named := func(ctx context.Context, referrer client.Object) []ctrl.Request {
+		names := referencedSecrets(referrer)
+		requests := requestsIn(referrer.GetNamespace(), names)
+		if kind.inClass && len(names) > 0 {
+			clusters, _ := r.clustersWithClassIn(ctx, referrer.GetNamespace()) // The cache fails only while the manager stops.
+			for _, cluster := range clusters {
+				requests = append(requests, requestsIn(cluster.GetNamespace(), names)...)
+			}
+		}
+		return requests
+	}
+	return r.controller.Watch(source.Kind(r.cache, kind.object, handler.EnqueueRequestsFromMapFunc(named)))
+}
+
+// secretsOfCluster returns a Cluster's certificates and kubeconfig. If its class is in another namespace, it
+// returns all Secrets of the Cluster's namespace, since the class may name any of them.
+func (r *secretMoveReconciler) secretsOfCluster(ctx context.Context, cluster client.Object) []ctrl.Request {
+	if namespace := classNamespace(cluster); namespace != "" && namespace != cluster.GetNamespace() {
+		return r.secretsIn(ctx, cluster.GetNamespace())
+	}
+	var requests []ctrl.Request
+	for _, purpose := range clusterSecrets {
+		requests = append(requests, request(cluster.GetNamespace(), secret.Name(cluster.GetName(), purpose)))
+	}
+	return requests
+}
+
+func (r *secretMoveReconciler) secretsIn(ctx context.Context, namespace string) []ctrl.Request {
+	// The cache fails only while the manager stops.
+	secrets, _ := reconcile.List[client.Object](ctx, r.cache, secretcache.MetadataList(), client.InNamespace(namespace), client.UnsafeDisableDeepCopy)
+	var requests []ctrl.Request
+	for _, found := range secrets {
+		requests = append(append(requests, request(found.GetNamespace(), found.GetName())), r.secrets.RequestOriginal(ctx, found)...)
+	}
+	return requests
+}
+
+func (r *secretMoveReconciler) allSecrets(ctx context.Context, _ client.Object) []ctrl.Request {
+	return r.secretsIn(ctx, metav1.NamespaceAll)
+}
+
+func requestsIn(namespace string, names []string) []ctrl.Request {
+	requests := make([]ctrl.Request, len(names))
+	for i, name := range names {
+		requests[i] = request(namespace, name)
+	}
+	return requests
+}
+
+func crdMetadata() *metav1.PartialObjectMetadata {
+	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: apiextensionsv1.SchemeGroupVersion.String(), Kind: "CustomResourceDefinition"}}
+}
+
+func isControlPlaneCRD(crd client.Object) bool {
+	return crd.GetName() == controlPlaneCRD || crd.GetName() == controlPlaneTemplateCRD
 }
