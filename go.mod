@@ -29,7 +29,6 @@ require (
 	golang.org/x/sync v0.22.0
 	golang.org/x/sys v0.47.0
 	golang.org/x/text v0.41.0
-	gomodules.xyz/jsonpatch/v2 v2.5.0
 	google.golang.org/grpc v1.83.1
 	google.golang.org/protobuf v1.36.12-0.20260120151049-f2248ac996af
 	k8s.io/api v0.36.3
@@ -48,6 +47,8 @@ require (
 	sigs.k8s.io/mcs-api/conformance v0.5.2
 	sigs.k8s.io/yaml v1.6.0
 )
+
+require gomodules.xyz/jsonpatch/v2 v2.5.0 // indirect
 
 require (
 	cel.dev/expr v0.25.2 // indirect
