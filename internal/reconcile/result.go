@@ -25,6 +25,8 @@ type Progress struct {
 	Reason, Message string
 	// Transient work takes moments, and does not turn a true condition false.
 	Transient bool
+	// Action is what this very reconcile did to begin the work, if anything. It is for events, and is in no condition.
+	Action string
 }
 
 // InProgress returns the Result of a step whose work is under way.

@@ -11,12 +11,12 @@ import (
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
-// OfferAbandon adds the way out to the outcome of a deletion that is blocked for more than moments.
-func OfferAbandon(obj metav1.Object, outcome error) error {
-	holds, _ := reconcile.Split(outcome)
-	i := slices.IndexFunc(holds, func(h *reconcile.WaitError) bool { return !h.Transient })
+// OfferAbandon adds the advice to abandon the resources to the error of a deletion that is blocked for more than moments.
+func OfferAbandon(obj metav1.Object, err error) error {
+	waits, _ := reconcile.Split(err)
+	i := slices.IndexFunc(waits, func(w *reconcile.WaitError) bool { return !w.Transient })
 	if i < 0 {
-		return outcome
+		return err
 	}
-	return errors.Join(outcome, reconcile.Waitf(holds[i].Reason, "or, to leave its resources at Hetzner, run: %s", kubectl.Annotate(obj, infrav1.AbandonAnnotation, "true")))
+	return errors.Join(err, reconcile.Waitf(waits[i].Reason, "or, to leave its resources at Hetzner, run: %s", kubectl.Annotate(obj, infrav1.AbandonAnnotation, "true")))
 }

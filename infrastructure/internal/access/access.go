@@ -3,6 +3,7 @@
 package access
 
 import (
+	"cmp"
 	"context"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -29,33 +30,36 @@ func (p Projects) Credentials(ctx context.Context, cluster *infrav1.HetznerClust
 	return p.Secrets.Get(ctx, key, "spec.hetznerSecretRef.name of the HetznerCluster")
 }
 
-// Open returns a cluster's project, or says why it cannot be used.
-func (p Projects) Open(ctx context.Context, cluster *infrav1.HetznerCluster) (*hcloud.Project, error) {
+// Open returns a cluster's project, or says why it cannot be used. kinds are those that the caller needs in any
+// case. It has to Require any other before it uses that.
+func (p Projects) Open(ctx context.Context, cluster *infrav1.HetznerCluster, kinds ...hcloud.Kind) (*Project, error) {
 	token, err := p.token(ctx, cluster)
-	if holds, _ := reconcile.Split(err); len(holds) > 0 {
+	if waits, _ := reconcile.Split(err); len(waits) > 0 {
 		p.Close(client.ObjectKeyFromObject(cluster)) // A token that the user has taken away is not kept in use.
 	}
 	if err != nil {
 		return nil, err
 	}
-	project := p.Pool.Acquire(client.ObjectKeyFromObject(cluster).String(), token)
-	if err := project.Ready(); reconcile.HasReason(err, infrav1.TokenRejectedReason) {
+	shared := p.Pool.Acquire(client.ObjectKeyFromObject(cluster).String(), token)
+	if err := shared.Ready(kinds...); reconcile.HasReason(err, infrav1.TokenRejectedReason) {
 		return nil, reconcile.Waitf(infrav1.TokenRejectedReason, "Hetzner rejects the token under %q in Secret %q: put a valid Read & Write API token there",
 			cluster.Spec.HetznerSecretRef.Key.HCloudToken, cluster.Spec.HetznerSecretRef.Name)
 	} else if err != nil {
 		return nil, err
 	}
-
-	record := record.Of(cluster)
-	if err := confirmResources(hcloud.Urgent(ctx), project, cluster, record); err != nil {
+	stored := record.Of(cluster)
+	project := checkKinds(ctx, shared, knownIDs(&cluster.Status, stored))
+	if err := project.Require(kinds...); err != nil {
 		return nil, err
 	}
 	// Seen through another project's token, all resources look deleted. Machines would be replaced, and
 	// deletions would end with everything still running.
-	if record.TokenDigest != "" && record.TokenDigest != project.Digest() && !project.Shows(record.OwnerID) {
-		return nil, WrongProject(cluster)
+	if stored.TokenDigest != "" && stored.TokenDigest != project.TokenDigest() {
+		if found, err := project.HasResources(stored.OwnerID); !found {
+			return nil, cmp.Or[error](err, WrongProject(cluster))
+		}
 	}
-	if err := p.soleHolder(ctx, cluster, OwnerID(cluster, record)); err != nil {
+	if err := p.checkSoleOwner(ctx, cluster, OwnerID(cluster, stored)); err != nil {
 		return nil, err
 	}
 	return project, nil
@@ -72,7 +76,7 @@ func (p Projects) token(ctx context.Context, cluster *infrav1.HetznerCluster) (s
 // Close says that a cluster or its token is gone.
 func (p Projects) Close(cluster client.ObjectKey) { p.Pool.Release(cluster.String()) }
 
-// WrongProject is the hold for a token that does not show what an earlier one did.
+// WrongProject is the error for a token that does not show what an earlier one did.
 func WrongProject(cluster *infrav1.HetznerCluster) *reconcile.WaitError {
 	return reconcile.Waitf(infrav1.WrongProjectReason,
 		"the new token in Secret %q shows none of the cluster's resources: use a token of the project that the cluster was created in", cluster.Spec.HetznerSecretRef.Name)

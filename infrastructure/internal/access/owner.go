@@ -13,24 +13,24 @@ import (
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
-// soleHolder stops a cluster that was copied, annotations and all, from acting on the original's resources.
-func (p Projects) soleHolder(ctx context.Context, cluster *infrav1.HetznerCluster, ownerID string) error {
-	holders, err := p.Holders(ctx, ownerID)
+// checkSoleOwner stops a cluster that was copied, annotations and all, from acting on the original's resources.
+func (p Projects) checkSoleOwner(ctx context.Context, cluster *infrav1.HetznerCluster, ownerID string) error {
+	clusters, err := p.ClustersWithOwnerID(ctx, ownerID)
 	if err != nil {
 		return err
 	}
 	self := client.ObjectKeyFromObject(cluster).String()
-	for i := range holders {
-		other := client.ObjectKeyFromObject(&holders[i]).String()
+	for i := range clusters {
+		other := client.ObjectKeyFromObject(&clusters[i]).String()
 		// The one whose status has the ID worked with it first. After a restore neither has, and age decides.
 		order := cmp.Or(
-			cmp.Compare(rank(&holders[i], ownerID), rank(cluster, ownerID)),
-			holders[i].CreationTimestamp.Compare(cluster.CreationTimestamp.Time),
+			cmp.Compare(rank(&clusters[i], ownerID), rank(cluster, ownerID)),
+			clusters[i].CreationTimestamp.Compare(cluster.CreationTimestamp.Time),
 			strings.Compare(other, self))
 		if other != self && order < 0 {
 			return reconcile.Waitf(infrav1.OwnershipConflictReason,
 				"HetznerCluster %s has the owner ID %s too: create this one without the annotations that start with %s", other, ownerID, infrav1.Prefix).
-				RetryAfter(p.Pool.Timing().Settle)
+				RetryAfter(p.Pool.Timing().RecheckInterval)
 		}
 	}
 	return nil
@@ -43,13 +43,13 @@ func rank(cluster *infrav1.HetznerCluster, ownerID string) int {
 	return 1
 }
 
-// Holders returns the HetznerClusters that have an owner ID on record. They must not be changed.
-func (p Projects) Holders(ctx context.Context, ownerID string) ([]infrav1.HetznerCluster, error) {
-	var holders infrav1.HetznerClusterList
-	if err := p.Client.List(ctx, &holders, client.MatchingFields{OwnerIndex: ownerID}, client.UnsafeDisableDeepCopy); err != nil {
+// ClustersWithOwnerID returns the HetznerClusters that have an owner ID on record. They must not be changed.
+func (p Projects) ClustersWithOwnerID(ctx context.Context, ownerID string) ([]infrav1.HetznerCluster, error) {
+	var clusters infrav1.HetznerClusterList
+	if err := p.Client.List(ctx, &clusters, client.MatchingFields{OwnerIndex: ownerID}, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, fmt.Errorf("listing HetznerClusters: %w", err)
 	}
-	return holders.Items, nil
+	return clusters.Items, nil
 }
 
 // OwnerID returns the ID that a cluster is to use, or nothing if it has none yet. The user's annotation

@@ -63,9 +63,9 @@ func (p Projects) ClustersUsing(ctx context.Context, secret client.Object) []ctr
 }
 
 // Changes is a source of the changes in all projects.
-func (p Projects) Changes(wake func(context.Context, hcloud.Change, reconcile.Queue)) source.Source {
+func (p Projects) Changes(enqueue func(context.Context, hcloud.Change, reconcile.Queue)) source.Source {
 	return source.Func(func(ctx context.Context, queue reconcile.Queue) error {
-		p.Pool.Subscribe(func(change hcloud.Change) { wake(ctx, change, queue) })
+		p.Pool.Subscribe(func(change hcloud.Change) { enqueue(ctx, change, queue) })
 		return nil
 	})
 }

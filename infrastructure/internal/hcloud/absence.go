@@ -1,13 +1,11 @@
 package hcloud
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"time"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // The inventory may lack a resource that exists: a paged list is no snapshot, and a reply can be lost or
@@ -15,15 +13,39 @@ import (
 
 // Confirm is Get for an ID that should exist. It returns nil only once direct reads have said that there is no
 // such resource, and costs no request for an ID that has been seen or read before.
-func (t *Table[T]) Confirm(ctx context.Context, id int64) (T, error) {
-	if e, known := t.lookup(id); known {
-		return e.item, nil
+func (t *Table[T]) Confirm(ctx context.Context, id int64) (item T, err error) {
+	if err := t.project.Ready(t.kind); err != nil {
+		return item, err
 	}
-	err := t.project.ask(fmt.Sprintf("read %s %d", t.kind, id), func() error {
+	err = t.readIfUnknown(ctx, id)
+	return t.Get(id), err
+}
+
+func (t *Table[T]) readIfUnknown(ctx context.Context, id int64) error {
+	if _, known := t.lookup(id); known {
+		return nil
+	}
+	return t.project.readWithBackoff(ctx, fmt.Sprintf("reading %s %d", t.kind, id), func() error {
 		_, err := t.read(ctx, id)
 		return err
 	})
-	return t.Get(id), err
+}
+
+// CheckListed returns nil if a kind has been listed at least once, and each of the IDs that no list has shown has
+// been read. Until then, a resource's absence from the inventory proves nothing. An ID of zero is skipped.
+func (p *Project) CheckListed(ctx context.Context, kind Kind, ids ...int64) (err error) {
+	table := p.tables[kind]
+	unlock := p.lock()
+	if state := table.state(); state.listedAt.IsZero() {
+		err = state.health
+	}
+	unlock()
+	for _, id := range ids {
+		if err == nil && id != 0 {
+			err = table.readIfUnknown(ctx, id)
+		}
+	}
+	return err
 }
 
 // ConfirmNamed is Confirm for a resource whose name is known. Unless we deleted it ourselves, it is searched
@@ -38,85 +60,86 @@ func (t *Table[T]) ConfirmNamed(ctx context.Context, id int64, name string) (T, 
 }
 
 // Named returns the resources with a name, or if there are none, those that have it in another letter
-// case. While there are none at all it asks Hetzner, whose answer holds for Timing.Settle.
+// case. While there are none at all it asks Hetzner, at most once in Timing.RecheckInterval.
 func (t *Table[T]) Named(ctx context.Context, name string) ([]T, error) {
-	p, question := t.project, fmt.Sprintf("find %s %s", t.kind, name)
+	p, key := t.project, fmt.Sprint(t.kind, " ", name)
+	if err := p.Ready(t.kind); err != nil {
+		return nil, err
+	}
 	find := func() []T {
 		return matching(t.Where(func(T) bool { return true }), name, func(item T) string { return item.Info().Name })
 	}
 	unlock := p.lock()
-	answered := time.Since(p.answers[question]) < p.timing.Settle
+	searched := p.clock.Since(p.nameSearches[key]) < p.timing.RecheckInterval
 	unlock()
-	if found := find(); len(found) > 0 || answered {
+	if found := find(); len(found) > 0 || searched {
 		return found, nil
 	}
-	if err := p.ask(question, func() error { return t.Search(ctx, Query{Name: name}) }); err != nil {
+	if err := t.Search(ctx, Query{Name: name}); err != nil {
 		return nil, err
 	}
 	unlock = p.lock()
-	p.answers[question] = time.Now()
+	p.nameSearches[key] = p.clock.Now()
 	unlock()
 	return find(), nil
 }
 
-// ask makes a reconciler's read, unless the same one has just failed. That failure is then returned again.
-func (p *Project) ask(question string, read func() error) error {
-	r := request{what: question}
-	unlock := p.lock()
-	err := p.permit(r)
-	unlock()
-	if err != nil {
-		return err
-	}
-	err = read()
-	if why, failed := errors.AsType[*reconcile.WaitError](err); failed {
-		defer p.lock()()
-		return p.refuse(r, why)
-	}
-	return err
+// Search asks Hetzner, and adds what it finds to the inventory.
+func (t *Table[T]) Search(ctx context.Context, query Query) error {
+	return t.project.readWithBackoff(ctx, fmt.Sprintf("searching %ss for %s%s", t.kind, query.Name, query.Selector), func() error {
+		return t.listWithoutGaps(ctx, query)
+	})
 }
 
-// Settled returns a hold while a create by the owner could still take effect unseen: one whose outcome
+// discover reads a list once, and reports whether it had a resource that the inventory lacked.
+func (t *Table[T]) discover(ctx context.Context, query Query) (discovered bool, err error) {
+	err = t.project.readWithBackoff(ctx, fmt.Sprintf("searching %ss for %s%s", t.kind, query.Name, query.Selector), func() error {
+		list, err := t.listPages(ctx, query, 0)
+		discovered = list.discovered
+		return err
+	})
+	return discovered, err
+}
+
+// AwaitCreates returns a WaitError while a create by the owner could still take effect unseen: one whose outcome
 // is unknown, or one that an earlier manager sent. Until then, absence proves nothing.
-func (p *Project) Settled(ownerID string) error {
+func (p *Project) AwaitCreates(ownerID string) error {
 	defer p.lock()()
-	since := p.started
-	if doubt, ok := p.doubts[ownerID]; ok {
-		since = doubt
-	}
-	if left := time.Until(since.Add(p.timing.Settle)); left > 0 {
+	since := cmp.Or(p.unknownCreates[ownerID], p.startedAt)
+	if left := p.timing.InFlightTimeout - p.clock.Since(since); left > 0 {
 		return waiting("making sure that no request is still on its way").RetryAfter(left)
 	}
-	delete(p.doubts, ownerID)
+	delete(p.unknownCreates, ownerID)
 	return nil
 }
 
 // SearchAll asks Hetzner for every resource of an owner, and adds what it finds to the inventory. It asks
-// twice, a few seconds apart, and returns a hold in between.
+// twice, a few seconds apart, and returns a WaitError in between.
 func (p *Project) SearchAll(ctx context.Context, ownerID string) error {
-	pause := min(5*p.timing.Fast, p.timing.Settle)
+	if err := p.Ready(p.kinds...); err != nil {
+		return err
+	}
+	pause := min(5*p.timing.PollInterval, p.timing.InFlightTimeout)
 	again := waiting("making sure that nothing is left at Hetzner")
 	unlock := p.lock()
-	first, second := p.searches[ownerID]
+	first, isSecond := p.ownerSearches[ownerID]
 	unlock()
-	if left := time.Until(first.Add(pause)); left > 0 {
+	if left := pause - p.clock.Since(first); left > 0 {
 		return again.RetryAfter(left)
 	}
-
-	for _, table := range p.tables() {
-		if _, err := table.walk(ctx, ownedBy(ownerID), 0); err != nil {
+	for _, kind := range p.kinds {
+		if _, err := p.tables[kind].discover(ctx, ownedBy(ownerID)); err != nil {
 			return err
 		}
 	}
-	if _, err := p.LoadBalancers.walk(ctx, Query{Selector: infrav1.UsedByLabel + "=" + ownerID}, 0); err != nil {
+	if _, err := p.LoadBalancers().discover(ctx, Query{Selector: infrav1.UsedByLabel + "=" + ownerID}); err != nil {
 		return err
 	}
-
 	defer p.lock()()
-	if second {
-		delete(p.searches, ownerID)
+	if isSecond {
+		delete(p.ownerSearches, ownerID)
 		return nil
 	}
-	p.searches[ownerID] = time.Now()
+	p.ownerSearches[ownerID] = p.clock.Now()
 	return again.RetryAfter(pause)
 }

@@ -16,52 +16,34 @@ import (
 	"github.com/werft-capi/werft/test/hetznersim"
 )
 
-func (b *bench) fault(route string, times int, effect hetznersim.Effect) {
-	_, err := b.sim.Inject(hetznersim.Fault{Filter: hetznersim.Filter{Route: route}, Times: times, Effect: effect})
-	require.NoError(b.t, err)
-}
-
-var (
-	notFound  = hetznersim.Effect{Error: "not_found"}
-	emptyList = hetznersim.Effect{EmptyList: true}
-)
-
-// endPauses lets each remembered failure be tried again.
-func (b *bench) endPauses() {
-	for _, known := range b.refusals {
-		known.until = time.Now()
-	}
-}
-
 // forgetServers restarts with lists that show no server.
-func (b *bench) forgetServers() {
-	b.fault("GET /servers", hetznersim.Always, emptyList)
-	b.restart()
-	b.sim.ClearFaults()
-	require.Empty(b.t, b.Servers.Owned("owner"))
+func (f *fixture) forgetServers() {
+	f.fault("GET /servers", hetznersim.Always, emptyList)
+	f.restart()
+	f.sim.ClearFaults()
+	require.Empty(f.t, f.Servers().Owned("owner"))
 }
 
 func TestFailedSearchIsNotRememberedAsNotFound(t *testing.T) {
-	b := newBench(t)
-	b.orderMany(1)
-	b.forgetServers()
-	b.timing.Fast = time.Hour
-	b.inject("GET /servers", "unavailable")
-	assert.Equal(t, 1, b.requests(func() {
+	f := newFixture(t)
+	f.orderMany(1)
+	f.forgetServers()
+	f.inject("GET /servers", "unavailable")
+	assert.Equal(t, 1, f.requests(func() {
 		for range 3 {
-			_, err := b.Servers.Named(t.Context(), "server-0")
+			_, err := f.Servers().Named(t.Context(), "server-0")
 			assert.True(t, reconcile.HasReason(err, infrav1.HetznerUnreachableReason), err)
 		}
 	}))
-	b.endPauses()
-	b.fault("GET /servers", 1, emptyList)
-	found, err := b.Servers.Named(t.Context(), "server-0")
+	f.clock.Step(time.Second)
+	f.fault("GET /servers", 1, emptyList)
+	found, err := f.Servers().Named(t.Context(), "server-0")
 	require.NoError(t, err)
 	assert.Len(t, found, 1)
 
-	assert.Equal(t, 2, b.requests(func() {
+	assert.Equal(t, 2, f.requests(func() {
 		for range 3 {
-			found, err := b.Servers.Named(t.Context(), "another")
+			found, err := f.Servers().Named(t.Context(), "another")
 			assert.NoError(t, err)
 			assert.Empty(t, found)
 		}
@@ -69,13 +51,13 @@ func TestFailedSearchIsNotRememberedAsNotFound(t *testing.T) {
 }
 
 func TestFailedCatalogueReadIsNotTakenForNotFound(t *testing.T) {
-	b := newBench(t)
+	f := newFixture(t)
 	wanted := []infrav1.SSHKey{{Name: "new"}}
-	_, err := b.SSHKeys(t.Context(), wanted)
+	_, err := f.SSHKeys(t.Context(), wanted)
 	require.True(t, reconcile.HasReason(err, infrav1.SSHKeyNotFoundReason), err)
-	b.catalog.sshKeys.read = time.Now().Add(-2 * time.Hour)
-	b.fault("GET /ssh_keys", hetznersim.Always, hetznersim.Effect{Error: "unavailable"})
-	_, err = b.SSHKeys(t.Context(), wanted)
+	f.clock.Step(time.Minute)
+	f.fault("GET /ssh_keys", hetznersim.Always, hetznersim.Effect{Error: "unavailable"})
+	_, err = f.SSHKeys(t.Context(), wanted)
 	assert.True(t, reconcile.HasReason(err, infrav1.HetznerUnreachableReason), err)
 }
 
@@ -85,59 +67,59 @@ func TestFalseNotFoundLosesNothing(t *testing.T) {
 		"one read is a 404, and lists are empty": {reads: 1, lists: hetznersim.Always},
 	} {
 		t.Run(name, func(t *testing.T) {
-			b := newBench(t)
-			server := b.orderMany(1)[0]
-			b.fault("GET /servers/{id}", faults.reads, notFound)
+			f := newFixture(t)
+			server := f.orderMany(1)[0]
+			f.fault("GET /servers/{id}", faults.reads, notFound)
 			if faults.lists != 0 {
-				b.fault("GET /servers", faults.lists, emptyList)
+				f.fault("GET /servers", faults.lists, emptyList)
 			}
-			require.Error(t, b.Servers.Fresh(server, time.Now().Add(2*time.Hour)))
-			b.step()
-			assert.Same(t, server, b.Servers.Get(server.ID))
-			assert.NoError(t, b.Servers.Idle(server))
+			require.Error(t, f.Servers().ReadWithin(server, 0))
+			f.step()
+			assert.Same(t, server, f.Servers().Get(server.ID))
+			assert.NoError(t, f.Servers().CheckIdle(server))
 		})
 	}
 }
 
 func TestListBringsBackWhatWeDidNotDelete(t *testing.T) {
-	b := newBench(t)
-	id := b.orderMany(1)[0].ID
-	b.forgetServers()
-	b.fault("GET /servers/{id}", hetznersim.Always, notFound)
-	server, err := b.Servers.Confirm(t.Context(), id)
+	f := newFixture(t)
+	id := f.orderMany(1)[0].ID
+	f.forgetServers()
+	f.fault("GET /servers/{id}", hetznersim.Always, notFound)
+	server, err := f.Servers().Confirm(t.Context(), id)
 	require.NoError(t, err)
 	require.Nil(t, server)
 
-	b.changes = nil
-	server, err = b.Servers.ConfirmNamed(t.Context(), id, "server-0")
+	f.changes = nil
+	server, err = f.Servers().ConfirmNamed(t.Context(), id, "server-0")
 	require.NoError(t, err)
 	require.NotNil(t, server)
-	assert.Equal(t, []Change{{Kind: KindServer, Meta: server.Meta}}, b.changes)
+	assert.Equal(t, []Change{{Kind: KindServer, Meta: server.Meta}}, f.changes)
 
-	require.True(t, MayHaveRun(b.Servers.Delete(t.Context(), server)))
-	b.finish()
-	assert.Zero(t, b.requests(func() {
-		server, err := b.Servers.ConfirmNamed(t.Context(), id, "server-0")
+	require.True(t, accepted(f.Servers().Delete(t.Context(), server)))
+	f.finish()
+	assert.Zero(t, f.requests(func() {
+		server, err := f.Servers().ConfirmNamed(t.Context(), id, "server-0")
 		assert.NoError(t, err)
 		assert.Nil(t, server)
 	}), "our own deletion is proof enough")
 }
 
 func TestFirstListIsReadAgainIfItIsEmptyOrShrinks(t *testing.T) {
-	b := newBench(t)
-	console := hcloudgo.NewClient(hcloudgo.WithEndpoint(b.sim.CloudEndpoint()), hcloudgo.WithToken(b.sim.ConsoleToken(hetznersim.DefaultProject)))
+	f := newFixture(t)
+	console := hcloudgo.NewClient(hcloudgo.WithEndpoint(f.sim.CloudEndpoint()), hcloudgo.WithToken(f.sim.ConsoleToken(hetznersim.DefaultProject)))
 	var all []*hcloudgo.Firewall
 	for i := range pageSize + 1 {
 		result, _, err := console.Firewall.Create(t.Context(), hcloudgo.FirewallCreateOpts{Name: fmt.Sprint("firewall-", i)})
 		require.NoError(t, err)
 		all = append(all, result.Firewall)
 	}
-	b.fault("GET /firewalls", 1, emptyList)
-	b.restart()
-	assert.NotNil(t, b.Firewalls.Get(all[0].ID))
+	f.fault("GET /firewalls", 1, emptyList)
+	f.restart()
+	assert.NotNil(t, f.Firewalls().Get(all[0].ID))
 
 	var once sync.Once
-	b.sim.SetHooks(hetznersim.Hooks{Before: func(r hetznersim.Request) hetznersim.Effect {
+	f.sim.SetHooks(hetznersim.Hooks{Before: func(r hetznersim.Request) hetznersim.Effect {
 		if r.Route == "GET /firewalls" && strings.Contains(r.URL, "page=2") {
 			once.Do(func() {
 				_, err := console.Firewall.Delete(t.Context(), all[0])
@@ -146,35 +128,34 @@ func TestFirstListIsReadAgainIfItIsEmptyOrShrinks(t *testing.T) {
 		}
 		return hetznersim.Effect{}
 	}})
-	b.restart()
-	assert.NotNil(t, b.Firewalls.Get(all[pageSize].ID))
+	f.restart()
+	assert.NotNil(t, f.Firewalls().Get(all[pageSize].ID))
 }
 
 func TestLastSearchIsMadeTwice(t *testing.T) {
-	b := newBench(t)
-	b.orderMany(1)
-	b.forgetServers()
-	b.timing.Fast = time.Hour
-	b.fault("GET /servers", 1, emptyList)
-	require.Error(t, b.SearchAll(t.Context(), "owner"))
-	assert.Zero(t, b.requests(func() { assert.Error(t, b.SearchAll(t.Context(), "owner")) }), "the second search waits")
-	b.searches["owner"] = time.Now().Add(-time.Hour)
-	require.NoError(t, b.SearchAll(t.Context(), "owner"))
-	assert.Len(t, b.Servers.Owned("owner"), 1)
+	f := newFixture(t)
+	f.orderMany(1)
+	f.forgetServers()
+	f.fault("GET /servers", 1, emptyList)
+	require.Error(t, f.SearchAll(t.Context(), "owner"))
+	assert.Zero(t, f.requests(func() { assert.Error(t, f.SearchAll(t.Context(), "owner")) }), "the second search waits")
+	f.clock.Step(5 * time.Second)
+	require.NoError(t, f.SearchAll(t.Context(), "owner"))
+	assert.Len(t, f.Servers().Owned("owner"), 1)
 }
 
 func TestTargetGoesWithItsServer(t *testing.T) {
-	b := newBench(t)
-	server := b.orderMany(1)[0]
+	f := newFixture(t)
+	server := f.orderMany(1)[0]
 	meta := Meta{Name: "api", Labels: Labels{infrav1.OwnerLabel: "owner"}}
-	require.True(t, MayHaveRun(b.CreateLoadBalancer(t.Context(), LoadBalancerOrder{Meta: meta, Type: "lb11", Location: "fsn1", Algorithm: "round_robin", Public: true})))
-	b.finish()
-	lb := func() *LoadBalancer { return b.LoadBalancers.Owned("owner")[0] }
-	require.True(t, MayHaveRun(b.AddTarget(t.Context(), lb(), Target{ServerID: server.ID})))
-	b.finish()
+	require.True(t, accepted(f.CreateLoadBalancer(t.Context(), LoadBalancerSpec{Meta: meta, Type: "lb11", Location: "fsn1", Algorithm: "round_robin", Public: true})))
+	f.finish()
+	lb := func() *LoadBalancer { return f.LoadBalancers().Owned("owner")[0] }
+	require.True(t, accepted(f.AddTarget(t.Context(), lb(), Target{ServerID: server.ID})))
+	f.finish()
 	require.Len(t, lb().Targets, 1)
 
-	require.True(t, MayHaveRun(b.Servers.Delete(t.Context(), server)))
-	b.finish()
+	require.True(t, accepted(f.Servers().Delete(t.Context(), server)))
+	f.finish()
 	assert.Empty(t, lb().Targets)
 }

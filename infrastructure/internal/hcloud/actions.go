@@ -8,57 +8,63 @@ import (
 	hcloudgo "github.com/hetznercloud/hcloud-go/v2/hcloud"
 )
 
-// actionsPerPoll is as many IDs as hcloud-go itself puts into one request.
-const actionsPerPoll = 25
+const (
+	// actionsPerPoll is as many IDs as hcloud-go itself puts into one request.
+	actionsPerPoll = 25
+	// actionTimeout is how long an action is polled. After that, the resource's own state has to tell.
+	actionTimeout = time.Hour
+)
 
 // operation is an accepted change whose actions have not ended.
 type operation struct {
+	request
+	// id is the resource's.
+	id int64
 	// actions are those still to end. Only the first is polled, since the rest follow it.
-	actions []int64
+	actions []*hcloudgo.Action
 	began   time.Time
-	// server is the ID of the server that is being ordered or deleted, and zero for any other change.
-	server int64
-	// ready is the order's, and nil for any other change.
-	ready func(*Server) bool
 	// end is called, with the project's lock held, with the action that failed or the last one. It gets
 	// nil if Hetzner does not tell.
 	end func(last *hcloudgo.Action)
 }
 
-// follow has op.end called when the actions have ended. The lock is held.
-func (p *Project) follow(op *operation, actions []*hcloudgo.Action) {
-	op.began = time.Now()
-	for _, action := range actions {
-		op.actions = append(op.actions, action.ID)
-	}
+// track has an operation's actions polled. The lock is held.
+func (p *Project) track(op *operation) {
+	op.began = p.clock.Now()
 	p.operations = append(p.operations, op)
-	if op.server != 0 {
-		p.rush.note(op.began)
+	if op.lifecycle != nil {
+		copy(p.burst.recent[:], p.burst.recent[1:])
+		p.burst.recent[burstSize-1] = op.began
 	}
-	p.kick()
+	p.pollSoon()
 }
 
-// forget stops following an operation. The lock is held.
-func (p *Project) forget(op *operation) {
+// untrack stops polling an operation's actions. The lock is held.
+func (p *Project) untrack(op *operation) {
 	p.operations = slices.DeleteFunc(p.operations, func(o *operation) bool { return o == op })
 }
 
-// pollActions reads the actions of operations in batches, and ends the operations that are over.
-func (p *Project) pollActions(ctx context.Context, open []*operation) (requests int, err error) {
+// pollActions reads the actions of the operations in batches, and ends the operations that are over.
+func (p *Project) pollActions(ctx context.Context, mode pollMode) (requests int, err error) {
+	unlock := p.lock()
+	open := slices.DeleteFunc(slices.Clone(p.operations), func(op *operation) bool { return mode == burstPause && op.lifecycle != nil })
+	unlock()
+	if mode == burstPoll {
+		// If the list fails, the actions tell instead.
+		if open, requests, err = p.listNewServers(ctx, open); concernsProject(err) {
+			return requests, err
+		}
+	}
 	for len(open) > 0 {
 		batch := open[:min(len(open), actionsPerPoll)]
 		ids := make([]int64, len(batch))
 		for i, op := range batch {
-			ids[i] = op.actions[0]
+			ids[i] = op.actions[0].ID
 		}
-		var actions []*hcloudgo.Action
 		requests++
-		err := p.call(ctx, "reading actions", func(ctx context.Context) (err error) {
-			actions, _, err = p.api.Action.List(ctx, hcloudgo.ActionListOpts{ID: ids, ListOpts: hcloudgo.ListOpts{PerPage: pageSize}})
-			return err
-		})
+		actions, _, err := p.api.Action.List(ctx, hcloudgo.ActionListOpts{ID: ids, ListOpts: hcloudgo.ListOpts{PerPage: pageSize}})
 		if err != nil {
-			return requests, err
+			return requests, p.requestFailed("reading actions", err)
 		}
 		open = slices.Concat(open[len(batch):], p.advance(batch, actions))
 	}
@@ -70,21 +76,21 @@ func (p *Project) advance(batch []*operation, actions []*hcloudgo.Action) (moved
 	defer p.lock()()
 	for _, op := range batch {
 		var action *hcloudgo.Action
-		if i := slices.IndexFunc(actions, func(a *hcloudgo.Action) bool { return a.ID == op.actions[0] }); i >= 0 {
+		if i := slices.IndexFunc(actions, func(a *hcloudgo.Action) bool { return a.ID == op.actions[0].ID }); i >= 0 {
 			action = actions[i]
 		}
 		switch {
 		case action == nil:
-		case action.Status == hcloudgo.ActionStatusRunning && time.Since(op.began) < time.Hour:
+		case action.Status == hcloudgo.ActionStatusRunning && p.clock.Since(op.began) < actionTimeout:
 			continue
 		case action.Status == hcloudgo.ActionStatusRunning:
-			action = nil // It hangs. The resource's own state has to tell from here.
+			action = nil
 		case action.Status == hcloudgo.ActionStatusSuccess && len(op.actions) > 1:
 			op.actions = op.actions[1:]
 			moved = append(moved, op)
 			continue
 		}
-		p.forget(op)
+		p.untrack(op)
 		op.end(action)
 	}
 	return moved

@@ -11,38 +11,32 @@ import (
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
-// priority says how far a request may drain the budget.
-type priority int
+// Priority says how far a request may drain the budget.
+type Priority int
 
 const (
-	// ordinary work is what makes and keeps workers.
-	ordinary priority = iota
-	// pressing work comes in numbers too, and goes before it.
-	pressing
-	// urgent work is little, and goes before both.
-	urgent
-	// background is the inventory's own reading. It is urgent, and waits for its turn instead of failing.
-	background
+	// PriorityNormal is the default, and for creating and keeping workers.
+	PriorityNormal Priority = iota
+	// PriorityMedium is for deleting and rebooting workers.
+	PriorityMedium
+	// PriorityHigh is for the few requests of control planes, and of what a cluster's machines share.
+	PriorityHigh
+	// priorityBackground is for the inventory's own reads. It is as high, and waits for the budget instead of failing.
+	priorityBackground
 )
 
 // reserves is the share of the limit that each priority leaves. The last is for the project's other clients.
-var reserves = [...]float64{ordinary: 0.05, pressing: 0.03, urgent: 0.02, background: 0.02}
+var reserves = [...]float64{PriorityNormal: 0.05, PriorityMedium: 0.03, PriorityHigh: 0.02, priorityBackground: 0.02}
 
 type priorityKey struct{}
 
-// Urgent marks the requests made with the returned context as going first when the budget is short. It is
-// for control planes, and for what a cluster's machines share.
-func Urgent(ctx context.Context) context.Context {
-	return context.WithValue(ctx, priorityKey{}, urgent)
+// WithPriority sets the priority of the requests that are made with the returned context.
+func WithPriority(ctx context.Context, priority Priority) context.Context {
+	return context.WithValue(ctx, priorityKey{}, priority)
 }
 
-// Pressing marks them as going second. It is for deleting and rebooting workers.
-func Pressing(ctx context.Context) context.Context {
-	return context.WithValue(ctx, priorityKey{}, pressing)
-}
-
-func priorityOf(ctx context.Context) priority {
-	level, _ := ctx.Value(priorityKey{}).(priority)
+func priorityOf(ctx context.Context) Priority {
+	level, _ := ctx.Value(priorityKey{}).(Priority)
 	return level
 }
 
@@ -58,11 +52,11 @@ type budget struct {
 	asOf     time.Time
 	inFlight int
 	// queued is when the last refused caller of a priority is due back.
-	queued [urgent]time.Time
+	queued [PriorityHigh]time.Time
 }
 
-// take books a request, or says how long to wait.
-func (b *budget) take(level priority, now time.Time) time.Duration {
+// take reserves one request, or returns how long to wait.
+func (b *budget) take(level Priority, now time.Time) time.Duration {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	wait := b.wait(level, now)
@@ -73,15 +67,16 @@ func (b *budget) take(level priority, now time.Time) time.Duration {
 	return wait
 }
 
-// peek is take without the booking.
-func (b *budget) peek(level priority, now time.Time) time.Duration {
+// peek is take without the reservation.
+func (b *budget) peek(level Priority, now time.Time) time.Duration {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.wait(level, now)
 }
 
-// wait spaces the callers that come in numbers by one refill each, so that a thousand do not come back for one request.
-func (b *budget) wait(level priority, now time.Time) time.Duration {
+// wait returns zero if a request may be sent. Below PriorityHigh, each refused caller waits one refill longer than
+// the last, so that a thousand do not come back for one request.
+func (b *budget) wait(level Priority, now time.Time) time.Duration {
 	b.left = min(b.limit, b.left+now.Sub(b.asOf).Seconds()*b.refill)
 	b.asOf = now
 	short := b.limit*reserves[level] + 1 - b.left
@@ -90,14 +85,14 @@ func (b *budget) wait(level priority, now time.Time) time.Duration {
 	}
 	refillOf := func(requests float64) time.Duration { return time.Duration(requests / b.refill * float64(time.Second)) }
 	wait := refillOf(short) + time.Millisecond
-	if level < urgent {
+	if level < PriorityHigh {
 		wait = max(wait, min(b.queued[level].Sub(now)+refillOf(1), longestQueue))
 		b.queued[level] = now.Add(wait)
 	}
 	return wait
 }
 
-// low reports whether ordinary work is near its reserve, so that each request for looking holds up an order.
+// low reports whether PriorityNormal is near its reserve, so that each poll delays a new server.
 func (b *budget) low(now time.Time) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -107,7 +102,7 @@ func (b *budget) low(now time.Time) bool {
 // rateLimit is what a reply says of the bucket.
 type rateLimit struct {
 	limit, left float64
-	// full is when it will be, and zero if the reply does not say.
+	// full is when the bucket will be full, and zero if the reply does not say.
 	full time.Time
 }
 
@@ -118,36 +113,36 @@ func rateLimitOf(header http.Header) *rateLimit {
 	if limitErr != nil || leftErr != nil || limit <= 0 {
 		return nil
 	}
-	told := &rateLimit{limit: limit, left: left}
+	reported := &rateLimit{limit: limit, left: left}
 	if reset, err := strconv.ParseInt(header.Get("RateLimit-Reset"), 10, 64); err == nil {
-		told.full = time.Unix(reset, 0)
+		reported.full = time.Unix(reset, 0)
 	}
-	return told
+	return reported
 }
 
-// settle ends a booked request. told may be nil.
-func (b *budget) settle(told *rateLimit, now time.Time) {
+// finish ends a request that take has reserved. reported may be nil.
+func (b *budget) finish(reported *rateLimit, now time.Time) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.inFlight--
-	if told == nil {
+	if reported == nil {
 		return
 	}
-	b.limit, b.left, b.asOf = told.limit, told.left-float64(b.inFlight), now
-	b.refill = told.limit / time.Hour.Seconds()
+	b.limit, b.left, b.asOf = reported.limit, reported.left-float64(b.inFlight), now
+	b.refill = reported.limit / time.Hour.Seconds()
 	// That time is in whole seconds of another clock, so it is only believed where it shows a clearly faster
 	// refill than Hetzner documents.
-	if !told.full.IsZero() && told.left < told.limit/2 {
-		if shown := (told.limit - told.left) / max(1, told.full.Sub(now).Seconds()); shown > 2*b.refill {
+	if !reported.full.IsZero() && reported.left < reported.limit/2 {
+		if shown := (reported.limit - reported.left) / max(1, reported.full.Sub(now).Seconds()); shown > 2*b.refill {
 			b.refill = shown
 		}
 	}
 }
 
-// Affords returns the hold that a request would get from the budget now, and makes none.
-func (p *Project) Affords(ctx context.Context) error {
-	if wait := p.budget.peek(priorityOf(ctx), time.Now()); wait > 0 {
-		p.meters.deferred.Inc()
+// CheckBudget returns the WaitError that a request would get from the budget now, and makes none.
+func (p *Project) CheckBudget(ctx context.Context) error {
+	if wait := p.budget.peek(priorityOf(ctx), p.clock.Now()); wait > 0 {
+		p.metrics.deferred.Inc()
 		return outOfBudget(wait)
 	}
 	return nil

@@ -1,6 +1,7 @@
 package hcloud
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	hcloudgo "github.com/hetznercloud/hcloud-go/v2/hcloud"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/internal/reconcile"
@@ -24,42 +26,70 @@ const (
 )
 
 // catalog holds what can be ordered. It is read on demand. What is asked for and missing is read again
-// after Timing.Settle, so that adding it at Hetzner is all it takes.
+// after Timing.RecheckInterval, so that adding it at Hetzner is all it takes.
 type catalog struct {
-	serverTypes memo[[]*ServerType]
-	sshKeys     memo[[]*hcloudgo.SSHKey]
-	prices      memo[*Prices]
-	images      sync.Map // imageQuery to *memo[[]int64]
-	// distrusted is when an order was last refused, perhaps for something out of date in here.
-	distrusted atomic.Pointer[time.Time]
+	serverTypes cached[[]*ServerType]
+	sshKeys     cached[[]*hcloudgo.SSHKey]
+	prices      cached[*Prices]
+	images      sync.Map // imageQuery to *cached[[]int64]
+	// invalidatedAt is when a new server was last refused, perhaps for something out of date in here.
+	invalidatedAt atomic.Pointer[time.Time]
 }
 
-func (c *catalog) distrust() { c.distrusted.Store(new(time.Now())) }
+// cached holds the result of one read. Concurrent callers share one request.
+type cached[T any] struct {
+	mu              sync.Mutex
+	value           T
+	readAt, retryAt time.Time
+	failure         *reconcile.WaitError
+	failures        int
+}
 
-// lookUp picks from a memo's answer. If pick fails, it is tried on a fresh answer.
-func lookUp[A, T any](ctx context.Context, p *Project, m *memo[A], what string, ttl time.Duration,
-	ask func(context.Context) (A, error), pick func(A) (T, *reconcile.WaitError),
-) (T, error) {
-	now := time.Now()
-	usual, fresh := now.Add(-ttl), now.Add(-min(ttl, p.timing.Settle))
-	if distrusted := p.catalog.distrusted.Load(); distrusted != nil && distrusted.After(usual) {
-		usual = earlier(*distrusted, fresh)
-	}
-	var found T
-	var missing *reconcile.WaitError
-	for _, notBefore := range []time.Time{usual, fresh} {
-		answer, err := m.get(ctx, p, what, notBefore, ask)
-		if err != nil {
-			return found, err
-		}
-		if found, missing = pick(answer); missing == nil {
-			return found, nil
+// get returns the value, and reads it again first if it was read before notBefore. If that fails, an older value
+// is better than none: it is returned with the failure as stale.
+func (c *cached[T]) get(ctx context.Context, p *Project, what string, notBefore time.Time, read func(context.Context) (T, error)) (value T, stale, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if now := p.clock.Now(); c.readAt.Before(notBefore) && !now.Before(c.retryAt) {
+		if value, err := read(WithPriority(ctx, PriorityHigh)); err == nil { // Many machines may wait for it.
+			c.value, c.readAt, c.failure, c.failures = value, now, nil, 0
+		} else {
+			c.failure = p.requestFailed(what, err)
+			if c.failures++; c.failures == 1 {
+				request{what: what, log: log.FromContext(ctx)}.logRefusal(c.failure)
+			}
+			c.retryAt = now.Add(backoff(p.timing.PollInterval, c.failures, p.timing.RecheckInterval))
 		}
 	}
-	if failure := m.lastFailure(); failure != nil {
-		return found, failure // An old answer does not show what is missing now.
+	if c.readAt.IsZero() {
+		err = c.failure.RetryAfter(max(c.retryAt.Sub(p.clock.Now()), p.timing.PollInterval))
+	} else if c.failure != nil {
+		stale = c.failure
 	}
-	return found, missing.RetryAfter(p.timing.Settle)
+	return c.value, stale, err
+}
+
+// lookUp picks from a cached value. If pick finds nothing, it is tried on a recent one.
+func lookUp[V, T any](ctx context.Context, p *Project, c *cached[V], what string, ttl time.Duration,
+	read func(context.Context) (V, error), pick func(V) (T, *reconcile.WaitError),
+) (found T, err error) {
+	now := p.clock.Now()
+	usual, recent := now.Add(-ttl), now.Add(-min(ttl, p.timing.RecheckInterval))
+	if invalidated := p.catalog.invalidatedAt.Load(); invalidated != nil && invalidated.After(usual) {
+		usual = earlier(*invalidated, recent)
+	}
+	for _, notBefore := range []time.Time{usual, recent} {
+		value, stale, readErr := c.get(ctx, p, what, notBefore, read)
+		if readErr != nil {
+			return found, readErr
+		}
+		picked, missing := pick(value)
+		if missing == nil {
+			return picked, nil
+		}
+		err = cmp.Or[error](stale, missing.RetryAfter(p.timing.RecheckInterval)) // An old value does not show what is missing now.
+	}
+	return found, err
 }
 
 // ServerType is a size of server.
@@ -73,16 +103,17 @@ type ServerType struct {
 	retired map[string]time.Time
 }
 
-// OfferedIn returns a hold if the type cannot be ordered in a location. Being sold out is another
-// matter, which only an order finds out.
-func (t *ServerType) OfferedIn(location string) *reconcile.WaitError {
+// CheckOffered returns a WaitError if a type cannot be ordered in a location. Whether it is sold out, only
+// CreateServer finds out.
+func (p *Project) CheckOffered(t *ServerType, location string) error {
 	retired, offered := t.retired[location]
 	switch {
 	case !offered:
-		return reconcile.Waitf(infrav1.ServerTypeUnavailableReason, "server type %s is not offered in %s: choose another type or location", t.Name, location)
-	case !retired.IsZero() && time.Now().After(retired):
+		return reconcile.Waitf(infrav1.ServerTypeUnavailableReason, "server type %s is not offered in %s: choose another type or location", t.Name, location).
+			RetryAfter(p.timing.ResyncPeriod)
+	case !retired.IsZero() && p.clock.Now().After(retired):
 		return reconcile.Waitf(infrav1.ServerTypeUnavailableReason, "Hetzner retired server type %s in %s on %s: choose a current type",
-			t.Name, location, retired.Format(time.DateOnly))
+			t.Name, location, retired.Format(time.DateOnly)).RetryAfter(p.timing.ResyncPeriod)
 	}
 	return nil
 }
@@ -125,10 +156,10 @@ type imageQuery struct {
 // Image returns the ID of the one image of an architecture that has a name, or has it as its name label.
 func (p *Project) Image(ctx context.Context, name string, architecture hcloudgo.Architecture) (int64, error) {
 	query := imageQuery{name: strings.TrimSpace(name), architecture: architecture}
-	stored, _ := p.catalog.images.LoadOrStore(query, &memo[[]int64]{})
-	m, _ := stored.(*memo[[]int64])
-	ask := func(ctx context.Context) ([]int64, error) { return p.listImages(ctx, query) }
-	return lookUp(ctx, p, m, "listing images", assetTTL, ask, func(ids []int64) (int64, *reconcile.WaitError) {
+	stored, _ := p.catalog.images.LoadOrStore(query, &cached[[]int64]{})
+	c, _ := stored.(*cached[[]int64])
+	read := func(ctx context.Context) ([]int64, error) { return p.listImages(ctx, query) }
+	return lookUp(ctx, p, c, "listing images", assetTTL, read, func(ids []int64) (int64, *reconcile.WaitError) {
 		switch len(ids) {
 		case 1:
 			return ids[0], nil

@@ -2,7 +2,7 @@ package hcloud
 
 import (
 	"errors"
-	"fmt"
+	"net/http"
 	"net/url"
 	"strings"
 	"time"
@@ -13,64 +13,76 @@ import (
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
-// acceptedError is the cause of the hold that follows an accepted request.
-type acceptedError struct{ what string }
-
-func (e acceptedError) Error() string { return e.what }
-
-// Accepted reports whether err says that Hetzner has just accepted a change, and which.
-func Accepted(err error) (what string, ok bool) {
-	accepted, ok := errors.AsType[acceptedError](err)
-	return accepted.what, ok
-}
-
-// MayHaveRun reports whether the change that was just asked for was accepted or has an unknown outcome.
+// MayHaveRun reports whether a change whose method has just returned err was accepted or has an unknown outcome.
 func MayHaveRun(err error) bool {
 	why, ok := errors.AsType[*reconcile.WaitError](err)
-	_, accepted := Accepted(err)
-	return accepted || (ok && why.Reason == infrav1.HetznerUnreachableReason && why.Cause != nil)
+	return err == nil || (ok && why.Reason == infrav1.HetznerUnreachableReason && why.Cause != nil)
 }
 
-// waiting is the hold for work under way. Its end is announced as a change, so the timer is a fallback.
+// fallbackRequeue is for waits whose end subscribers are notified of.
+const fallbackRequeue = time.Minute
+
+// waiting returns a transient WaitError.
 func waiting(format string, args ...any) *reconcile.WaitError {
 	why := reconcile.Waitf(infrav1.WaitingForHetznerReason, format, args...)
-	why.Transient, why.RequeueAfter = true, time.Minute
+	why.Transient, why.RequeueAfter = true, fallbackRequeue
 	return why
 }
 
-// classify turns a failed request into what a user and a reconciler need to know.
+// unreachable is the one error for all the ways in which the API can be down. The request, addresses, ports and
+// Hetzner's text change from try to try, and would have each condition written anew. They are logged instead.
+func unreachable(retryAfter time.Duration) *reconcile.WaitError {
+	return &reconcile.WaitError{
+		Reason: infrav1.HetznerUnreachableReason, RequeueAfter: retryAfter, Unknown: true,
+		Message: "Hetzner's API does not answer, or answers with errors of its own, which the manager's log shows; this is tried again unaided",
+	}
+}
+
+// concernsProject reports whether err would also stop any other request with the same token.
+func concernsProject(err error) bool {
+	return reconcile.HasReason(err, infrav1.WaitingForBudgetReason) || reconcile.HasReason(err, infrav1.TokenRejectedReason)
+}
+
+// classify turns hcloud-go's error into a WaitError. That has a Cause if the request may have been sent.
 func classify(what string, err error, timing Timing) *reconcile.WaitError {
 	if why, ok := errors.AsType[*reconcile.WaitError](err); ok {
 		return why // The budget's, and nothing was sent.
 	}
-	answer, ok := errors.AsType[hcloudgo.Error](err)
-	if !ok {
-		if failure, ok := errors.AsType[*url.Error](err); ok {
-			err = failure.Err // Without the URL and its query.
+	why := unreachable(timing.PollInterval)
+	if answer, ok := errors.AsType[hcloudgo.Error](err); ok {
+		if refusal := classifyCode(what, answer.Code, detail(answer), timing); refusal.Reason != infrav1.RequestRefusedReason || !isServerError(answer) {
+			why = refusal
 		}
-		return unreachable(what, err, err.Error(), timing)
+	} else if failure, ok := errors.AsType[*url.Error](err); ok {
+		err = failure.Err // Without the URL and its query.
 	}
-	why := explain(what, answer.Code, detail(answer), timing)
-	why.Cause = answer
+	why.Cause = err
 	return why
 }
 
-// explain goes by Hetzner's error code, which requests and failed actions share.
-func explain(what string, code hcloudgo.ErrorCode, detail string, timing Timing) *reconcile.WaitError {
+// isServerError goes by the HTTP status. Hetzner also refuses some changes for good with service_error.
+func isServerError(answer hcloudgo.Error) bool {
+	response := answer.Response()
+	return response != nil && response.StatusCode >= http.StatusInternalServerError &&
+		(answer.Code != hcloudgo.ErrorCodeServiceError || response.Request.Method == http.MethodGet)
+}
+
+// classifyCode goes by Hetzner's error code, which requests and failed actions share.
+func classifyCode(what string, code hcloudgo.ErrorCode, detail string, timing Timing) *reconcile.WaitError {
 	refused := func(reason, fix string) *reconcile.WaitError {
-		return reconcile.Waitf(reason, "%s: %s (%s)%s", what, detail, code, fix).RetryAfter(timing.Settle)
+		return reconcile.Waitf(reason, "%s: %s (%s)%s", what, detail, code, fix).RetryAfter(timing.RefusalBackoff)
 	}
 	switch code { //nolint:exhaustive // All other codes are plain refusals.
 	case hcloudgo.ErrorCodeUnauthorized:
 		return reconcile.Waitf(infrav1.TokenRejectedReason,
 			"Hetzner rejects the token: put a valid Read & Write API token into the HetznerCluster's Secret")
 	case hcloudgo.ErrorCodeRateLimitExceeded:
-		return outOfBudget(timing.Fast)
+		return outOfBudget(timing.PollInterval)
 	case hcloudgo.ErrorCodeLocked, hcloudgo.ErrorCodeConflict, hcloudgo.ErrorCodeResourceLocked:
-		return waiting("%s: another change is under way", what).RetryAfter(timing.Fast)
+		return waiting("%s: another change is under way", what).RetryAfter(timing.PollInterval)
 	case hcloudgo.ErrorCodeServerError, hcloudgo.ErrorCodeBadGateway, hcloudgo.ErrorCodeTimeout, hcloudgo.ErrorCodeMaintenance,
 		hcloudgo.ErrorCodeUnknownError, "unavailable":
-		return unreachable(what, nil, fmt.Sprintf("%s (%s)", detail, code), timing)
+		return unreachable(timing.PollInterval)
 	case hcloudgo.ErrorCodeForbidden, "token_readonly":
 		return refused(infrav1.ForbiddenReason, "; the token needs Read & Write permission")
 	case hcloudgo.ErrorCodeResourceLimitExceeded:
@@ -85,16 +97,6 @@ func explain(what string, code hcloudgo.ErrorCode, detail string, timing Timing)
 		return refused(infrav1.InUseReason, "")
 	default:
 		return refused(infrav1.RequestRefusedReason, "")
-	}
-}
-
-func unreachable(what string, cause error, detail string, timing Timing) *reconcile.WaitError {
-	return &reconcile.WaitError{
-		Reason:       infrav1.HetznerUnreachableReason,
-		Message:      fmt.Sprintf("%s: %s; this is tried again unaided", what, detail),
-		RequeueAfter: timing.Fast,
-		Unknown:      true,
-		Cause:        cause,
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 
 	hcloudgo "github.com/hetznercloud/hcloud-go/v2/hcloud"
 	"k8s.io/utils/ptr"
+
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // Firewall filters the public interfaces of the servers that it is applied to.
@@ -73,6 +75,12 @@ func firewallOf(f *hcloudgo.Firewall) *Firewall {
 	return firewall
 }
 
+// KindFirewall is the kind of a Firewall.
+const KindFirewall Kind = "firewall"
+
+// Firewalls returns the inventory of firewalls.
+func (p *Project) Firewalls() *Table[*Firewall] { return tableOf[*Firewall](p, KindFirewall) }
+
 func firewallSource(api *hcloudgo.Client) source[*Firewall] {
 	return source[*Firewall]{
 		kind: KindFirewall,
@@ -80,10 +88,7 @@ func firewallSource(api *hcloudgo.Client) source[*Firewall] {
 			items, response, err := api.Firewall.List(ctx, hcloudgo.FirewallListOpts{ListOpts: page, Name: name})
 			return convertAll(items, firewallOf), response, err
 		},
-		get: func(ctx context.Context, id int64) (*Firewall, error) {
-			item, _, err := api.Firewall.GetByID(ctx, id)
-			return convertOne(item, firewallOf), err
-		},
+		get: getter(api.Firewall.GetByID, firewallOf),
 		relabel: func(ctx context.Context, id int64, labels Labels) error {
 			_, _, err := api.Firewall.Update(ctx, &hcloudgo.Firewall{ID: id}, hcloudgo.FirewallUpdateOpts{Labels: labels})
 			return err
@@ -118,44 +123,44 @@ func wireRules(rules []Rule) []hcloudgo.FirewallRule {
 }
 
 // CreateFirewall creates a firewall that is applied to nothing.
-func (p *Project) CreateFirewall(ctx context.Context, meta Meta, rules []Rule) error {
+func (p *Project) CreateFirewall(ctx context.Context, meta Meta, rules []Rule) (reconcile.Result, error) {
 	r := request{what: fmt.Sprintf("creating firewall %q", meta.Name), content: fmt.Sprint(meta.Labels, rules)}
-	return p.Firewalls.create(ctx, meta, r, func(ctx context.Context) (*Firewall, []*hcloudgo.Action, error) {
+	return p.Firewalls().create(ctx, meta, r, func() (*Firewall, []*hcloudgo.Action, error) {
 		result, _, err := p.api.Firewall.Create(ctx, hcloudgo.FirewallCreateOpts{Name: meta.Name, Labels: meta.Labels, Rules: wireRules(rules)})
 		return convertOne(result.Firewall, firewallOf), result.Actions, err
 	})
 }
 
 // SetRules replaces a firewall's rules.
-func (p *Project) SetRules(ctx context.Context, firewall *Firewall, rules []Rule) error {
-	r := request{what: "setting the rules of " + p.Firewalls.describe(firewall), content: fmt.Sprint(rules)}
-	return p.Firewalls.send(ctx, firewall, r, nil, func(ctx context.Context) ([]*hcloudgo.Action, error) {
+func (p *Project) SetRules(ctx context.Context, firewall *Firewall, rules []Rule) (reconcile.Result, error) {
+	r := request{what: "setting the rules of " + p.Firewalls().describe(firewall), content: fmt.Sprint(rules)}
+	return p.Firewalls().send(ctx, firewall, r, nil, func() ([]*hcloudgo.Action, error) {
 		actions, _, err := p.api.Firewall.SetRules(ctx, &hcloudgo.Firewall{ID: firewall.ID}, hcloudgo.FirewallSetRulesOpts{Rules: wireRules(rules)})
 		return actions, err
 	})
 }
 
 // ApplyFirewall applies a firewall to servers.
-func (p *Project) ApplyFirewall(ctx context.Context, firewall *Firewall, servers []*Server) error {
-	return p.changeReach(ctx, firewall, "applying", servers, p.api.Firewall.ApplyResources)
+func (p *Project) ApplyFirewall(ctx context.Context, firewall *Firewall, servers []*Server) (reconcile.Result, error) {
+	return p.changeAppliedTo(ctx, firewall, "applying", servers, p.api.Firewall.ApplyResources)
 }
 
-// LiftFirewall takes a firewall off servers that it was applied to one by one.
-func (p *Project) LiftFirewall(ctx context.Context, firewall *Firewall, servers []*Server) error {
-	return p.changeReach(ctx, firewall, "lifting", servers, p.api.Firewall.RemoveResources)
+// RemoveFirewall takes a firewall off servers that it was applied to one by one.
+func (p *Project) RemoveFirewall(ctx context.Context, firewall *Firewall, servers []*Server) (reconcile.Result, error) {
+	return p.changeAppliedTo(ctx, firewall, "lifting", servers, p.api.Firewall.RemoveResources)
 }
 
-type reachCall func(context.Context, *hcloudgo.Firewall, []hcloudgo.FirewallResource) ([]*hcloudgo.Action, *hcloudgo.Response, error)
+type appliedToCall func(context.Context, *hcloudgo.Firewall, []hcloudgo.FirewallResource) ([]*hcloudgo.Action, *hcloudgo.Response, error)
 
-func (p *Project) changeReach(ctx context.Context, firewall *Firewall, verb string, servers []*Server, call reachCall) error {
+func (p *Project) changeAppliedTo(ctx context.Context, firewall *Firewall, verb string, servers []*Server, call appliedToCall) (reconcile.Result, error) {
 	ids := make([]int64, len(servers))
 	resources := make([]hcloudgo.FirewallResource, len(servers))
 	for i, server := range servers {
 		ids[i] = server.ID
 		resources[i] = hcloudgo.FirewallResource{Type: hcloudgo.FirewallResourceTypeServer, Server: &hcloudgo.FirewallResourceServer{ID: server.ID}}
 	}
-	r := request{what: verb + " " + p.Firewalls.describe(firewall), content: fmt.Sprint(ids), touches: ids}
-	return p.Firewalls.send(ctx, firewall, r, nil, func(ctx context.Context) ([]*hcloudgo.Action, error) {
+	r := request{what: verb + " " + p.Firewalls().describe(firewall), content: fmt.Sprint(ids), touches: ids}
+	return p.Firewalls().send(ctx, firewall, r, nil, func() ([]*hcloudgo.Action, error) {
 		actions, _, err := call(ctx, &hcloudgo.Firewall{ID: firewall.ID}, resources)
 		return actions, err
 	})

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	hcloudgo "github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // LoadBalancer is a load balancer.
@@ -87,17 +89,24 @@ func failsAllChecks(target hcloudgo.LoadBalancerTarget) bool {
 	})
 }
 
+// KindLoadBalancer is the kind of a LoadBalancer.
+const KindLoadBalancer Kind = "load balancer"
+
+// LoadBalancers returns the inventory of load balancers.
+func (p *Project) LoadBalancers() *Table[*LoadBalancer] {
+	return tableOf[*LoadBalancer](p, KindLoadBalancer)
+}
+
 func loadBalancerSource(api *hcloudgo.Client) source[*LoadBalancer] {
 	return source[*LoadBalancer]{
 		kind: KindLoadBalancer,
+		// Its labels say whose its protection is, and that decides whether it is deleted.
+		rereadBeforeLabelling: true,
 		list: func(ctx context.Context, page hcloudgo.ListOpts, name string) ([]*LoadBalancer, *hcloudgo.Response, error) {
 			items, response, err := api.LoadBalancer.List(ctx, hcloudgo.LoadBalancerListOpts{ListOpts: page, Name: name})
 			return convertAll(items, loadBalancerOf), response, err
 		},
-		get: func(ctx context.Context, id int64) (*LoadBalancer, error) {
-			item, _, err := api.LoadBalancer.GetByID(ctx, id)
-			return convertOne(item, loadBalancerOf), err
-		},
+		get: getter(api.LoadBalancer.GetByID, loadBalancerOf),
 		relabel: func(ctx context.Context, id int64, labels Labels) error {
 			_, _, err := api.LoadBalancer.Update(ctx, &hcloudgo.LoadBalancer{ID: id}, hcloudgo.LoadBalancerUpdateOpts{Labels: labels})
 			return err
@@ -109,8 +118,8 @@ func loadBalancerSource(api *hcloudgo.Client) source[*LoadBalancer] {
 	}
 }
 
-// LoadBalancerOrder describes a load balancer to create, without services and targets.
-type LoadBalancerOrder struct {
+// LoadBalancerSpec describes a load balancer to create, without services and targets.
+type LoadBalancerSpec struct {
 	Meta
 	Type, Location, Algorithm string
 	Public                    bool
@@ -119,20 +128,20 @@ type LoadBalancerOrder struct {
 }
 
 // CreateLoadBalancer creates a load balancer.
-func (p *Project) CreateLoadBalancer(ctx context.Context, order LoadBalancerOrder) error {
+func (p *Project) CreateLoadBalancer(ctx context.Context, spec LoadBalancerSpec) (reconcile.Result, error) {
 	options := hcloudgo.LoadBalancerCreateOpts{
-		Name:             order.Name,
-		Labels:           order.Labels,
-		LoadBalancerType: &hcloudgo.LoadBalancerType{Name: order.Type},
-		Location:         &hcloudgo.Location{Name: order.Location},
-		Algorithm:        &hcloudgo.LoadBalancerAlgorithm{Type: hcloudgo.LoadBalancerAlgorithmType(order.Algorithm)},
-		PublicInterface:  &order.Public,
+		Name:             spec.Name,
+		Labels:           spec.Labels,
+		LoadBalancerType: &hcloudgo.LoadBalancerType{Name: spec.Type},
+		Location:         &hcloudgo.Location{Name: spec.Location},
+		Algorithm:        &hcloudgo.LoadBalancerAlgorithm{Type: hcloudgo.LoadBalancerAlgorithmType(spec.Algorithm)},
+		PublicInterface:  &spec.Public,
 	}
-	if order.NetworkID != 0 {
-		options.Network = &hcloudgo.Network{ID: order.NetworkID}
+	if spec.NetworkID != 0 {
+		options.Network = &hcloudgo.Network{ID: spec.NetworkID}
 	}
-	r := request{what: fmt.Sprintf("creating load balancer %q", order.Name), content: fmt.Sprint(order)}
-	return p.LoadBalancers.create(ctx, order.Meta, r, func(ctx context.Context) (*LoadBalancer, []*hcloudgo.Action, error) {
+	r := request{what: fmt.Sprintf("creating load balancer %q", spec.Name), content: fmt.Sprint(spec)}
+	return p.LoadBalancers().create(ctx, spec.Meta, r, func() (*LoadBalancer, []*hcloudgo.Action, error) {
 		result, _, err := p.api.LoadBalancer.Create(ctx, options)
 		return convertOne(result.LoadBalancer, loadBalancerOf), actionsOf(result.Action), err
 	})
@@ -141,15 +150,15 @@ func (p *Project) CreateLoadBalancer(ctx context.Context, order LoadBalancerOrde
 type loadBalancerCall func(context.Context, *hcloudgo.LoadBalancer) (*hcloudgo.Action, *hcloudgo.Response, error)
 
 // changeLoadBalancer sends a change. r.what is completed with the load balancer's name.
-func (p *Project) changeLoadBalancer(ctx context.Context, lb *LoadBalancer, r request, call loadBalancerCall) error {
-	r.what += " " + p.LoadBalancers.describe(lb)
-	return p.LoadBalancers.change(ctx, lb, r, func(ctx context.Context) (*hcloudgo.Action, *hcloudgo.Response, error) {
-		return call(ctx, &hcloudgo.LoadBalancer{ID: lb.ID})
+func (p *Project) changeLoadBalancer(ctx context.Context, lb *LoadBalancer, r request, call loadBalancerCall) (reconcile.Result, error) {
+	r.what += " " + p.LoadBalancers().describe(lb)
+	return p.LoadBalancers().send(ctx, lb, r, nil, func() ([]*hcloudgo.Action, error) {
+		return oneAction(call(ctx, &hcloudgo.LoadBalancer{ID: lb.ID}))
 	})
 }
 
 // SetLoadBalancerType resizes a load balancer.
-func (p *Project) SetLoadBalancerType(ctx context.Context, lb *LoadBalancer, name string) error {
+func (p *Project) SetLoadBalancerType(ctx context.Context, lb *LoadBalancer, name string) (reconcile.Result, error) {
 	return p.changeLoadBalancer(ctx, lb, request{what: "setting type " + name + " on"},
 		func(ctx context.Context, l *hcloudgo.LoadBalancer) (*hcloudgo.Action, *hcloudgo.Response, error) {
 			return p.api.LoadBalancer.ChangeType(ctx, l, hcloudgo.LoadBalancerChangeTypeOpts{LoadBalancerType: &hcloudgo.LoadBalancerType{Name: name}})
@@ -157,7 +166,7 @@ func (p *Project) SetLoadBalancerType(ctx context.Context, lb *LoadBalancer, nam
 }
 
 // SetAlgorithm changes how a load balancer spreads connections.
-func (p *Project) SetAlgorithm(ctx context.Context, lb *LoadBalancer, algorithm string) error {
+func (p *Project) SetAlgorithm(ctx context.Context, lb *LoadBalancer, algorithm string) (reconcile.Result, error) {
 	return p.changeLoadBalancer(ctx, lb, request{what: "setting algorithm " + algorithm + " on"},
 		func(ctx context.Context, l *hcloudgo.LoadBalancer) (*hcloudgo.Action, *hcloudgo.Response, error) {
 			return p.api.LoadBalancer.ChangeAlgorithm(ctx, l, hcloudgo.LoadBalancerChangeAlgorithmOpts{Type: hcloudgo.LoadBalancerAlgorithmType(algorithm)})
@@ -165,7 +174,7 @@ func (p *Project) SetAlgorithm(ctx context.Context, lb *LoadBalancer, algorithm 
 }
 
 // SetPublic switches a load balancer's public interface.
-func (p *Project) SetPublic(ctx context.Context, lb *LoadBalancer, public bool) error {
+func (p *Project) SetPublic(ctx context.Context, lb *LoadBalancer, public bool) (reconcile.Result, error) {
 	if public {
 		return p.changeLoadBalancer(ctx, lb, request{what: "enabling the public interface of"}, p.api.LoadBalancer.EnablePublicInterface)
 	}
@@ -174,7 +183,7 @@ func (p *Project) SetPublic(ctx context.Context, lb *LoadBalancer, public bool) 
 
 // ProtectLoadBalancer switches a load balancer's protection from deletion. It is lifted only if a new read
 // still shows lb.
-func (p *Project) ProtectLoadBalancer(ctx context.Context, lb *LoadBalancer, protected bool) error {
+func (p *Project) ProtectLoadBalancer(ctx context.Context, lb *LoadBalancer, protected bool) (reconcile.Result, error) {
 	r := request{what: "lifting the protection of", rereads: true}
 	if protected {
 		r = request{what: "protecting"}
@@ -185,8 +194,8 @@ func (p *Project) ProtectLoadBalancer(ctx context.Context, lb *LoadBalancer, pro
 }
 
 // AttachLoadBalancer gives a load balancer an address in a subnet.
-func (p *Project) AttachLoadBalancer(ctx context.Context, lb *LoadBalancer, network *Network, subnet netip.Prefix) error {
-	return p.changeLoadBalancer(ctx, lb, request{what: "attaching " + p.Networks.describe(network) + " to"},
+func (p *Project) AttachLoadBalancer(ctx context.Context, lb *LoadBalancer, network *Network, subnet netip.Prefix) (reconcile.Result, error) {
+	return p.changeLoadBalancer(ctx, lb, request{what: "attaching " + p.Networks().describe(network) + " to"},
 		func(ctx context.Context, l *hcloudgo.LoadBalancer) (*hcloudgo.Action, *hcloudgo.Response, error) {
 			return p.api.LoadBalancer.AttachToNetwork(ctx, l,
 				hcloudgo.LoadBalancerAttachToNetworkOpts{Network: &hcloudgo.Network{ID: network.ID}, IPRange: ipNetOf(subnet)})
@@ -194,7 +203,7 @@ func (p *Project) AttachLoadBalancer(ctx context.Context, lb *LoadBalancer, netw
 }
 
 // DetachLoadBalancer takes a load balancer out of a network.
-func (p *Project) DetachLoadBalancer(ctx context.Context, lb *LoadBalancer, networkID int64) error {
+func (p *Project) DetachLoadBalancer(ctx context.Context, lb *LoadBalancer, networkID int64) (reconcile.Result, error) {
 	return p.changeLoadBalancer(ctx, lb, request{what: fmt.Sprintf("detaching network %d from", networkID)},
 		func(ctx context.Context, l *hcloudgo.LoadBalancer) (*hcloudgo.Action, *hcloudgo.Response, error) {
 			return p.api.LoadBalancer.DetachFromNetwork(ctx, l, hcloudgo.LoadBalancerDetachFromNetworkOpts{Network: &hcloudgo.Network{ID: networkID}})
@@ -202,7 +211,7 @@ func (p *Project) DetachLoadBalancer(ctx context.Context, lb *LoadBalancer, netw
 }
 
 // AddTarget adds a server or an IP address as a target.
-func (p *Project) AddTarget(ctx context.Context, lb *LoadBalancer, target Target) error {
+func (p *Project) AddTarget(ctx context.Context, lb *LoadBalancer, target Target) (reconcile.Result, error) {
 	return p.changeLoadBalancer(ctx, lb, request{what: fmt.Sprintf("adding target %s to", target)},
 		func(ctx context.Context, l *hcloudgo.LoadBalancer) (*hcloudgo.Action, *hcloudgo.Response, error) {
 			if target.IP.IsValid() {
@@ -214,7 +223,7 @@ func (p *Project) AddTarget(ctx context.Context, lb *LoadBalancer, target Target
 }
 
 // RemoveTarget removes a target of any type.
-func (p *Project) RemoveTarget(ctx context.Context, lb *LoadBalancer, target Target) error {
+func (p *Project) RemoveTarget(ctx context.Context, lb *LoadBalancer, target Target) (reconcile.Result, error) {
 	return p.changeLoadBalancer(ctx, lb, request{what: fmt.Sprintf("removing target %s from", target)},
 		func(ctx context.Context, l *hcloudgo.LoadBalancer) (*hcloudgo.Action, *hcloudgo.Response, error) {
 			switch {

@@ -8,157 +8,135 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
-// patience is how many rounds in a row may fail before the inventory counts as unusable.
-const patience = 3
-
-// schedule says when the project is next looked at.
+// schedule says when the background loop runs its next round.
 type schedule struct {
 	// due is when the next round starts.
 	due time.Time
 	// notBefore makes each request of the last round cost one refill.
 	notBefore time.Time
-	// lastKick is when there last was something new to look at. Rounds slow down as it ages.
-	lastKick time.Time
-	// cycle is when the current full read was called for. Tables listed before then are due.
-	cycle time.Time
-	// failures counts the rounds that failed in a row.
-	failures int
+	// lastActivity is when there last was something new to poll. Rounds slow down as it ages.
+	lastActivity time.Time
+	// resyncAt is when the latest resync was called for. Tables listed before then are due.
+	resyncAt time.Time
+	// stopped counts the rounds in a row that a rate limit or a rejected token has stopped.
+	stopped int
 }
 
 // run keeps the inventory up to date until ctx ends.
 func (p *Project) run(ctx context.Context) {
-	ctx = log.IntoContext(context.WithValue(ctx, priorityKey{}, background), log.Log.WithValues("project", p.digest))
-	for p.await(ctx) {
-		cost, err := p.round(ctx)
-		if ctx.Err() != nil {
-			return
-		}
-		if err != nil {
-			log.FromContext(ctx).V(1).Info("Cannot read the Hetzner project", "reason", err.Error())
-		}
-		p.plan(cost, err)
-	}
-}
-
-// await returns true when a round is due, and false when ctx ends.
-func (p *Project) await(ctx context.Context) bool {
-	for {
-		unlock := p.lock()
-		s, now := &p.schedule, time.Now()
-		wait := max(s.due.Sub(now), s.notBefore.Sub(now))
+	ctx = log.IntoContext(WithPriority(ctx, priorityBackground), p.log)
+	for ctx.Err() == nil {
+		wait := p.untilNextRound()
 		if wait <= 0 {
-			s.due = now.Add(p.timing.Slow)
-			if !now.Before(p.nextCycle(now)) {
-				s.cycle = now
-			}
-		}
-		unlock()
-		if wait <= 0 {
-			return true
+			p.round(ctx)
+			continue
 		}
 		select {
-		case <-time.After(wait):
-		case <-p.kicked:
+		case <-p.clock.After(wait):
+		case <-p.rescheduled:
 		case <-ctx.Done():
-			return false
 		}
 	}
 }
 
-// round follows up on our changes, then does the full reads that are due. cost counts the former's requests.
-func (p *Project) round(ctx context.Context) (cost int, err error) {
-	pace := p.choosePace(time.Now())
-	open, cost, err := p.toPoll(ctx, pace)
-	if err != nil {
-		return cost, err
-	}
-	polls, err := p.pollActions(ctx, open)
-	if cost += polls; err != nil {
-		return cost, err
-	}
-	for _, table := range p.tables() {
-		if err := table.refresh(ctx); err != nil {
-			return cost, err
-		}
-		requests, err := table.recheck(ctx, pace)
-		if cost += requests; err != nil {
-			return cost, err
-		}
-	}
-	requests, err := p.placeholderKeys.recheck(ctx, pace)
-	return cost + requests, err
-}
-
-// plan draws the consequences of a round.
-func (p *Project) plan(cost int, err error) {
+// untilNextRound returns the time until a round is due. If one is, it also starts a resync that is due.
+func (p *Project) untilNextRound() time.Duration {
 	defer p.lock()()
-	s, now := &p.schedule, time.Now()
-	s.notBefore = now.Add(time.Duration(cost) * p.timing.Fast)
-
-	if why, failed := errors.AsType[*reconcile.WaitError](err); failed {
-		s.failures++
-		// What is known stays usable while another client has the budget: only news are late.
-		if why.Reason != infrav1.WaitingForBudgetReason && (p.health != nil || s.failures >= patience) {
-			p.setHealth(why)
-		}
-		s.due, s.notBefore = now, now.Add(backoff(p.timing.Fast, s.failures, 2*p.timing.Settle))
-		return
-	}
-	s.failures = 0
-	if reconcile.HasReason(p.health, infrav1.TokenRejectedReason) && s.cycle.Before(p.rejected) {
-		// Another request was rejected, and this round may have made none. Only a full read clears that.
-		s.cycle, s.due = now, now
-		return
-	}
-	if p.health != nil {
-		s.lastKick = now
-	}
-	p.setHealth(nil)
-	p.forgetRefusals(now)
-
-	next := p.nextCycle(now)
-	unsettled := func(t anyTable) bool { return len(t.unsettled()) > 0 }
-	if len(p.operations) > 0 || slices.ContainsFunc(p.tables(), unsettled) || unsettled(p.placeholderKeys) {
-		next = earlier(next, now.Add(max(p.timing.Fast, now.Sub(s.lastKick)/3)))
-		if p.rush.nextLook.After(now) {
-			next = earlier(next, p.rush.nextLook)
+	s, now := &p.schedule, p.clock.Now()
+	wait := max(s.due.Sub(now), s.notBefore.Sub(now))
+	if wait <= 0 {
+		s.due = now.Add(p.timing.ResyncPeriod)
+		if !now.Before(p.nextResync(now)) {
+			s.resyncAt = now
 		}
 	}
-	s.due = earlier(s.due, next)
+	return wait
 }
 
-// nextCycle returns when the next full read is due. The lock is held.
-func (p *Project) nextCycle(now time.Time) time.Time {
+// round polls each reader that is not backing off. Those that are failing come last, and take turns: once one has
+// failed again, the others are not tried. So an outage of the whole API costs one request for each retry.
+func (p *Project) round(ctx context.Context) {
+	now := p.clock.Now()
+	mode := p.choosePollMode(now)
+	due := slices.DeleteFunc(slices.Clone(p.readers), func(r *reader) bool { return now.Before(r.retryAt) })
+	slices.SortStableFunc(due, func(a, b *reader) int { return a.failedAt.Compare(b.failedAt) })
+	var cost int
+	for i, r := range due {
+		requests, err := r.poll(ctx, mode)
+		cost += requests
+		why, failed := errors.AsType[*reconcile.WaitError](err)
+		if ctx.Err() != nil {
+			return
+		} else if failed {
+			p.log.V(1).Info("Cannot read from Hetzner", "kind", r.subject, "err", why.Cause)
+		}
+		if concernsProject(err) {
+			p.finishRound(due[:i], cost, true)
+			return
+		}
+		if r.err = why; failed {
+			if r.failedAt = p.clock.Now(); r.failures > 0 {
+				break
+			}
+		}
+	}
+	p.finishRound(due, cost, false)
+}
+
+// finishRound updates the health of the readers that a round has covered, and schedules the next round.
+func (p *Project) finishRound(covered []*reader, cost int, stopped bool) {
+	defer p.lock()()
+	s, now := &p.schedule, p.clock.Now()
+	for _, r := range covered {
+		p.updateHealth(r, now)
+	}
+	if stopped {
+		// What is known stays usable while another client has the budget. Only changes show later.
+		s.stopped++
+		s.due, s.notBefore = now, now.Add(backoff(p.timing.PollInterval, s.stopped, p.timing.MaxRetryInterval))
+		return
+	}
+	s.stopped, s.notBefore = 0, now.Add(time.Duration(cost)*p.timing.PollInterval)
+	p.updateProjectHealth()
+	p.expireRefusals(now)
+	s.due = earlier(s.due, p.nextResync(now))
+	for _, r := range p.readers {
+		if r.err != nil {
+			s.due = earlier(s.due, r.retryAt)
+		} else if r.pending() {
+			s.due = earlier(s.due, now.Add(max(p.timing.PollInterval, now.Sub(s.lastActivity)/3)))
+			if p.burst.nextPoll.After(now) {
+				s.due = earlier(s.due, p.burst.nextPoll)
+			}
+		}
+	}
+}
+
+// nextResync returns when all kinds are next listed. The lock is held.
+func (p *Project) nextResync(now time.Time) time.Time {
 	if p.budget.low(now) {
 		// Each token of a project reads all of it, and many tokens would leave nothing for work.
-		return p.schedule.cycle.Add(3 * p.timing.Slow)
+		return p.schedule.resyncAt.Add(3 * p.timing.ResyncPeriod)
 	}
-	return p.schedule.cycle.Add(p.timing.Slow)
+	return p.schedule.resyncAt.Add(p.timing.ResyncPeriod)
 }
 
-// kick brings the next round forward, since there is something new to look at. The lock is held.
-func (p *Project) kick() {
-	now := time.Now()
-	p.schedule.lastKick = now
-	p.schedule.due = earlier(p.schedule.due, now.Add(p.timing.Fast))
+// pollSoon brings the next round forward, since there is something new to read. The lock is held.
+func (p *Project) pollSoon() {
+	s, now := &p.schedule, p.clock.Now()
+	s.lastActivity, s.due = now, earlier(s.due, now.Add(p.timing.PollInterval))
 	select {
-	case p.kicked <- struct{}{}:
+	case p.rescheduled <- struct{}{}:
 	default:
 	}
 }
 
-func earlier(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
-	}
-	return a
-}
+func earlier(a, b time.Time) time.Time { return slices.MinFunc([]time.Time{a, b}, time.Time.Compare) }
 
-// backoff doubles first with each further attempt, up to most.
-func backoff(first time.Duration, attempt int, most time.Duration) time.Duration {
-	return min(first<<min(attempt-1, 16), most)
+// backoff doubles first with each further attempt, up to limit.
+func backoff(first time.Duration, attempt int, limit time.Duration) time.Duration {
+	return min(first<<min(attempt-1, 16), limit)
 }

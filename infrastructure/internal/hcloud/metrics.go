@@ -13,18 +13,18 @@ import (
 
 var idInPath = regexp.MustCompile(`/\d+`)
 
-// meters are one project's metrics. They belong to it, so that its series end when it does.
-type meters struct {
+// projectMetrics are one project's metrics. They belong to it, so that its series end when it does.
+type projectMetrics struct {
 	requests *prometheus.CounterVec
 	duration prometheus.Histogram
 	deferred prometheus.Counter
-	// These two are vectors without labels of their own, which have no series until Hetzner has said.
+	// These two are vectors without labels of their own, which have no series until a reply has the headers.
 	limit, remaining *prometheus.GaugeVec
 }
 
-func newMeters(digest string) *meters {
+func newProjectMetrics(digest string) *projectMetrics {
 	project := prometheus.Labels{"project": digest}
-	return &meters{
+	return &projectMetrics{
 		requests: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "werft_hcloud_requests_total", ConstLabels: project,
 			Help: "Requests to the Hetzner Cloud API, by route and HTTP status. Status 0 means no reply.",
@@ -49,13 +49,13 @@ func newMeters(digest string) *meters {
 	}
 }
 
-// observe notes a request. Without a reply, status is 0 and told is nil.
-func (m *meters) observe(request *http.Request, status int, told *rateLimit, took time.Duration) {
+// observe counts a request. Without a reply, status is 0 and reported is nil.
+func (m *projectMetrics) observe(request *http.Request, status int, reported *rateLimit, took time.Duration) {
 	m.requests.WithLabelValues(request.Method+" "+idInPath.ReplaceAllString(request.URL.Path, "/{id}"), strconv.Itoa(status)).Inc()
 	m.duration.Observe(took.Seconds())
-	if told != nil {
-		m.limit.WithLabelValues().Set(told.limit)
-		m.remaining.WithLabelValues().Set(told.left)
+	if reported != nil {
+		m.limit.WithLabelValues().Set(reported.limit)
+		m.remaining.WithLabelValues().Set(reported.left)
 	}
 }
 
@@ -68,7 +68,7 @@ func (p *Pool) Collect(metrics chan<- prometheus.Metric) {
 	projects := slices.Collect(maps.Values(p.projects))
 	p.mu.Unlock()
 	for _, project := range projects {
-		m := project.meters
+		m := project.metrics
 		for _, collector := range []prometheus.Collector{m.requests, m.duration, m.deferred, m.limit, m.remaining} {
 			collector.Collect(metrics)
 		}

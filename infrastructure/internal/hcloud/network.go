@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	hcloudgo "github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // Network is a private network.
@@ -72,6 +74,12 @@ func networkOf(n *hcloudgo.Network) *Network {
 	return network
 }
 
+// KindNetwork is the kind of a Network.
+const KindNetwork Kind = "network"
+
+// Networks returns the inventory of networks.
+func (p *Project) Networks() *Table[*Network] { return tableOf[*Network](p, KindNetwork) }
+
 func networkSource(api *hcloudgo.Client) source[*Network] {
 	return source[*Network]{
 		kind: KindNetwork,
@@ -79,10 +87,7 @@ func networkSource(api *hcloudgo.Client) source[*Network] {
 			items, response, err := api.Network.List(ctx, hcloudgo.NetworkListOpts{ListOpts: page, Name: name})
 			return convertAll(items, networkOf), response, err
 		},
-		get: func(ctx context.Context, id int64) (*Network, error) {
-			item, _, err := api.Network.GetByID(ctx, id)
-			return convertOne(item, networkOf), err
-		},
+		get: getter(api.Network.GetByID, networkOf),
 		relabel: func(ctx context.Context, id int64, labels Labels) error {
 			_, _, err := api.Network.Update(ctx, &hcloudgo.Network{ID: id}, hcloudgo.NetworkUpdateOpts{Labels: labels})
 			return err
@@ -103,9 +108,9 @@ func (r Route) wire() hcloudgo.NetworkRoute {
 }
 
 // CreateNetwork creates a network with one cloud subnet.
-func (p *Project) CreateNetwork(ctx context.Context, meta Meta, ipRange netip.Prefix, subnet Subnet) error {
+func (p *Project) CreateNetwork(ctx context.Context, meta Meta, ipRange netip.Prefix, subnet Subnet) (reconcile.Result, error) {
 	r := request{what: fmt.Sprintf("creating network %q", meta.Name), content: fmt.Sprint(meta.Labels, ipRange, subnet)}
-	return p.Networks.create(ctx, meta, r, func(ctx context.Context) (*Network, []*hcloudgo.Action, error) {
+	return p.Networks().create(ctx, meta, r, func() (*Network, []*hcloudgo.Action, error) {
 		network, _, err := p.api.Network.Create(ctx, hcloudgo.NetworkCreateOpts{
 			Name: meta.Name, Labels: meta.Labels, IPRange: ipNetOf(ipRange), Subnets: []hcloudgo.NetworkSubnet{subnet.wire()},
 		})
@@ -114,39 +119,39 @@ func (p *Project) CreateNetwork(ctx context.Context, meta Meta, ipRange netip.Pr
 }
 
 // AddSubnet adds a cloud subnet.
-func (p *Project) AddSubnet(ctx context.Context, network *Network, subnet Subnet) error {
-	r := request{what: fmt.Sprintf("adding subnet %s to %s", subnet.Range, p.Networks.describe(network))}
-	return p.Networks.change(ctx, network, r, func(ctx context.Context) (*hcloudgo.Action, *hcloudgo.Response, error) {
-		return p.api.Network.AddSubnet(ctx, &hcloudgo.Network{ID: network.ID}, hcloudgo.NetworkAddSubnetOpts{Subnet: subnet.wire()})
+func (p *Project) AddSubnet(ctx context.Context, network *Network, subnet Subnet) (reconcile.Result, error) {
+	r := request{what: fmt.Sprintf("adding subnet %s to %s", subnet.Range, p.Networks().describe(network))}
+	return p.Networks().send(ctx, network, r, nil, func() ([]*hcloudgo.Action, error) {
+		return oneAction(p.api.Network.AddSubnet(ctx, &hcloudgo.Network{ID: network.ID}, hcloudgo.NetworkAddSubnetOpts{Subnet: subnet.wire()}))
 	})
 }
 
 // DeleteSubnet removes a subnet.
-func (p *Project) DeleteSubnet(ctx context.Context, network *Network, subnet Subnet) error {
-	r := request{what: fmt.Sprintf("removing subnet %s from %s", subnet.Range, p.Networks.describe(network))}
-	return p.Networks.change(ctx, network, r, func(ctx context.Context) (*hcloudgo.Action, *hcloudgo.Response, error) {
-		return p.api.Network.DeleteSubnet(ctx, &hcloudgo.Network{ID: network.ID}, hcloudgo.NetworkDeleteSubnetOpts{Subnet: subnet.wire()})
+func (p *Project) DeleteSubnet(ctx context.Context, network *Network, subnet Subnet) (reconcile.Result, error) {
+	r := request{what: fmt.Sprintf("removing subnet %s from %s", subnet.Range, p.Networks().describe(network))}
+	return p.Networks().send(ctx, network, r, nil, func() ([]*hcloudgo.Action, error) {
+		return oneAction(p.api.Network.DeleteSubnet(ctx, &hcloudgo.Network{ID: network.ID}, hcloudgo.NetworkDeleteSubnetOpts{Subnet: subnet.wire()}))
 	})
 }
 
 // AddRoute adds a route.
-func (p *Project) AddRoute(ctx context.Context, network *Network, route Route) error {
-	r := request{what: fmt.Sprintf("adding route %s to %s", route, p.Networks.describe(network))}
+func (p *Project) AddRoute(ctx context.Context, network *Network, route Route) (reconcile.Result, error) {
+	r := request{what: fmt.Sprintf("adding route %s to %s", route, p.Networks().describe(network))}
 	added := func(n *Network) *Network {
 		next := n.without(route)
 		next.Routes = append(next.Routes, route)
 		return next
 	}
-	return p.Networks.changeTo(ctx, network, r, added, func(ctx context.Context) (*hcloudgo.Action, *hcloudgo.Response, error) {
-		return p.api.Network.AddRoute(ctx, &hcloudgo.Network{ID: network.ID}, hcloudgo.NetworkAddRouteOpts{Route: route.wire()})
+	return p.Networks().send(ctx, network, r, added, func() ([]*hcloudgo.Action, error) {
+		return oneAction(p.api.Network.AddRoute(ctx, &hcloudgo.Network{ID: network.ID}, hcloudgo.NetworkAddRouteOpts{Route: route.wire()}))
 	})
 }
 
 // DeleteRoute removes a route.
-func (p *Project) DeleteRoute(ctx context.Context, network *Network, route Route) error {
-	r := request{what: fmt.Sprintf("removing route %s from %s", route, p.Networks.describe(network))}
+func (p *Project) DeleteRoute(ctx context.Context, network *Network, route Route) (reconcile.Result, error) {
+	r := request{what: fmt.Sprintf("removing route %s from %s", route, p.Networks().describe(network))}
 	removed := func(n *Network) *Network { return n.without(route) }
-	return p.Networks.changeTo(ctx, network, r, removed, func(ctx context.Context) (*hcloudgo.Action, *hcloudgo.Response, error) {
-		return p.api.Network.DeleteRoute(ctx, &hcloudgo.Network{ID: network.ID}, hcloudgo.NetworkDeleteRouteOpts{Route: route.wire()})
+	return p.Networks().send(ctx, network, r, removed, func() ([]*hcloudgo.Action, error) {
+		return oneAction(p.api.Network.DeleteRoute(ctx, &hcloudgo.Network{ID: network.ID}, hcloudgo.NetworkDeleteRouteOpts{Route: route.wire()}))
 	})
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	hcloudgo "github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // PlacementGroup keeps its servers on different hosts.
@@ -18,6 +20,14 @@ func placementGroupOf(g *hcloudgo.PlacementGroup) *PlacementGroup {
 	return &PlacementGroup{Meta: Meta{ID: g.ID, Name: g.Name, Labels: g.Labels}, serverIDs: g.Servers}
 }
 
+// KindPlacementGroup is the kind of a PlacementGroup.
+const KindPlacementGroup Kind = "placement group"
+
+// PlacementGroups returns the inventory of placement groups.
+func (p *Project) PlacementGroups() *Table[*PlacementGroup] {
+	return tableOf[*PlacementGroup](p, KindPlacementGroup)
+}
+
 func placementGroupSource(api *hcloudgo.Client) source[*PlacementGroup] {
 	return source[*PlacementGroup]{
 		kind: KindPlacementGroup,
@@ -25,10 +35,7 @@ func placementGroupSource(api *hcloudgo.Client) source[*PlacementGroup] {
 			items, response, err := api.PlacementGroup.List(ctx, hcloudgo.PlacementGroupListOpts{ListOpts: page, Name: name})
 			return convertAll(items, placementGroupOf), response, err
 		},
-		get: func(ctx context.Context, id int64) (*PlacementGroup, error) {
-			item, _, err := api.PlacementGroup.GetByID(ctx, id)
-			return convertOne(item, placementGroupOf), err
-		},
+		get: getter(api.PlacementGroup.GetByID, placementGroupOf),
 		relabel: func(ctx context.Context, id int64, labels Labels) error {
 			_, _, err := api.PlacementGroup.Update(ctx, &hcloudgo.PlacementGroup{ID: id}, hcloudgo.PlacementGroupUpdateOpts{Labels: labels})
 			return err
@@ -41,9 +48,9 @@ func placementGroupSource(api *hcloudgo.Client) source[*PlacementGroup] {
 }
 
 // CreatePlacementGroup creates a spread group.
-func (p *Project) CreatePlacementGroup(ctx context.Context, meta Meta) error {
+func (p *Project) CreatePlacementGroup(ctx context.Context, meta Meta) (reconcile.Result, error) {
 	r := request{what: fmt.Sprintf("creating placement group %q", meta.Name), content: fmt.Sprint(meta.Labels)}
-	return p.PlacementGroups.create(ctx, meta, r, func(ctx context.Context) (*PlacementGroup, []*hcloudgo.Action, error) {
+	return p.PlacementGroups().create(ctx, meta, r, func() (*PlacementGroup, []*hcloudgo.Action, error) {
 		result, _, err := p.api.PlacementGroup.Create(ctx, hcloudgo.PlacementGroupCreateOpts{
 			Name: meta.Name, Labels: meta.Labels, Type: hcloudgo.PlacementGroupTypeSpread,
 		})

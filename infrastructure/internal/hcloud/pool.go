@@ -2,7 +2,7 @@
 //
 // A project may make 3,600 requests, refilled at one a second and shared with everything else that uses
 // it. So there is one Project for each token, with a budget, a catalogue of what can be ordered, and an
-// inventory of what exists. Reconcilers read those, ask for changes, and are woken when something differs.
+// inventory of what exists. Reconcilers read those, ask for changes, and are notified when something differs.
 // Every error that the package returns for Hetzner's answers is a *reconcile.WaitError.
 package hcloud
 
@@ -12,26 +12,46 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"k8s.io/utils/clock"
 )
 
-// Timing sets the pace of all reading and retrying. A zero field has its default.
+// Timing holds the durations of all reading and retrying. A zero field has its default.
 type Timing struct {
-	// Fast is the shortest time between two looks at something that is changing. The default, one
-	// second, is Hetzner's refill, so that looking alone never drains the budget.
-	Fast time.Duration
-	// Settle is how long a request with an unknown outcome may still take effect, how old a read may be
-	// and still count as fresh, and the first pause after a refusal. The default is 30 seconds.
-	Settle time.Duration
-	// Slow is the time between two full reads of a project. The default repairs drift within five minutes,
+	// PollInterval is the shortest time between two reads of something that is changing, and the first backoff after
+	// a failed request. The default, one second, is Hetzner's refill, so that polling alone never drains the budget.
+	PollInterval time.Duration
+	// ResyncPeriod is the time between two lists of each kind. The default repairs drift within five minutes,
 	// unless the budget is low.
-	Slow time.Duration
+	ResyncPeriod time.Duration
+	// InFlightTimeout is how long a request with an unknown outcome may still take effect.
+	InFlightTimeout time.Duration
+	// MaxReadAge is how old a read may be and still count as fresh.
+	MaxReadAge time.Duration
+	// RefusalBackoff is the time until a refused request is first repeated. It doubles up to ResyncPeriod.
+	RefusalBackoff time.Duration
+	// MaxRetryInterval caps the backoff for what ends by itself, such as an outage or a sold-out type. One request a
+	// minute is cheap, and recovery should be prompt.
+	MaxRetryInterval time.Duration
+	// RecheckInterval is how often something that is not watched is checked again, such as a missing image.
+	RecheckInterval time.Duration
+	// BurstWindow is how long the creation or deletion of a server counts towards a burst.
+	BurstWindow time.Duration
+	// OutageTolerance is how long the reads of a kind may fail before it is no longer Ready.
+	OutageTolerance time.Duration
 }
 
 func (t Timing) withDefaults() Timing {
 	return Timing{
-		Fast:   cmp.Or(t.Fast, time.Second),
-		Settle: cmp.Or(t.Settle, 30*time.Second),
-		Slow:   cmp.Or(t.Slow, 4*time.Minute+45*time.Second),
+		PollInterval:     cmp.Or(t.PollInterval, time.Second),
+		ResyncPeriod:     cmp.Or(t.ResyncPeriod, 4*time.Minute+45*time.Second),
+		InFlightTimeout:  cmp.Or(t.InFlightTimeout, requestTimeout),
+		MaxReadAge:       cmp.Or(t.MaxReadAge, 30*time.Second),
+		RefusalBackoff:   cmp.Or(t.RefusalBackoff, 30*time.Second),
+		MaxRetryInterval: cmp.Or(t.MaxRetryInterval, time.Minute),
+		RecheckInterval:  cmp.Or(t.RecheckInterval, 30*time.Second),
+		BurstWindow:      cmp.Or(t.BurstWindow, 30*time.Second),
+		OutageTolerance:  cmp.Or(t.OutageTolerance, time.Minute),
 	}
 }
 
@@ -41,14 +61,16 @@ type Options struct {
 	Endpoint string
 	// Transport carries the requests. Nil means Go's default.
 	Transport http.RoundTripper
-	Timing    Timing
+	// Clock is for all but the timeout of a single request. Nil means the real one.
+	Clock  clock.Clock
+	Timing Timing
 }
 
 // Change says that something in a project is no longer as it was last shown.
 type Change struct {
-	// Kind is empty if the project as a whole became usable or unusable.
+	// Kind is empty if the outcome of Ready has changed for the project or for any kind.
 	Kind Kind
-	// Meta is the resource before or after the change. Both are announced if they differ.
+	// Meta is the resource before or after the change. Both are published if they differ.
 	Meta Meta
 }
 
@@ -77,24 +99,21 @@ type user struct {
 // NewPool returns an empty pool.
 func NewPool(options Options) *Pool {
 	options.Timing = options.Timing.withDefaults()
-	if options.Transport == nil {
-		options.Transport = http.DefaultTransport
-	}
+	options.Transport = cmp.Or(options.Transport, http.DefaultTransport)
+	options.Clock = cmp.Or[clock.Clock](options.Clock, clock.RealClock{})
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Pool{options: options, stopped: ctx, stop: cancel, projects: map[string]*Project{}, users: map[string]user{}}
 }
 
-// Timing returns the pool's pace.
+// Timing returns the pool's durations.
 func (p *Pool) Timing() Timing { return p.options.Timing }
 
 // Start ends all projects when ctx ends.
 func (p *Pool) Start(ctx context.Context) error {
-	expiry := time.NewTicker(lease)
-	defer expiry.Stop()
 	for {
 		select {
-		case <-expiry.C:
-			p.Release("")
+		case <-p.options.Clock.After(lease):
+			p.Release("") // Drops the users whose lease is over.
 		case <-ctx.Done():
 			p.mu.Lock()
 			p.stop()
@@ -111,14 +130,14 @@ func (p *Pool) Acquire(name, token string) *Project {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	before, known := p.users[name]
-	p.users[name] = user{token: token, until: time.Now().Add(lease)}
+	p.users[name] = user{token: token, until: p.options.Clock.Now().Add(lease)}
 	if known && before.token != token {
 		p.prune()
 	}
 	project := p.projects[token]
 	if project == nil {
 		ctx, cancel := context.WithCancel(p.stopped)
-		project = newProject(token, p.options, p.announce, cancel)
+		project = newProject(token, p.options, p.publish, cancel)
 		p.projects[token] = project
 		if ctx.Err() == nil {
 			p.running.Go(func() { project.run(ctx) })
@@ -138,7 +157,7 @@ func (p *Pool) Release(name string) {
 func (p *Pool) prune() {
 	used := map[string]bool{}
 	for name, u := range p.users {
-		if time.Now().After(u.until) {
+		if p.options.Clock.Now().After(u.until) {
 			delete(p.users, name)
 			continue
 		}
@@ -152,18 +171,18 @@ func (p *Pool) prune() {
 	}
 }
 
-// Subscribe has wake called for each change in any project. It must not block.
-func (p *Pool) Subscribe(wake func(Change)) {
+// Subscribe has notify called for each change in any project. It must not block.
+func (p *Pool) Subscribe(notify func(Change)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.subscribers = append(p.subscribers, wake)
+	p.subscribers = append(p.subscribers, notify)
 }
 
-func (p *Pool) announce(change Change) {
+func (p *Pool) publish(change Change) {
 	p.mu.Lock()
 	subscribers := p.subscribers
 	p.mu.Unlock()
-	for _, wake := range subscribers {
-		wake(change)
+	for _, notify := range subscribers {
+		notify(change)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"math"
 	"strconv"
-	"time"
 
 	hcloudgo "github.com/hetznercloud/hcloud-go/v2/hcloud"
 
@@ -26,10 +25,11 @@ const priceUnits = 10_000
 
 // Prices returns the price list.
 func (p *Project) Prices(ctx context.Context) (*Prices, error) {
-	return p.catalog.prices.get(ctx, p, "reading prices", time.Now().Add(-offerTTL), func(ctx context.Context) (*Prices, error) {
+	prices, _, err := p.catalog.prices.get(ctx, p, "reading prices", p.clock.Now().Add(-offerTTL), func(ctx context.Context) (*Prices, error) {
 		pricing, _, err := p.api.Pricing.Get(ctx)
 		return pricesOf(pricing), err
 	})
+	return prices, err
 }
 
 func pricesOf(pricing hcloudgo.Pricing) *Prices {

@@ -1,138 +1,119 @@
 package hcloud
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/go-logr/logr"
 	hcloudgo "github.com/hetznercloud/hcloud-go/v2/hcloud"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/internal/version"
 )
 
-// requestTimeout bounds one request. hcloud-go has no timeout of its own.
-const requestTimeout = 30 * time.Second
-
 // Project is a Hetzner Cloud project as one token sees it.
 type Project struct {
-	// Servers holds the servers that have an owner label, and those that were asked for by ID or name.
-	// The other tables hold the whole project, since users bring their own and these are few.
-	Servers         *Table[*Server]
-	Networks        *Table[*Network]
-	LoadBalancers   *Table[*LoadBalancer]
-	Firewalls       *Table[*Firewall]
-	PlacementGroups *Table[*PlacementGroup]
+	digest    string
+	log       logr.Logger
+	metrics   *projectMetrics
+	budget    budget
+	api       *hcloudgo.Client
+	clock     clock.Clock
+	timing    Timing
+	publish   func(Change)
+	stop      context.CancelFunc
+	startedAt time.Time
+	catalog   catalog
 
-	digest   string
-	meters   *meters
-	budget   budget
-	api      *hcloudgo.Client
-	timing   Timing
-	announce func(Change)
-	stop     context.CancelFunc
-	started  time.Time
-	kicked   chan struct{}
-	catalog  catalog
-
-	// placeholderKeys is read on demand only, since most projects have none.
-	placeholderKeys *Table[*Meta]
+	tables map[Kind]anyTable
+	// kinds are those that each resync lists.
+	kinds []Kind
+	// readers are the actions and all tables, in the order in which a round polls them.
+	readers     []*reader
+	actions     reader
+	rescheduled chan struct{}
 	// creatingKey lets one of the machines that need a placeholder key create it.
 	creatingKey sync.Mutex
 
 	// mu guards what follows and the tables' entries. It is never held during a request.
-	mu         sync.Mutex
-	health     error
-	rejected   time.Time // when the token was last found to be rejected
-	schedule   schedule
-	operations []*operation
-	rush       rush
-	refusals   map[string]*refusal
-	doubts     map[string]time.Time // by owner ID: when a create last had an unknown outcome
-	answers    map[string]time.Time // by question: when a search by name was last answered
-	searches   map[string]time.Time // by owner ID: when SearchAll ended its first search
-	seats      map[int64]int        // by network or placement group: servers being created
-	changes    []Change             // to be announced once mu is released
+	mu             sync.Mutex
+	health         error // before the first round has ended, and while the token is rejected
+	schedule       schedule
+	operations     []*operation
+	burst          burst
+	refusals       map[string]*refusal
+	unknownCreates map[string]time.Time // by owner ID: when a create last had an unknown outcome
+	nameSearches   map[string]time.Time // by kind and name: when Named last asked Hetzner
+	ownerSearches  map[string]time.Time // by owner ID: when SearchAll ended its first search
+	reserved       map[int64]int        // by network or placement group: servers being created
+	changes        []Change             // to be published once mu is released
 }
 
-func newProject(token string, options Options, announce func(Change), stop context.CancelFunc) *Project {
+func newProject(token string, options Options, publish func(Change), stop context.CancelFunc) *Project {
+	digest := fmt.Sprintf("%.6x", sha256.Sum256([]byte(token)))
 	p := &Project{
-		digest:   fmt.Sprintf("%.6x", sha256.Sum256([]byte(token))),
-		timing:   options.Timing,
-		announce: announce,
-		stop:     stop,
-		started:  time.Now(),
-		kicked:   make(chan struct{}, 1),
-		health:   waiting("reading the project"),
-		refusals: map[string]*refusal{},
-		doubts:   map[string]time.Time{},
-		answers:  map[string]time.Time{},
-		searches: map[string]time.Time{},
-		seats:    map[int64]int{},
+		digest:         digest,
+		log:            log.Log.WithValues("project", digest),
+		metrics:        newProjectMetrics(digest),
+		clock:          options.Clock,
+		timing:         options.Timing,
+		publish:        publish,
+		stop:           stop,
+		startedAt:      options.Clock.Now(),
+		tables:         map[Kind]anyTable{},
+		rescheduled:    make(chan struct{}, 1),
+		health:         waiting("reading the project"),
+		refusals:       map[string]*refusal{},
+		unknownCreates: map[string]time.Time{},
+		nameSearches:   map[string]time.Time{},
+		ownerSearches:  map[string]time.Time{},
+		reserved:       map[int64]int{},
 	}
-	p.meters = newMeters(p.digest)
-	clientOptions := []hcloudgo.ClientOption{
+	p.api = hcloudgo.NewClient(
+		hcloudgo.WithEndpoint(cmp.Or(options.Endpoint, hcloudgo.Endpoint)),
 		hcloudgo.WithToken(token),
 		hcloudgo.WithApplication("werft-hetzner", version.Get()),
-		hcloudgo.WithHTTPClient(&http.Client{Transport: &transport{next: options.Transport, meters: p.meters, budget: &p.budget}}),
+		hcloudgo.WithHTTPClient(&http.Client{Transport: &transport{next: options.Transport, clock: p.clock, metrics: p.metrics, budget: &p.budget}}),
 		// hcloud-go would repeat a create whose reply was lost, and spend the budget on a rate limit.
 		hcloudgo.WithRetryOpts(hcloudgo.RetryOpts{MaxRetries: 0}),
-	}
-	if options.Endpoint != "" {
-		clientOptions = append(clientOptions, hcloudgo.WithEndpoint(options.Endpoint))
-	}
-	p.api = hcloudgo.NewClient(clientOptions...)
-	p.Servers = newTable(p, serverSource(p.api))
-	p.Networks = newTable(p, networkSource(p.api))
-	p.LoadBalancers = newTable(p, loadBalancerSource(p.api))
-	p.Firewalls = newTable(p, firewallSource(p.api))
-	p.PlacementGroups = newTable(p, placementGroupSource(p.api))
-	p.placeholderKeys = newTable(p, sshKeySource(p.api))
+	)
+	p.actions = reader{subject: "action", poll: p.pollActions, pending: func() bool { return len(p.operations) > 0 }}
+	p.readers = []*reader{&p.actions}
+
+	// A new kind is a file like placementgroup.go, and a line here.
+	addTable(p, networkSource(p.api))
+	addTable(p, loadBalancerSource(p.api))
+	addTable(p, firewallSource(p.api))
+	addTable(p, placementGroupSource(p.api))
+	addTable(p, serverSource(p))
+	addTable(p, sshKeySource(p.api))
 	return p
 }
 
-// Digest identifies the project's token without revealing it.
-func (p *Project) Digest() string { return p.digest }
+// TokenDigest identifies the project's token without revealing it.
+func (p *Project) TokenDigest() string { return p.digest }
 
-// Timing returns the project's pace.
+// Timing returns the project's durations.
 func (p *Project) Timing() Timing { return p.timing }
 
-// Ready returns nil if the inventory can be trusted, and otherwise says why not.
-func (p *Project) Ready() error {
+// Kinds returns the kinds that are listed regularly. The slice must not be changed.
+func (p *Project) Kinds() []Kind { return p.kinds }
+
+// HasResources reports whether the inventory holds any resource that the owner made or uses. That it holds none
+// proves nothing before CheckListed has passed for all kinds.
+func (p *Project) HasResources(ownerID string) bool {
 	defer p.lock()()
-	return p.health
+	return slices.ContainsFunc(p.kinds, func(kind Kind) bool { return p.tables[kind].hasResources(ownerID) })
 }
 
-// Shows reports whether the inventory holds any resource that the owner made or uses.
-func (p *Project) Shows(ownerID string) bool {
-	defer p.lock()()
-	for _, table := range p.tables() {
-		if table.shows(ownerID) {
-			return true
-		}
-	}
-	return false
-}
-
-// anyTable is a Table of whichever kind.
-type anyTable interface {
-	walk(ctx context.Context, query Query, floor int64) (listing, error)
-	refresh(ctx context.Context) error
-	recheck(ctx context.Context, pace pace) (requests int, err error)
-	shows(ownerID string) bool
-	unsettled() []int64
-}
-
-// tables returns the tables that a full read covers.
-func (p *Project) tables() []anyTable {
-	return []anyTable{p.Networks, p.LoadBalancers, p.Firewalls, p.PlacementGroups, p.Servers}
-}
-
-// lock takes mu. The function that it returns releases mu and then announces the changes made meanwhile.
+// lock takes mu. The function that it returns releases mu and then publishes the changes made meanwhile.
 func (p *Project) lock() (unlock func()) {
 	p.mu.Lock()
 	return func() {
@@ -140,38 +121,7 @@ func (p *Project) lock() (unlock func()) {
 		p.changes = nil
 		p.mu.Unlock()
 		for _, change := range changes {
-			p.announce(change)
+			p.publish(change)
 		}
 	}
-}
-
-// call makes requests and classifies their error. what says what they do: `reading server 1`.
-func (p *Project) call(ctx context.Context, what string, request func(context.Context) error) error {
-	err := request(ctx)
-	if err == nil {
-		return nil
-	}
-	why := classify(what, err, p.timing)
-	if why.Reason == infrav1.TokenRejectedReason {
-		defer p.lock()()
-		if p.setHealth(why) {
-			p.rejected = time.Now()
-			p.kick()
-		}
-	}
-	return why
-}
-
-// setHealth reports whether the health changed.
-func (p *Project) setHealth(why *reconcile.WaitError) bool {
-	var health error
-	if why != nil {
-		health = why.RetryAfter(0) // Recovery is announced.
-	}
-	if fmt.Sprint(health) == fmt.Sprint(p.health) {
-		return false
-	}
-	p.health = health
-	p.changes = append(p.changes, Change{})
-	return true
 }

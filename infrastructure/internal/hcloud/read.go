@@ -24,27 +24,38 @@ type Query struct {
 
 func ownedBy(ownerID string) Query { return Query{Selector: infrav1.OwnerLabel + "=" + ownerID} }
 
-// source is how one kind is read and written with hcloud-go.
+// source is how one kind is read and written with hcloud-go. All but kind and the four calls is optional.
 type source[T Resource] struct {
-	kind Kind
-	// scope limits the regular lists.
-	scope Query
-	// newestFirst tells that list returns falling IDs.
-	newestFirst bool
-	// inFlux reports a state that will end by itself. It may be nil.
-	inFlux  func(T) bool
+	kind    Kind
 	list    func(ctx context.Context, page hcloudgo.ListOpts, name string) ([]T, *hcloudgo.Response, error)
 	get     func(ctx context.Context, id int64) (T, error)
 	relabel func(ctx context.Context, id int64, labels Labels) error
 	remove  func(ctx context.Context, id int64) (*hcloudgo.Action, error)
+
+	// scope limits the regular lists. Without one they cover the whole project, since users bring their own resources.
+	scope Query
+	// onDemand leaves the kind out of resyncs and of Kinds.
+	onDemand bool
+	// newestFirst tells that list returns falling IDs.
+	newestFirst bool
+	// uniqueNames makes a create safe to repeat without a search before it.
+	uniqueNames bool
+	// rereadBeforeLabelling is for labels that must not be replaced on an old read.
+	rereadBeforeLabelling bool
+	// inTransition reports a state that will end by itself.
+	inTransition func(T) bool
+	// deletion is the lifecycle of a request to delete.
+	deletion *lifecycle
+	// onGone is called, with the project's lock held, when a resource is found to be gone.
+	onGone func(id int64)
 }
 
-// Search asks Hetzner, and adds what it finds to the inventory. Nothing is known that would show a gap in
-// the answer, so a list is read again if it is empty or has shrunk between two pages.
-func (t *Table[T]) Search(ctx context.Context, query Query) error {
-	list, err := t.walk(ctx, query, 0)
+// listWithoutGaps is for when no known resource would reveal a gap in a list. It reads the list again if that is
+// empty or has shrunk between two pages.
+func (t *Table[T]) listWithoutGaps(ctx context.Context, query Query) error {
+	list, err := t.listPages(ctx, query, 0)
 	if err == nil && (list.empty || list.shrank) {
-		_, err = t.walk(ctx, query, 0)
+		_, err = t.listPages(ctx, query, 0)
 	}
 	return err
 }
@@ -59,21 +70,16 @@ type listing struct {
 	shrank bool
 }
 
-// walk reads a list page by page. With a floor, it may stop once all IDs from there upward have passed.
-func (t *Table[T]) walk(ctx context.Context, query Query, floor int64) (listing, error) {
+// listPages reads a list page by page. With a floor, it may stop once all IDs from there upward have passed.
+func (t *Table[T]) listPages(ctx context.Context, query Query, floor int64) (listing, error) {
 	list := listing{empty: true}
 	var total int
 	for page := 1; page != 0; {
-		var items []T
-		var response *hcloudgo.Response
-		began := time.Now()
+		began := t.project.clock.Now()
 		list.requests++
-		err := t.project.call(ctx, fmt.Sprintf("listing %ss", t.kind), func(ctx context.Context) (err error) {
-			items, response, err = t.list(ctx, hcloudgo.ListOpts{Page: page, PerPage: pageSize, LabelSelector: query.Selector}, query.Name)
-			return err
-		})
+		items, response, err := t.list(ctx, hcloudgo.ListOpts{Page: page, PerPage: pageSize, LabelSelector: query.Selector}, query.Name)
 		if err != nil {
-			return list, err
+			return list, t.project.requestFailed(fmt.Sprintf("listing %ss", t.kind), err)
 		}
 		unlock := t.project.lock()
 		for _, item := range items {
@@ -98,20 +104,20 @@ func (t *Table[T]) walk(ctx context.Context, query Query, floor int64) (listing,
 func (t *Table[T]) read(ctx context.Context, id int64) (requests int, err error) {
 	var item, none T
 	var began time.Time
-	get := func() error {
-		began = time.Now()
+	get := func() (err error) {
+		began = t.project.clock.Now()
 		requests++
-		return t.project.call(ctx, fmt.Sprintf("reading %s %d", t.kind, id), func(ctx context.Context) (err error) {
-			item, err = t.get(ctx, id)
-			return err
-		})
+		if item, err = t.get(ctx, id); err != nil {
+			return t.project.requestFailed(fmt.Sprintf("reading %s %d", t.kind, id), err)
+		}
+		return nil
 	}
 	if err := get(); err != nil {
 		return requests, err
 	}
 	if item == none {
 		if known := t.Get(id); known != none {
-			list, err := t.walk(ctx, Query{Name: known.Info().Name}, 0)
+			list, err := t.listPages(ctx, Query{Name: known.Info().Name}, 0)
 			if requests += list.requests; err != nil || !t.missed(id, began) {
 				return requests, err
 			}
@@ -121,24 +127,27 @@ func (t *Table[T]) read(ctx context.Context, id int64) (requests int, err error)
 		}
 	}
 	defer t.project.lock()()
+	if e := t.entries[id]; e.exists() && item == none {
+		t.logger(ctx, e.item.Info().Name).Info("Resource is gone at Hetzner", "id", id)
+	}
 	t.observe(id, item, began)
 	return requests, nil
 }
 
-// refresh reads the whole table if that is due.
-func (t *Table[T]) refresh(ctx context.Context) error {
-	began := time.Now()
+// resync lists the whole kind if that is due, and reads each known resource that the list lacks.
+func (t *Table[T]) resync(ctx context.Context) error {
 	unlock := t.project.lock()
-	first, due := t.listed.IsZero(), !t.listed.After(t.project.schedule.cycle)
+	began := t.project.clock.Now()
+	first, due := t.listedAt.IsZero(), t.listedAt.Before(t.project.schedule.resyncAt)
 	unlock()
-	if !due {
+	if !due || t.onDemand {
 		return nil
 	}
 	var err error
 	if first {
-		err = t.Search(ctx, t.scope)
+		err = t.listWithoutGaps(ctx, t.scope)
 	} else {
-		_, err = t.walk(ctx, t.scope, 0)
+		_, err = t.listPages(ctx, t.scope, 0)
 	}
 	if err != nil {
 		return err
@@ -154,25 +163,27 @@ func (t *Table[T]) refresh(ctx context.Context) error {
 	}
 
 	defer t.project.lock()()
-	t.listed = time.Now()
+	t.listedAt = began
 	return nil
 }
 
-// recheck reads the resources that are stale or in flux, by a list where that takes fewer requests.
-func (t *Table[T]) recheck(ctx context.Context, pace pace) (requests int, err error) {
+// sync resyncs the kind if that is due. It then reads the resources that are stale or in transition, by a list
+// where that takes fewer requests, and returns how many requests that took.
+func (t *Table[T]) sync(ctx context.Context, mode pollMode) (requests int, err error) {
 	if t.kind != KindServer {
-		pace = calm
-	} else if pace == lingering {
-		return 0, nil
+		mode = normalPoll
 	}
-	began := time.Now()
+	if err := t.resync(ctx); err != nil || mode == burstPause {
+		return 0, err
+	}
+	began := t.project.clock.Now()
 	unlock := t.project.lock()
-	ids := t.unsettled()
+	ids := t.outdated()
 	floor, pages := t.pagesFor(ids)
 	unlock()
-	// In a rush more will follow, and the list serves those too.
-	if len(ids) > pages || (pace == looking && len(ids)*rushSize > pages) {
-		list, err := t.walk(ctx, t.scope, floor)
+	// In a burst more will follow, and the list serves those too.
+	if len(ids) > pages || (mode == burstPoll && len(ids)*burstSize > pages) {
+		list, err := t.listPages(ctx, t.scope, floor)
 		if requests = list.requests; err != nil {
 			return requests, err
 		}
@@ -181,7 +192,7 @@ func (t *Table[T]) recheck(ctx context.Context, pace pace) (requests int, err er
 	return requests + reads, err
 }
 
-// readMissed reads those of the resources that were missed since a time.
+// readMissed reads those of the resources that no read has shown since a time.
 func (t *Table[T]) readMissed(ctx context.Context, ids []int64, since time.Time) (requests int, err error) {
 	for _, id := range ids {
 		if t.missed(id, since) {
@@ -201,11 +212,11 @@ func (t *Table[T]) missed(id int64, since time.Time) bool {
 	return e.exists() && !e.changing && e.asOf.Before(since)
 }
 
-// unsettled returns the resources that recheck has to read. The project's lock is held.
-func (t *Table[T]) unsettled() []int64 {
+// outdated returns the resources that sync has to read again. The project's lock is held.
+func (t *Table[T]) outdated() []int64 {
 	var ids []int64
 	for id, e := range t.entries {
-		if e.exists() && !e.changing && (e.stale || (t.inFlux != nil && t.inFlux(e.item))) {
+		if e.exists() && !e.changing && (e.stale || (t.inTransition != nil && t.inTransition(e.item))) {
 			ids = append(ids, id)
 		}
 	}
@@ -238,11 +249,18 @@ func convertAll[H any, T Resource](items []*H, convert func(*H) T) []T {
 	return converted
 }
 
-// convertOne converts the answer of a GetByID, which is nil if there is no such resource.
-func convertOne[H any, T Resource](item *H, convert func(*H) T) T {
-	if item == nil {
-		var none T
-		return none
+// convertOne converts a resource that may be nil.
+func convertOne[H any, T Resource](item *H, convert func(*H) T) (converted T) {
+	if item != nil {
+		converted = convert(item)
 	}
-	return convert(item)
+	return converted
+}
+
+// getter makes a source's get from one of hcloud-go's GetByID.
+func getter[H any, T Resource](getByID func(context.Context, int64) (*H, *hcloudgo.Response, error), convert func(*H) T) func(context.Context, int64) (T, error) {
+	return func(ctx context.Context, id int64) (T, error) {
+		item, _, err := getByID(ctx, id)
+		return convertOne(item, convert), err
+	}
 }

@@ -1,6 +1,7 @@
 package hcloud
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -39,8 +40,8 @@ func (s *Server) Running() bool { return s.Status == hcloudgo.ServerStatusRunnin
 // Off reports whether the server is powered off.
 func (s *Server) Off() bool { return s.Status == hcloudgo.ServerStatusOff }
 
-// InFlux reports whether Hetzner is doing something to the server that will end by itself.
-func (s *Server) InFlux() bool {
+// InTransition reports whether Hetzner is doing something to the server that will end by itself.
+func (s *Server) InTransition() bool {
 	return s.Locked || (!s.Running() && !s.Off() && s.Status != hcloudgo.ServerStatusUnknown)
 }
 
@@ -82,37 +83,41 @@ func serverOf(s *hcloudgo.Server) *Server {
 	return server
 }
 
-func serverSource(api *hcloudgo.Client) source[*Server] {
+// KindServer is the kind of a Server.
+const KindServer Kind = "server"
+
+// Servers returns the inventory of servers: those with an owner label, and those that were asked for by ID or name.
+func (p *Project) Servers() *Table[*Server] { return tableOf[*Server](p, KindServer) }
+
+func serverSource(p *Project) source[*Server] {
+	api := p.api
 	return source[*Server]{
 		kind:  KindServer,
 		scope: Query{Selector: infrav1.OwnerLabel},
-		// Servers in flux are mostly new ones, so the first pages cover them.
-		newestFirst: true,
-		inFlux:      (*Server).InFlux,
+		// Servers in transition are mostly new ones, so the first pages cover them.
+		newestFirst:  true,
+		inTransition: (*Server).InTransition,
+		uniqueNames:  true,
+		deletion:     &lifecycle{began: "Deleting server", ended: "Server is deleted"},
+		onGone:       p.invalidateLoadBalancersOf,
 		list: func(ctx context.Context, page hcloudgo.ListOpts, name string) ([]*Server, *hcloudgo.Response, error) {
 			items, response, err := api.Server.List(ctx, hcloudgo.ServerListOpts{ListOpts: page, Name: name, Sort: []string{"id:desc"}})
 			return convertAll(items, serverOf), response, err
 		},
-		get: func(ctx context.Context, id int64) (*Server, error) {
-			item, _, err := api.Server.GetByID(ctx, id)
-			return convertOne(item, serverOf), err
-		},
+		get: getter(api.Server.GetByID, serverOf),
 		relabel: func(ctx context.Context, id int64, labels Labels) error {
 			_, _, err := api.Server.Update(ctx, &hcloudgo.Server{ID: id}, hcloudgo.ServerUpdateOpts{Labels: labels})
 			return err
 		},
 		remove: func(ctx context.Context, id int64) (*hcloudgo.Action, error) {
 			result, _, err := api.Server.DeleteWithResult(ctx, &hcloudgo.Server{ID: id})
-			if err != nil {
-				return nil, err
-			}
-			return result.Action, nil
+			return cmp.Or(result, &hcloudgo.ServerDeleteResult{}).Action, err
 		},
 	}
 }
 
-// ServerOrder describes a server to create. An ID that is zero means none.
-type ServerOrder struct {
+// ServerSpec describes a server to create. An ID that is zero means none.
+type ServerSpec struct {
 	Name           string
 	Labels         Labels
 	Type, Location string
@@ -122,113 +127,125 @@ type ServerOrder struct {
 	IPv4, IPv6     bool
 	NetworkID      int64
 	FirewallIDs    []int64
-	// PlacementGroupID is from ReserveSeat.
+	// PlacementGroupID is from ReserveSlot.
 	PlacementGroupID int64
 	// Stopped leaves the server off.
 	Stopped bool
 }
 
 // CreateServer orders a server.
-func (p *Project) CreateServer(ctx context.Context, order ServerOrder) error {
+func (p *Project) CreateServer(ctx context.Context, spec ServerSpec) (reconcile.Result, error) {
 	options := hcloudgo.ServerCreateOpts{
-		Name:             order.Name,
-		Labels:           order.Labels,
-		ServerType:       &hcloudgo.ServerType{Name: order.Type},
-		Location:         &hcloudgo.Location{Name: order.Location},
-		Image:            &hcloudgo.Image{ID: order.ImageID},
-		UserData:         order.UserData,
-		StartAfterCreate: new(!order.Stopped),
-		PublicNet:        &hcloudgo.ServerCreatePublicNet{EnableIPv4: order.IPv4, EnableIPv6: order.IPv6},
+		Name:             spec.Name,
+		Labels:           spec.Labels,
+		ServerType:       &hcloudgo.ServerType{Name: spec.Type},
+		Location:         &hcloudgo.Location{Name: spec.Location},
+		Image:            &hcloudgo.Image{ID: spec.ImageID},
+		UserData:         spec.UserData,
+		StartAfterCreate: new(!spec.Stopped),
+		PublicNet:        &hcloudgo.ServerCreatePublicNet{EnableIPv4: spec.IPv4, EnableIPv6: spec.IPv6},
 	}
-	for _, id := range order.SSHKeyIDs {
+	for _, id := range spec.SSHKeyIDs {
 		options.SSHKeys = append(options.SSHKeys, &hcloudgo.SSHKey{ID: id})
 	}
-	for _, id := range order.FirewallIDs {
+	for _, id := range spec.FirewallIDs {
 		options.Firewalls = append(options.Firewalls, &hcloudgo.ServerCreateFirewall{Firewall: hcloudgo.Firewall{ID: id}})
 	}
-	if order.NetworkID != 0 {
-		options.Networks = []*hcloudgo.Network{{ID: order.NetworkID}}
+	if spec.NetworkID != 0 {
+		options.Networks = []*hcloudgo.Network{{ID: spec.NetworkID}}
 	}
-	if order.PlacementGroupID != 0 {
-		options.PlacementGroup = &hcloudgo.PlacementGroup{ID: order.PlacementGroupID}
+	if spec.PlacementGroupID != 0 {
+		options.PlacementGroup = &hcloudgo.PlacementGroup{ID: spec.PlacementGroupID}
 	}
 
-	offer := fmt.Sprintf("%s server in %s", order.Type, order.Location)
-	r := request{what: "ordering a " + offer, offer: offer, content: fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, order)))}
-	networkID := order.NetworkID // The order, with its user data, is not to be kept.
+	offer := fmt.Sprintf("%s server in %s", spec.Type, spec.Location)
+	r := request{what: "ordering a " + offer, offer: offer, content: fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, spec)))}
+	networkID := spec.NetworkID // The spec, with its user data, is not to be kept.
 	r.ready = func(s *Server) bool { return s.Running() && (networkID == 0 || s.Private.In(networkID).IsValid()) }
-	err := p.Servers.create(ctx, Meta{Name: order.Name, Labels: order.Labels}, r, func(ctx context.Context) (*Server, []*hcloudgo.Action, error) {
+	r.lifecycle = &lifecycle{began: "Creating server", ended: "Server is created"}
+	result, err := p.Servers().create(ctx, Meta{Name: spec.Name, Labels: spec.Labels}, r, func() (*Server, []*hcloudgo.Action, error) {
 		result, _, err := p.api.Server.Create(ctx, options)
 		if err != nil {
 			return nil, nil, err
 		}
 		server := serverOf(result.Server)
-		// The reply may not show these yet, and the next order counts on them.
-		server.FirewallIDs, server.PlacementGroupID = order.FirewallIDs, order.PlacementGroupID
-		if order.NetworkID != 0 && len(server.Private) == 0 {
-			server.Private = Attachments{{NetworkID: order.NetworkID}}
+		// The reply may not show these yet, and the next ReserveSlot counts on them.
+		server.FirewallIDs, server.PlacementGroupID = spec.FirewallIDs, spec.PlacementGroupID
+		if spec.NetworkID != 0 && len(server.Private) == 0 {
+			server.Private = Attachments{{NetworkID: spec.NetworkID}}
 		}
 		return server, append(actionsOf(result.Action), result.NextActions...), nil
 	})
 	if reconcile.HasReason(err, infrav1.RequestRefusedReason) {
 		// An image or a key may have been replaced since it was looked up.
-		p.catalog.distrust()
+		p.catalog.invalidatedAt.Store(new(p.clock.Now()))
 		if _, sent := errors.AsType[hcloudgo.Error](err); sent {
 			defer p.lock()()
-			for _, id := range order.SSHKeyIDs {
-				p.placeholderKeys.outdate(id)
+			for _, id := range spec.SSHKeyIDs {
+				p.placeholderKeys().invalidate(id)
 			}
 		}
 	}
-	return err
+	return result, err
 }
 
-// outdateLoadBalancersOf has the load balancers read again that target a server which is gone, since Hetzner
+// invalidateLoadBalancersOf has the load balancers read again that target a server which is gone, since Hetzner
 // removes those targets itself. The lock is held.
-func (p *Project) outdateLoadBalancersOf(serverID int64) {
-	for id, e := range p.LoadBalancers.entries {
+func (p *Project) invalidateLoadBalancersOf(serverID int64) {
+	for id, e := range p.LoadBalancers().entries {
 		if e.exists() && slices.ContainsFunc(e.item.Targets, func(t Target) bool { return t.ServerID == serverID }) {
-			p.LoadBalancers.outdate(id)
+			p.LoadBalancers().invalidate(id)
 		}
 	}
 }
 
 // PowerOn starts a server.
-func (p *Project) PowerOn(ctx context.Context, server *Server) error {
+func (p *Project) PowerOn(ctx context.Context, server *Server) (reconcile.Result, error) {
 	return p.power(ctx, server, "starting", p.api.Server.Poweron)
 }
 
 // Shutdown presses a server's power button. The system on it decides what happens.
-func (p *Project) Shutdown(ctx context.Context, server *Server) error {
+func (p *Project) Shutdown(ctx context.Context, server *Server) (reconcile.Result, error) {
 	return p.power(ctx, server, "shutting down", p.api.Server.Shutdown)
 }
 
 // Reboot asks the system on a server to reboot.
-func (p *Project) Reboot(ctx context.Context, server *Server) error {
+func (p *Project) Reboot(ctx context.Context, server *Server) (reconcile.Result, error) {
 	return p.power(ctx, server, "rebooting", p.api.Server.Reboot)
 }
 
-func (p *Project) power(ctx context.Context, server *Server, verb string, call func(context.Context, *hcloudgo.Server) (*hcloudgo.Action, *hcloudgo.Response, error)) error {
-	r := request{what: verb + " " + p.Servers.describe(server)}
-	return p.Servers.change(ctx, server, r, func(ctx context.Context) (*hcloudgo.Action, *hcloudgo.Response, error) {
-		return call(ctx, &hcloudgo.Server{ID: server.ID})
+// EnableRescue makes a server's next boot, within an hour, one into a rescue system that lets a key in.
+func (p *Project) EnableRescue(ctx context.Context, server *Server, sshKeyID int64) (reconcile.Result, error) {
+	return p.power(ctx, server, "activating the rescue system of", func(ctx context.Context, s *hcloudgo.Server) (*hcloudgo.Action, *hcloudgo.Response, error) {
+		options := hcloudgo.ServerEnableRescueOpts{Type: hcloudgo.ServerRescueTypeLinux64, SSHKeys: []*hcloudgo.SSHKey{{ID: sshKeyID}}}
+		result, response, err := p.api.Server.EnableRescue(ctx, s, options)
+		return result.Action, response, err
+	})
+}
+
+type serverCall func(context.Context, *hcloudgo.Server) (*hcloudgo.Action, *hcloudgo.Response, error)
+
+func (p *Project) power(ctx context.Context, server *Server, verb string, call serverCall) (reconcile.Result, error) {
+	r := request{what: verb + " " + p.Servers().describe(server)}
+	return p.Servers().send(ctx, server, r, nil, func() ([]*hcloudgo.Action, error) {
+		return oneAction(call(ctx, &hcloudgo.Server{ID: server.ID}))
 	})
 }
 
 // AttachServer gives a server an address in a subnet.
-func (p *Project) AttachServer(ctx context.Context, server *Server, network *Network, subnet netip.Prefix) error {
-	r := request{what: fmt.Sprintf("attaching %s to %s", p.Servers.describe(server), p.Networks.describe(network))}
-	return p.Servers.change(ctx, server, r, func(ctx context.Context) (*hcloudgo.Action, *hcloudgo.Response, error) {
-		return p.api.Server.AttachToNetwork(ctx, &hcloudgo.Server{ID: server.ID},
-			hcloudgo.ServerAttachToNetworkOpts{Network: &hcloudgo.Network{ID: network.ID}, IPRange: ipNetOf(subnet)})
+func (p *Project) AttachServer(ctx context.Context, server *Server, network *Network, subnet netip.Prefix) (reconcile.Result, error) {
+	r := request{what: fmt.Sprintf("attaching %s to %s", p.Servers().describe(server), p.Networks().describe(network))}
+	return p.Servers().send(ctx, server, r, nil, func() ([]*hcloudgo.Action, error) {
+		return oneAction(p.api.Server.AttachToNetwork(ctx, &hcloudgo.Server{ID: server.ID},
+			hcloudgo.ServerAttachToNetworkOpts{Network: &hcloudgo.Network{ID: network.ID}, IPRange: ipNetOf(subnet)}))
 	})
 }
 
 // DetachServer takes a server out of a network.
-func (p *Project) DetachServer(ctx context.Context, server *Server, network *Network) error {
-	r := request{what: fmt.Sprintf("detaching %s from %s", p.Servers.describe(server), p.Networks.describe(network))}
-	return p.Servers.change(ctx, server, r, func(ctx context.Context) (*hcloudgo.Action, *hcloudgo.Response, error) {
-		return p.api.Server.DetachFromNetwork(ctx, &hcloudgo.Server{ID: server.ID},
-			hcloudgo.ServerDetachFromNetworkOpts{Network: &hcloudgo.Network{ID: network.ID}})
+func (p *Project) DetachServer(ctx context.Context, server *Server, network *Network) (reconcile.Result, error) {
+	r := request{what: fmt.Sprintf("detaching %s from %s", p.Servers().describe(server), p.Networks().describe(network))}
+	return p.Servers().send(ctx, server, r, nil, func() ([]*hcloudgo.Action, error) {
+		return oneAction(p.api.Server.DetachFromNetwork(ctx, &hcloudgo.Server{ID: server.ID},
+			hcloudgo.ServerDetachFromNetworkOpts{Network: &hcloudgo.Network{ID: network.ID}}))
 	})
 }

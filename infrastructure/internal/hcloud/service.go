@@ -8,6 +8,7 @@ import (
 	hcloudgo "github.com/hetznercloud/hcloud-go/v2/hcloud"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // Service is a port that a load balancer forwards.
@@ -74,7 +75,7 @@ func (c HealthCheck) wire(before HealthCheck) *hcloudgo.LoadBalancerUpdateServic
 }
 
 // AddService adds a service.
-func (p *Project) AddService(ctx context.Context, lb *LoadBalancer, service Service) error {
+func (p *Project) AddService(ctx context.Context, lb *LoadBalancer, service Service) (reconcile.Result, error) {
 	options := hcloudgo.LoadBalancerAddServiceOpts{
 		Protocol:   hcloudgo.LoadBalancerServiceProtocol(service.Protocol),
 		ListenPort: &service.ListenPort, DestinationPort: &service.DestinationPort, Proxyprotocol: &service.ProxyProtocol,
@@ -92,7 +93,7 @@ func (p *Project) AddService(ctx context.Context, lb *LoadBalancer, service Serv
 }
 
 // UpdateService changes a service, apart from its listen port.
-func (p *Project) UpdateService(ctx context.Context, lb *LoadBalancer, before, after Service) error {
+func (p *Project) UpdateService(ctx context.Context, lb *LoadBalancer, before, after Service) (reconcile.Result, error) {
 	return p.changeLoadBalancer(ctx, lb, request{what: fmt.Sprintf("updating port %d of", before.ListenPort), content: fmt.Sprint(after)},
 		func(ctx context.Context, l *hcloudgo.LoadBalancer) (*hcloudgo.Action, *hcloudgo.Response, error) {
 			return p.api.LoadBalancer.UpdateService(ctx, l, before.ListenPort, hcloudgo.LoadBalancerUpdateServiceOpts{
@@ -104,7 +105,7 @@ func (p *Project) UpdateService(ctx context.Context, lb *LoadBalancer, before, a
 }
 
 // DeleteService removes a service.
-func (p *Project) DeleteService(ctx context.Context, lb *LoadBalancer, listenPort int) error {
+func (p *Project) DeleteService(ctx context.Context, lb *LoadBalancer, listenPort int) (reconcile.Result, error) {
 	return p.changeLoadBalancer(ctx, lb, request{what: fmt.Sprintf("removing port %d from", listenPort)},
 		func(ctx context.Context, l *hcloudgo.LoadBalancer) (*hcloudgo.Action, *hcloudgo.Response, error) {
 			return p.api.LoadBalancer.DeleteService(ctx, l, listenPort)

@@ -21,10 +21,10 @@ func (p *Project) PlaceholderKey(ctx context.Context, ownerID string) (int64, er
 	p.creatingKey.Lock()
 	defer p.creatingKey.Unlock()
 	var err error
-	if len(p.placeholderKeys.Owned(ownerID)) == 0 {
-		err = p.createPlaceholderKey(Urgent(ctx), ownerID)
+	if len(p.placeholderKeys().Owned(ownerID)) == 0 {
+		err = p.createPlaceholderKey(WithPriority(ctx, PriorityHigh), ownerID)
 	}
-	if keys := p.placeholderKeys.Owned(ownerID); len(keys) > 0 {
+	if keys := p.placeholderKeys().Owned(ownerID); len(keys) > 0 {
 		return keys[0].ID, nil
 	}
 	return 0, err
@@ -41,17 +41,18 @@ func (p *Project) createPlaceholderKey(ctx context.Context, ownerID string) erro
 	}
 	meta := Meta{Name: "werft-no-login-" + ownerID, Labels: Labels{infrav1.OwnerLabel: ownerID}}
 	r := request{what: fmt.Sprintf("creating SSH key %q", meta.Name)}
-	return p.placeholderKeys.create(ctx, meta, r, func(ctx context.Context) (*Meta, []*hcloudgo.Action, error) {
+	_, err = p.placeholderKeys().create(ctx, meta, r, func() (*Meta, []*hcloudgo.Action, error) {
 		created, _, err := p.api.SSHKey.Create(ctx, hcloudgo.SSHKeyCreateOpts{Name: meta.Name, Labels: meta.Labels, PublicKey: string(ssh.MarshalAuthorizedKey(key))})
 		return convertOne(created, sshKeyOf), nil, err
 	})
+	return err // It has no action, so the key exists at once.
 }
 
 // DeletePlaceholderKey returns nil once the owner has no placeholder key.
 func (p *Project) DeletePlaceholderKey(ctx context.Context, ownerID string) error {
-	keys := p.placeholderKeys
+	keys := p.placeholderKeys()
 	if len(keys.Owned(ownerID)) == 0 {
-		if err := p.Settled(ownerID); err != nil {
+		if err := p.AwaitCreates(ownerID); err != nil {
 			return err
 		}
 		if err := keys.Search(ctx, ownedBy(ownerID)); err != nil {
@@ -59,14 +60,12 @@ func (p *Project) DeletePlaceholderKey(ctx context.Context, ownerID string) erro
 		}
 	}
 	for _, key := range keys.Owned(ownerID) {
-		err := keys.Delete(ctx, key)
-		if _, accepted := Accepted(err); accepted {
-			continue // This deletion has no action.
+		_, err := keys.Delete(ctx, key) // It has no action, so the key is gone at once.
+		if why, ok := errors.AsType[*reconcile.WaitError](err); ok && (why.Transient || why.Unknown) {
+			return why.RetryAfter(p.timing.PollInterval) // A change of a key has no machine reconciled.
+		} else if err != nil {
+			return err
 		}
-		if why, ok := errors.AsType[*reconcile.WaitError](err); ok && why.Transient {
-			return why.RetryAfter(p.timing.Fast) // A machine is not woken for a key.
-		}
-		return err
 	}
 	return nil
 }
@@ -75,18 +74,19 @@ func sshKeyOf(key *hcloudgo.SSHKey) *Meta {
 	return &Meta{ID: key.ID, Name: key.Name, Labels: key.Labels}
 }
 
+const kindSSHKey Kind = "SSH key"
+
+func (p *Project) placeholderKeys() *Table[*Meta] { return tableOf[*Meta](p, kindSSHKey) }
+
 func sshKeySource(api *hcloudgo.Client) source[*Meta] {
 	return source[*Meta]{
-		kind:  KindSSHKey,
-		scope: Query{Selector: infrav1.OwnerLabel},
+		kind:     kindSSHKey,
+		onDemand: true, // Most projects have none.
 		list: func(ctx context.Context, page hcloudgo.ListOpts, name string) ([]*Meta, *hcloudgo.Response, error) {
 			items, response, err := api.SSHKey.List(ctx, hcloudgo.SSHKeyListOpts{ListOpts: page, Name: name})
 			return convertAll(items, sshKeyOf), response, err
 		},
-		get: func(ctx context.Context, id int64) (*Meta, error) {
-			item, _, err := api.SSHKey.GetByID(ctx, id)
-			return convertOne(item, sshKeyOf), err
-		},
+		get: getter(api.SSHKey.GetByID, sshKeyOf),
 		remove: func(ctx context.Context, id int64) (*hcloudgo.Action, error) {
 			_, err := api.SSHKey.Delete(ctx, &hcloudgo.SSHKey{ID: id})
 			return nil, err

@@ -2,11 +2,15 @@ package hcloud
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/go-logr/logr"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/internal/reconcile"
@@ -14,16 +18,6 @@ import (
 
 // Kind is a kind of resource, in the words that messages use.
 type Kind string
-
-// The kinds in the inventory.
-const (
-	KindServer         Kind = "server"
-	KindNetwork        Kind = "network"
-	KindLoadBalancer   Kind = "load balancer"
-	KindFirewall       Kind = "firewall"
-	KindPlacementGroup Kind = "placement group"
-	KindSSHKey         Kind = "SSH key"
-)
 
 // Labels are a resource's labels at Hetzner.
 type Labels map[string]string
@@ -53,15 +47,23 @@ type Resource interface {
 	Info() *Meta
 }
 
-// Table is the inventory of one kind.
+// Table is the inventory of one kind. Its methods that return an error fail while the kind is not Ready, apart from
+// Search. The others return what is known, which may then be old or incomplete.
 type Table[T Resource] struct {
 	source[T]
+	reader
 	project *Project
 	entries map[int64]*entry[T]
-	// called holds the IDs of the resources that exist, by their name and by that of their machine.
-	called map[string][]int64
-	// listed is when the last full read ended.
-	listed time.Time
+	// byName holds the IDs of the resources that exist, by their name and by that of their machine.
+	byName map[string][]int64
+}
+
+// anyTable is a Table of whichever kind.
+type anyTable interface {
+	state() *reader
+	readIfUnknown(ctx context.Context, id int64) error
+	discover(ctx context.Context, query Query) (bool, error)
+	hasResources(ownerID string) bool
 }
 
 type entry[T Resource] struct {
@@ -72,12 +74,14 @@ type entry[T Resource] struct {
 	// asOf is the time of what is known. A read that began earlier is ignored, so that a slow list
 	// cannot undo what a later reply has shown.
 	asOf time.Time
-	// asked is when we last set out to change it, apart from creating it.
-	asked time.Time
+	// requestedAt is the time of our last request to change it, apart from creating it.
+	requestedAt time.Time
 	// changing is true from our request until the end of its actions.
 	changing bool
 	// stale is true while the resource has to be read again.
 	stale bool
+	// outcomeUnknown is true from a request that may or may not have taken effect until the next read.
+	outcomeUnknown bool
 	// inferred is true if item is an earlier read with our own change applied.
 	inferred bool
 }
@@ -95,8 +99,18 @@ func (e *entry[T]) names() []string {
 	return slices.Compact([]string{meta.Name, cmp.Or(meta.Machine(), meta.Name)})
 }
 
-func newTable[T Resource](p *Project, s source[T]) *Table[T] {
-	return &Table[T]{source: s, project: p, entries: map[int64]*entry[T]{}, called: map[string][]int64{}}
+func addTable[T Resource](p *Project, s source[T]) {
+	t := &Table[T]{source: s, project: p, entries: map[int64]*entry[T]{}, byName: map[string][]int64{}}
+	t.reader = reader{subject: string(s.kind), poll: t.sync, pending: func() bool { return len(t.outdated()) > 0 }}
+	p.tables[s.kind], p.readers = t, append(p.readers, &t.reader)
+	if !s.onDemand {
+		t.health, p.kinds = p.health, append(p.kinds, s.kind)
+	}
+}
+
+func tableOf[T Resource](p *Project, kind Kind) *Table[T] {
+	table, _ := p.tables[kind].(*Table[T])
+	return table
 }
 
 // Kind returns the table's kind.
@@ -136,10 +150,10 @@ func (t *Table[T]) Owned(ownerID string) []T {
 }
 
 // ForMachine returns an owner's oldest resource that has a machine's name or was made for it, or nil. Either
-// mark will do, since a person can change each.
+// name or label will do, since a person can change each.
 func (t *Table[T]) ForMachine(ownerID, name string) (found T) {
 	defer t.project.lock()()
-	for _, id := range slices.Sorted(slices.Values(t.called[name])) {
+	for _, id := range slices.Sorted(slices.Values(t.byName[name])) {
 		if item := t.entries[id].item; item.Info().Owner() == ownerID {
 			return item
 		}
@@ -147,45 +161,73 @@ func (t *Table[T]) ForMachine(ownerID, name string) (found T) {
 	return found
 }
 
-// SeenLater reports whether a read has shown item more than d after a time, and after we last set out to change it.
-func (t *Table[T]) SeenLater(item T, since time.Time, d time.Duration) bool {
+// SeenAfter reports whether a read has shown item more than d after a time, and after our last request to change it.
+func (t *Table[T]) SeenAfter(item T, since time.Time, d time.Duration) bool {
 	defer t.project.lock()()
 	e := t.entries[item.Info().ID]
-	return e != nil && e.item == item && !e.stale && e.asOf.Sub(since) > d && e.asOf.Sub(e.asked) > d
+	return e != nil && e.item == item && !e.stale && e.asOf.Sub(since) > d && e.asOf.Sub(e.requestedAt) > d
 }
 
-// Idle returns a hold while a resource is being changed or read again, or if item is not its latest state.
-func (t *Table[T]) Idle(item T) error {
+// CheckIdle returns a WaitError while a resource is being changed or read again, if item is not its latest state,
+// or if its kind is not Ready.
+func (t *Table[T]) CheckIdle(item T) error {
 	defer t.project.lock()()
-	return t.idle(item)
+	return t.checkIdle(item)
 }
 
-func (t *Table[T]) idle(item T) error {
-	if e := t.entries[item.Info().ID]; e == nil || e.item != item || e.changing || e.stale {
-		return waiting("Hetzner is working on %s", t.describe(item))
+func (t *Table[T]) checkIdle(item T) error {
+	switch e := t.entries[item.Info().ID]; {
+	case t.project.health != nil || t.health != nil:
+		return cmp.Or(t.project.health, t.health)
+	case e == nil || e.item != item:
+		return t.busy(item)
+	case e.changing:
+		return cmp.Or[error](t.project.actions.health, t.busy(item))
+	case e.outcomeUnknown:
+		return unreachable(fallbackRequeue) // As the request itself returned, so that the condition stays.
+	case e.stale:
+		return t.busy(item)
 	}
 	return nil
 }
 
-// Fresh is Idle, and also has the resource read again if it was last read more than Timing.Settle before
-// a time. Many such reads become one list.
-func (t *Table[T]) Fresh(item T, at time.Time) error {
-	defer t.project.lock()()
-	if err := t.idle(item); err != nil {
-		return err
-	}
-	if e := t.entries[item.Info().ID]; e.inferred || at.Sub(e.asOf) > t.project.timing.Settle {
-		e.stale = true
-		t.project.kick()
-	}
-	return t.idle(item)
+func (t *Table[T]) busy(item T) *reconcile.WaitError {
+	return waiting("Hetzner is working on %s", t.describe(item))
 }
 
-// Await returns why, for a resource that a person has to change at Hetzner. It is read again about once a
-// minute, so that they need not wait for the next full read.
-func (t *Table[T]) Await(item T, why *reconcile.WaitError) error {
-	_ = t.Fresh(item, time.Now()) // why says more than that a read is under way.
-	return why.RetryAfter(2 * t.project.timing.Settle)
+// ReadSince is CheckIdle, and also returns a WaitError until a read that began at or after a time has shown the
+// resource. It has that read made in the background, where many become one list.
+func (t *Table[T]) ReadSince(item T, since time.Time) error {
+	defer t.project.lock()()
+	if err := t.checkIdle(item); err != nil {
+		return err
+	}
+	if e := t.entries[item.Info().ID]; e.inferred || e.asOf.Before(since) {
+		e.stale = true
+		t.project.pollSoon()
+	}
+	return t.checkIdle(item)
+}
+
+// ReadWithin is ReadSince for a read that is at most maxAge old.
+func (t *Table[T]) ReadWithin(item T, maxAge time.Duration) error {
+	return t.ReadSince(item, t.project.clock.Now().Add(-maxAge))
+}
+
+// FreshAt is ReadSince for a read that was at most Timing.MaxReadAge old at a time.
+func (t *Table[T]) FreshAt(item T, at time.Time) error {
+	return t.ReadSince(item, at.Add(-t.project.timing.MaxReadAge))
+}
+
+// AwaitFix returns why, for a resource that a person has to change at Hetzner. It is read again about once a
+// minute, so that they need not wait for the next resync.
+func (t *Table[T]) AwaitFix(item T, why *reconcile.WaitError) error {
+	_ = t.ReadWithin(item, t.project.timing.MaxReadAge) // why says more than that a read is under way.
+	return why.RetryAfter(2 * t.project.timing.MaxReadAge)
+}
+
+func (t *Table[T]) logger(ctx context.Context, name string) logr.Logger {
+	return log.FromContext(ctx).WithValues("kind", t.kind, "resourceName", name)
 }
 
 func (t *Table[T]) describe(item T) string { return fmt.Sprintf("%s %q", t.kind, item.Info().Name) }
@@ -202,45 +244,45 @@ func (t *Table[T]) observe(id int64, item T, asOf time.Time) (discovered bool) {
 	}
 	var none T
 	discovered = !e.exists() && item != none
-	if t.kind == KindServer && item == none && (!known || e.exists()) {
-		t.project.outdateLoadBalancersOf(id)
+	if t.onGone != nil && item == none && (!known || e.exists()) {
+		t.onGone(id)
 	}
-	if e.changing && e.exists() && item != none && t.inFlux != nil && t.inFlux(item) {
-		// A step on the way to the end of our own change is nothing to wake anyone for.
+	if e.changing && e.exists() && item != none && t.inTransition != nil && t.inTransition(item) {
+		// Subscribers are not notified of the steps on the way to the end of our own change.
 		e.asOf = asOf
 		return false
 	}
 	if differs := !reflect.DeepEqual(e.item, item); differs || e.stale {
-		t.announce(e)
+		t.notify(e)
 		if differs {
 			t.replace(id, e, item)
-			t.announce(e)
+			t.notify(e)
 		}
 	}
-	e.asOf, e.stale, e.inferred = asOf, false, false
+	e.asOf, e.stale, e.inferred, e.outcomeUnknown = asOf, false, false, false
 	return discovered
 }
 
 func (t *Table[T]) replace(id int64, e *entry[T], item T) {
 	for _, name := range e.names() {
-		if t.called[name] = slices.DeleteFunc(t.called[name], func(other int64) bool { return other == id }); len(t.called[name]) == 0 {
-			delete(t.called, name)
+		if t.byName[name] = slices.DeleteFunc(t.byName[name], func(other int64) bool { return other == id }); len(t.byName[name]) == 0 {
+			delete(t.byName, name)
 		}
 	}
 	e.item = item
 	for _, name := range e.names() {
-		t.called[name] = append(t.called[name], id)
+		t.byName[name] = append(t.byName[name], id)
 	}
 }
 
-func (t *Table[T]) announce(e *entry[T]) {
-	// While the project is unusable, its recovery wakes everything at once.
-	if e.exists() && t.project.health == nil {
+func (t *Table[T]) notify(e *entry[T]) {
+	// While the kind is not Ready, its recovery has every object reconciled at once.
+	if e.exists() && t.project.health == nil && t.health == nil {
 		t.project.changes = append(t.project.changes, Change{Kind: t.kind, Meta: *e.item.Info()})
 	}
 }
 
-func (t *Table[T]) shows(ownerID string) bool {
+func (t *Table[T]) hasResources(ownerID string) bool {
 	for _, e := range t.entries {
 		if e.exists() && e.item.Info().User() == ownerID {
 			return true

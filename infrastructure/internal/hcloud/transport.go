@@ -6,14 +6,19 @@ import (
 	"net/http"
 	"time"
 
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
+// requestTimeout bounds one request. hcloud-go has no timeout of its own.
+const requestTimeout = 30 * time.Second
+
 // transport sends a project's requests within its budget, and counts them.
 type transport struct {
-	next   http.RoundTripper
-	meters *meters
-	budget *budget
+	next    http.RoundTripper
+	clock   clock.Clock
+	metrics *projectMetrics
+	budget  *budget
 }
 
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -25,18 +30,18 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	// The timeout starts here, so that waiting for the budget does not count.
 	ctx, cancel := context.WithTimeout(request.Context(), requestTimeout)
-	sent := time.Now()
+	sent := t.clock.Now()
 	response, err := t.next.RoundTrip(request.WithContext(ctx))
 	var status int
-	var told *rateLimit
+	var reported *rateLimit
 	if err == nil {
-		status, told = response.StatusCode, rateLimitOf(response.Header)
+		status, reported = response.StatusCode, rateLimitOf(response.Header)
 		response.Body = cancelOnClose{ReadCloser: response.Body, cancel: cancel}
 	} else {
 		cancel()
 	}
-	t.budget.settle(told, time.Now())
-	t.meters.observe(request, status, told, time.Since(sent))
+	t.budget.finish(reported, t.clock.Now())
+	t.metrics.observe(request, status, reported, t.clock.Since(sent))
 	log.FromContext(ctx).V(4).Info("Hetzner Cloud request", "method", request.Method, "path", request.URL.Path, "status", status)
 	return response, err
 }
@@ -44,16 +49,16 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 func (t *transport) admit(ctx context.Context) error {
 	level := priorityOf(ctx)
 	for {
-		wait := t.budget.take(level, time.Now())
+		wait := t.budget.take(level, t.clock.Now())
 		if wait == 0 {
 			return nil
 		}
-		t.meters.deferred.Inc()
-		if level != background {
+		t.metrics.deferred.Inc()
+		if level != priorityBackground {
 			return outOfBudget(wait)
 		}
 		select {
-		case <-time.After(wait):
+		case <-t.clock.After(wait):
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -54,6 +54,11 @@ type Options struct {
 	MachineConcurrency int
 	DisableCSRApproval bool
 	BareMetal          BareMetalOptions
+
+	// No flag sets these durations. What is left at zero gets its default.
+	Machines       machine.Timing
+	HealthCheckLag time.Duration
+	DeleteTimeout  time.Duration
 }
 
 // AddFlags declares the provider's own flags.
@@ -88,8 +93,7 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 		return fmt.Errorf("setting up connections to workload clusters: %w", err)
 	}
 	pool := hcloud.NewPool(o.Cloud)
-	// A minute is the API server's default request timeout.
-	run := runner.Runner{Runner: reconcile.NewRunner(mgr, Name, shared.WatchFilter, clock.RealClock{}), DeleteTimeout: min(2*pool.Timing().Settle, time.Minute)}
+	run := runner.Runner{Runner: reconcile.NewRunner(mgr, Name, shared.WatchFilter, clock.RealClock{}), DeleteTimeout: cmp.Or(o.DeleteTimeout, reconcile.DefaultDeleteTimeout)}
 	projects := access.Projects{Client: run.Client, Secrets: credentials.NewStore(mgr.GetClient(), mgr.GetAPIReader()), Pool: pool}
 	perCluster := controller.Options{MaxConcurrentReconciles: o.ClusterConcurrency}
 	perMachine := controller.Options{MaxConcurrentReconciles: o.MachineConcurrency}
@@ -105,9 +109,9 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 		mgr.Add(projects.Pool),
 		finalizer.SetupWithManager(mgr),
 		(&cluster.Reconciler{Runner: run, Projects: projects, Workloads: workloads}).SetupWithManager(ctx, mgr, perCluster),
-		(&machine.Reconciler{Runner: run, Projects: projects, ImageURL: o.BareMetal.Install.WithDefaults()}).SetupWithManager(ctx, mgr, perMachine),
+		(&machine.Reconciler{Runner: run, Projects: projects, Timing: o.Machines, ImageURL: o.BareMetal.Install.WithDefaults()}).SetupWithManager(ctx, mgr, perMachine),
 		(&machinetemplate.Reconciler{Runner: run, Projects: projects}).SetupWithManager(ctx, mgr),
-		(&remediation.CloudReconciler{Runner: run, Projects: projects}).SetupWithManager(ctx, mgr),
+		(&remediation.CloudReconciler{Runner: run, Projects: projects, HealthCheckLag: o.HealthCheckLag}).SetupWithManager(ctx, mgr),
 		(&remediation.PoolReconciler{Runner: run}).SetupWithManager(ctx, mgr),
 		(&secret.Reconciler{Runner: run, Projects: projects, Move: movable}).SetupWithManager(ctx, mgr),
 		(&bootstrapsecret.Reconciler{Runner: run}).SetupWithManager(ctx, mgr),

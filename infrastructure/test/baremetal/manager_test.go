@@ -21,6 +21,7 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	cloud "github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/provider"
+	"github.com/werft-capi/werft/infrastructure/test/timing"
 	"github.com/werft-capi/werft/internal/manager"
 	"github.com/werft-capi/werft/test/hetznersim"
 	"github.com/werft-capi/werft/test/hetznersim/sshhost"
@@ -37,9 +38,10 @@ func (r *rig) startManager(adjust ...func(*provider.Options)) prometheus.Gathere
 	mgr, err := ctrl.NewManager(managerConfig, options)
 	require.NoError(r.t, err)
 	settings := provider.Options{
-		Cloud:     cloud.Options{Endpoint: r.sim.CloudEndpoint(), Timing: cloud.Timing{Fast: tick, Settle: time.Second}},
+		Cloud:     cloud.Options{Endpoint: r.sim.CloudEndpoint()},
 		BareMetal: provider.BareMetalOptions{Install: r.options, RobotEndpoint: r.sim.RobotEndpoint(), HostConcurrency: 8, MachineConcurrency: 8},
 	}
+	timing.Scale{Poll: tick, HalfMinute: time.Second}.Apply(&settings)
 	for _, change := range adjust {
 		change(&settings)
 	}

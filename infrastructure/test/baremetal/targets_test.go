@@ -35,7 +35,7 @@ func TestHostStaysATargetUntilItsMachineLeavesOrItIsFreeAndDown(t *testing.T) {
 	r.provision(worker, r.addMachine("promoted"))
 	known := r.addServer(sshhost.Hardware{})
 	machine := r.provision(known, r.addMachine("cp", func(m *machineObject) { m.Labels[clusterv1.MachineControlPlaneLabel] = "" }))
-	r.startManager(func(o *provider.Options) { o.Cloud.Timing.Slow = time.Second })
+	r.startManager(func(o *provider.Options) { o.Cloud.Timing.ResyncPeriod = time.Second })
 
 	lb := func() hetznersim.LoadBalancer {
 		return r.sim.State().Project(hetznersim.DefaultProject).LoadBalancers[0]

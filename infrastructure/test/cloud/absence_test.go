@@ -126,7 +126,7 @@ func TestServerThatListsShowIsDeletedDespiteFalseNotFounds(t *testing.T) {
 
 func TestFailedSearchDoesNotLetGoOfAServerThatCAPHMade(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, eventDriven, func(w *world) { w.timing.Settle = time.Hour }) // Whatever is remembered stays.
+	w := newWorld(t, eventDriven, func(w *world) { w.timing.HalfMinute = time.Hour }) // Whatever is remembered stays.
 	f := w.newFleet(bare)
 	f.up()
 	w.orderByHand("unsaved", func(o *hcloud.ServerCreateOpts) { o.Labels = caphLabels() })

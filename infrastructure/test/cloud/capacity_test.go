@@ -24,7 +24,7 @@ func withFallbacks(m *machine) {
 
 func TestFallbackTriesLocationsThenTypesAndIsRememberedForTheProject(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, eventDriven, func(w *world) { w.timing.Settle = time.Hour })
+	w := newWorld(t, eventDriven, func(w *world) { w.timing.HalfMinute = time.Hour })
 	w.soldOut("cpx22", "fsn1", true)
 	f := w.newFleet(bare)
 	free := f.add("free", withFallbacks)
@@ -62,7 +62,7 @@ func TestSoldOutMachinesWaitAndRecover(t *testing.T) {
 
 func TestOrderThatFailsLaterFallsBackToo(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, eventDriven, func(w *world) { w.timing.Settle = time.Hour })
+	w := newWorld(t, eventDriven, func(w *world) { w.timing.HalfMinute = time.Hour })
 	w.inject("POST /servers", 1, hetznersim.Effect{FailAction: "resource_unavailable"})
 	f := w.newFleet(bare)
 	m := f.add("worker", withFallbacks)

@@ -117,7 +117,7 @@ func TestDeletionThatOvertakesTheFirstPassLeaksNothing(t *testing.T) {
 
 func TestObjectThatMissedTheWebhookWaitsOutEarlierDeletions(t *testing.T) {
 	t.Parallel()
-	w := newIdleWorld(t, watchful, func(w *world) { w.timing.Settle = time.Hour })
+	w := newIdleWorld(t, watchful, func(w *world) { w.timing.HalfMinute = time.Hour })
 	doomed, other := w.newFleet(), w.draft(w.namespaces[0], "other").apply()
 	for _, f := range []*fleet{doomed, other} {
 		edit(w, f.hetzner, func(c *infrav1.HetznerCluster) { c.Finalizers = nil })

@@ -21,15 +21,16 @@ import (
 
 	cloud "github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/provider"
+	"github.com/werft-capi/werft/infrastructure/test/timing"
 	"github.com/werft-capi/werft/internal/manager"
 	"github.com/werft-capi/werft/test/testenv"
 )
 
 var (
 	// eventDriven never reads the whole project twice, so whatever happens, happens by a wake-up.
-	eventDriven = cloud.Timing{Fast: 5 * time.Millisecond, Settle: 100 * time.Millisecond, Slow: time.Hour}
+	eventDriven = timing.Scale{Poll: 5 * time.Millisecond, HalfMinute: 100 * time.Millisecond, Resync: time.Hour}
 	// watchful also sees changes by hand.
-	watchful = cloud.Timing{Fast: 5 * time.Millisecond, Settle: 100 * time.Millisecond, Slow: 300 * time.Millisecond}
+	watchful = timing.Scale{Poll: 5 * time.Millisecond, HalfMinute: 100 * time.Millisecond, Resync: 300 * time.Millisecond}
 )
 
 // process is a running manager.
@@ -90,9 +91,10 @@ func (w *world) start() {
 
 	settings := provider.Options{
 		// Without keep-alive, Go does not quietly repeat a read whose reply was lost.
-		Cloud:              cloud.Options{Endpoint: w.sim.CloudEndpoint(), Timing: w.timing, Transport: p.mortal(&http.Transport{DisableKeepAlives: true})},
+		Cloud:              cloud.Options{Endpoint: w.sim.CloudEndpoint(), Transport: p.mortal(&http.Transport{DisableKeepAlives: true})},
 		ClusterConcurrency: 2, MachineConcurrency: 10, DisableCSRApproval: w.disableCSRApproval,
 	}
+	w.timing.Apply(&settings)
 	shared := manager.Options{WatchFilter: w.watchFilter, Metrics: p.metrics, ClusterCache: manager.ClusterCacheOptions{Concurrency: 1, QPS: 100, Burst: 100}}
 	require.NoError(w.t, settings.Setup(w.t.Context(), p, shared))
 	p.stop = testenv.RunManager(w.t, p.Manager)

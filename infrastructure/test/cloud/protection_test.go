@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	cloud "github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/infrastructure/test/timing"
 	"github.com/werft-capi/werft/test/hetznersim"
 )
 
@@ -83,7 +83,7 @@ func TestProtectionChangedByHandAMomentAgoIsTheUsers(t *testing.T) {
 	t.Parallel()
 	for name, protectedBySpec := range map[string]bool{"protected by hand": false, "label removed by hand": true} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, cloud.Timing{Fast: eventDriven.Fast, Settle: time.Hour, Slow: time.Hour})
+			w := newWorld(t, timing.Scale{Poll: eventDriven.Poll, HalfMinute: time.Hour, Resync: time.Hour})
 			f := w.newFleet(spec(deleteProtection(protectedBySpec)))
 			f.up()
 			w.protectedByProvider(protectedBySpec)

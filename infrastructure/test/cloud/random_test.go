@@ -19,8 +19,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	cloud "github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/record"
+	"github.com/werft-capi/werft/infrastructure/test/timing"
 	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/test/backuptest"
 	"github.com/werft-capi/werft/test/faulttest"
@@ -71,7 +71,7 @@ type randomRun struct {
 }
 
 func newRandomRun(t *testing.T, seed uint64, counts *faulttest.Counts) *randomRun {
-	w := newWorld(t, cloud.Timing{Fast: 5 * time.Millisecond, Settle: 100 * time.Millisecond, Slow: time.Second})
+	w := newWorld(t, timing.Scale{Poll: 5 * time.Millisecond, HalfMinute: 100 * time.Millisecond, Resync: time.Second})
 	r := &randomRun{rand: rand.New(rand.NewPCG(seed, 0)), counts: counts, live: map[string]hetznersim.Server{}}
 	r.fleet = w.draft(w.namespaces[0], "demo")
 	if everything(r.fleet); seed%4 == 0 {

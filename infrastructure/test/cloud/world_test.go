@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	cloud "github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/infrastructure/test/timing"
 	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/test/hetznersim"
 )
@@ -34,21 +34,21 @@ type world struct {
 
 	// These configure the next manager.
 	namespaces         []string
-	timing             cloud.Timing
+	timing             timing.Scale
 	watchFilter        string
 	disableCSRApproval bool
 }
 
 // newWorld starts a simulator and a manager.
-func newWorld(t *testing.T, timing cloud.Timing, adjust ...func(*world)) *world {
+func newWorld(t *testing.T, scale timing.Scale, adjust ...func(*world)) *world {
 	t.Helper()
-	w := newIdleWorld(t, timing, adjust...)
+	w := newIdleWorld(t, scale, adjust...)
 	w.start()
 	return w
 }
 
 // newIdleWorld leaves the manager to the test.
-func newIdleWorld(t *testing.T, timing cloud.Timing, adjust ...func(*world)) *world {
+func newIdleWorld(t *testing.T, scale timing.Scale, adjust ...func(*world)) *world {
 	t.Helper()
 	// A watchful manager reads a thousand times faster than a real one.
 	sim, err := hetznersim.Start(hetznersim.Options{RateLimit: hetznersim.RateLimit{Limit: 1_000_000}})
@@ -56,7 +56,7 @@ func newIdleWorld(t *testing.T, timing cloud.Timing, adjust ...func(*world)) *wo
 	t.Cleanup(sim.Close)
 	_, err = sim.AddSSHKey(hetznersim.DefaultProject, "admin", "")
 	require.NoError(t, err)
-	w := &world{t: t, sim: sim, timing: timing, namespaces: []string{env.Namespace(t)}}
+	w := &world{t: t, sim: sim, timing: scale, namespaces: []string{env.Namespace(t)}}
 	w.console = hcloud.NewClient(hcloud.WithEndpoint(sim.CloudEndpoint()), hcloud.WithToken(sim.ConsoleToken(hetznersim.DefaultProject)),
 		hcloud.WithPollOpts(hcloud.PollOpts{BackoffFunc: hcloud.ConstantBackoff(2 * time.Millisecond)}))
 	for _, f := range adjust {

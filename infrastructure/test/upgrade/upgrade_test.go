@@ -21,6 +21,7 @@ import (
 	cloud "github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/install"
 	"github.com/werft-capi/werft/infrastructure/internal/provider"
+	"github.com/werft-capi/werft/infrastructure/test/timing"
 	"github.com/werft-capi/werft/internal/manager"
 	"github.com/werft-capi/werft/test/hetznersim"
 	"github.com/werft-capi/werft/test/hetznersim/sshhost"
@@ -115,16 +116,14 @@ func (u *upgrade) startManager(t *testing.T) {
 	mgr, err := ctrl.NewManager(config, options)
 	require.NoError(t, err)
 	settings := provider.Options{
-		Cloud: cloud.Options{
-			Endpoint: u.sim.CloudEndpoint(),
-			Timing:   cloud.Timing{Fast: 20 * time.Millisecond, Settle: 100 * time.Millisecond, Slow: time.Second},
-		},
+		Cloud:              cloud.Options{Endpoint: u.sim.CloudEndpoint()},
 		ClusterConcurrency: 2, MachineConcurrency: 4,
 		BareMetal: provider.BareMetalOptions{
 			Install:       install.Options{Dial: u.fleet.Dial, Poll: tick}.WithDefaults(),
 			RobotEndpoint: u.sim.RobotEndpoint(), HostConcurrency: 2, MachineConcurrency: 2,
 		},
 	}
+	timing.Scale{Poll: 20 * time.Millisecond, HalfMinute: 100 * time.Millisecond, Resync: time.Second}.Apply(&settings)
 	shared := manager.Options{Metrics: prometheus.NewRegistry(), ClusterCache: manager.ClusterCacheOptions{Concurrency: 4, QPS: 100, Burst: 100}}
 	require.NoError(t, settings.Setup(t.Context(), mgr, shared))
 	testenv.RunManager(t, mgr)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
@@ -78,27 +79,27 @@ func (v *visit) formerSetting(setting string) string {
 // returnLoadBalancer takes our additions off the user's load balancer, and our labels last, since they
 // are how it is found.
 func (v *visit) returnLoadBalancer(ctx context.Context, lb *hcloud.LoadBalancer) error {
-	if err := v.project.LoadBalancers.Idle(lb); err != nil {
+	if err := v.project.LoadBalancers().CheckIdle(lb); err != nil {
 		return err
 	}
 	if err := errors.Join(v.syncServices(ctx, lb, nil), v.returnIPTargets(ctx, lb)); err != nil {
 		return err
 	}
 	if former := v.formerSetting(algorithmSetting); former != "" && former != lb.Algorithm {
-		return v.note(changedEvent, v.project.SetAlgorithm(ctx, lb, former))
+		return v.note(changedEvent, pass.Outcome(v.project.SetAlgorithm(ctx, lb, former)))
 	}
 	if v.formerSetting(publicSetting) != "" && !lb.Public {
-		return v.note(changedEvent, v.project.SetPublic(ctx, lb, true))
+		return v.note(changedEvent, pass.Outcome(v.project.SetPublic(ctx, lb, true)))
 	}
 	for _, attachment := range lb.Private {
 		if v.book.Has(infrav1.AddedAttachment, strconv.FormatInt(attachment.NetworkID, 10)) {
-			return v.note(changedEvent, v.project.DetachLoadBalancer(ctx, lb, attachment.NetworkID))
+			return v.note(changedEvent, pass.Outcome(v.project.DetachLoadBalancer(ctx, lb, attachment.NetworkID)))
 		}
 	}
 	if lb.Protected && v.protects(lb) {
 		return v.liftProtection(ctx, lb)
 	}
-	return dropMarks(ctx, v, v.project.LoadBalancers, lb)
+	return dropMarks(ctx, v, v.project.LoadBalancers(), lb)
 }
 
 func (v *visit) returnIPTargets(ctx context.Context, lb *hcloud.LoadBalancer) error {
@@ -118,7 +119,7 @@ func (v *visit) returnNetwork(ctx context.Context) error {
 		}
 		return err
 	}
-	if err := v.project.Networks.Fresh(network, v.hetzner.DeletionTimestamp.Time); err != nil {
+	if err := v.project.Networks().FreshAt(network, v.hetzner.DeletionTimestamp.Time); err != nil {
 		return err
 	}
 	if err := v.syncRoutes(ctx, network, nil); err != nil {
@@ -129,7 +130,7 @@ func (v *visit) returnNetwork(ctx context.Context) error {
 			continue
 		}
 		// Hetzner refuses while others have an address in it. It is then theirs to keep.
-		if err := v.project.DeleteSubnet(ctx, network, subnet); !reconcile.HasReason(err, infrav1.RequestRefusedReason) && !reconcile.HasReason(err, infrav1.InUseReason) {
+		if err := pass.Outcome(v.project.DeleteSubnet(ctx, network, subnet)); !reconcile.HasReason(err, infrav1.RequestRefusedReason) && !reconcile.HasReason(err, infrav1.InUseReason) {
 			return v.note(changedEvent, err)
 		}
 		keptEvent.Emit(v.Recorder, v.hetzner, "Subnet %s stays in network %q, since Hetzner refuses to remove it", subnet.Range, network.Name)

@@ -111,6 +111,9 @@ func (v *visit) adopt(ctx context.Context) (missing []string, err error) {
 	if v.project, err = v.Projects.Open(ctx, v.hetzner); err != nil {
 		return nil, err
 	}
+	if err := v.project.Require(v.project.Kinds()...); err != nil {
+		return nil, err
+	}
 	heirlooms, err := v.heirlooms(ctx)
 	if err != nil {
 		return nil, err
@@ -135,7 +138,7 @@ func (v *visit) adopt(ctx context.Context) (missing []string, err error) {
 		case v.hetzner.DeletionTimestamp.IsZero():
 			return nil, reconcile.Waitf(infrav1.OwnershipConflictReason,
 				"%s %q, which CAPH used, belongs to the cluster with the owner ID %s: if that is gone, remove its labels that start with %s; otherwise take the ID %d out of this object's status",
-				h.kind, h.meta.Name, h.meta.User(), infrav1.Prefix, h.id).RetryAfter(v.project.Timing().Settle)
+				h.kind, h.meta.Name, h.meta.User(), infrav1.Prefix, h.id).RetryAfter(v.project.Timing().RecheckInterval)
 		}
 	}
 	return missing, v.book.Write(ctx, func(record *infrav1.Record) { record.Adopting = nil })
@@ -166,7 +169,7 @@ func (v *visit) beginAdoption(ctx context.Context, heirlooms []heirloom) error {
 		return nil // As after a restore without status. open then looks out for namesakes, as for a new cluster.
 	}
 	// A few pages, where each machine would otherwise ask for its own server.
-	if err := v.project.Servers.Search(ctx, hcloud.Query{Selector: labelling.ClusterKey(v.hetzner.Name)}); err != nil {
+	if err := v.project.Servers().Search(ctx, hcloud.Query{Selector: labelling.ClusterKey(v.hetzner.Name)}); err != nil {
 		return err
 	}
 	return v.book.Write(ctx, func(record *infrav1.Record) { record.OwnerID = ownerid.New() })
@@ -184,7 +187,7 @@ func (v *visit) proveProject(ctx context.Context, heirlooms []heirloom) error {
 			continue
 		}
 		named = true
-		if server, err := v.project.Servers.Confirm(ctx, member.ServerID); server != nil || err != nil {
+		if server, err := v.project.Servers().Confirm(ctx, member.ServerID); server != nil || err != nil {
 			return err
 		}
 	}
@@ -200,26 +203,26 @@ func (v *visit) heirlooms(ctx context.Context) ([]heirloom, error) {
 	p, status := v.project, v.hetzner.Status
 	var all []heirloom
 	errs := []error{
-		inherit(ctx, &all, p.Networks, status.Network.ID, func(network *hcloud.Network) error {
+		inherit(ctx, &all, p.Networks(), status.Network.ID, func(network *hcloud.Network) error {
 			// CAPH names its network as the cluster. Any other is one that the user gave CAPH's label.
 			if network.Name != v.hetzner.Name && network.Owner() == "" {
 				v.hetzner.Status.Network.Existing = true
 				return nil
 			}
-			return ensureLabels(ctx, v, p.Networks, network)
+			return ensureLabels(ctx, v, p.Networks(), network)
 		}),
 	}
 	for _, group := range status.HCloudPlacementGroups {
-		errs = append(errs, inherit(ctx, &all, p.PlacementGroups, group.ID, func(group *hcloud.PlacementGroup) error {
-			return ensureLabels(ctx, v, p.PlacementGroups, group)
+		errs = append(errs, inherit(ctx, &all, p.PlacementGroups(), group.ID, func(group *hcloud.PlacementGroup) error {
+			return ensureLabels(ctx, v, p.PlacementGroups(), group)
 		}))
 	}
 	// Last, since a new cluster of the same name waits while it has no owner, and would then take the network.
-	errs = append(errs, inherit(ctx, &all, p.LoadBalancers, v.loadBalancerID(), func(lb *hcloud.LoadBalancer) error {
+	errs = append(errs, inherit(ctx, &all, p.LoadBalancers(), v.loadBalancerID(), func(lb *hcloud.LoadBalancer) error {
 		if v.broughtLoadBalancer() {
 			return v.adoptBorrowed(ctx, lb)
 		}
-		return ensureLabels(ctx, v, p.LoadBalancers, lb)
+		return ensureLabels(ctx, v, p.LoadBalancers(), lb)
 	}))
 	return all, errors.Join(errs...)
 }
@@ -261,7 +264,7 @@ func (v *visit) adoptBorrowed(ctx context.Context, lb *hcloud.LoadBalancer) erro
 	if err := v.book.Add(ctx, infrav1.AddedTarget, targets...); err != nil {
 		return err
 	}
-	return setLabels(ctx, v, v.project.LoadBalancers, lb, labelling.Merge(lb.Labels, hcloud.Labels{infrav1.UsedByLabel: v.book.OwnerID}, nil))
+	return setLabels(ctx, v, v.project.LoadBalancers(), lb, labelling.Merge(lb.Labels, hcloud.Labels{infrav1.UsedByLabel: v.book.OwnerID}, nil))
 }
 
 // awaitAdoption lets the cluster's condition speak for its machines too. review is what else needs a person.

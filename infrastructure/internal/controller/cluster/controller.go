@@ -48,7 +48,7 @@ type visit struct {
 	cluster *clusterv1.Cluster
 	book    *record.Store
 	members []machineindex.Machine
-	project *hcloud.Project
+	project *access.Project
 	// unmarkedAreForeign is true if the resources with the cluster's owner ID and no cluster's label are another's.
 	unmarkedAreForeign bool
 }
@@ -77,7 +77,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	r.sizes.Store(req, len(members))
 
 	// All of a cluster's machines depend on these few requests.
-	ctx = hcloud.Urgent(ctx)
+	ctx = hcloud.WithPriority(ctx, hcloud.PriorityHigh)
 	v := &visit{Reconciler: r, hetzner: hetzner, cluster: cluster, members: members}
 	if result, handled, err := v.handleCAPH(ctx); handled {
 		return result, err
@@ -133,7 +133,7 @@ func (v *visit) ensure(ctx context.Context) error {
 		v.report(infrav1.PlacementGroupsReadyCondition, len(spec.HCloudPlacementGroups) > 0, v.ensurePlacementGroups(ctx)),
 		v.forgetRetiredLabels(ctx),
 		v.reportCost(ctx, lb),
-		pass.Again(v.project.Timing().Slow), // Keeps the project's inventory alive, whatever --sync-period is.
+		pass.Again(v.project.Timing().ResyncPeriod), // Keeps the project's inventory alive, whatever --sync-period is.
 	)
 }
 
@@ -141,5 +141,6 @@ func (v *visit) ensure(ctx context.Context) error {
 func behind(networkErr error) error {
 	why := reconcile.Waitf(infrav1.WaitingForInfrastructureReason, "waiting for the network")
 	why.Transient = reconcile.HasReason(networkErr, infrav1.WaitingForHetznerReason)
+	why.Unknown = reconcile.HasReason(networkErr, infrav1.HetznerUnreachableReason)
 	return why
 }

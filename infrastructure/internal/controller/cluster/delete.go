@@ -7,6 +7,7 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/access"
 	"github.com/werft-capi/werft/infrastructure/internal/annotation"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
@@ -52,11 +53,15 @@ func (v *visit) removeAtHetzner(ctx context.Context) error {
 	if err := v.open(ctx); err != nil {
 		return err
 	}
-	if err := v.removeResources(ctx); err != nil {
+	// The order of the deletions depends on these kinds. Any other only keeps the deletion from ending.
+	if err := v.project.Require(hcloud.KindNetwork, hcloud.KindLoadBalancer); err != nil {
+		return err
+	}
+	if err := errors.Join(v.removeResources(ctx), v.project.Require(v.project.Kinds()...)); err != nil {
 		return err
 	}
 	// The inventory does not hold what a create made whose reply was lost. So ask, once none can be on its way.
-	if err := v.project.Settled(v.book.OwnerID); err != nil {
+	if err := v.project.AwaitCreates(v.book.OwnerID); err != nil {
 		return err
 	}
 	if err := v.project.SearchAll(ctx, v.book.OwnerID); err != nil {
@@ -94,10 +99,10 @@ func (v *visit) removeResources(ctx context.Context) error {
 	}
 	lbErr := errors.Join(errs...)
 	for _, firewall := range v.ownFirewalls() {
-		errs = append(errs, deleteGroup(ctx, v, p.Firewalls, firewall))
+		errs = append(errs, deleteGroup(ctx, v, p.Firewalls(), firewall))
 	}
 	for _, group := range v.ownPlacementGroups() {
-		errs = append(errs, deleteGroup(ctx, v, p.PlacementGroups, group))
+		errs = append(errs, deleteGroup(ctx, v, p.PlacementGroups(), group))
 	}
 	if lbErr == nil {
 		errs = append(errs, v.removeNetworks(ctx))
@@ -106,22 +111,22 @@ func (v *visit) removeResources(ctx context.Context) error {
 }
 
 func (v *visit) deleteOrphan(ctx context.Context, server *hcloud.Server) error {
-	servers := v.project.Servers
-	if err := servers.Fresh(server, v.hetzner.DeletionTimestamp.Time); err != nil {
+	servers := v.project.Servers()
+	if err := servers.FreshAt(server, v.hetzner.DeletionTimestamp.Time); err != nil {
 		return err
 	}
 	if server.Protected {
-		return servers.Await(server, reconcile.Waitf(infrav1.ProtectedReason,
+		return servers.AwaitFix(server, reconcile.Waitf(infrav1.ProtectedReason,
 			"server %q is protected from deletion: lift the protection, or take the label %s off it to keep it", server.Name, infrav1.OwnerLabel))
 	}
-	return v.note(deletedEvent, servers.Delete(ctx, server))
+	return v.note(deletedEvent, pass.Outcome(servers.Delete(ctx, server)))
 }
 
 func (v *visit) deleteLoadBalancer(ctx context.Context, lb *hcloud.LoadBalancer) error {
 	if lb.Protected && v.protects(lb) {
 		return v.liftProtection(ctx, lb)
 	}
-	return deleteUnlessProtected(ctx, v, v.project.LoadBalancers, lb, nil)
+	return deleteUnlessProtected(ctx, v, v.project.LoadBalancers(), lb, nil)
 }
 
 func (v *visit) removeNetworks(ctx context.Context) error {
@@ -131,25 +136,25 @@ func (v *visit) removeNetworks(ctx context.Context) error {
 	}
 	var errs []error
 	for _, network := range own {
-		errs = append(errs, deleteUnlessProtected(ctx, v, v.project.Networks, network, func() error { return v.checkVacant(ctx, network) }))
+		errs = append(errs, deleteUnlessProtected(ctx, v, v.project.Networks(), network, func() error { return v.checkVacant(ctx, network) }))
 	}
 	return errors.Join(errs...)
 }
 
 // checkVacant returns a hold while others are in a network, since deleting it would cut them off unasked.
 func (v *visit) checkVacant(ctx context.Context, network *hcloud.Network) error {
-	if err := checkUnused(v, v.project.Networks, network); err != nil {
+	if err := checkUnused(v, v.project.Networks(), network); err != nil {
 		return err
 	}
 	for _, id := range network.LoadBalancerIDs {
-		lb, err := v.project.LoadBalancers.Confirm(ctx, id)
+		lb, err := v.project.LoadBalancers().Confirm(ctx, id)
 		switch {
 		case err != nil:
 			return err
 		case lb == nil || !lb.Private.In(network.ID).IsValid():
 		case lb.ID == v.loadBalancerID(): // The cluster's own, which is kept for its protection.
 		default:
-			return v.project.LoadBalancers.Await(lb, reconcile.Waitf(infrav1.InUseReason,
+			return v.project.LoadBalancers().AwaitFix(lb, reconcile.Waitf(infrav1.InUseReason,
 				"load balancer %q is not the cluster's and is in network %q: delete or detach it, or protect the network from deletion to keep it", lb.Name, network.Name))
 		}
 	}
@@ -159,12 +164,12 @@ func (v *visit) checkVacant(ctx context.Context, network *hcloud.Network) error 
 // deleteUnlessProtected deletes a resource, if check has no objection. check may be nil. A protected
 // resource is one that the user wants to keep, and only loses the cluster's labels.
 func deleteUnlessProtected[T hcloud.Resource](ctx context.Context, v *visit, table *hcloud.Table[T], item T, check func() error) error {
-	if err := table.Fresh(item, v.hetzner.DeletionTimestamp.Add(v.project.Timing().Settle)); err != nil {
+	if err := table.ReadSince(item, v.hetzner.DeletionTimestamp.Time); err != nil {
 		return err
 	}
 	if item.Info().Protected {
 		err := dropMarks(ctx, v, table, item)
-		if _, accepted := hcloud.Accepted(err); accepted {
+		if _, accepted := pass.Accepted(err); accepted {
 			keptEvent.Emit(v.Recorder, v.hetzner, "The %s %q is protected from deletion, and stays at Hetzner", table.Kind(), item.Info().Name)
 		}
 		return err
@@ -174,7 +179,7 @@ func deleteUnlessProtected[T hcloud.Resource](ctx context.Context, v *visit, tab
 			return err
 		}
 	}
-	return v.note(deletedEvent, table.Delete(ctx, item))
+	return v.note(deletedEvent, pass.Outcome(table.Delete(ctx, item)))
 }
 
 type groupResource interface {
@@ -184,18 +189,18 @@ type groupResource interface {
 
 // deleteGroup deletes a firewall or a placement group that no server needs.
 func deleteGroup[T groupResource](ctx context.Context, v *visit, table *hcloud.Table[T], group T) error {
-	if err := table.Idle(group); err != nil {
+	if err := table.CheckIdle(group); err != nil {
 		return err
 	}
 	if err := checkUnused(v, table, group); err != nil {
 		return err
 	}
-	return v.note(deletedEvent, table.Delete(ctx, group))
+	return v.note(deletedEvent, pass.Outcome(table.Delete(ctx, group)))
 }
 
 func checkUnused[T groupResource](v *visit, table *hcloud.Table[T], group T) error {
 	if others := v.project.Members(group); len(others) > 0 {
-		return table.Await(group, reconcile.Waitf(infrav1.InUseReason, "the servers %v are not the cluster's and use its %s %q: take them out of it",
+		return table.AwaitFix(group, reconcile.Waitf(infrav1.InUseReason, "the servers %v are not the cluster's and use its %s %q: take them out of it",
 			others, table.Kind(), group.Info().Name))
 	}
 	return nil

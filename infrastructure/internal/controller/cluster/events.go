@@ -1,7 +1,7 @@
 package cluster
 
 import (
-	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
@@ -16,7 +16,7 @@ var (
 
 // note records an event if Hetzner has just accepted a request, and hands the outcome on.
 func (v *visit) note(event reconcile.Event, outcome error) error {
-	if what, accepted := hcloud.Accepted(outcome); accepted {
+	if what, accepted := pass.Accepted(outcome); accepted {
 		event.Emit(v.Recorder, v.hetzner, "Hetzner accepted %s", what)
 	}
 	return outcome

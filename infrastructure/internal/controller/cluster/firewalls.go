@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
@@ -15,6 +16,12 @@ import (
 // ensureFirewalls keeps the firewalls and their reach. A new server gets them in its order, so applying
 // them here is for edits and drift.
 func (v *visit) ensureFirewalls(ctx context.Context) error {
+	if err := v.project.Require(hcloud.KindFirewall); err != nil {
+		if len(v.hetzner.Spec.HCloudFirewalls)+len(v.hetzner.Status.HCloudFirewalls) == 0 {
+			return nil // Any that is left over is deleted once the kind can be read.
+		}
+		return err
+	}
 	own := v.ownFirewalls()
 	var status []infrav1.FirewallStatus
 	var errs []error
@@ -41,12 +48,12 @@ func (v *visit) ownFirewalls() []*hcloud.Firewall {
 			ids = append(ids, status.ID)
 		}
 	}
-	return ours(v, v.project.Firewalls, ids...)
+	return ours(v, v.project.Firewalls(), ids...)
 }
 
 // ensureFirewall returns the firewall once it exists, also alongside an error.
 func (v *visit) ensureFirewall(ctx context.Context, spec infrav1.FirewallSpec, own []*hcloud.Firewall) (*hcloud.Firewall, error) {
-	table := v.project.Firewalls
+	table := v.project.Firewalls()
 	if spec.Existing {
 		firewall, err := existing(ctx, v, table, spec.Name, "hcloudFirewalls", infrav1.FirewallNotFoundReason)
 		if err == nil {
@@ -66,10 +73,10 @@ func (v *visit) ensureFirewall(ctx context.Context, spec infrav1.FirewallSpec, o
 	base := v.hetzner.Name + "-" + spec.Name
 	firewall := pick(own, knownID, v.called(base))
 	if firewall == nil {
-		return nil, v.note(createdEvent, v.project.CreateFirewall(ctx, newMeta(v, table, base), rules))
+		return nil, v.note(createdEvent, pass.Outcome(v.project.CreateFirewall(ctx, newMeta(v, table, base), rules)))
 	}
 	if !hcloud.SameRules(firewall.Rules, rules) {
-		err = v.note(changedEvent, v.project.SetRules(ctx, firewall, rules))
+		err = v.note(changedEvent, pass.Outcome(v.project.SetRules(ctx, firewall, rules)))
 	}
 	return firewall, errors.Join(err, ensureLabels(ctx, v, table, firewall))
 }
@@ -122,7 +129,7 @@ func (v *visit) ensureReach(ctx context.Context, firewall *hcloud.Firewall, role
 		if covered == applied || (applied && !liftable(firewall, server)) {
 			continue
 		}
-		if err := v.project.Servers.Idle(server); err != nil {
+		if err := v.project.Servers().CheckIdle(server); err != nil {
 			errs = append(errs, err)
 		} else if covered {
 			apply = append(apply, server)
@@ -131,10 +138,10 @@ func (v *visit) ensureReach(ctx context.Context, firewall *hcloud.Firewall, role
 		}
 	}
 	if len(apply) > 0 {
-		errs = append(errs, v.note(changedEvent, v.project.ApplyFirewall(ctx, firewall, apply)))
+		errs = append(errs, v.note(changedEvent, pass.Outcome(v.project.ApplyFirewall(ctx, firewall, apply))))
 	}
 	if len(lift) > 0 {
-		errs = append(errs, v.note(changedEvent, v.project.LiftFirewall(ctx, firewall, lift)))
+		errs = append(errs, v.note(changedEvent, pass.Outcome(v.project.RemoveFirewall(ctx, firewall, lift))))
 	}
 	return errors.Join(errs...)
 }
@@ -156,7 +163,7 @@ func (v *visit) retireFirewalls(ctx context.Context, own []*hcloud.Firewall, cur
 		}
 		err := v.liftEverywhere(ctx, firewall)
 		if err == nil {
-			err = deleteGroup(ctx, v, v.project.Firewalls, firewall)
+			err = deleteGroup(ctx, v, v.project.Firewalls(), firewall)
 		}
 		errs = append(errs, err)
 	}
@@ -165,7 +172,7 @@ func (v *visit) retireFirewalls(ctx context.Context, own []*hcloud.Firewall, cur
 		if !retired(id) {
 			return false
 		}
-		firewall, err := v.project.Firewalls.Confirm(ctx, id)
+		firewall, err := v.project.Firewalls().Confirm(ctx, id)
 		if firewall != nil {
 			err = v.liftEverywhere(ctx, firewall)
 		}
@@ -180,12 +187,12 @@ func (v *visit) liftEverywhere(ctx context.Context, firewall *hcloud.Firewall) e
 		return !slices.Contains(server.FirewallIDs, firewall.ID) || !liftable(firewall, server)
 	})
 	for _, server := range servers {
-		if err := v.project.Servers.Idle(server); err != nil {
+		if err := v.project.Servers().CheckIdle(server); err != nil {
 			return err
 		}
 	}
 	if len(servers) == 0 {
 		return nil
 	}
-	return v.note(changedEvent, v.project.LiftFirewall(ctx, firewall, servers))
+	return v.note(changedEvent, pass.Outcome(v.project.RemoveFirewall(ctx, firewall, servers)))
 }

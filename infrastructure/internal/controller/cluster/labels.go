@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
 	"github.com/werft-capi/werft/internal/reconcile"
@@ -39,16 +40,19 @@ func setLabels[T hcloud.Resource](ctx context.Context, v *visit, table *hcloud.T
 	if maps.Equal(labels, item.Info().Labels) {
 		return nil
 	}
-	return v.note(changedEvent, table.SetLabels(ctx, item, labels))
+	return v.note(changedEvent, pass.Outcome(table.SetLabels(ctx, item, labels)))
 }
 
 // forgetRetiredLabels takes the keys that the user has dropped off the record, once no resource has them.
 func (v *visit) forgetRetiredLabels(ctx context.Context) error {
 	p := v.project
+	if p.RequireListed() != nil {
+		return nil // A resource of the kind that has not been listed may still have a key.
+	}
 	return v.book.Keep(ctx, infrav1.AddedLabel, slices.DeleteFunc(v.book.Added(infrav1.AddedLabel), func(key string) bool {
 		_, wanted := v.hetzner.Spec.HCloudLabels[key]
-		return !wanted && !carries(v, p.Networks, key) && !carries(v, p.LoadBalancers, key) &&
-			!carries(v, p.Firewalls, key) && !carries(v, p.PlacementGroups, key)
+		return !wanted && !carries(v, p.Networks(), key) && !carries(v, p.LoadBalancers(), key) &&
+			!carries(v, p.Firewalls(), key) && !carries(v, p.PlacementGroups(), key)
 	}))
 }
 

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
 	"github.com/werft-capi/werft/infrastructure/internal/networkspec"
@@ -22,6 +23,9 @@ func (v *visit) ensureLoadBalancer(ctx context.Context, network *hcloud.Network)
 	spec := v.hetzner.Spec.ControlPlaneLoadBalancer
 	if !spec.Enabled {
 		return nil, nil
+	}
+	if err := v.project.Require(hcloud.KindLoadBalancer); err != nil {
+		return nil, err
 	}
 	if v.hetzner.Spec.ControlPlaneEndpoint == nil {
 		if optional, err := v.endpointOptional(); err != nil {
@@ -41,7 +45,7 @@ func (v *visit) ensureLoadBalancer(ctx context.Context, network *hcloud.Network)
 		return nil, err
 	}
 	v.reportLoadBalancer(lb, network)
-	if err := v.project.LoadBalancers.Idle(lb); err != nil {
+	if err := v.project.LoadBalancers().CheckIdle(lb); err != nil {
 		return lb, err
 	}
 
@@ -68,13 +72,13 @@ func (v *visit) loadBalancerID() int64 {
 
 func (v *visit) ownLoadBalancers() []*hcloud.LoadBalancer {
 	if v.broughtLoadBalancer() {
-		return ours(v, v.project.LoadBalancers)
+		return ours(v, v.project.LoadBalancers())
 	}
-	return ours(v, v.project.LoadBalancers, v.loadBalancerID())
+	return ours(v, v.project.LoadBalancers(), v.loadBalancerID())
 }
 
 func (v *visit) borrowedLoadBalancers() []*hcloud.LoadBalancer {
-	return v.project.LoadBalancers.Where(func(lb *hcloud.LoadBalancer) bool {
+	return v.project.LoadBalancers().Where(func(lb *hcloud.LoadBalancer) bool {
 		return lb.Labels[infrav1.UsedByLabel] == v.book.OwnerID && !v.foreign(&lb.Meta)
 	})
 }
@@ -86,8 +90,8 @@ func (v *visit) createLoadBalancer(ctx context.Context, network *hcloud.Network)
 			"load balancer %d was deleted, and the endpoint %s went with it: a new one, with a new address, is created once spec.controlPlaneEndpoint.host is cleared",
 			before.ID, endpoint.Host)
 	}
-	order := hcloud.LoadBalancerOrder{
-		Meta: newMeta(v, v.project.LoadBalancers, v.hetzner.Name+loadBalancerSuffix+v.suffix()),
+	order := hcloud.LoadBalancerSpec{
+		Meta: newMeta(v, v.project.LoadBalancers(), v.hetzner.Name+loadBalancerSuffix+v.suffix()),
 		Type: spec.Type, Location: string(spec.Region), Algorithm: spec.Algorithm, Public: true,
 	}
 	if spec.DeleteProtection {
@@ -97,7 +101,7 @@ func (v *visit) createLoadBalancer(ctx context.Context, network *hcloud.Network)
 	if network != nil && network.CloudSubnets() == 1 {
 		order.NetworkID, order.Public = network.ID, !spec.PrivateOnly
 	}
-	return v.note(createdEvent, v.project.CreateLoadBalancer(ctx, order))
+	return v.note(createdEvent, pass.Outcome(v.project.CreateLoadBalancer(ctx, order)))
 }
 
 // borrowLoadBalancer returns the user's load balancer once its label says that this cluster uses it.
@@ -105,17 +109,17 @@ func (v *visit) borrowLoadBalancer(ctx context.Context) (*hcloud.LoadBalancer, e
 	if lb := pick(v.borrowedLoadBalancers(), v.loadBalancerID(), anyName); lb != nil {
 		return lb, nil
 	}
-	table := v.project.LoadBalancers
+	table := v.project.LoadBalancers()
 	lb, err := existing(ctx, v, table, v.hetzner.Spec.ControlPlaneLoadBalancer.Name, "controlPlaneLoadBalancer.name", infrav1.LoadBalancerNotFoundReason)
 	if err != nil {
 		return nil, err
 	}
 	if lb.User() != "" {
-		return nil, table.Await(lb, reconcile.Waitf(infrav1.OwnershipConflictReason,
+		return nil, table.AwaitFix(lb, reconcile.Waitf(infrav1.OwnershipConflictReason,
 			"load balancer %q serves the cluster with the owner ID %s: name another, or if that cluster is gone, remove its labels that start with %s",
 			lb.Name, lb.User(), infrav1.Prefix))
 	}
-	if err := table.Fresh(lb, v.hetzner.CreationTimestamp.Add(v.project.Timing().Settle)); err != nil {
+	if err := table.ReadSince(lb, v.hetzner.CreationTimestamp.Time); err != nil {
 		return nil, err // Another management cluster may have taken it since the last full read.
 	}
 	marks := hcloud.Labels{infrav1.UsedByLabel: v.book.OwnerID}
@@ -130,7 +134,7 @@ func (v *visit) ensureAttachment(ctx context.Context, lb *hcloud.LoadBalancer, n
 	if err := v.keepOnBorrowed(ctx, infrav1.AddedAttachment, []string{strconv.FormatInt(network.ID, 10)}); err != nil {
 		return err
 	}
-	return v.note(changedEvent, v.project.AttachLoadBalancer(ctx, lb, network, networkspec.Range(v.hetzner.Spec.HCloudNetwork.SubnetCIDRBlock)))
+	return v.note(changedEvent, pass.Outcome(v.project.AttachLoadBalancer(ctx, lb, network, networkspec.Range(v.hetzner.Spec.HCloudNetwork.SubnetCIDRBlock))))
 }
 
 func (v *visit) ensurePublicInterface(ctx context.Context, lb *hcloud.LoadBalancer) error {
@@ -142,7 +146,7 @@ func (v *visit) ensurePublicInterface(ctx context.Context, lb *hcloud.LoadBalanc
 	if err := v.rememberSetting(ctx, publicSetting, "true"); err != nil {
 		return err
 	}
-	return v.note(changedEvent, v.project.SetPublic(ctx, lb, public))
+	return v.note(changedEvent, pass.Outcome(v.project.SetPublic(ctx, lb, public)))
 }
 
 func (v *visit) ensureSettings(ctx context.Context, lb *hcloud.LoadBalancer) error {
@@ -152,12 +156,12 @@ func (v *visit) ensureSettings(ctx context.Context, lb *hcloud.LoadBalancer) err
 		if err := v.rememberSetting(ctx, algorithmSetting, lb.Algorithm); err != nil {
 			return err
 		}
-		errs = append(errs, v.note(changedEvent, v.project.SetAlgorithm(ctx, lb, spec.Algorithm)))
+		errs = append(errs, v.note(changedEvent, pass.Outcome(v.project.SetAlgorithm(ctx, lb, spec.Algorithm))))
 	}
 	if !v.broughtLoadBalancer() {
-		errs = append(errs, ensureLabels(ctx, v, v.project.LoadBalancers, lb))
+		errs = append(errs, ensureLabels(ctx, v, v.project.LoadBalancers(), lb))
 		if lb.Type != spec.Type {
-			errs = append(errs, v.note(changedEvent, v.project.SetLoadBalancerType(ctx, lb, spec.Type)))
+			errs = append(errs, v.note(changedEvent, pass.Outcome(v.project.SetLoadBalancerType(ctx, lb, spec.Type))))
 		}
 	}
 	return errors.Join(errs...)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/networkspec"
 	"github.com/werft-capi/werft/internal/reconcile"
@@ -16,6 +17,9 @@ func (v *visit) ensureNetwork(ctx context.Context) (*hcloud.Network, error) {
 	spec := v.hetzner.Spec.HCloudNetwork
 	if !spec.Enabled {
 		return nil, nil
+	}
+	if err := v.project.Require(hcloud.KindNetwork); err != nil {
+		return nil, err
 	}
 	network, brought, err := v.findNetwork(ctx)
 	if err != nil {
@@ -30,8 +34,8 @@ func (v *visit) ensureNetwork(ctx context.Context) (*hcloud.Network, error) {
 			return nil, reconcile.Waitf(infrav1.NetworkNotFoundReason,
 				"network %d was deleted, and the servers have lost their private addresses: a new network is created once the cluster has no servers", id)
 		}
-		meta := newMeta(v, v.project.Networks, v.hetzner.Name)
-		return nil, v.note(createdEvent, v.project.CreateNetwork(ctx, meta, networkspec.Range(spec.CIDRBlock), subnet))
+		meta := newMeta(v, v.project.Networks(), v.hetzner.Name)
+		return nil, v.note(createdEvent, pass.Outcome(v.project.CreateNetwork(ctx, meta, networkspec.Range(spec.CIDRBlock), subnet)))
 	}
 	if err := v.ensureSubnet(ctx, network, subnet, brought); err != nil {
 		return nil, err
@@ -40,12 +44,12 @@ func (v *visit) ensureNetwork(ctx context.Context) (*hcloud.Network, error) {
 	if brought {
 		return network, nil
 	}
-	return network, ensureLabels(ctx, v, v.project.Networks, network)
+	return network, ensureLabels(ctx, v, v.project.Networks(), network)
 }
 
 // findNetwork returns the cluster's network, or nil if it has yet to be created.
 func (v *visit) findNetwork(ctx context.Context) (network *hcloud.Network, brought bool, err error) {
-	networks, status := v.project.Networks, v.hetzner.Status.Network
+	networks, status := v.project.Networks(), v.hetzner.Status.Network
 	if name := v.hetzner.Spec.HCloudNetwork.Name; name != "" {
 		if known := networks.Get(status.ID); known != nil && status.Existing {
 			return known, true, nil // It may have been renamed.
@@ -65,11 +69,11 @@ func (v *visit) findNetwork(ctx context.Context) (network *hcloud.Network, broug
 func (v *visit) ownNetworks() []*hcloud.Network {
 	if status := v.hetzner.Status.Network; !status.Existing && v.hetzner.Spec.HCloudNetwork.Name == "" {
 		// One that the user labelled for CAPH may well be named after the cluster too.
-		return slices.DeleteFunc(ours(v, v.project.Networks, status.ID), func(n *hcloud.Network) bool {
+		return slices.DeleteFunc(ours(v, v.project.Networks(), status.ID), func(n *hcloud.Network) bool {
 			return n.Owner() == "" && !v.called(v.hetzner.Name)(n.Name)
 		})
 	}
-	return ours(v, v.project.Networks)
+	return ours(v, v.project.Networks())
 }
 
 func (v *visit) ensureSubnet(ctx context.Context, network *hcloud.Network, want hcloud.Subnet, brought bool) error {
@@ -80,7 +84,7 @@ func (v *visit) ensureSubnet(ctx context.Context, network *hcloud.Network, want 
 		return nil
 	}
 	if why := misfit(network, want); why != "" {
-		return v.project.Networks.Await(network, reconcile.Waitf(infrav1.NetworkMismatchReason,
+		return v.project.Networks().AwaitFix(network, reconcile.Waitf(infrav1.NetworkMismatchReason,
 			"subnet %s in %s does not fit network %q, since %s: change the network, or create the cluster with another subnetCidrBlock or networkZone",
 			want.Range, want.Zone, network.Name, why))
 	}
@@ -89,7 +93,7 @@ func (v *visit) ensureSubnet(ctx context.Context, network *hcloud.Network, want 
 			return err
 		}
 	}
-	return v.note(changedEvent, v.project.AddSubnet(ctx, network, want))
+	return v.note(changedEvent, pass.Outcome(v.project.AddSubnet(ctx, network, want)))
 }
 
 // misfit says why a subnet cannot be added to a network, or nothing.

@@ -28,11 +28,11 @@ func (v *visit) obsolete(ctx context.Context, lb *hcloud.LoadBalancer, target hc
 // obsoleteServer leaves a server that is gone to Hetzner, which removes its target.
 func (v *visit) obsoleteServer(ctx context.Context, target hcloud.Target) (bool, error) {
 	if v.broughtLoadBalancer() {
-		if server := v.project.Servers.Get(target.ServerID); server == nil || !v.owns(&server.Meta) {
+		if server := v.project.Servers().Get(target.ServerID); server == nil || !v.owns(&server.Meta) {
 			return false, nil
 		}
 	}
-	server, err := v.project.Servers.Confirm(ctx, target.ServerID)
+	server, err := v.project.Servers().Confirm(ctx, target.ServerID)
 	if server == nil {
 		return false, err
 	}
@@ -96,7 +96,7 @@ func (v *visit) unaccountedTargets(lb *hcloud.LoadBalancer) []hcloud.Target {
 		if target.IP.IsValid() {
 			return !v.mayRemove(infrav1.AddedTarget)(target.IP.String())
 		}
-		server := v.project.Servers.Get(target.ServerID)
+		server := v.project.Servers().Get(target.ServerID)
 		return server == nil || !v.owns(&server.Meta)
 	})
 }

@@ -23,17 +23,21 @@ func (v *visit) open(ctx context.Context) (err error) {
 	if v.cluster == nil && !deleting {
 		return reconcile.Waitf(infrav1.WaitingForClusterReason, "no Cluster has this HetznerCluster as its infrastructureRef yet")
 	}
-	if v.project, err = v.Projects.Open(ctx, v.hetzner); err != nil {
+	if v.project, err = v.Projects.Open(ctx, v.hetzner, hcloud.KindServer); err != nil {
 		return err
 	}
 	ownerID, err := v.chooseOwnerID(ctx)
 	if err != nil {
 		return err
 	}
+	found, err := v.project.HasResources(ownerID)
+	if err != nil {
+		return err
+	}
 	err = v.book.Write(ctx, func(record *infrav1.Record) {
 		record.OwnerID, record.TokenDigest = ownerID, ""
-		if v.project.Shows(ownerID) {
-			record.TokenDigest = v.project.Digest()
+		if found {
+			record.TokenDigest = v.project.TokenDigest()
 		}
 	})
 	if err != nil {
@@ -41,6 +45,11 @@ func (v *visit) open(ctx context.Context) (err error) {
 	}
 	v.hetzner.Status.OfferedOwnerID = ""
 	own, foreign := v.partition(ownerID)
+	// Whose the resources are is only beyond doubt if each has the cluster's label. Otherwise all kinds have a say.
+	unmarked := func(r resource) bool { return !marked(r.Meta, v.hetzner.Name) }
+	if err := v.project.RequireListed(); err != nil && slices.ContainsFunc(slices.Concat(own, foreign), unmarked) {
+		return err
+	}
 	if deleting {
 		return nil
 	}
@@ -73,6 +82,9 @@ func (v *visit) chooseOwnerID(ctx context.Context) (string, error) {
 
 // checkTakeover stops a cluster that was given an ID which resources already have, unless they are meant for it.
 func (v *visit) checkTakeover(ownerID string) error {
+	if err := v.project.RequireListed(); err != nil {
+		return err
+	}
 	own, foreign := v.partition(ownerID)
 	if len(own) == 0 {
 		if len(foreign) > 0 {
@@ -87,7 +99,7 @@ func (v *visit) checkTakeover(ownerID string) error {
 	}
 	return reconcile.Waitf(infrav1.OwnershipConflictReason,
 		"%s %q has the owner ID %s, and may belong to another cluster named %q: if its management cluster is gone, take over its resources with: %s; %s",
-		own[0].kind, own[0].Name, ownerID, v.hetzner.Name, kubectl.Annotate(v.hetzner, infrav1.TakeOverAnnotation, "true"), v.separateAdvice()).RetryAfter(v.project.Timing().Settle)
+		own[0].kind, own[0].Name, ownerID, v.hetzner.Name, kubectl.Annotate(v.hetzner, infrav1.TakeOverAnnotation, "true"), v.separateAdvice()).RetryAfter(v.project.Timing().RecheckInterval)
 }
 
 func (v *visit) sharedID(r resource, fix string) error {
@@ -96,7 +108,7 @@ func (v *visit) sharedID(r resource, fix string) error {
 		other = fmt.Sprintf("the cluster %q", name)
 	}
 	return reconcile.Waitf(infrav1.OwnershipConflictReason, "%s %q belongs to %s, which has the owner ID %s too: %s", r.kind, r.Name, other, r.User(), fix).
-		RetryAfter(v.project.Timing().Settle)
+		RetryAfter(v.project.Timing().RecheckInterval)
 }
 
 func (v *visit) separateAdvice() string { return "to create a separate cluster, " + v.newIDAdvice() }
@@ -110,13 +122,16 @@ func (v *visit) newIDAdvice() string {
 // this management cluster does not know. It may be the same one, rebuilt from Git, and only its user
 // can tell.
 func (v *visit) checkNamesakes(ctx context.Context) error {
+	if err := v.project.RequireListed(); err != nil {
+		return err
+	}
 	name := v.hetzner.Name
 	for _, other := range v.resources(func(meta *hcloud.Meta) bool { return marked(meta, name) }) {
 		if other.User() != "" {
 			if v.foreign(other.Meta) {
 				continue
 			}
-			if holders, err := v.Projects.Holders(ctx, other.User()); err != nil {
+			if holders, err := v.Projects.ClustersWithOwnerID(ctx, other.User()); err != nil {
 				return err
 			} else if len(holders) > 0 {
 				continue
@@ -124,7 +139,7 @@ func (v *visit) checkNamesakes(ctx context.Context) error {
 			v.hetzner.Status.OfferedOwnerID, _ = ownerid.Parse(other.User())
 			return reconcile.Waitf(infrav1.OwnershipConflictReason,
 				"%s %q belongs to another cluster named %q: if its management cluster is gone, take over its resources with: %s; %s",
-				other.kind, other.Name, name, kubectl.Annotate(v.hetzner, infrav1.OwnerIDAnnotation, other.User()), v.separateAdvice()).RetryAfter(v.project.Timing().Settle)
+				other.kind, other.Name, name, kubectl.Annotate(v.hetzner, infrav1.OwnerIDAnnotation, other.User()), v.separateAdvice()).RetryAfter(v.project.Timing().RecheckInterval)
 		}
 		if other.kind == hcloud.KindLoadBalancer && other.ID != v.loadBalancerID() && !strings.EqualFold(other.Name, v.hetzner.Spec.ControlPlaneLoadBalancer.Name) {
 			return reconcile.Waitf(infrav1.OwnershipConflictReason,
@@ -192,8 +207,8 @@ type resource struct {
 // resources returns the resources of all kinds that match.
 func (v *visit) resources(match func(*hcloud.Meta) bool) []resource {
 	p := v.project
-	return slices.Concat(matches(p.LoadBalancers, match), matches(p.Networks, match), matches(p.Servers, match),
-		matches(p.Firewalls, match), matches(p.PlacementGroups, match))
+	return slices.Concat(matches(p.LoadBalancers(), match), matches(p.Networks(), match), matches(p.Servers(), match),
+		matches(p.Firewalls(), match), matches(p.PlacementGroups(), match))
 }
 
 func matches[T hcloud.Resource](table *hcloud.Table[T], match func(*hcloud.Meta) bool) []resource {

@@ -33,7 +33,7 @@ func (v *visit) foreign(meta *hcloud.Meta) bool {
 	return labelling.OtherCluster(meta.Name, meta.Labels, v.hetzner.Name) != "" || (v.unmarkedAreForeign && !marked(meta, v.hetzner.Name))
 }
 
-func (v *visit) ownServers() []*hcloud.Server { return ours(v, v.project.Servers) }
+func (v *visit) ownServers() []*hcloud.Server { return ours(v, v.project.Servers()) }
 
 // ours returns the resources that the cluster made: those with its owner label, and those that have no
 // such label at all but that status names as made by it. The latter get the label back.
@@ -89,7 +89,7 @@ func existing[T hcloud.Resource](ctx context.Context, v *visit, table *hcloud.Ta
 	case err != nil:
 		return item, err
 	case len(found) == 0:
-		return item, reconcile.Waitf(reason, "the project has no %s named %q: create it, or correct %s", table.Kind(), name, field).RetryAfter(v.project.Timing().Settle)
+		return item, reconcile.Waitf(reason, "the project has no %s named %q: create it, or correct %s", table.Kind(), name, field).RetryAfter(v.project.Timing().RecheckInterval)
 	case len(found) > 1:
 		return item, reconcile.Waitf(reason, "the project has %d %ss named %q: rename all but the one that %s means", len(found), table.Kind(), name, field)
 	}
@@ -101,7 +101,7 @@ func existing[T hcloud.Resource](ctx context.Context, v *visit, table *hcloud.Ta
 func (v *visit) confirmServers(ctx context.Context, members ...machineindex.Machine) error {
 	for _, member := range members {
 		if member.ServerID != 0 {
-			if _, err := v.project.Servers.Confirm(ctx, member.ServerID); err != nil {
+			if _, err := v.project.Servers().Confirm(ctx, member.ServerID); err != nil {
 				return err
 			}
 		}
@@ -126,7 +126,7 @@ func (v *visit) serversByMachine() map[string]*hcloud.Server {
 // serverOf returns the server that a machine's providerID names, unless it is another cluster's. One
 // that has lost its labels still counts, so that it is not cut off before it gets them back.
 func (v *visit) serverOf(member machineindex.Machine) *hcloud.Server {
-	server := v.project.Servers.Get(member.ServerID)
+	server := v.project.Servers().Get(member.ServerID)
 	if server == nil || (server.Owner() != "" && !v.owns(&server.Meta)) {
 		return nil
 	}

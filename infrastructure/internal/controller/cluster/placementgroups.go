@@ -7,12 +7,19 @@ import (
 	"slices"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 )
 
 // ensurePlacementGroups keeps as many groups as the machines need, and deletes the others once they are empty.
 func (v *visit) ensurePlacementGroups(ctx context.Context) error {
-	table := v.project.PlacementGroups
+	if err := v.project.Require(hcloud.KindPlacementGroup); err != nil {
+		if len(v.hetzner.Spec.HCloudPlacementGroups)+len(v.hetzner.Status.HCloudPlacementGroups) == 0 {
+			return nil // Any that is left over is deleted once the kind can be read.
+		}
+		return err
+	}
+	table := v.project.PlacementGroups()
 	spare := v.ownPlacementGroups()
 	var status []infrav1.PlacementGroupStatus
 	var errs []error
@@ -26,7 +33,7 @@ func (v *visit) ensurePlacementGroups(ctx context.Context) error {
 			group := pick(spare, v.placementGroupID(spec.Name, n), v.called(base))
 			if group == nil {
 				if n <= needed {
-					errs = append(errs, v.note(createdEvent, v.project.CreatePlacementGroup(ctx, newMeta(v, table, base))))
+					errs = append(errs, v.note(createdEvent, pass.Outcome(v.project.CreatePlacementGroup(ctx, newMeta(v, table, base)))))
 				}
 				continue
 			}
@@ -40,7 +47,7 @@ func (v *visit) ensurePlacementGroups(ctx context.Context) error {
 	v.hetzner.Status.HCloudPlacementGroups = status
 	for _, group := range spare {
 		if len(v.project.Members(group)) == 0 {
-			errs = append(errs, v.note(deletedEvent, table.Delete(ctx, group)))
+			errs = append(errs, v.note(deletedEvent, pass.Outcome(table.Delete(ctx, group))))
 		}
 	}
 	return errors.Join(errs...)
@@ -50,7 +57,7 @@ func (v *visit) ensurePlacementGroups(ctx context.Context) error {
 const maxPlacementGroups = 50
 
 func (v *visit) ownPlacementGroups() []*hcloud.PlacementGroup {
-	return ours(v, v.project.PlacementGroups, v.placementGroupIDs()...)
+	return ours(v, v.project.PlacementGroups(), v.placementGroupIDs()...)
 }
 
 func (v *visit) placementGroupIDs() []int64 {

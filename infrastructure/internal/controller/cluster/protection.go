@@ -4,6 +4,7 @@ import (
 	"context"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
 )
@@ -13,13 +14,13 @@ import (
 
 // ensureProtection protects the load balancer if the spec asks for that, and otherwise lifts our own protection.
 func (v *visit) ensureProtection(ctx context.Context, lb *hcloud.LoadBalancer) error {
-	table := v.project.LoadBalancers
+	table := v.project.LoadBalancers()
 	wanted, labelled := v.hetzner.Spec.ControlPlaneLoadBalancer.DeleteProtection, v.protects(lb)
 	switch {
 	case wanted && !labelled && !lb.Protected:
 		return setLabels(ctx, v, table, lb, labelling.Merge(lb.Labels, hcloud.Labels{infrav1.ProtectedLabel: v.book.OwnerID}, nil))
 	case wanted && !lb.Protected:
-		return v.note(changedEvent, v.project.ProtectLoadBalancer(ctx, lb, true))
+		return v.note(changedEvent, pass.Outcome(v.project.ProtectLoadBalancer(ctx, lb, true)))
 	case !wanted && labelled && lb.Protected:
 		return v.liftProtection(ctx, lb)
 	case !wanted && labelled:
@@ -34,5 +35,5 @@ func (v *visit) protects(lb *hcloud.LoadBalancer) bool {
 }
 
 func (v *visit) liftProtection(ctx context.Context, lb *hcloud.LoadBalancer) error {
-	return v.note(changedEvent, v.project.ProtectLoadBalancer(ctx, lb, false))
+	return v.note(changedEvent, pass.Outcome(v.project.ProtectLoadBalancer(ctx, lb, false)))
 }

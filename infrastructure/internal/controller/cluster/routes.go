@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
@@ -53,7 +54,7 @@ func (v *visit) recordPodRoutes(ctx context.Context, network *hcloud.Network, po
 // controller manager or of another cluster, so only those on record are ever taken for ours.
 func (v *visit) syncRoutes(ctx context.Context, network *hcloud.Network, want []hcloud.Route) error {
 	// Seen in the middle of a change, a route that is on its way would be taken off the record.
-	if err := v.project.Networks.Idle(network); err != nil {
+	if err := v.project.Networks().CheckIdle(network); err != nil {
 		return err
 	}
 	plan := planRoutes(network, want, func(r hcloud.Route) bool { return v.book.Has(infrav1.AddedRoute, r.String()) }, v.owns(&network.Meta))
@@ -62,10 +63,10 @@ func (v *visit) syncRoutes(ctx context.Context, network *hcloud.Network, want []
 	}
 	errs := plan.conflicts
 	for _, route := range plan.add {
-		errs = append(errs, v.note(changedEvent, v.project.AddRoute(ctx, network, route)))
+		errs = append(errs, v.note(changedEvent, pass.Outcome(v.project.AddRoute(ctx, network, route))))
 	}
 	for _, route := range plan.remove {
-		errs = append(errs, v.note(changedEvent, v.project.DeleteRoute(ctx, network, route)))
+		errs = append(errs, v.note(changedEvent, pass.Outcome(v.project.DeleteRoute(ctx, network, route))))
 	}
 	return errors.Join(errs...)
 }

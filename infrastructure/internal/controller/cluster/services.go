@@ -13,6 +13,7 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/annotation"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
@@ -41,17 +42,17 @@ func (v *visit) syncServices(ctx context.Context, lb *hcloud.LoadBalancer, want 
 	var errs []error
 	for _, service := range want {
 		if have := serviceOn(lb, service.ListenPort); have == nil {
-			errs = append(errs, v.note(changedEvent, v.project.AddService(ctx, lb, service)))
+			errs = append(errs, v.note(changedEvent, pass.Outcome(v.project.AddService(ctx, lb, service))))
 		} else if !slices.Contains(plan.ours, strconv.Itoa(have.ListenPort)) && !sameRoute(*have, service) {
-			errs = append(errs, v.project.LoadBalancers.Await(lb, reconcile.Waitf(infrav1.PortTakenReason,
+			errs = append(errs, v.project.LoadBalancers().AwaitFix(lb, reconcile.Waitf(infrav1.PortTakenReason,
 				"load balancer %q already uses port %d for something else: remove that service, or choose another port", lb.Name, have.ListenPort)))
 		} else if !satisfies(*have, service) {
-			errs = append(errs, v.note(changedEvent, v.project.UpdateService(ctx, lb, *have, service)))
+			errs = append(errs, v.note(changedEvent, pass.Outcome(v.project.UpdateService(ctx, lb, *have, service))))
 		}
 	}
 	for _, service := range lb.Services {
 		if slices.Contains(plan.remove, strconv.Itoa(service.ListenPort)) {
-			errs = append(errs, v.note(changedEvent, v.project.DeleteService(ctx, lb, service.ListenPort)))
+			errs = append(errs, v.note(changedEvent, pass.Outcome(v.project.DeleteService(ctx, lb, service.ListenPort))))
 		}
 	}
 	return errors.Join(errs...)

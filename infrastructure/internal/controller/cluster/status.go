@@ -82,7 +82,7 @@ func addrText(addr netip.Addr) string {
 func (v *visit) reportOrphans() {
 	var orphans []string
 	for _, server := range v.orphans() {
-		if !server.InFlux() && v.project.Servers.Idle(server) == nil {
+		if !server.InTransition() && v.project.Servers().CheckIdle(server) == nil {
 			orphans = append(orphans, fmt.Sprintf("%s (%d)", server.Name, server.ID))
 		}
 	}
@@ -103,6 +103,9 @@ func (v *visit) reportOrphans() {
 
 // reportCost counts orphans too, since they are billed. lb may be nil.
 func (v *visit) reportCost(ctx context.Context, lb *hcloud.LoadBalancer) error {
+	if lb == nil && v.hetzner.Spec.ControlPlaneLoadBalancer.Enabled && v.project.Require(hcloud.KindNetwork, hcloud.KindLoadBalancer) != nil {
+		return nil // The sum would lack the load balancer.
+	}
 	prices, err := v.project.Prices(ctx)
 	if err == nil {
 		v.hetzner.Status.MonthlyCost = prices.Total(lb, v.ownServers()...)

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/machineindex"
@@ -147,10 +148,10 @@ func (v *visit) changeTargets(ctx context.Context, lb *hcloud.LoadBalancer, add,
 	}
 	var errs []error
 	for _, target := range add {
-		errs = append(errs, v.note(changedEvent, v.project.AddTarget(ctx, lb, target)))
+		errs = append(errs, v.note(changedEvent, pass.Outcome(v.project.AddTarget(ctx, lb, target))))
 	}
 	for _, target := range remove {
-		errs = append(errs, v.note(changedEvent, v.project.RemoveTarget(ctx, lb, target)))
+		errs = append(errs, v.note(changedEvent, pass.Outcome(v.project.RemoveTarget(ctx, lb, target))))
 	}
 	return errors.Join(errs...)
 }

@@ -62,7 +62,7 @@ func (r *Reconciler) wakeFor(ctx context.Context, machine client.Object, queue r
 // over all machines. So a cluster that is too large for a network, and has no routes to add, hears of its
 // workers the less often the larger it is.
 func (r *Reconciler) lull(request ctrl.Request, controlPlane bool) time.Duration {
-	fast := r.Projects.Pool.Timing().Fast
+	fast := r.Projects.Pool.Timing().PollInterval
 	if controlPlane {
 		return fast
 	}
@@ -92,6 +92,6 @@ func (r *Reconciler) wake(ctx context.Context, change hcloud.Change, queue recon
 	default:
 		// Any cluster may name another's network, load balancer or firewall. Few do, so they hear of many changes at once.
 		after(0, clusters(owner))
-		after(10*r.Projects.Pool.Timing().Fast, clusters())
+		after(10*r.Projects.Pool.Timing().PollInterval, clusters())
 	}
 }

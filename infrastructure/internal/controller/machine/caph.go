@@ -65,13 +65,13 @@ func (v *visit) checkUnsaved(ctx context.Context) error {
 	if err := v.open(ctx); err != nil {
 		return err
 	}
-	namesakes, err := v.project.Servers.Named(ctx, v.hcloud.Name)
+	namesakes, err := v.project.Servers().Named(ctx, v.hcloud.Name)
 	if err != nil {
 		return err
 	}
 	for _, server := range namesakes {
 		if v.mayBeCAPHs(server) {
-			return v.project.Servers.Await(server, reconcile.Waitf(infrav1.NeedsReviewReason,
+			return v.project.Servers().AwaitFix(server, reconcile.Waitf(infrav1.NeedsReviewReason,
 				"CAPH may have created server %q for this machine: if so, set spec.providerID to %s, or delete the server", server.Name, infrav1.CloudProviderID(server.ID)))
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -33,7 +34,26 @@ type Reconciler struct {
 	Projects access.Projects
 	ImageURL install.Options
 
+	Timing   Timing
 	symptoms symptoms
+}
+
+// Timing holds the reconciler's own durations. A zero field has its default.
+type Timing struct {
+	// ShutdownGrace is how long a server gets to unmount its volumes before it is deleted.
+	ShutdownGrace time.Duration
+	// FirstStatusGrace is how long a new machine waits for its Machine and its bootstrap data before status says so.
+	FirstStatusGrace time.Duration
+	// SymptomDuration is how long a sign that an install has ended or failed must last before it counts.
+	SymptomDuration time.Duration
+}
+
+func (t Timing) withDefaults() Timing {
+	return Timing{
+		ShutdownGrace:    cmp.Or(t.ShutdownGrace, 30*time.Second),
+		FirstStatusGrace: cmp.Or(t.FirstStatusGrace, 30*time.Second),
+		SymptomDuration:  cmp.Or(t.SymptomDuration, 2*time.Minute),
+	}
 }
 
 // visit is what one pass knows about a machine. Each object but hcloud is nil if it is missing, and
@@ -45,7 +65,7 @@ type visit struct {
 	cluster *clusterv1.Cluster
 	hetzner *infrav1.HetznerCluster
 	book    *record.Store
-	project *hcloud.Project
+	project *access.Project
 	ownerID string
 }
 
@@ -64,9 +84,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 	deleting := !hcloudMachine.DeletionTimestamp.IsZero()
 	if v.controlPlane() {
-		ctx = hcloud.Urgent(ctx)
+		ctx = hcloud.WithPriority(ctx, hcloud.PriorityHigh)
 	} else if deleting {
-		ctx = hcloud.Pressing(ctx)
+		ctx = hcloud.WithPriority(ctx, hcloud.PriorityMedium)
 	}
 	if !deleting && caph.Adopting(hcloudMachine) {
 		return v.adoptFromCAPH(ctx)
@@ -124,7 +144,7 @@ func (v *visit) ensure(ctx context.Context) (*hcloud.Server, error) {
 		return nil, v.mourn(ctx)
 	case server == nil:
 		err := v.order(ctx)
-		if _, accepted := hcloud.Accepted(err); !accepted {
+		if _, accepted := pass.Accepted(err); !accepted {
 			return nil, err
 		}
 		return v.findByLabels(), v.starting()
@@ -144,7 +164,7 @@ func (v *visit) ensure(ctx context.Context) (*hcloud.Server, error) {
 	v.hcloud.Status.Initialization.Provisioned = new(true)
 	if since := silentSince(v.machine); since != nil {
 		// The server may be gone or off. One read tells, minutes before the next full one would.
-		_ = v.project.Servers.Fresh(server, since.Add(v.project.Timing().Settle)) // Its outcome wakes the machine.
+		_ = v.project.Servers().ReadSince(server, since.Time) // Its outcome wakes the machine.
 	}
 	return server, running(server)
 }

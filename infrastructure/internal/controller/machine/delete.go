@@ -12,6 +12,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/access"
 	"github.com/werft-capi/werft/infrastructure/internal/annotation"
 	"github.com/werft-capi/werft/infrastructure/internal/caph"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/record"
 	"github.com/werft-capi/werft/internal/reconcile"
@@ -81,7 +82,7 @@ func (v *visit) removeAtHetzner(ctx context.Context) error {
 	if err := v.claim(ctx); err != nil {
 		return err
 	}
-	if digest := record.Of(v.hetzner).TokenDigest; !v.external() && digest != "" && digest != v.project.Digest() {
+	if digest := record.Of(v.hetzner).TokenDigest; !v.external() && digest != "" && digest != v.project.TokenDigest() {
 		return v.awaitInfrastructure()
 	}
 	return v.deleteServer(ctx, server)
@@ -99,32 +100,32 @@ func (v *visit) release(ctx context.Context) error {
 
 // findUnseen asks Hetzner for a server that an order with a lost reply may have made.
 func (v *visit) findUnseen(ctx context.Context) (*hcloud.Server, error) {
-	if err := v.project.Settled(v.ownerID); err != nil {
+	if err := v.project.AwaitCreates(v.ownerID); err != nil {
 		return nil, err
 	}
-	if err := v.project.Servers.Search(ctx, hcloud.Query{Name: v.hcloud.Name}); err != nil {
+	if err := v.project.Servers().Search(ctx, hcloud.Query{Name: v.hcloud.Name}); err != nil {
 		return nil, err
 	}
 	return v.findByLabels(), nil
 }
 
 func (v *visit) deleteServer(ctx context.Context, server *hcloud.Server) error {
-	servers := v.project.Servers
-	if err := servers.Fresh(server, v.volumesKnownAt(server)); err != nil {
+	servers := v.project.Servers()
+	if err := servers.FreshAt(server, v.volumesKnownAt(server)); err != nil {
 		return err
 	}
 	switch {
 	case server.Protected:
-		return servers.Await(server, reconcile.Waitf(infrav1.ProtectedReason, "server %q is protected from deletion: lift the protection", server.Name))
+		return servers.AwaitFix(server, reconcile.Waitf(infrav1.ProtectedReason, "server %q is protected from deletion: lift the protection", server.Name))
 	case server.Locked || server.Status == hcloudgo.ServerStatusDeleting:
-		return &reconcile.WaitError{Reason: infrav1.WaitingForHetznerReason, Message: "Hetzner is working on the server", RequeueAfter: v.project.Timing().Slow, Transient: true}
+		return &reconcile.WaitError{Reason: infrav1.WaitingForHetznerReason, Message: "Hetzner is working on the server", RequeueAfter: v.project.Timing().ResyncPeriod, Transient: true}
 	case server.HasVolumes && server.Running():
 		if err := v.awaitShutdown(ctx, server); err != nil {
 			return err
 		}
 	}
-	err := servers.Delete(ctx, server)
-	if _, accepted := hcloud.Accepted(err); accepted {
+	err := pass.Outcome(servers.Delete(ctx, server))
+	if _, accepted := pass.Accepted(err); accepted {
 		deletingEvent.Emit(v.Recorder, v.hcloud, "Deleting server %d", server.ID)
 	}
 	return err
@@ -140,19 +141,19 @@ func (v *visit) volumesKnownAt(server *hcloud.Server) time.Time {
 	return v.hcloud.DeletionTimestamp.Time
 }
 
-// awaitShutdown gives a server Timing.Settle to unmount its volumes. Cluster API has drained the node,
+// awaitShutdown gives a server Timing.ShutdownGrace to unmount its volumes. Cluster API has drained the node,
 // so there is nothing else on it to lose.
 func (v *visit) awaitShutdown(ctx context.Context, server *hcloud.Server) error {
 	status := &v.hcloud.Status
 	if status.ShutdownRequestedAt == nil {
-		err := v.project.Shutdown(ctx, server)
+		_, err := v.project.Shutdown(ctx, server)
 		if !hcloud.MayHaveRun(err) && !reconcile.HasReason(err, infrav1.ActionFailedReason) {
 			return err
 		}
 		// Rounded up, since status holds whole seconds.
 		status.ShutdownRequestedAt = new(metav1.NewTime(time.Now().Add(time.Second).Truncate(time.Second)))
 	}
-	left := time.Until(status.ShutdownRequestedAt.Add(v.project.Timing().Settle))
+	left := time.Until(status.ShutdownRequestedAt.Add(v.Timing.ShutdownGrace))
 	if left <= 0 {
 		return nil
 	}

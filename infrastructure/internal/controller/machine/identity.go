@@ -22,7 +22,7 @@ func (v *visit) open(ctx context.Context) (err error) {
 	if v.hetzner == nil {
 		return reconcile.Waitf(infrav1.WaitingForInfrastructureReason, "the machine's HetznerCluster, which names the credentials, is missing: create it")
 	}
-	if v.project, err = v.Projects.Open(ctx, v.hetzner); err != nil {
+	if v.project, err = v.Projects.Open(ctx, v.hetzner, hcloud.KindServer); err != nil {
 		return err
 	}
 	clusterID := record.Of(v.hetzner).OwnerID
@@ -53,7 +53,7 @@ func (v *visit) claim(ctx context.Context) error {
 	return v.book.Write(ctx, func(record *infrav1.Record) {
 		record.OwnerID, record.HetznerCluster = v.ownerID, v.hetzner.Name
 		if v.external() {
-			record.TokenDigest = v.project.Digest() // Otherwise the cluster keeps it for all.
+			record.TokenDigest = v.project.TokenDigest() // Otherwise the cluster keeps it for all.
 		}
 	})
 }
@@ -67,11 +67,11 @@ func (v *visit) find(ctx context.Context) (*hcloud.Server, error) {
 	if !ok {
 		return nil, reconcile.Waitf(infrav1.OwnershipConflictReason, "providerID %q names no cloud server: create the machine without it", v.providerID())
 	}
-	server, err := v.project.Servers.ConfirmNamed(ctx, id, v.hcloud.Name)
+	server, err := v.project.Servers().ConfirmNamed(ctx, id, v.hcloud.Name)
 	switch {
 	case err != nil:
 		return nil, err
-	case server == nil && v.book.TokenDigest != "" && v.book.TokenDigest != v.project.Digest():
+	case server == nil && v.book.TokenDigest != "" && v.book.TokenDigest != v.project.TokenDigest():
 		return nil, access.WrongProject(v.hetzner)
 	case server == nil:
 		return nil, nil
@@ -85,7 +85,7 @@ func (v *visit) find(ctx context.Context) (*hcloud.Server, error) {
 // findUnprovisioned is find for a machine without a providerID. A list may have missed the server that status names.
 func (v *visit) findUnprovisioned(ctx context.Context) (*hcloud.Server, error) {
 	if id := v.hcloud.Status.ServerID; id != 0 {
-		if _, err := v.project.Servers.Confirm(ctx, id); err != nil {
+		if _, err := v.project.Servers().Confirm(ctx, id); err != nil {
 			return nil, err
 		}
 	}
@@ -93,7 +93,7 @@ func (v *visit) findUnprovisioned(ctx context.Context) (*hcloud.Server, error) {
 }
 
 func (v *visit) findByLabels() *hcloud.Server {
-	server := v.project.Servers.ForMachine(v.ownerID, v.hcloud.Name)
+	server := v.project.Servers().ForMachine(v.ownerID, v.hcloud.Name)
 	if server == nil || v.ofOtherCluster(server) {
 		return nil
 	}

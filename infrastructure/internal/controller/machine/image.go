@@ -15,7 +15,7 @@ import (
 // placeholderImage is what a server with an imageURL is ordered with. It never boots.
 const placeholderImage = "ubuntu-24.04"
 
-func (v *visit) fillImage(ctx context.Context, order *hcloud.ServerOrder, serverType *hcloud.ServerType) (err error) {
+func (v *visit) fillImage(ctx context.Context, order *hcloud.ServerSpec, serverType *hcloud.ServerType) (err error) {
 	name := v.hcloud.Spec.ImageName
 	if v.hcloud.Spec.ImageURL != "" {
 		// What the install will need is checked before a server is paid for.
@@ -43,7 +43,7 @@ func (v *visit) imageCommand() (install.Installer, error) {
 func (v *visit) rescueKey(ctx context.Context) (credentials.KeyPair, error) {
 	key, err := v.Projects.Secrets.KeyPair(ctx, v.hcloud.Namespace, v.hetzner.Spec.SSHKeys.RobotRescueSecretRef, credentials.RescueKeyField)
 	if holds, _ := reconcile.Split(err); len(holds) > 0 {
-		return key, holds[0].RetryAfter(v.project.Timing().Settle) // The Secret is not watched.
+		return key, holds[0].RetryAfter(v.project.Timing().RecheckInterval) // The Secret is not watched.
 	}
 	return key, err
 }
@@ -58,7 +58,7 @@ func (v *visit) rescueKeyID(ctx context.Context) (int64, error) {
 	ids, err := v.project.SSHKeys(ctx, []infrav1.SSHKey{{Name: fingerprint, Fingerprint: fingerprint}})
 	if reconcile.HasReason(err, infrav1.SSHKeyNotFoundReason) {
 		return 0, reconcile.Waitf(infrav1.SSHKeyNotFoundReason, "the project lacks the public key of %s (%s): upload it", credentials.RescueKeyField, fingerprint).
-			RetryAfter(v.project.Timing().Settle)
+			RetryAfter(v.project.Timing().RecheckInterval)
 	}
 	if err != nil {
 		return 0, err

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/install/rescue"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
@@ -42,20 +43,19 @@ func (v *visit) leaveRescue(ctx context.Context, server *hcloud.Server, install 
 		}
 	}
 	// No action tells when it is off. It is read at each poll at first, and less often as the wait goes on.
-	settle := v.project.Timing().Settle
-	maxAge := min(max(v.ImageURL.Poll, time.Since(install.Since.Time)/3), settle)
-	_ = v.project.Servers.Fresh(server, time.Now().Add(settle-maxAge)) // Its outcome wakes the machine.
+	maxAge := min(max(v.ImageURL.Poll, time.Since(install.Since.Time)/3), v.project.Timing().MaxReadAge)
+	_ = v.project.Servers().ReadWithin(server, maxAge) // Its outcome wakes the machine.
 	return switchingOff, nil
 }
 
 func (v *visit) markInstalled(ctx context.Context, server *hcloud.Server) error {
-	return v.project.Servers.SetLabels(ctx, server, labelling.Merge(server.Labels, hcloud.Labels{infrav1.ImageInstallLabel: infrav1.ImageInstallDone}, nil))
+	return pass.Outcome(v.project.Servers().SetLabels(ctx, server, labelling.Merge(server.Labels, hcloud.Labels{infrav1.ImageInstallLabel: infrav1.ImageInstallDone}, nil)))
 }
 
 // checkBootsImage returns a hold if starting the server would not start the image.
 func (v *visit) checkBootsImage(server *hcloud.Server) error {
 	if server.Off() && server.RescueEnabled {
-		return v.project.Servers.Await(server, reconcile.Waitf(infrav1.InstallingImageReason, "the image is installed, and the server would boot the rescue system: disable that at Hetzner"))
+		return v.project.Servers().AwaitFix(server, reconcile.Waitf(infrav1.InstallingImageReason, "the image is installed, and the server would boot the rescue system: disable that at Hetzner"))
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/cluster-api/util/annotations"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/install/disks"
 	"github.com/werft-capi/werft/infrastructure/internal/install/rescue"
@@ -74,7 +75,7 @@ func (v *visit) awaitStep(ctx context.Context, server *hcloud.Server, install *i
 		symptom = "overdue"
 	}
 	switch {
-	case !v.symptoms.persists(v.hcloud.UID, symptom, 4*v.project.Timing().Settle):
+	case !v.symptoms.persists(v.hcloud.UID, symptom, v.Timing.SymptomDuration):
 		return v.installing(progress)
 	case symptom == rescueSilent:
 		return v.markInstalled(ctx, server)
@@ -94,13 +95,13 @@ func (v *visit) bootRescue(ctx context.Context, server *hcloud.Server) error {
 		return err
 	}
 	if server.RescueEnabled {
-		return v.project.PowerOn(ctx, server)
+		return pass.Outcome(v.project.PowerOn(ctx, server))
 	}
 	keyID, err := v.rescueKeyID(ctx)
 	if err != nil {
 		return err
 	}
-	return v.project.EnableRescue(ctx, server, keyID)
+	return pass.Outcome(v.project.EnableRescue(ctx, server, keyID))
 }
 
 // stepInRescue returns what is still going on, or the hold that follows a step.

@@ -25,6 +25,11 @@ func (v *visit) offers(ctx context.Context) ([]offer, error) {
 	if err != nil {
 		return nil, err
 	}
+	if v.hetzner.Spec.HCloudNetwork.Enabled { // Its zone limits the locations.
+		if err := v.project.Require(hcloud.KindNetwork); err != nil {
+			return nil, err
+		}
+	}
 	var offers []offer
 	var first *hcloud.ServerType
 	for _, name := range append([]string{v.hcloud.Spec.Type}, v.hcloud.Spec.FallbackTypes...) {
@@ -50,8 +55,8 @@ func (v *visit) offers(ctx context.Context) ([]offer, error) {
 }
 
 func (v *visit) obstacle(serverType *hcloud.ServerType, location string) error {
-	if why := serverType.OfferedIn(location); why != nil {
-		return why.RetryAfter(v.project.Timing().Slow)
+	if err := v.project.CheckOffered(serverType, location); err != nil {
+		return err
 	}
 	if zone := v.networkZone(); v.hetzner.Spec.HCloudNetwork.Enabled && infrav1.Region(location).Zone() != zone {
 		return reconcile.Waitf(infrav1.InvalidConfigurationReason, "%s lies outside the network's zone %s: choose a location in it", location, zone)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
 	"github.com/werft-capi/werft/infrastructure/internal/userdata"
@@ -33,7 +34,7 @@ func (v *visit) order(ctx context.Context) error {
 	}
 	usable := slices.IndexFunc(offers, func(o offer) bool { return o.unusable == nil })
 	if usable < 0 {
-		return v.place(ctx, hcloud.ServerOrder{}, offers)
+		return v.place(ctx, hcloud.ServerSpec{}, offers)
 	}
 	order, err := v.draft(ctx, offers[usable].serverType)
 	if err != nil {
@@ -61,7 +62,7 @@ func (v *visit) order(ctx context.Context) error {
 	defer leaveGroup()
 
 	// Without the claim, a machine that is deleted while it waits costs no search for its server.
-	if err := v.project.Affords(ctx); err != nil {
+	if err := v.project.CheckBudget(ctx); err != nil {
 		return err
 	}
 	if err := v.claim(ctx); err != nil {
@@ -80,7 +81,7 @@ func (v *visit) order(ctx context.Context) error {
 }
 
 // preventRootPassword gives an order without SSH keys the owner's placeholder key. It comes after the claim.
-func (v *visit) preventRootPassword(ctx context.Context, order *hcloud.ServerOrder) error {
+func (v *visit) preventRootPassword(ctx context.Context, order *hcloud.ServerSpec) error {
 	if len(order.SSHKeyIDs) > 0 {
 		return nil
 	}
@@ -95,9 +96,9 @@ func (v *visit) preventRootPassword(ctx context.Context, order *hcloud.ServerOrd
 }
 
 // draft returns the parts of the order that follow from the specs alone.
-func (v *visit) draft(ctx context.Context, serverType *hcloud.ServerType) (order hcloud.ServerOrder, err error) {
+func (v *visit) draft(ctx context.Context, serverType *hcloud.ServerType) (order hcloud.ServerSpec, err error) {
 	public := v.publicNetwork()
-	order = hcloud.ServerOrder{Name: v.hcloud.Name, IPv4: public.EnableIPv4, IPv6: public.EnableIPv6}
+	order = hcloud.ServerSpec{Name: v.hcloud.Name, IPv4: public.EnableIPv4, IPv6: public.EnableIPv6}
 	if !v.hetzner.Spec.HCloudNetwork.Enabled {
 		if !order.IPv4 && !order.IPv6 {
 			return order, reconcile.Waitf(infrav1.InvalidConfigurationReason,
@@ -117,14 +118,14 @@ func (v *visit) draft(ctx context.Context, serverType *hcloud.ServerType) (order
 }
 
 // place orders the first offer that Hetzner can deliver.
-func (v *visit) place(ctx context.Context, order hcloud.ServerOrder, offers []offer) error {
+func (v *visit) place(ctx context.Context, order hcloud.ServerSpec, offers []offer) error {
 	var passed []error
 	for _, o := range offers {
 		err := o.unusable
 		if err == nil {
 			order.Type, order.Location = o.serverType.Name, o.location
-			err = v.project.CreateServer(ctx, order)
-			if _, accepted := hcloud.Accepted(err); accepted {
+			err = pass.Outcome(v.project.CreateServer(ctx, order))
+			if _, accepted := pass.Accepted(err); accepted {
 				v.announce(o, passed)
 			}
 			if !reconcile.HasReason(err, infrav1.SoldOutReason) {
@@ -177,19 +178,19 @@ func (v *visit) bootstrapData(ctx context.Context) ([]byte, error) {
 	}
 	if secret == nil || len(secret.Data["value"]) == 0 {
 		return nil, reconcile.Waitf(infrav1.WaitingForBootstrapDataReason, "Secret %q is missing or has no \"value\": create it, or correct the Machine's dataSecretName", name).
-			RetryAfter(v.project.Timing().Settle)
+			RetryAfter(v.project.Timing().RecheckInterval)
 	}
 	return usertext.Decode(secret.Data["value"]), nil
 }
 
-func (v *visit) fillUserData(ctx context.Context, order *hcloud.ServerOrder) error {
+func (v *visit) fillUserData(ctx context.Context, order *hcloud.ServerSpec) error {
 	data, err := v.bootstrapData(ctx)
 	if err != nil || v.hcloud.Spec.ImageURL != "" { // imageURLCommand gets the data, of any size, over SSH.
 		return err
 	}
 	order.UserData, err = userdata.Fit(data)
 	if why, ok := errors.AsType[*reconcile.WaitError](err); ok {
-		return why.RetryAfter(v.project.Timing().Settle) // The Secret is not watched.
+		return why.RetryAfter(v.project.Timing().RecheckInterval) // The Secret is not watched.
 	}
 	return err
 }

@@ -18,7 +18,7 @@ func (v *visit) checkSuperseded(ctx context.Context) error {
 	if !restored || !v.controlPlane() {
 		return nil
 	}
-	for _, server := range v.project.Servers.Owned(v.ownerID) {
+	for _, server := range v.project.Servers().Owned(v.ownerID) {
 		if server.Labels[infrav1.MachineTypeLabel] != infrav1.MachineTypeControlPlane {
 			continue
 		}
@@ -29,7 +29,7 @@ func (v *visit) checkSuperseded(ctx context.Context) error {
 		if other == nil {
 			return reconcile.Waitf(infrav1.NeedsReviewReason,
 				"this machine was restored without a server, and the control plane server %q has no machine: restore a newer backup, or delete that server to start anew",
-				server.Name).RetryAfter(v.project.Timing().Settle)
+				server.Name).RetryAfter(v.project.Timing().RecheckInterval)
 		}
 	}
 	return nil

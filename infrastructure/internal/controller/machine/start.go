@@ -6,6 +6,7 @@ import (
 	hcloudgo "github.com/hetznercloud/hcloud-go/v2/hcloud"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
@@ -13,7 +14,9 @@ import (
 // start sees a new server through to its first boot. It returns nil once it runs with all its addresses.
 func (v *visit) start(ctx context.Context, server *hcloud.Server) error {
 	// A restored machine's server may have moved on since the inventory last read it.
-	if v.project.Servers.Fresh(server, v.hcloud.CreationTimestamp.Add(v.project.Timing().Settle)) != nil || server.InFlux() {
+	if err := v.project.Servers().ReadSince(server, v.hcloud.CreationTimestamp.Time); reconcile.HasReason(err, infrav1.HetznerUnreachableReason) {
+		return err
+	} else if err != nil || server.InTransition() {
 		return v.starting()
 	}
 	network, subnet, err := v.network(ctx)
@@ -23,13 +26,13 @@ func (v *visit) start(ctx context.Context, server *hcloud.Server) error {
 	if network != nil {
 		switch ip := server.Private.In(network.ID); {
 		case !ip.IsValid():
-			return v.project.AttachServer(ctx, server, network, subnet)
+			return pass.Outcome(v.project.AttachServer(ctx, server, network, subnet))
 		case !subnet.Contains(ip) && server.Off() && network.CloudSubnets() > 1:
-			return v.project.DetachServer(ctx, server, network)
+			return pass.Outcome(v.project.DetachServer(ctx, server, network))
 		}
 	}
 	if !server.Running() && !server.Off() {
-		return v.project.Servers.Await(server, v.starting())
+		return v.project.Servers().AwaitFix(server, v.starting())
 	}
 	if v.hcloud.Spec.ImageURL != "" {
 		if err := v.installImage(ctx, server); err != nil {
@@ -37,13 +40,13 @@ func (v *visit) start(ctx context.Context, server *hcloud.Server) error {
 		}
 	}
 	if server.Off() { // As ordered, or because a new server sometimes stays off.
-		return v.project.PowerOn(ctx, server)
+		return pass.Outcome(v.project.PowerOn(ctx, server))
 	}
 	return nil
 }
 
 func (v *visit) starting() *reconcile.WaitError {
-	return reconcile.Waitf(infrav1.ServerStartingReason, "Hetzner is starting the server").RetryAfter(v.project.Timing().Slow)
+	return reconcile.Waitf(infrav1.ServerStartingReason, "Hetzner is starting the server").RetryAfter(v.project.Timing().ResyncPeriod)
 }
 
 // running judges a server that has run before. One that was switched off stays off: someone had a reason.

@@ -26,8 +26,7 @@ func (v *visit) grace(outcome error) time.Duration {
 	if !ordinary || len(v.hcloud.Status.Conditions) > 0 {
 		return 0
 	}
-	settle := v.Projects.Pool.Timing().Settle
-	return min(settle, time.Until(v.hcloud.CreationTimestamp.Add(settle)))
+	return min(v.Timing.FirstStatusGrace, time.Until(v.hcloud.CreationTimestamp.Add(v.Timing.FirstStatusGrace)))
 }
 
 // keep describes a server in status, repairs its labels and reports other drift. server may be nil.
@@ -118,7 +117,7 @@ func (v *visit) ensureLabels(ctx context.Context, server *hcloud.Server) error {
 		if err := v.book.Add(ctx, infrav1.AddedLabel, keys...); err != nil {
 			return err
 		}
-		return v.project.Servers.SetLabels(ctx, server, merged)
+		return pass.Outcome(v.project.Servers().SetLabels(ctx, server, merged))
 	}
 	return v.book.Keep(ctx, infrav1.AddedLabel, keys)
 }

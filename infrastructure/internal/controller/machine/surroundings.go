@@ -43,7 +43,7 @@ func (v *visit) network(ctx context.Context) (*hcloud.Network, netip.Prefix, err
 	if id == 0 {
 		return nil, netip.Prefix{}, v.awaitInfrastructure()
 	}
-	network, err := v.project.Networks.Confirm(ctx, id)
+	network, err := v.project.Networks().Confirm(ctx, id)
 	if err != nil {
 		return nil, netip.Prefix{}, err
 	}
@@ -56,7 +56,7 @@ func (v *visit) network(ctx context.Context) (*hcloud.Network, netip.Prefix, err
 
 // networkZone prefers the network's own zone, since the spec's need not be that of a network which the user labelled.
 func (v *visit) networkZone() infrav1.NetworkZone {
-	if network := v.project.Networks.Get(v.hetzner.Status.Network.ID); network != nil && len(network.Subnets) > 0 {
+	if network := v.project.Networks().Get(v.hetzner.Status.Network.ID); network != nil && len(network.Subnets) > 0 {
 		return infrav1.NetworkZone(network.Subnets[0].Zone)
 	}
 	return v.hetzner.Spec.HCloudNetwork.NetworkZone
@@ -65,13 +65,13 @@ func (v *visit) networkZone() infrav1.NetworkZone {
 func noSeat() {}
 
 // joinNetwork puts the network into the order, and keeps a seat in it until release is called.
-func (v *visit) joinNetwork(ctx context.Context, order *hcloud.ServerOrder) (release func(), err error) {
+func (v *visit) joinNetwork(ctx context.Context, order *hcloud.ServerSpec) (release func(), err error) {
 	network, _, err := v.network(ctx)
 	if network == nil {
 		return noSeat, err
 	}
-	if release = v.project.ReserveSeat(network, hcloud.ServersPerNetwork); release == nil {
-		return nil, v.project.Networks.Await(network, reconcile.Waitf(infrav1.NetworkFullReason,
+	if release = v.project.ReserveSlot(network, hcloud.ServersPerNetwork); release == nil {
+		return nil, v.project.Networks().AwaitFix(network, reconcile.Waitf(infrav1.NetworkFullReason,
 			"network %q has the %d servers that Hetzner allows in one: remove some, or use larger servers", network.Name, hcloud.ServersPerNetwork))
 	}
 	order.NetworkID = network.ID
@@ -87,7 +87,7 @@ func (v *visit) joinNetwork(ctx context.Context, order *hcloud.ServerOrder) (rel
 }
 
 // joinPlacementGroup puts a group with room into the order, and keeps a seat in it until release is called.
-func (v *visit) joinPlacementGroup(ctx context.Context, order *hcloud.ServerOrder) (release func(), err error) {
+func (v *visit) joinPlacementGroup(ctx context.Context, order *hcloud.ServerSpec) (release func(), err error) {
 	name := v.hcloud.Spec.PlacementGroupName
 	if name == "" {
 		return noSeat, nil
@@ -97,26 +97,29 @@ func (v *visit) joinPlacementGroup(ctx context.Context, order *hcloud.ServerOrde
 		return nil, reconcile.Waitf(infrav1.PlacementGroupNotFoundReason,
 			"HetznerCluster %s has no placement group %q: add it to hcloudPlacementGroups, or correct placementGroupName", v.hetzner.Name, name)
 	}
+	if err := v.project.Require(hcloud.KindPlacementGroup); err != nil {
+		return nil, err
+	}
 	var full bool
 	for _, status := range v.hetzner.Status.HCloudPlacementGroups {
 		if status.Name != name {
 			continue
 		}
-		group, err := v.project.PlacementGroups.Confirm(ctx, status.ID)
+		group, err := v.project.PlacementGroups().Confirm(ctx, status.ID)
 		if err != nil {
 			return nil, err
 		}
 		if group == nil {
 			continue
 		}
-		if release = v.project.ReserveSeat(group, hcloud.ServersPerPlacementGroup); release != nil {
+		if release = v.project.ReserveSlot(group, hcloud.ServersPerPlacementGroup); release != nil {
 			order.PlacementGroupID = group.ID
 			return release, nil
 		}
 		full = true
 	}
 	// Seats come free without an event for this machine. Looking costs no request.
-	soon := min(v.project.Timing().Settle, 10*v.project.Timing().Fast)
+	soon := min(v.project.Timing().RecheckInterval, 10*v.project.Timing().PollInterval)
 	if full && !v.hetzner.Spec.HCloudPlacementGroups[declared].Overflow {
 		return nil, reconcile.Waitf(infrav1.PlacementGroupFullReason,
 			"placement group %q has the %d servers that Hetzner allows in one: set overflow on it in the HetznerCluster, or use another group",

@@ -26,6 +26,7 @@ const nameIndex = "name"
 
 // SetupWithManager starts the controller.
 func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, options controller.Options) error {
+	r.Timing = r.Timing.withDefaults()
 	r.symptoms = symptoms{byUID: cache.NewExpiring()}
 	err := mgr.GetFieldIndexer().IndexField(ctx, &infrav1.HCloudMachine{}, nameIndex, func(obj client.Object) []string { return []string{obj.GetName()} })
 	if err != nil {

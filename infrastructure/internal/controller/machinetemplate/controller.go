@@ -48,7 +48,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		}
 		if err != nil {
 			// Asking again costs no request, and spares watching all that the credentials depend on.
-			return errors.Join(err, pass.Again(5*r.Projects.Pool.Timing().Fast))
+			return errors.Join(err, pass.Again(5*r.Projects.Pool.Timing().PollInterval))
 		}
 		return nil
 	}))

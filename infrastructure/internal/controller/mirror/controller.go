@@ -109,7 +109,7 @@ func (r *Reconciler) sync(ctx context.Context, cluster *clusterv1.Cluster, hetzn
 			return true, err
 		}
 	}
-	return true, pass.Again(r.Projects.Pool.Timing().Slow) // Secrets in the workload cluster are not watched.
+	return true, pass.Again(r.Projects.Pool.Timing().ResyncPeriod) // Secrets in the workload cluster are not watched.
 }
 
 // update writes the mirrors of those names.

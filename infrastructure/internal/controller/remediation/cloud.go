@@ -1,6 +1,7 @@
 package remediation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -29,6 +30,8 @@ import (
 type CloudReconciler struct {
 	runner.Runner
 	Projects access.Projects
+	// HealthCheckLag is how long after a server has come up a health check may still complain of it. Zero means 30 seconds.
+	HealthCheckLag time.Duration
 }
 
 // Reconcile does one pass.
@@ -49,7 +52,7 @@ func (r *CloudReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	patient := &cloudServer{projects: r.Projects, cluster: cluster, requested: request.CreationTimestamp.Time}
+	patient := &cloudServer{projects: r.Projects, cluster: cluster, requested: request.CreationTimestamp.Time, healthCheckLag: cmp.Or(r.HealthCheckLag, 30*time.Second)}
 	if strategy := request.Spec.Strategy; strategy != nil {
 		patient.timeout = strategy.Timeout.Duration
 	}
@@ -65,15 +68,15 @@ func (r *CloudReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl
 		}
 	}
 	if util.IsControlPlaneMachine(machine) {
-		ctx = hcloud.Urgent(ctx)
+		ctx = hcloud.WithPriority(ctx, hcloud.PriorityHigh)
 	} else {
-		ctx = hcloud.Pressing(ctx)
+		ctx = hcloud.WithPriority(ctx, hcloud.PriorityMedium)
 	}
 	return gate.Run(ctx, cluster, request, pass.Step(func() error {
 		err := pass.Report(request, infrav1.RemediatedCondition, course.Run(ctx))
 		if err != nil && request.Status.Phase != infrav1.RemediationDeleting {
 			// Looking again costs no request, and spares watching the server and the credentials.
-			return errors.Join(err, pass.Again(5*r.Projects.Pool.Timing().Fast))
+			return errors.Join(err, pass.Again(5*r.Projects.Pool.Timing().PollInterval))
 		}
 		return err
 	}))
@@ -96,10 +99,11 @@ type cloudServer struct {
 	// requested is when the remediation began.
 	requested time.Time
 	// timeout is the strategy's.
-	timeout time.Duration
+	timeout        time.Duration
+	healthCheckLag time.Duration
 
 	// Hopeless finds these.
-	project *hcloud.Project
+	project *access.Project
 	server  *hcloud.Server
 }
 
@@ -118,7 +122,7 @@ func (s *cloudServer) Hopeless(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if s.server, err = s.project.Servers.ConfirmNamed(ctx, id, s.machine.Name); err != nil {
+	if s.server, err = s.project.Servers().ConfirmNamed(ctx, id, s.machine.Name); err != nil {
 		return "", err
 	}
 	if ownerID := record.Of(s.machine).OwnerID; s.server == nil || (s.server.Owner() != "" && s.server.Owner() != ownerID) {
@@ -135,7 +139,7 @@ func (s *cloudServer) open(ctx context.Context) error {
 	if hetzner == nil {
 		return reconcile.Waitf(infrav1.WaitingForInfrastructureReason, "the machine's HetznerCluster, which names the credentials, is missing: create it")
 	}
-	s.project, err = s.projects.Open(ctx, hetzner)
+	s.project, err = s.projects.Open(ctx, hetzner, hcloud.KindServer)
 	return err
 }
 
@@ -169,14 +173,14 @@ func (s *cloudServer) starting(ctx context.Context) error {
 	if err := s.open(ctx); err != nil {
 		return err
 	}
-	servers := s.project.Servers
+	servers := s.project.Servers()
 	server := servers.ForMachine(record.Of(s.machine).OwnerID, s.machine.Name)
 	if server == nil {
 		return s.late()
 	}
 	// One that runs, or is off and ready for the next step, only waits for the machine's next pass.
-	waitsForUs := s.machine.Spec.ImageURL == "" && !server.Locked && (server.Running() || (server.Off() && servers.Idle(server) == nil))
-	if !waitsForUs && servers.SeenLater(server, server.Created, s.timeout) {
+	waitsForUs := s.machine.Spec.ImageURL == "" && !server.Locked && (server.Running() || (server.Off() && servers.CheckIdle(server) == nil))
+	if !waitsForUs && servers.SeenAfter(server, server.Created, s.timeout) {
 		return nil
 	}
 	return s.late()
@@ -191,14 +195,14 @@ func (s *cloudServer) Rebootable(context.Context) error {
 	// cut the first boot short.
 	ready := conditions.Get(s.machine, infrav1.ServerReadyCondition)
 	// It may even complain just after, before Cluster API has heard of the server. These times are whole seconds.
-	since := s.requested.Add(-s.project.Timing().Settle.Truncate(time.Second))
+	since := s.requested.Add(-s.healthCheckLag.Truncate(time.Second))
 	cameUp := ready != nil && ready.Status == metav1.ConditionTrue && ready.LastTransitionTime.After(since)
 	// The providerID is saved just before status.
 	if !s.machine.Status.Initialization.Done() || (cameUp && time.Since(ready.LastTransitionTime.Time) < s.timeout) {
 		return s.late()
 	}
 	// Whether it is on decides what to ask for.
-	return s.project.Servers.Fresh(s.server, s.requested)
+	return s.project.Servers().FreshAt(s.server, s.requested)
 }
 
 func (s *cloudServer) Reboot(ctx context.Context) (bool, error) {
@@ -206,9 +210,9 @@ func (s *cloudServer) Reboot(ctx context.Context) (bool, error) {
 	if s.server.Off() {
 		ask = s.project.PowerOn
 	}
-	err := ask(ctx, s.server)
+	result, err := ask(ctx, s.server)
 	// A refusal that would only repeat itself counts too, or the machine would never be replaced.
-	return hcloud.MayHaveRun(err) || reconcile.HasReason(err, infrav1.RequestRefusedReason) || reconcile.HasReason(err, infrav1.ActionFailedReason), err
+	return hcloud.MayHaveRun(err) || reconcile.HasReason(err, infrav1.RequestRefusedReason) || reconcile.HasReason(err, infrav1.ActionFailedReason), pass.Outcome(result, err)
 }
 
 func (s *cloudServer) GiveUp(context.Context) error { return nil }

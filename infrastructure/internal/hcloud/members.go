@@ -22,7 +22,7 @@ type Group interface {
 }
 
 // Members returns the IDs of a group's servers, in order. A group is not read again when a server
-// comes or goes, so the servers that the inventory knows speak for themselves.
+// comes or goes, so for each server in the inventory, its own last read decides.
 func (p *Project) Members(group Group) []int64 {
 	defer p.lock()()
 	return p.members(group)
@@ -30,7 +30,7 @@ func (p *Project) Members(group Group) []int64 {
 
 func (p *Project) members(group Group) []int64 {
 	ids := sets.New(group.listed()...)
-	for id, e := range p.Servers.entries {
+	for id, e := range p.Servers().entries {
 		if e.exists() && group.has(e.item) {
 			ids.Insert(id)
 		} else {
@@ -40,20 +40,20 @@ func (p *Project) members(group Group) []int64 {
 	return sets.List(ids)
 }
 
-// ReserveSeat keeps one of a group's seats for a server that is about to be ordered, so that orders made
-// side by side do not overfill it. release is nil if the group is full, and is otherwise to be called
+// ReserveSlot keeps room in a group for a server that is about to be created, so that concurrent creates do
+// not take it beyond its limit. release is nil if the group is full, and is otherwise to be called
 // once CreateServer has returned.
-func (p *Project) ReserveSeat(group Group, seats int) (release func()) {
+func (p *Project) ReserveSlot(group Group, limit int) (release func()) {
 	defer p.lock()()
 	id := group.Info().ID
-	if len(p.members(group))+p.seats[id] >= seats {
+	if len(p.members(group))+p.reserved[id] >= limit {
 		return nil
 	}
-	p.seats[id]++
+	p.reserved[id]++
 	return func() {
 		defer p.lock()()
-		if p.seats[id]--; p.seats[id] == 0 {
-			delete(p.seats, id)
+		if p.reserved[id]--; p.reserved[id] == 0 {
+			delete(p.reserved, id)
 		}
 	}
 }
