@@ -23,6 +23,7 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/access"
+	"github.com/werft-capi/werft/exp/internal/clusterset"
 	"github.com/werft-capi/werft/exp/internal/controller/headscale"
 	"github.com/werft-capi/werft/exp/internal/controller/member"
 	"github.com/werft-capi/werft/exp/internal/controller/mesh"
@@ -110,23 +111,20 @@ func Setup(ctx context.Context, mgr ctrl.Manager, common manager.Options, settin
 		DeleteTimeout: settings.DeleteTimeout,
 	}
 	env.Client = moves.Client(live)
-	policies, err := networkpolicy.Setup(mgr, env, clusters)
+	set, err := clusterset.New(mgr, env, clusters)
 	if err != nil {
 		return err
 	}
-	sharing, err := services.Track(mgr, env, clusters)
-	if err != nil {
-		return err
-	}
-	features := []member.Feature{policies, sharing}
+	set.Add(services.Feature(env))
 	return errors.Join(
+		networkpolicy.Setup(ctx, mgr, env, set),
 		common.Export(mgr, newCollector(env)),
 		(&headscale.Reconciler{Runner: env, AgentImage: settings.AgentImage}).SetupWithManager(ctx, mgr),
 		(&secret.Reconciler{Runner: env, Secrets: move.Secrets{Client: mgr.GetClient(), Live: live, Recorder: env.Recorder, Provider: ProviderName, Clock: settings.Clock}}).SetupWithManager(ctx, mgr),
 		(&user.Reconciler{Runner: env}).SetupWithManager(ctx, mgr),
 		(&preauthkey.Reconciler{Runner: env}).SetupWithManager(ctx, mgr),
 		(&mesh.Reconciler{Runner: env}).SetupWithManager(ctx, mgr),
-		(&member.Reconciler{Runner: env, Clusters: clusters, AgentImage: settings.AgentImage, Features: features}).SetupWithManager(ctx, mgr),
+		(&member.Reconciler{Runner: env, Clusters: clusters, AgentImage: settings.AgentImage, Features: []member.Feature{set}}).SetupWithManager(ctx, mgr),
 	)
 }
 

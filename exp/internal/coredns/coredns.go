@@ -7,6 +7,7 @@ package coredns
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -17,6 +18,8 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	mcsv1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
 
@@ -41,14 +44,14 @@ const (
 // oldest is the first release with the multicluster option. An older one refuses to start with it.
 var oldest = semver.MustParse("1.12.2")
 
-// installation is what a cluster has.
+// installation is a cluster's CoreDNS.
 type installation struct {
 	deployment appsv1.Deployment
 	config     corev1.ConfigMap
 	// found is false if either is missing.
 	found bool
-	// touched says that the zone, if it is there, is ours.
-	touched bool
+	// ours says that Ensure added the zone, if it is there.
+	ours bool
 }
 
 func read(ctx context.Context, c client.Client) (*installation, error) {
@@ -60,10 +63,10 @@ func read(ctx context.Context, c client.Client) (*installation, error) {
 			return nil, fmt.Errorf("reading CoreDNS: %w", err)
 		}
 	}
-	in.touched = in.marked()
+	in.ours = in.marked()
 	for _, obj := range permission("") {
 		if err := c.Get(ctx, client.ObjectKeyFromObject(obj), obj); err == nil {
-			in.touched = in.touched || apply.IsOurs(obj)
+			in.ours = in.ours || apply.IsOurs(obj)
 		} else if !apierrors.IsNotFound(err) {
 			return nil, fmt.Errorf("reading CoreDNS's permissions: %w", err)
 		}
@@ -71,84 +74,78 @@ func read(ctx context.Context, c client.Client) (*installation, error) {
 	return in, nil
 }
 
-// Ensure returns nil once every pod of CoreDNS has the zone, or else a hold. The CRDs must be installed.
-func Ensure(ctx context.Context, c client.Client) error {
+// Ensure is done once every pod of CoreDNS has the zone. The CRDs must be installed.
+func Ensure(ctx context.Context, c client.Client) (reconcile.Result, error) {
 	in, err := read(ctx, c)
 	if err != nil {
-		return err
+		return reconcile.Result{}, err
 	}
 	if !in.found {
-		return reconcile.Waitf(meshv1.CoreDNSNotFoundReason,
+		return reconcile.Result{}, reconcile.Waitf(meshv1.CoreDNSNotFoundReason,
 			"waiting for the Deployment and the ConfigMap coredns in kube-system; if the cluster has another DNS server, set the ClusterMesh's spec.services.dns to None")
 	}
 	text := in.config.Data[corefileKey]
-	if corefile.Serves(text) && !in.touched {
-		return nil // The user's own work.
+	if corefile.Serves(text) && !in.ours {
+		return reconcile.Result{}, nil // The user added the zone.
 	}
 	if unfit := in.checkVersion(); reconcile.HasReason(unfit, meshv1.CoreDNSTooOldReason) {
-		// After a downgrade, the zone keeps the pods from starting.
-		if err := Remove(ctx, c); err != nil && !reconcile.HasReason(err, meshv1.CoreDNSRollingOutReason) {
-			return err
-		}
-		return unfit
+		// After a downgrade, the zone keeps the pods from starting. The end of that rollout causes the next call.
+		_, err := Remove(ctx, c)
+		return reconcile.Result{}, errors.Join(unfit, err)
 	} else if unfit != nil && !corefile.Serves(text) {
-		return unfit
+		return reconcile.Result{}, unfit
 	}
 	wanted, err := corefile.Add(text)
 	if err != nil {
-		return reconcile.Waitf(meshv1.CorefileUnsupportedReason, "%s cannot be added to the Corefile in ConfigMap kube-system/coredns: %v. %s", corefile.Zone, err, byHand)
+		return reconcile.Result{}, reconcile.Waitf(meshv1.CorefileUnsupportedReason,
+			"%s cannot be added to the Corefile in ConfigMap kube-system/coredns: %v. %s", corefile.Zone, err, byHand)
 	}
-	if wanted != text && !in.replaced() {
-		return rollingOut() // The pods that are on their way out may be too old.
+	if wanted != text && !in.rolledOut() {
+		return rollingOut, nil // The pods that are on their way out may be too old.
 	}
 
 	for _, obj := range permission(cmp.Or(in.deployment.Spec.Template.Spec.ServiceAccountName, "default")) {
 		if err := apply.Unowned(ctx, c, obj); err != nil {
-			return err
+			return reconcile.Result{}, err
 		}
 	}
-	if err := in.configure(ctx, c, wanted, true); err != nil {
-		return err
+	if err := in.configure(ctx, c, wanted, true); err != nil || in.rolledOut() && in.deployment.Status.AvailableReplicas > 0 {
+		return reconcile.Result{}, err
 	}
-	if !in.replaced() || in.deployment.Status.AvailableReplicas == 0 {
-		return rollingOut()
-	}
-	return nil
+	return rollingOut, nil
 }
 
 const byHand = "Change that, or set the ClusterMesh's spec.services.dns to None and add the zone yourself"
 
-// Remove takes back what Ensure did. It returns a problem while pods that have the zone are left.
-func Remove(ctx context.Context, c client.Client) error {
+var rollingOut = reconcile.InProgress(meshv1.CoreDNSRollingOutReason, "waiting for the rollout of Deployment kube-system/coredns; if this lasts, see its pods", 0)
+
+// Remove takes back what Ensure did. It is not done while pods that have the zone are left.
+func Remove(ctx context.Context, c client.Client) (reconcile.Result, error) {
 	in, err := read(ctx, c)
-	if err != nil || !in.touched {
-		return err
+	if err != nil || !in.ours {
+		return reconcile.Result{}, err
 	}
 	if err := in.configure(ctx, c, corefile.Remove(in.config.Data[corefileKey]), false); err != nil {
-		return err
+		return reconcile.Result{}, err
 	}
-	if in.found && !in.replaced() {
-		return rollingOut()
+	if in.found && !in.rolledOut() {
+		return rollingOut, nil
 	}
 	if corefile.Serves(in.config.Data[corefileKey]) {
-		return nil // The user has moved the zone to a server block of its own, which needs the permission.
+		return reconcile.Result{}, nil // The user has moved the zone to a server block of its own, which needs the permission.
 	}
 	for _, obj := range slices.Backward(permission("")) {
 		if err := apply.Remove(ctx, c, obj); err != nil {
-			return fmt.Errorf("removing CoreDNS's permissions: %w", err)
+			return reconcile.Result{}, fmt.Errorf("removing CoreDNS's permissions: %w", err)
 		}
 	}
-	return nil
+	return reconcile.Result{}, nil
 }
 
 // Serves reports whether the Corefile has the zone, whoever put it there.
 func Serves(ctx context.Context, c client.Client) (bool, error) {
 	in, err := read(ctx, c)
 	return err == nil && corefile.Serves(in.config.Data[corefileKey]), err
-}
-
-func rollingOut() error {
-	return reconcile.Waitf(meshv1.CoreDNSRollingOutReason, "waiting for the rollout of Deployment kube-system/coredns; if this lasts, see its pods")
 }
 
 // configure writes the Corefile, and then has the pods replaced.
@@ -158,6 +155,7 @@ func (in *installation) configure(ctx context.Context, c client.Client, text str
 		if err := c.Update(ctx, &in.config); err != nil {
 			return fmt.Errorf("changing the Corefile: %w", err)
 		}
+		ctrl.LoggerFrom(ctx).Info("Changed the Corefile", "ConfigMap", klog.KObj(&in.config), "hasZone", mark)
 	}
 	if in.marked() == mark {
 		return nil
@@ -171,6 +169,7 @@ func (in *installation) configure(ctx context.Context, c client.Client, text str
 	if err := c.Patch(ctx, &in.deployment, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
 		return fmt.Errorf("restarting CoreDNS: %w", err)
 	}
+	ctrl.LoggerFrom(ctx).Info("Restarted CoreDNS", "Deployment", klog.KObj(&in.deployment))
 	return nil
 }
 
@@ -178,8 +177,8 @@ func (in *installation) marked() bool {
 	return metav1.HasAnnotation(in.deployment.Spec.Template.ObjectMeta, zoneAnnotation)
 }
 
-// replaced reports whether no pod of an earlier template is left.
-func (in *installation) replaced() bool {
+// rolledOut reports whether no pod of an earlier template is left.
+func (in *installation) rolledOut() bool {
 	status := in.deployment.Status
 	return status.ObservedGeneration >= in.deployment.Generation && status.UpdatedReplicas == status.Replicas
 }

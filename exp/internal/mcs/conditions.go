@@ -15,7 +15,7 @@ import (
 
 const maxMessage = 1000
 
-// ExportStatus returns the status of an export that is invalid for the given problem, or else is part of merged
+// ExportStatus returns the status of an export that is invalid, if that is a WaitError, or else is part of merged
 // with these flaws.
 func ExportStatus(export *mcsv1.ServiceExport, invalid error, flaws []string, merged Import) mcsv1.ServiceExportStatus {
 	status := *export.Status.DeepCopy()
@@ -62,7 +62,7 @@ func ResetExport(status *mcsv1.ServiceExportStatus) bool {
 	return len(status.Conditions) < before
 }
 
-// ImportStatus returns the status of our import. unserved is the problem that keeps it from having a derived Service.
+// ImportStatus returns the status of our import. unserved is a WaitError if it has no derived Service.
 func ImportStatus(imp *mcsv1.ServiceImport, merged Import, unserved error) mcsv1.ServiceImportStatus {
 	status := mcsv1.ServiceImportStatus{EndpointSliceObjects: mcsv1.EndpointSliceObjectsPresent, Conditions: slices.Clone(imp.Status.Conditions)}
 	for _, id := range merged.Clusters {

@@ -68,7 +68,7 @@ type Export struct {
 	badMetadata []string
 }
 
-// NewExport returns a problem if the export is not valid. service is nil if there is none.
+// NewExport returns a WaitError if the export is not valid. service is nil if there is none.
 func NewExport(cluster Cluster, export *mcsv1.ServiceExport, service *corev1.Service, sources []discoveryv1.EndpointSlice) (Export, error) {
 	switch {
 	case service == nil:

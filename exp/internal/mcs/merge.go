@@ -2,8 +2,10 @@ package mcs
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	mcsv1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
@@ -17,7 +19,7 @@ type Import struct {
 	// Oldest is the cluster whose export decides.
 	Oldest    string
 	Conflicts []Conflict
-	// Provisional is set while an exporter has not been looked at. Conflicts are unknown until then.
+	// Provisional is set while an exporter has not been read yet. Conflicts are unknown until then.
 	Provisional bool
 	// Withdrawn is set when every exporter is lost.
 	Withdrawn bool
@@ -62,14 +64,14 @@ func Merge(exports []Export) Import {
 	oldest := exports[0]
 	merged := Import{Shape: unite(oldest.Shape, exports), Clusters: clustersOf(exports), Oldest: oldest.Cluster.ID}
 	for _, property := range properties {
-		var dissent []Export
+		var differing []Export
 		for _, export := range exports[1:] {
 			if !property.agree(oldest.Shape, export.Shape) {
-				dissent = append(dissent, export)
+				differing = append(differing, export)
 			}
 		}
-		if len(dissent) > 0 {
-			merged.Conflicts = append(merged.Conflicts, Conflict{Reason: property.reason, Property: property.name, Clusters: clustersOf(dissent)})
+		if len(differing) > 0 {
+			merged.Conflicts = append(merged.Conflicts, Conflict{Reason: property.reason, Property: property.name, Clusters: clustersOf(differing)})
 		}
 	}
 	return merged
@@ -109,12 +111,12 @@ func unite(base Shape, exports []Export) Shape {
 // Sources is what is known of one name in all clusters of the set.
 type Sources struct {
 	Exports []Export
-	// Unseen clusters have not been looked at yet, and Lost ones are past their grace period.
+	// Unseen clusters have not been read yet, and Lost ones are past their grace period.
 	Unseen, Lost []string
 }
 
 // Resolve returns the import that a cluster should have, if any. current is the one that we gave it, or nil.
-// That is the only record of what a cluster out of sight exports.
+// That is the only record of what an unreachable cluster exports.
 func (s Sources) Resolve(current *mcsv1.ServiceImport) (Import, bool) {
 	if unseen := exportersAmong(current, s.Unseen); len(unseen) > 0 {
 		clusters := slices.Sorted(slices.Values(append(unseen, clustersOf(s.Exports)...)))
@@ -145,4 +147,57 @@ func exportersAmong(current *mcsv1.ServiceImport, clusters []string) []string {
 	return slices.DeleteFunc(slices.Sorted(slices.Values(clusters)), func(id string) bool {
 		return len(current.Status.Clusters) > 0 && !slices.Contains(current.Status.Clusters, mcsv1.ClusterStatus{Cluster: id})
 	})
+}
+
+func named(name string) func(mcsv1.ServicePort) bool {
+	return func(port mcsv1.ServicePort) bool { return port.Name == name }
+}
+
+func numberedLike(other mcsv1.ServicePort) func(mcsv1.ServicePort) bool {
+	return func(port mcsv1.ServicePort) bool { return port.Protocol == other.Protocol && port.Port == other.Port }
+}
+
+// addPorts appends those of more whose name and whose number are both free.
+func addPorts(ports, more []mcsv1.ServicePort) []mcsv1.ServicePort {
+	for _, port := range more {
+		if !slices.ContainsFunc(ports, named(port.Name)) && !slices.ContainsFunc(ports, numberedLike(port)) {
+			ports = append(ports, *port.DeepCopy())
+		}
+	}
+	return ports
+}
+
+// nameAll names the port that has no name, which a Service allows only if it is alone.
+func nameAll(ports []mcsv1.ServicePort) []mcsv1.ServicePort {
+	if len(ports) == 0 {
+		return []mcsv1.ServicePort{} // The CRD refuses null.
+	}
+	if i := slices.IndexFunc(ports, named("")); i >= 0 && len(ports) > 1 {
+		base := fmt.Sprintf("%s-%d", strings.ToLower(string(ports[i].Protocol)), ports[i].Port)
+		name := base
+		for n := 2; slices.ContainsFunc(ports, named(name)); n++ {
+			name = fmt.Sprintf("%s-%d", base, n)
+		}
+		ports[i].Name = name
+	}
+	return ports
+}
+
+// samePorts ignores the order.
+func samePorts(a, b []mcsv1.ServicePort) bool {
+	return len(a) == len(b) && !slices.ContainsFunc(a, func(port mcsv1.ServicePort) bool {
+		i := slices.IndexFunc(b, named(port.Name))
+		return i < 0 || !equality.Semantic.DeepEqual(port, b[i])
+	})
+}
+
+// servedAs returns the port of the import that leads to an export's port of this name. It goes by protocol and
+// number, so that a port reaches only the clusters that expose it.
+func servedAs(merged, exported []mcsv1.ServicePort, name string) (mcsv1.ServicePort, bool) {
+	if i := slices.IndexFunc(exported, named(name)); i >= 0 {
+		if j := slices.IndexFunc(merged, numberedLike(exported[i])); j >= 0 {
+			return merged[j], true
+		}
+	}
+	return mcsv1.ServicePort{}, false
 }

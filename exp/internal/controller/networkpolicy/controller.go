@@ -7,20 +7,20 @@
 package networkpolicy
 
 import (
-	"cmp"
 	"context"
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/cluster-api/controllers/clustercache"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
-	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
+	"github.com/werft-capi/werft/exp/internal/clusterset"
 	"github.com/werft-capi/werft/exp/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
@@ -28,46 +28,51 @@ import (
 // +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=clustermeshnetworkpolicies,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=addons.cluster.x-k8s.io,resources=clustermeshnetworkpolicies/status,verbs=patch
 
+const featureName = "networkpolicy"
+
 // reconciler's unit of work in a member is the namespace and name of a NetworkPolicy, together with its companion.
 type reconciler struct {
 	runner.Runner
-	tracker *clusterset.Tracker[client.ObjectKey]
+	set     *clusterset.Set
 	results results
-	// running is nil until the controller has started, which then looks at everything.
+	// running is nil until the controller has started, which then reconciles everything.
 	running atomic.Pointer[run]
 }
 
 type run struct {
 	since time.Time
-	queue workqueue.TypedRateLimitingInterface[ctrl.Request]
+	queue reconcile.Queue
 }
 
-// Setup starts the feature with mgr. The tracker cleans a member that leaves.
-func Setup(mgr ctrl.Manager, env runner.Runner, clusters clustercache.ClusterCache) (*clusterset.Tracker[client.ObjectKey], error) {
-	r := &reconciler{Runner: env}
-	var err error
-	r.tracker, err = clusterset.Track(mgr, env, clusters, clusterset.Feature[client.ObjectKey]{
-		Name:      "networkpolicy",
+// Setup adds the feature to set, and the controller of ClusterMeshNetworkPolicies to mgr.
+func Setup(ctx context.Context, mgr ctrl.Manager, env runner.Runner, set *clusterset.Set) error {
+	r := &reconciler{Runner: env, set: set}
+	set.Add(clusterset.Feature{
+		Name:      featureName,
 		Condition: meshv1.PoliciesWatchedCondition,
-		Cache:     cacheOptions,
-		Watch:     r.watch,
-		Keys:      r.keys,
-		Reconcile: r.sync,
-		Changed:   r.wakeAll,
-		Clean:     r.clean,
+		Watches: []clusterset.Watch{
+			clusterset.On(&networkingv1.NetworkPolicy{}, policyChanged),
+			clusterset.On(&corev1.Pod{}, podChanged),
+			clusterset.On(&corev1.Namespace{}, r.namespaceChanged),
+		},
+		Indexes:    []clustercache.CacheOptionsIndex{{Object: &networkingv1.NetworkPolicy{}, Field: optedInIndex, ExtractValue: indexOptedIn}},
+		Periodic:   map[client.ObjectKey]time.Duration{leaseKey: min(env.PollInterval, leaseCheckInterval)},
+		EnqueueAll: r.enqueueAll,
+		Reconcile:  r.sync,
+		ViewChanged: func(namespace string) {
+			r.enqueue(reconcile.Requests(ctx, r.Cache, &meshv1.ClusterMeshNetworkPolicyList{}, client.InNamespace(namespace))...)
+		},
+		Clean: r.clean,
 	})
-	if err != nil {
-		return nil, err
-	}
-	return r.tracker, ctrl.NewControllerManagedBy(mgr).
+	return env.NewController(mgr, 0).
 		// Every change counts: the workers read from the cache, and wait for the finalizer to show there.
 		For(&meshv1.ClusterMeshNetworkPolicy{}).
 		Watches(&meshv1.ClusterMeshMember{}, runner.Enqueue(env.Cache, &meshv1.ClusterMeshNetworkPolicyList{}, waitsForMember)).
-		WatchesRawSource(source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[ctrl.Request]) error {
+		WatchesRawSource(source.Func(func(_ context.Context, queue reconcile.Queue) error {
 			r.running.Store(&run{since: env.Clock.Now(), queue: queue})
 			return nil
 		})).
-		Complete(r)
+		Complete(ctx, r)
 }
 
 // Reconcile implements reconcile.Reconciler.
@@ -80,49 +85,34 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, err
 	}
 	meshKey := client.ObjectKey{Namespace: declared.Namespace, Name: declared.Spec.MeshRef.Name}
-	view, followed := r.tracker.View(meshKey)
-	if !followed {
+	view := r.set.View(featureName, meshKey)
+	if view.Mesh == nil {
 		mesh := &meshv1.ClusterMesh{}
 		if err := r.Client.Get(ctx, meshKey, mesh); !apierrors.IsNotFound(err) && (err != nil || r.InShard(mesh)) {
-			return ctrl.Result{}, err // The tracker is about to follow it, and will say so.
+			return ctrl.Result{}, err // ViewChanged is about to be called for it.
 		}
-	}
-	observe := func(ctx context.Context) error {
-		for _, member := range view.Members {
-			r.tracker.Enqueue(client.ObjectKey{Namespace: declared.Namespace, Name: member.Name}, copyKey(declared))
-		}
-		return r.listPlacements(ctx, declared, view)
 	}
 	return r.Run(ctx, nil, declared,
 		func(ctx context.Context) (reconcile.Result, error) {
-			if err := observe(ctx); err != nil {
+			view.EnqueueEverywhere(copyKey(declared))
+			if err := r.listPlacements(ctx, declared, view); err != nil {
 				return reconcile.Result{}, err
 			}
-			if !followed {
+			if view.Mesh == nil {
 				return reconcile.Result{}, reconcile.Waitf(meshv1.MeshNotFoundReason, "this manager has no ClusterMesh %s in this namespace", meshKey.Name)
 			}
-			return reconcile.Result{}, whyNotReady(declared)
+			return readiness(declared)
 		},
 		func(ctx context.Context) (reconcile.Result, error) {
-			if err := observe(ctx); err != nil {
-				return reconcile.Result{}, err
-			}
-			return reconcile.Result{}, cmp.Or(whyNotRemoved(declared), r.awaitLeavingMembers(ctx, declared))
+			view.EnqueueEverywhere(copyKey(declared))
+			return reconcile.Result{}, runner.First(r.listPlacements(ctx, declared, view), whyNotRemoved(declared), r.awaitLeavingMembers(ctx, declared))
 		})
 }
 
-func (r *reconciler) wake(declared *meshv1.ClusterMeshNetworkPolicy) {
+func (r *reconciler) enqueue(requests ...ctrl.Request) {
 	if running := r.running.Load(); running != nil {
-		running.queue.Add(ctrl.Request{NamespacedName: client.ObjectKeyFromObject(declared)})
-	}
-}
-
-func (r *reconciler) wakeAll(mesh client.ObjectKey) {
-	ctx, cancel := context.WithTimeout(context.Background(), r.PollInterval)
-	defer cancel()
-	// The cache fails only while it is not running. Its start wakes them all.
-	all, _ := r.declarations(ctx, mesh)
-	for _, declared := range all {
-		r.wake(declared)
+		for _, request := range requests {
+			running.queue.Add(request)
+		}
 	}
 }

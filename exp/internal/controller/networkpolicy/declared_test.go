@@ -199,7 +199,7 @@ func TestADeclaredPolicySurvivesARestartAndAMove(t *testing.T) {
 	w.startManager()
 
 	t.Log("the copies wait for it, as in a restore that brings it last")
-	w.awaitRows(w.declare("witness", ``), meshv1.ReadyCondition, bothReady)
+	w.awaitRows(w.declare("other", ``), meshv1.ReadyCondition, bothReady)
 	w.awaitRows(w.declare("db", `peerClusters: [east]`), meshv1.ReadyCondition, bothReady)
 	assert.Equal(t, settled, versions())
 

@@ -16,8 +16,8 @@ import (
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
 	"github.com/werft-capi/werft/exp/internal/agentmanifest"
 	"github.com/werft-capi/werft/exp/internal/apply"
+	"github.com/werft-capi/werft/exp/internal/clusterset"
 	"github.com/werft-capi/werft/exp/internal/companionlease"
-	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
 	"github.com/werft-capi/werft/exp/internal/netpol"
 )
 
@@ -32,22 +32,21 @@ const (
 var leaseKey = client.ObjectKey{Name: companionlease.Name}
 
 // syncLease lets a member's agents delete its companions, and renews the Lease that keeps them from it.
-func (r *reconciler) syncLease(ctx context.Context, pass clusterset.Pass) error {
+func (r *reconciler) syncLease(ctx context.Context, scope clusterset.Scope) error {
 	namespace := &corev1.Namespace{}
-	err := pass.Target.Cache.Get(ctx, client.ObjectKey{Name: agentconfig.Namespace}, namespace)
+	err := scope.Target.Cache.Get(ctx, client.ObjectKey{Name: agentconfig.Namespace}, namespace)
 	if err != nil || !apply.IsOurs(namespace) || !namespace.DeletionTimestamp.IsZero() {
 		return client.IgnoreNotFound(err) // It has no agents yet.
 	}
-	var policies networkingv1.NetworkPolicyList
-	if err := pass.Target.Cache.List(ctx, &policies, client.UnsafeDisableDeepCopy); err != nil {
+	policies, err := listPolicies(ctx, scope.Target.Cache)
+	if err != nil {
 		return err
 	}
 	var (
 		names    []string
 		allowing []*networkingv1.NetworkPolicy
 	)
-	for i := range policies.Items {
-		policy := &policies.Items[i]
+	for _, policy := range policies {
 		if _, isCompanion := netpol.SourceOf(policy); isCompanion {
 			names = append(names, policy.Name)
 		}
@@ -57,48 +56,48 @@ func (r *reconciler) syncLease(ctx context.Context, pass clusterset.Pass) error 
 	}
 	var errs []error
 	for _, obj := range agentmanifest.CompanionRBAC(names) {
-		errs = append(errs, apply.Unowned(ctx, pass.Client, obj))
+		errs = append(errs, apply.Unowned(ctx, scope.Client, obj))
 	}
 	if len(allowing) > 0 {
-		errs = append(errs, r.renewLease(ctx, pass, allowing))
+		errs = append(errs, r.renewLease(ctx, scope, allowing))
 	}
 	return errors.Join(errs...)
 }
 
 // renewLease does nothing until a renewal is due, and nothing while a companion allows more than it should.
-func (r *reconciler) renewLease(ctx context.Context, pass clusterset.Pass, companions []*networkingv1.NetworkPolicy) error {
+func (r *reconciler) renewLease(ctx context.Context, scope clusterset.Scope, companions []*networkingv1.NetworkPolicy) error {
 	live := companionlease.NewLease()
-	if err := pass.Client.Get(ctx, client.ObjectKeyFromObject(live), live); client.IgnoreNotFound(err) != nil {
+	if err := scope.Client.Get(ctx, client.ObjectKeyFromObject(live), live); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("reading the Lease: %w", err)
 	}
-	duration := ptr.Deref(pass.Mesh.Spec.PolicyLeaseDuration, metav1.Duration{Duration: companionlease.DefaultDuration}).Duration
+	duration := ptr.Deref(scope.Mesh.Spec.PolicyLeaseDuration, metav1.Duration{Duration: companionlease.DefaultDuration}).Duration
 	// Another manager's clock may have been ahead.
 	age := r.Clock.Since(ptr.Deref(live.Spec.RenewTime, metav1.MicroTime{}).Time).Abs()
 	if age < duration/renewalsPerLease && companionlease.DurationOf(live) == duration {
 		return nil
 	}
-	others, err := otherClusters(ctx, pass)
+	others, err := otherClusters(ctx, scope)
 	if err != nil {
 		return err
 	}
 	for _, companion := range companions {
-		if current, err := isCurrent(ctx, pass, companion, others); !current {
+		if current, err := isCurrent(ctx, scope, companion, others); !current {
 			ctrl.LoggerFrom(ctx).V(2).Info("Not renewing the Lease before a companion is up to date", "NetworkPolicy", client.ObjectKeyFromObject(companion))
 			return err
 		}
 	}
 	lease := companionlease.NewLease()
 	lease.Spec.RenewTime, lease.Spec.LeaseDurationSeconds = new(metav1.NewMicroTime(r.Clock.Now())), new(int32(duration/time.Second))
-	return apply.Unowned(ctx, pass.Client, lease)
+	return apply.Unowned(ctrl.LoggerInto(ctx, ctrl.LoggerFrom(ctx).V(2)), scope.Client, lease) // A renewal is no news.
 }
 
 // isCurrent reports whether a companion allows only pods that its source selects. Addresses that it keeps for a
 // member which this manager has not seen are not confirmed.
-func isCurrent(ctx context.Context, pass clusterset.Pass, companion *networkingv1.NetworkPolicy, others []netpol.Cluster) (bool, error) {
-	source, err := read(ctx, pass.Target.Cache, keyOf(companion))
+func isCurrent(ctx context.Context, scope clusterset.Scope, companion *networkingv1.NetworkPolicy, others []netpol.Cluster) (bool, error) {
+	source, err := read(ctx, scope.Target.Cache, keyOf(companion))
 	if err != nil || !netpol.OptedIn(source) {
 		return false, err
 	}
-	translation, err := netpol.Translate(source, nil, pass.Target.Name, others)
+	translation, err := netpol.Translate(source, nil, scope.Target.Name, others)
 	return err == nil && netpol.OnlyAdds(companion, translation.Companion), err
 }

@@ -81,7 +81,7 @@ type agent struct {
 	// cutOff fails its new requests, as if the API server were down.
 	cutOff  atomic.Bool
 	next    http.RoundTripper
-	passes  atomic.Int64
+	syncs   atomic.Int64
 	blocked atomic.Pointer[[]netip.Addr]
 }
 
@@ -94,14 +94,14 @@ func (a *agent) RoundTrip(req *http.Request) (*http.Response, error) {
 
 func (a *agent) Ensure(from, _ []netip.Addr) error {
 	a.blocked.Store(&from)
-	a.passes.Add(1)
+	a.syncs.Add(1)
 	return nil
 }
 
-// awaitPass waits for a pass that began after the call.
-func (a *agent) awaitPass() {
-	passes := a.passes.Load()
-	a.w.eventually(func(c *assert.CollectT) { assert.Greater(c, a.passes.Load(), passes+1) })
+// awaitSync waits for a sync that began after the call.
+func (a *agent) awaitSync() {
+	syncs := a.syncs.Load()
+	a.w.eventually(func(c *assert.CollectT) { assert.Greater(c, a.syncs.Load(), syncs+1) })
 }
 
 // advanceUntil lets one lease duration after another go by, since the agent counts from when its watches deliver.
@@ -152,9 +152,9 @@ func TestCompanionsExpireWhileTheManagerIsDown(t *testing.T) {
 	for range 3 {
 		w.Advance(5 * time.Minute)
 		east.awaitRenewal(w.Now().Add(-time.Minute))
-		agent.awaitPass()
+		agent.awaitSync()
 		agent.Advance(20 * time.Minute)
-		agent.awaitPass()
+		agent.awaitSync()
 	}
 	assert.Equal(t, settled, east.version(companion))
 	assert.Empty(t, *agent.blocked.Load())
@@ -173,10 +173,10 @@ func TestCompanionsExpireWhileTheManagerIsDown(t *testing.T) {
 	require.NoError(t, east.Reread(policy))
 
 	t.Log("the manager brings it back, and it stays")
-	agent.awaitPass()
+	agent.awaitSync()
 	w.startManager()
 	settled = east.awaitAllowed(policy, "from 10.2.0.1/32").ResourceVersion
-	agent.awaitPass()
+	agent.awaitSync()
 	assert.Equal(t, settled, east.version(companion))
 }
 
@@ -194,7 +194,7 @@ func TestAddressesThatTheManagerCannotConfirmExpire(t *testing.T) {
 	w.west.setAnswering(false)
 	w.Advance(5 * time.Minute)
 	w.startManager()
-	// Each look at the Lease puts the role back first, so the second return proves the first look complete.
+	// Each sync of the Lease puts the role back first, so the second return proves the first sync complete.
 	for range 2 {
 		east.Delete(role)
 		w.eventually(func(c *assert.CollectT) { assert.NoError(c, east.Reread(role)) })

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -13,8 +12,8 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/agentmanifest"
 	"github.com/werft-capi/werft/exp/internal/apply"
+	"github.com/werft-capi/werft/exp/internal/clusterset"
 	"github.com/werft-capi/werft/exp/internal/companionlease"
-	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
 	"github.com/werft-capi/werft/exp/internal/netpol"
 	"github.com/werft-capi/werft/exp/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
@@ -22,14 +21,13 @@ import (
 
 // clean removes what allows remote pods from a member that leaves. The copies stay, since its pods would be open
 // without them, unless their declaration is being deleted.
-func (r *reconciler) clean(ctx context.Context, member client.Client) error {
-	var policies networkingv1.NetworkPolicyList
-	if err := member.List(ctx, &policies); err != nil {
-		return err
+func (r *reconciler) clean(ctx context.Context, member client.Client) (reconcile.Result, error) {
+	policies, err := listPolicies(ctx, member)
+	if err != nil {
+		return reconcile.Result{}, err
 	}
 	var errs []error
-	for i := range policies.Items {
-		policy := &policies.Items[i]
+	for _, policy := range policies {
 		_, unwanted := netpol.SourceOf(policy)
 		if key, isCopy := netpol.DeclarationOf(policy); isCopy && len(validation.IsDNS1123Label(key.Namespace)) == 0 {
 			declared := &meshv1.ClusterMeshNetworkPolicy{}
@@ -43,14 +41,14 @@ func (r *reconciler) clean(ctx context.Context, member client.Client) error {
 	for _, obj := range append(agentmanifest.CompanionRBAC(nil), companionlease.NewLease()) {
 		errs = append(errs, apply.Remove(ctx, member, obj))
 	}
-	return errors.Join(errs...)
+	return reconcile.Result{}, errors.Join(errs...)
 }
 
 // isAboutToLeave reports whether the mesh no longer selects the target. The labels that end a membership can also
-// end a declaration's selection, and they arrive here before the mesh has dismissed the member.
-func isAboutToLeave(pass clusterset.Pass) bool {
-	selector, err := metav1.LabelSelectorAsSelector(&pass.Mesh.Spec.ClusterSelector)
-	return err == nil && !selector.Matches(labels.Set(pass.Target.Labels))
+// end a declaration's selection, and they arrive here before the mesh has deleted the member.
+func isAboutToLeave(scope clusterset.Scope) bool {
+	selector, err := metav1.LabelSelectorAsSelector(&scope.Mesh.Spec.ClusterSelector)
+	return err == nil && !selector.Matches(labels.Set(scope.Target.Labels))
 }
 
 // awaitLeavingMembers keeps a deleted declaration for clean to find, as when it is deleted together with its mesh.

@@ -30,9 +30,9 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
 	"github.com/werft-capi/werft/exp/internal/apply"
+	"github.com/werft-capi/werft/exp/internal/clusterset"
 	"github.com/werft-capi/werft/exp/internal/companionlease"
 	"github.com/werft-capi/werft/exp/internal/controller"
-	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
 	"github.com/werft-capi/werft/exp/internal/controller/networkpolicy"
 	"github.com/werft-capi/werft/exp/internal/movedetect"
 	"github.com/werft-capi/werft/exp/internal/netpol"
@@ -42,8 +42,8 @@ import (
 )
 
 const (
-	patience = 3 * time.Minute
-	tick     = 50 * time.Millisecond
+	timeout = 3 * time.Minute
+	tick    = 50 * time.Millisecond
 	// gracePeriod ends only when a test moves the clock.
 	gracePeriod = 24 * time.Hour
 )
@@ -76,7 +76,7 @@ type world struct {
 	testenv.Clock
 	namespace              string
 	management, east, west site
-	tracker                *clusterset.Tracker[client.ObjectKey]
+	set                    *clusterset.Set
 	stopManager            func()
 }
 
@@ -177,11 +177,13 @@ func (w *world) startManager() {
 		SecretClient: live, Client: clustercache.ClientOptions{UserAgent: controller.ProviderName},
 	}, ctrlcontroller.Options{})
 	require.NoError(w, err)
-	w.tracker, err = networkpolicy.Setup(mgr, runner.Runner{
+	r := runner.Runner{
 		Runner: reconcile.Runner{Client: live, APIReader: live, Recorder: mgr.GetEventRecorder(controller.ProviderName), Clock: w},
 		Cache:  mgr.GetCache(), Moves: movedetect.New(mgr.GetCache(), live, w), PollInterval: 2 * time.Second,
-	}, clusters)
+	}
+	w.set, err = clusterset.New(mgr, r, clusters)
 	require.NoError(w, err)
+	require.NoError(w, networkpolicy.Setup(w.Context(), mgr, r, w.set))
 	w.stopManager = testenv.RunManager(w.T, mgr)
 }
 
@@ -191,7 +193,7 @@ func (w *world) meta(name string) metav1.ObjectMeta {
 
 func (w *world) eventually(check func(c *assert.CollectT)) {
 	w.Helper()
-	require.EventuallyWithT(w, check, patience, tick)
+	require.EventuallyWithT(w, check, timeout, tick)
 }
 
 func parse[T any](t *testing.T, text string) (value T) {
@@ -266,7 +268,7 @@ func (s site) awaitAllowed(policy *networkingv1.NetworkPolicy, want ...string) *
 // leave cleans the cluster of the member west, which is being deleted.
 func (w *world) leave(member *meshv1.ClusterMeshMember) {
 	w.Helper()
-	result, err := w.tracker.Leave(w.Context(), member, westEnv.Client)
+	result, err := w.set.Leave(w.Context(), member, westEnv.Client)
 	require.NoError(w, err)
 	require.True(w, result.Done())
 }

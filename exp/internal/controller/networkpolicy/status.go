@@ -2,8 +2,8 @@ package networkpolicy
 
 import (
 	"context"
-	"errors"
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
-	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
+	"github.com/werft-capi/werft/exp/internal/clusterset"
 	"github.com/werft-capi/werft/exp/internal/netpol"
 	"github.com/werft-capi/werft/exp/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
@@ -27,24 +27,24 @@ func (r *reconciler) listPlacements(ctx context.Context, declared *meshv1.Cluste
 	var rows []meshv1.PolicyPlacement
 	for _, member := range view.Members {
 		want := goalOf(declared, selector.Matches(labels.Set(member.Labels)))
-		latest, looked := r.results.get(declared, member.Name)
+		latest, known := r.results.get(declared, member.Name)
 		i := slices.IndexFunc(declared.Status.Clusters, func(row meshv1.PolicyPlacement) bool { return row.Name == member.Name })
 		switch {
-		case !want.wanted && latest.goal == want && latest.err == nil:
+		case !want.wanted && latest.goal == want && latest.Ready:
 			// It has no copy.
 		case !want.wanted && latest.goal != want && !r.mayHoldCopy(ctx, declared, member, i >= 0):
-		case i >= 0 && (member.Sight == clusterset.Unseen || member.Sight == clusterset.InSight && !looked) && r.isCatchingUp(declared, view):
+		case i >= 0 && (member.State == clusterset.Unseen || member.State == clusterset.Current && !known) && r.isCatchingUp(declared, view):
 			rows = append(rows, declared.Status.Clusters[i])
 		default:
-			rows = append(rows, rowOf(member.Name, latest.copy, outcome(member, want, latest)))
+			rows = append(rows, placement(member, want, latest))
 		}
 	}
 	declared.Status.Clusters = rows
 	return nil
 }
 
-// mayHoldCopy judges a member that has not answered yet. For a deletion, a status that may have been lost is too
-// little proof.
+// mayHoldCopy guesses for a member that has no result yet. A deletion does not go by status.clusters, which a
+// restore may have lost.
 func (r *reconciler) mayHoldCopy(ctx context.Context, declared *meshv1.ClusterMeshNetworkPolicy, member clusterset.Member, listed bool) bool {
 	if declared.DeletionTimestamp.IsZero() {
 		return listed
@@ -55,49 +55,49 @@ func (r *reconciler) mayHoldCopy(ctx context.Context, declared *meshv1.ClusterMe
 		ptr.Deref(cluster.Status.Initialization.ControlPlaneInitialized, false)
 }
 
-// isCatchingUp reports whether this manager is so new that what the last one found still stands.
+// isCatchingUp reports whether this manager is so new that the rows of the previous one are kept.
 func (r *reconciler) isCatchingUp(declared *meshv1.ClusterMeshNetworkPolicy, view clusterset.View) bool {
 	return declared.Status.ObservedGeneration == declared.Generation &&
 		r.Clock.Since(r.running.Load().since) < view.Mesh.Spec.GracePeriod.Duration
 }
 
-func outcome(member clusterset.Member, want goal, latest result) error {
+// placement returns the latest result, unless that is out of date.
+func placement(member clusterset.Member, want goal, latest result) meshv1.PolicyPlacement {
+	row := meshv1.PolicyPlacement{Name: member.Name, UID: latest.UID}
 	switch {
 	case member.Paused:
-		return reconcile.Waitf(meshv1.ClusterPausedReason, "nothing is written to it while it is paused")
-	case member.Sight != clusterset.InSight:
-		return reconcile.Waitf(meshv1.ClusterUnreachableReason, "waiting for its API server; its ClusterMeshMember's condition %s says more", meshv1.PoliciesWatchedCondition)
+		row.Reason, row.Message = meshv1.ClusterPausedReason, "nothing is written to it while it is paused"
+	case member.State != clusterset.Current:
+		row.Reason = meshv1.ClusterUnreachableReason
+		row.Message = "waiting for its API server; its ClusterMeshMember's condition " + meshv1.PoliciesWatchedCondition + " says more"
 	case latest.goal != want:
-		return reconcile.Waitf(meshv1.SyncPendingReason, "it is being brought up to date")
-	}
-	return latest.err
-}
-
-func rowOf(member string, uid types.UID, outcome error) meshv1.PolicyPlacement {
-	row := meshv1.PolicyPlacement{Name: member, UID: uid, Ready: outcome == nil}
-	if p, ok := errors.AsType[*reconcile.WaitError](outcome); ok {
-		row.Reason, row.Message = p.Reason, p.Message
-	} else if outcome != nil {
-		row.Reason, row.Message = meshv1.InternalErrorReason, outcome.Error()
+		row.Reason, row.Message = meshv1.SyncPendingReason, "it is being brought up to date"
+	default:
+		row = latest.PolicyPlacement
 	}
 	return row
 }
 
-// whyNotReady excuses members that lack the namespace, and so have nothing to protect, unless all of them do.
-func whyNotReady(declared *meshv1.ClusterMeshNetworkPolicy) error {
+// readiness sums up status.clusters. It excuses members that lack the namespace, and so have nothing to protect,
+// unless all of them do.
+func readiness(declared *meshv1.ClusterMeshNetworkPolicy) (reconcile.Result, error) {
 	rows := declared.Status.Clusters
 	if len(rows) == 0 {
-		return reconcile.Waitf(meshv1.NoClusterSelectedReason, "ClusterMesh %s has no member that spec.clusterSelector picks", declared.Spec.MeshRef.Name)
+		return reconcile.Result{}, reconcile.Waitf(meshv1.NoClusterSelectedReason, "ClusterMesh %s has no member that spec.clusterSelector picks", declared.Spec.MeshRef.Name)
 	}
 	rows = slices.DeleteFunc(slices.Clone(rows), func(row meshv1.PolicyPlacement) bool { return row.Reason == meshv1.NamespaceNotFoundReason })
 	if len(rows) == 0 {
-		return reconcile.Waitf(meshv1.NamespaceNotFoundReason, "no selected member has the namespace %s", declared.Spec.TargetNamespace)
+		return reconcile.Result{}, reconcile.Waitf(meshv1.NamespaceNotFoundReason, "no selected member has the namespace %s", declared.Spec.TargetNamespace)
 	}
 	rows = slices.DeleteFunc(rows, func(row meshv1.PolicyPlacement) bool { return row.Ready })
 	if len(rows) == 0 {
-		return nil
+		return reconcile.Result{}, nil
 	}
-	return reconcile.Waitf(rows[0].Reason, "not ready in %s. Cluster %s: %s", names(rows), rows[0].Name, rows[0].Message)
+	why := reconcile.Waitf(rows[0].Reason, "not ready in %s. Cluster %s: %s", names(rows), rows[0].Name, rows[0].Message)
+	if why.Reason == meshv1.SyncPendingReason {
+		return reconcile.InProgress(why.Reason, why.Message, 0), nil
+	}
+	return reconcile.Result{}, why
 }
 
 func whyNotRemoved(declared *meshv1.ClusterMeshNetworkPolicy) error {
@@ -127,4 +127,63 @@ func selectorOf(declared *meshv1.ClusterMeshNetworkPolicy) (labels.Selector, err
 		return nil, reconcile.Waitf(meshv1.InvalidSelectorReason, "nothing is changed until spec.clusterSelector is corrected: %v", err)
 	}
 	return selector, nil
+}
+
+// goal is what a member's worker set out to do for a ClusterMeshNetworkPolicy.
+type goal struct {
+	declaration types.UID
+	// generation also rises when a deletion begins.
+	generation int64
+	// wanted is false if the member is to have no copy.
+	wanted bool
+}
+
+func goalOf(declared *meshv1.ClusterMeshNetworkPolicy, selected bool) goal {
+	return goal{declaration: declared.UID, generation: declared.Generation, wanted: selected && declared.DeletionTimestamp.IsZero()}
+}
+
+// result is how far it got, as a row of status.clusters.
+type result struct {
+	goal
+	meshv1.PolicyPlacement
+}
+
+// results holds the latest result for each ClusterMeshNetworkPolicy and member. A new manager soon has them all again.
+type results struct {
+	mu     sync.Mutex
+	latest map[client.ObjectKey]map[string]result
+}
+
+// get takes the copy's UID from status until this manager has a result.
+func (r *results) get(declared *meshv1.ClusterMeshNetworkPolicy, member string) (_ result, known bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	latest, known := r.latest[client.ObjectKeyFromObject(declared)][member]
+	for _, row := range declared.Status.Clusters {
+		if !known && row.Name == member {
+			latest.UID = row.UID
+		}
+	}
+	return latest, known
+}
+
+func (r *results) set(declared *meshv1.ClusterMeshNetworkPolicy, member string, next result) (changed bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	key := client.ObjectKeyFromObject(declared)
+	if r.latest == nil {
+		r.latest = map[client.ObjectKey]map[string]result{}
+	}
+	if r.latest[key] == nil {
+		r.latest[key] = map[string]result{}
+	}
+	before := r.latest[key][member]
+	r.latest[key][member] = next
+	return before != next
+}
+
+func (r *results) forget(declared client.ObjectKey) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.latest, declared)
 }

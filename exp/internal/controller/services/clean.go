@@ -14,6 +14,7 @@ import (
 	mcsv1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/exp/internal/clusterset"
 	"github.com/werft-capi/werft/exp/internal/coredns"
 	"github.com/werft-capi/werft/exp/internal/mcs"
 	"github.com/werft-capi/werft/internal/reconcile"
@@ -21,22 +22,22 @@ import (
 
 // clean removes the imports at once, since their endpoints are out of reach. Then it undoes the installation in
 // reverse: the Corefile, the permission, the CRDs.
-func clean(ctx context.Context, c client.Client) error {
+func clean(ctx context.Context, c client.Client) (reconcile.Result, error) {
 	if err := errors.Join(resetExports(ctx, c), removeImports(ctx, c)); err != nil {
-		return err
+		return reconcile.Result{}, err
 	}
-	if err := coredns.Remove(ctx, c); reconcile.HasReason(err, meshv1.CoreDNSRollingOutReason) {
-		return reconcile.Waitf(meshv1.LeavingReason, "%v. To give up on that, remove this object's finalizer", err)
-	} else if err != nil {
-		return err
+	if result, err := coredns.Remove(ctx, c); err != nil {
+		return reconcile.Result{}, err
+	} else if !result.Done() {
+		return reconcile.InProgress(meshv1.LeavingReason, result.Pending[0].Message+". To give up on that, remove this object's finalizer", 0), nil
 	}
 	if served, err := coredns.Serves(ctx, c); served || err != nil {
-		return err // The user added the zone, and CoreDNS would not start without the CRD.
+		return reconcile.Result{}, err // The user added the zone, and CoreDNS would not start without the CRD.
 	}
-	return removeCRDs(ctx, c)
+	return reconcile.Result{}, removeCRDs(ctx, c)
 }
 
-// resetExports takes back the conditions, which nobody will keep true.
+// resetExports removes our conditions, since nobody will update them.
 func resetExports(ctx context.Context, c client.Client) error {
 	var exports mcsv1.ServiceExportList
 	if err := ignoreUnserved(c.List(ctx, &exports)); err != nil {
@@ -44,11 +45,10 @@ func resetExports(ctx context.Context, c client.Client) error {
 	}
 	for i := range exports.Items {
 		export := &exports.Items[i]
-		if !mcs.ResetExport(&export.Status) {
-			continue
-		}
-		if err := c.Status().Update(ctx, export); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("resetting ServiceExport %s: %w", client.ObjectKeyFromObject(export), err)
+		if mcs.ResetExport(&export.Status) {
+			if err := saveStatus(ctx, c, export); client.IgnoreNotFound(err) != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -76,9 +76,9 @@ func detachForeign(ctx context.Context, c client.Client) error {
 			continue
 		}
 		key := client.ObjectKeyFromObject(imp)
-		derived, err := find[corev1.Service](ctx, c, client.ObjectKey{Namespace: key.Namespace, Name: mcs.DerivedName(key)})
+		derived, err := reconcile.Get(ctx, c, key.Namespace, mcs.DerivedName(key), &corev1.Service{})
 		if derived != nil && mcs.Ours(derived) {
-			err = update(ctx, c, imp, mcs.Detach(imp))
+			err = save(ctx, c, imp, mcs.Detach(imp))
 		}
 		if err != nil {
 			return fmt.Errorf("releasing ServiceImport %s: %w", key, err)
@@ -93,16 +93,14 @@ func removeOurs(ctx context.Context, c client.Client, kind client.Object, list c
 	if err := ignoreUnserved(c.List(ctx, list, ours)); err != nil {
 		return fmt.Errorf("listing what was imported: %w", err)
 	}
-	done := sets.New[string]()
+	namespaces := sets.New[string]()
 	return meta.EachListItem(list, func(item runtime.Object) error {
 		obj, ok := item.(client.Object)
-		if !ok || done.Has(obj.GetNamespace()) {
+		if !ok || namespaces.Has(obj.GetNamespace()) {
 			return nil
 		}
-		done.Insert(obj.GetNamespace())
-		if err := c.DeleteAllOf(ctx, kind, client.InNamespace(obj.GetNamespace()), ours); err != nil {
-			return fmt.Errorf("deleting what was imported into namespace %s: %w", obj.GetNamespace(), err)
-		}
-		return nil
+		namespaces.Insert(obj.GetNamespace())
+		kind.SetNamespace(obj.GetNamespace())
+		return clusterset.Wrote(ctx, "deleting each imported", kind, c.DeleteAllOf(ctx, kind, client.InNamespace(obj.GetNamespace()), ours))
 	})
 }

@@ -5,15 +5,13 @@ import (
 	"context"
 	"fmt"
 	"strconv"
-	"time"
 
 	"github.com/blang/semver/v4"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/wait"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	mcscrd "sigs.k8s.io/mcs-api/config/crd"
 	mcsv1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
@@ -27,26 +25,20 @@ import (
 // servedVersions are the one that we use and the one that CoreDNS reads.
 var servedVersions = []string{mcsv1.GroupVersion.Version, "v1alpha1"}
 
-func shippedCRDs() ([]*apiextensionsv1.CustomResourceDefinition, error) {
-	var crds []*apiextensionsv1.CustomResourceDefinition
+// shippedCRDs decodes the manifests that are compiled in.
+func shippedCRDs() (crds []*apiextensionsv1.CustomResourceDefinition) {
 	for _, manifest := range [][]byte{mcscrd.ServiceExportCRD, mcscrd.ServiceImportCRD} {
 		crd := &apiextensionsv1.CustomResourceDefinition{}
-		if err := yaml.Unmarshal(manifest, crd); err != nil {
-			return nil, fmt.Errorf("decoding a CRD: %w", err)
-		}
+		utilruntime.Must(yaml.Unmarshal(manifest, crd))
 		crds = append(crds, crd)
 	}
-	return crds, nil
+	return crds
 }
 
 // installCRDs uses CRDs that someone else installed, or that are newer than ours, as they are.
 func installCRDs(ctx context.Context, c client.Client) error {
-	crds, err := shippedCRDs()
-	if err != nil {
-		return err
-	}
-	for _, crd := range crds {
-		live, err := find[apiextensionsv1.CustomResourceDefinition](ctx, c, client.ObjectKeyFromObject(crd))
+	for _, crd := range shippedCRDs() {
+		live, err := reconcile.Get(ctx, c, "", crd.Name, &apiextensionsv1.CustomResourceDefinition{})
 		if err != nil {
 			return fmt.Errorf("reading CRD %s: %w", crd.Name, err)
 		}
@@ -55,11 +47,6 @@ func installCRDs(ctx context.Context, c client.Client) error {
 			live = crd
 		}
 		if err := cmp.Or(err, checkUsable(live)); err != nil {
-			return err
-		}
-	}
-	for _, crd := range crds {
-		if err := awaitServed(ctx, c, crd); err != nil {
 			return err
 		}
 	}
@@ -90,36 +77,11 @@ func checkUsable(crd *apiextensionsv1.CustomResourceDefinition) error {
 	return nil
 }
 
-// listOf returns an empty list for the objects of a CRD.
-func listOf(crd *apiextensionsv1.CustomResourceDefinition) *metav1.PartialObjectMetadataList {
-	list := &metav1.PartialObjectMetadataList{}
-	list.SetGroupVersionKind(schema.GroupVersionKind{Group: crd.Spec.Group, Version: mcsv1.GroupVersion.Version, Kind: crd.Spec.Names.Kind + "List"})
-	return list
-}
-
-// awaitServed spares a new member the pause before the next connection.
-func awaitServed(ctx context.Context, c client.Client, crd *apiextensionsv1.CustomResourceDefinition) error {
-	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
-		err := c.List(ctx, listOf(crd), client.Limit(1))
-		if meta.IsNoMatchError(err) {
-			return false, nil
-		}
-		return err == nil, client.IgnoreNotFound(err)
-	})
-	if err != nil {
-		return fmt.Errorf("waiting for CRD %s to be served: %w", crd.Name, err)
-	}
-	return nil
-}
-
 // removeCRDs keeps one that still has objects, since those are the user's and would go with it.
 func removeCRDs(ctx context.Context, c client.Client) error {
-	crds, err := shippedCRDs()
-	if err != nil {
-		return err
-	}
-	for _, crd := range crds {
-		list := listOf(crd)
+	for _, crd := range shippedCRDs() {
+		list := &metav1.PartialObjectMetadataList{}
+		list.SetGroupVersionKind(mcsv1.SchemeGroupVersion.WithKind(crd.Spec.Names.Kind + "List"))
 		if err := ignoreUnserved(c.List(ctx, list, client.Limit(1))); err != nil {
 			return fmt.Errorf("looking for objects of CRD %s: %w", crd.Name, err)
 		}

@@ -4,63 +4,232 @@
 package services
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"slices"
+	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"sigs.k8s.io/cluster-api/controllers/clustercache"
-	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	mcsv1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
-	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
+	"github.com/werft-capi/werft/exp/internal/clusterset"
 	"github.com/werft-capi/werft/exp/internal/coredns"
+	"github.com/werft-capi/werft/exp/internal/mcs"
 	"github.com/werft-capi/werft/exp/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
+)
+
+// EndpointSlices are indexed by the name of their Service, or of their import if they are ours.
+const (
+	byService = "service"
+	byImport  = "import"
 )
 
 // dnsKey stands for a member's CoreDNS. Every other key names a Service.
 var dnsKey = client.ObjectKey{}
 
-// Track starts sharing Services with mgr.
-func Track(mgr ctrl.Manager, env runner.Runner, clusters clustercache.ClusterCache) (*clusterset.Tracker[client.ObjectKey], error) {
-	return clusterset.Track(mgr, env, clusters, clusterset.Feature[client.ObjectKey]{
+// Feature returns the sharing of Services.
+func Feature(r runner.Runner) clusterset.Feature {
+	deployed := cache.ByObject{Field: fields.SelectorFromSet(fields.Set{"metadata.namespace": metav1.NamespaceSystem, "metadata.name": coredns.Name})}
+	granted := cache.ByObject{Field: fields.OneTermEqualSelector("metadata.name", coredns.RoleName)}
+	return clusterset.Feature{
 		Name:      "services",
 		Condition: meshv1.ServicesSharedCondition,
-		Cache:     cacheOptions,
-		Prepare:   installCRDs,
-		Watch:     watch,
-		Keys:      keys,
-		Reconcile: func(ctx context.Context, pass clusterset.Pass, key client.ObjectKey) error {
+		Install:   installCRDs,
+		Watches: []clusterset.Watch{
+			clusterset.On(&mcsv1.ServiceExport{}, exportChanged),
+			clusterset.On(&corev1.Namespace{}, namespaceChanged),
+			clusterset.On(&corev1.Node{}, nodeChanged),
+			clusterset.On(&corev1.Pod{}, podChanged),
+			onEachVersion(&mcsv1.ServiceImport{}, importChanged),
+			onEachVersion(&corev1.Service{}, serviceChanged),
+			onEachVersion(&discoveryv1.EndpointSlice{}, backendChanged),
+			onEachVersion(&appsv1.Deployment{}, dnsChanged),
+			onEachVersion(&corev1.ConfigMap{}, dnsChanged),
+			onEachVersion(&rbacv1.ClusterRole{}, dnsChanged),
+			onEachVersion(&rbacv1.ClusterRoleBinding{}, dnsChanged),
+		},
+		Indexes: []clustercache.CacheOptionsIndex{sliceIndex(byService, false), sliceIndex(byImport, true)},
+		ByObject: map[client.Object]cache.ByObject{
+			&appsv1.Deployment{}: deployed, &corev1.ConfigMap{}: deployed, &rbacv1.ClusterRole{}: granted, &rbacv1.ClusterRoleBinding{}: granted,
+		},
+		Trim:       trim,
+		EnqueueAll: enqueueAll,
+		Reconcile: func(ctx context.Context, scope clusterset.Scope, key client.ObjectKey) error {
 			if key == dnsKey {
-				return reconcileDNS(ctx, env, pass)
+				return reconcileDNS(ctx, r, scope)
 			}
-			return reconcileService(ctx, pass, key)
+			return reconcileService(ctx, scope, key)
 		},
 		Clean: clean,
+	}
+}
+
+// reconcileDNS asks for no retry while it waits, since all that it waits for is watched.
+func reconcileDNS(ctx context.Context, r runner.Runner, scope clusterset.Scope) error {
+	step := coredns.Ensure
+	if scope.Mesh.Spec.Services.DNS == meshv1.ClusterSetDNSNone {
+		step = coredns.Remove
+	}
+	result, err := step(ctx, scope.Client)
+	if reconcile.IsStale(err) || ctx.Err() != nil {
+		return err
+	}
+	// Not from the cache: no later event would make up for a write that a stale copy made look needless.
+	member, errSave := reconcile.Get(ctx, r.APIReader, scope.Mesh.Namespace, scope.Target.Name, &meshv1.ClusterMeshMember{})
+	if member != nil {
+		outcome := err
+		for _, work := range result.Pending { // SaveConditions takes errors only.
+			outcome = errors.Join(outcome, reconcile.Waitf(work.Reason, "%s", work.Message))
+		}
+		errSave = r.SaveConditions(ctx, member, map[string]error{meshv1.DNSConfiguredCondition: outcome})
+	}
+	return errors.Join(runner.Failure(err), errSave)
+}
+
+// trim drops what is not read from the objects that are never written back.
+func trim(obj client.Object) {
+	if mcs.Ours(obj) {
+		return
+	}
+	switch obj := obj.(type) {
+	case *corev1.Node:
+		ready := slices.DeleteFunc(slices.Clone(obj.Status.Conditions), func(c corev1.NodeCondition) bool { return c.Type != corev1.NodeReady })
+		obj.Annotations, obj.Status = nil, corev1.NodeStatus{Addresses: obj.Status.Addresses, Conditions: ready}
+	case *corev1.Service:
+		obj.Labels, obj.Annotations, obj.OwnerReferences, obj.Spec.Selector, obj.Status = nil, nil, nil, nil, corev1.ServiceStatus{}
+	case *discoveryv1.EndpointSlice:
+		obj.Labels = map[string]string{discoveryv1.LabelServiceName: obj.Labels[discoveryv1.LabelServiceName]}
+		obj.Annotations, obj.OwnerReferences = nil, nil
+		for i := range obj.Endpoints {
+			obj.Endpoints[i].TargetRef, obj.Endpoints[i].Hints = nil, nil
+		}
+	}
+}
+
+// keyOf returns the name in the set that an object belongs to.
+func keyOf(obj client.Object) client.ObjectKey {
+	key := client.ObjectKeyFromObject(obj)
+	switch obj := obj.(type) {
+	case *corev1.Service:
+		if mcs.Ours(obj) {
+			key.Name = obj.Annotations[mcs.ImportAnnotation]
+		}
+	case *discoveryv1.EndpointSlice:
+		if key.Name = obj.Labels[discoveryv1.LabelServiceName]; mcs.Ours(obj) {
+			key.Name = obj.Labels[mcsv1.LabelServiceName]
+		}
+	}
+	return key
+}
+
+func sliceIndex(field string, ours bool) clustercache.CacheOptionsIndex {
+	return clustercache.CacheOptionsIndex{Object: &discoveryv1.EndpointSlice{}, Field: field, ExtractValue: func(slice client.Object) []string {
+		if mcs.Ours(slice) != ours {
+			return nil
+		}
+		return []string{keyOf(slice).Name}
+	}}
+}
+
+// onEachVersion calls changed for an object as it was and as it is, since an edit may move it to another key.
+func onEachVersion(kind client.Object, changed func(context.Context, clusterset.Scope, client.Object) error) clusterset.Watch {
+	return clusterset.On(kind, func(ctx context.Context, scope clusterset.Scope, before, after client.Object) (err error) {
+		for _, obj := range []client.Object{before, after} {
+			if obj != nil {
+				err = errors.Join(err, changed(ctx, scope, obj))
+			}
+		}
+		return err
 	})
 }
 
-func reconcileDNS(ctx context.Context, env runner.Runner, pass clusterset.Pass) error {
-	step := coredns.Ensure
-	if pass.Mesh.Spec.Services.DNS == meshv1.ClusterSetDNSNone {
-		step = coredns.Remove
+func dnsChanged(_ context.Context, scope clusterset.Scope, _ client.Object) error {
+	scope.Target.Enqueue(dnsKey)
+	return nil
+}
+
+func exportChanged(_ context.Context, scope clusterset.Scope, before, after *mcsv1.ServiceExport) error {
+	if before != nil && after != nil && before.UID == after.UID && before.Generation == after.Generation {
+		scope.Target.Enqueue(keyOf(after)) // Its status concerns no other member.
+	} else {
+		scope.EnqueueEverywhere(keyOf(cmp.Or(before, after)))
 	}
-	outcome := step(ctx, pass.Client)
-	if apierrors.IsConflict(outcome) || ctx.Err() != nil {
-		return outcome
+	return nil
+}
+
+// backendChanged handles a Service or an EndpointSlice. Most are not exported, and cause no work.
+func backendChanged(ctx context.Context, scope clusterset.Scope, obj client.Object) error {
+	key := keyOf(obj)
+	if mcs.Ours(obj) {
+		scope.Target.Enqueue(key)
+	} else if !apierrors.IsNotFound(scope.Target.Cache.Get(ctx, key, &mcsv1.ServiceExport{})) {
+		scope.EnqueueEverywhere(key)
 	}
-	// Not from the cache: no later event would make up for a write that a stale copy made look needless.
-	member := &meshv1.ClusterMeshMember{}
-	if err := env.Client.Get(ctx, client.ObjectKey{Namespace: pass.Mesh.Namespace, Name: pass.Target.Name}, member); err != nil {
-		return client.IgnoreNotFound(err)
+	return nil
+}
+
+func importChanged(_ context.Context, scope clusterset.Scope, imp client.Object) error {
+	scope.Target.Enqueue(keyOf(imp))
+	return nil
+}
+
+func serviceChanged(ctx context.Context, scope clusterset.Scope, service client.Object) error {
+	err := backendChanged(ctx, scope, service)
+	if !mcs.Ours(service) && strings.HasPrefix(service.GetName(), mcs.DerivedPrefix) { // It may stand in some import's way.
+		err = errors.Join(err, enqueueNames(ctx, scope, client.InNamespace(service.GetNamespace())))
 	}
-	if err := env.SaveConditions(ctx, member, map[string]error{meshv1.DNSConfiguredCondition: outcome}); err != nil {
-		return fmt.Errorf("saving the condition: %w", err)
-	}
-	if _, watched := errors.AsType[*reconcile.WaitError](outcome); watched {
+	return err
+}
+
+func namespaceChanged(ctx context.Context, scope clusterset.Scope, before, after *corev1.Namespace) error {
+	if after == nil || before != nil && before.UID == after.UID {
 		return nil
 	}
-	return outcome
+	return enqueueNames(ctx, scope, client.InNamespace(after.Name))
+}
+
+// enqueueAll enqueues CoreDNS, and every name that is exported anywhere or of which the target has an object.
+func enqueueAll(ctx context.Context, scope clusterset.Scope) error {
+	target := scope.Target
+	target.Enqueue(dnsKey)
+	return errors.Join(
+		enqueueNames(ctx, scope),
+		enqueueListed(ctx, target.Enqueue, target.Cache, &corev1.ServiceList{}, client.HasLabels{mcs.ImportedLabel}),
+		enqueueListed(ctx, target.Enqueue, target.Cache, &discoveryv1.EndpointSliceList{}, client.MatchingLabels{discoveryv1.LabelManagedBy: mcs.SliceManager}),
+	)
+}
+
+// enqueueNames enqueues, in the target, its imports and the exports of all members.
+func enqueueNames(ctx context.Context, scope clusterset.Scope, options ...client.ListOption) error {
+	errImports := enqueueListed(ctx, scope.Target.Enqueue, scope.Target.Cache, &mcsv1.ServiceImportList{}, options...)
+	return errors.Join(errImports, enqueueExports(ctx, scope, options...))
+}
+
+func enqueueExports(ctx context.Context, scope clusterset.Scope, options ...client.ListOption) (err error) {
+	for _, member := range scope.Members {
+		if member.Cache != nil {
+			err = errors.Join(err, enqueueListed(ctx, scope.Target.Enqueue, member.Cache, &mcsv1.ServiceExportList{}, options...))
+		}
+	}
+	return err
+}
+
+func enqueueListed(ctx context.Context, enqueue func(client.ObjectKey), cache client.Reader, list client.ObjectList, options ...client.ListOption) error {
+	objects, err := reconcile.List[client.Object](ctx, cache, list, options...)
+	for _, obj := range objects {
+		enqueue(keyOf(obj))
+	}
+	return err
 }

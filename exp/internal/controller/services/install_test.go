@@ -13,6 +13,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	mcscrd "sigs.k8s.io/mcs-api/config/crd"
 	mcsv1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
@@ -20,7 +21,7 @@ import (
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/coredns"
 	"github.com/werft-capi/werft/exp/internal/corefile"
-	"github.com/werft-capi/werft/internal/reconcile"
+	"github.com/werft-capi/werft/exp/internal/runner"
 )
 
 const plainCorefile = ".:53 {\n    kubernetes cluster.local {\n        ttl 30\n    }\n}\n"
@@ -164,12 +165,12 @@ func TestALeavingMemberIsCleanedInReverseAndKeepsWhatIsItsOwn(t *testing.T) {
 
 	member := await(east, west.member())
 	east.Delete(member)
-	leave := func() error {
-		_, err := w.tracker.Leave(t.Context(), member, west.client)
-		return err
+	leave := func() string {
+		result, err := w.set.Leave(t.Context(), member, west.client)
+		require.NoError(t, err)
+		return runner.ConditionFor(result, nil).Reason
 	}
-	err := leave()
-	assert.True(t, reconcile.HasReason(err, meshv1.LeavingReason), "%v", err)
+	assert.Equal(t, meshv1.LeavingReason, leave())
 	east.awaitEndpoints(both, "east 10.1.0.1")
 	east.AwaitGone(solo.imported(), solo.derived())
 	west.AwaitGone(both.imported(), both.derived(), w.app("theirs").derived())
@@ -183,10 +184,10 @@ func TestALeavingMemberIsCleanedInReverseAndKeepsWhatIsItsOwn(t *testing.T) {
 
 	west.Delete(foreign)
 	west.finishRollout()
-	require.NoError(t, leave())
+	require.Equal(t, clusterv1.ReadyReason, leave())
 	west.AwaitGone(&rbacv1.ClusterRoleBinding{ObjectMeta: roleMeta}, &rbacv1.ClusterRole{ObjectMeta: roleMeta}, crd(mcsv1.ServiceImportFullName))
 	assert.Zero(t, await(west, crd(mcsv1.ServiceExportFullName)).DeletionTimestamp, "the user's exports would go with it")
-	assert.NoError(t, leave())
+	assert.Equal(t, clusterv1.ReadyReason, leave())
 }
 
 func TestCRDsAreRestoredButNeverDowngradedOrTakenOver(t *testing.T) {
@@ -200,18 +201,19 @@ func TestCRDsAreRestoredButNeverDowngradedOrTakenOver(t *testing.T) {
 	shipped := await(west, imports).Labels[mcscrd.ReleaseVersionLabel]
 	for _, test := range []struct{ found, want string }{{"v0.4.0", shipped}, {"v9.0.0", "v9.0.0"}} {
 		restartAfter(func() { imports.Labels[mcscrd.ReleaseVersionLabel] = test.found })
-		w.awaitInSight(west)
+		w.awaitCurrent(west)
 		assert.Equal(t, test.want, await(west, imports).Labels[mcscrd.ReleaseVersionLabel])
 	}
 
 	restartAfter(func() { imports.Labels, imports.Spec.Versions[0].Served = nil, false })
 	assert.Contains(t, west.awaitReason(meshv1.ServicesSharedCondition, meshv1.CRDUnusableReason), "v1alpha1")
+	west.awaitReason(meshv1.PoliciesWatchedCondition, meshv1.PoliciesWatchedCondition)
 	for range 2 { // The second time, the manager is watching it.
 		west.Delete(imports)
 		deleted := imports.UID
 		await(west, imports, func(c *assert.CollectT, crd *apiextensionsv1.CustomResourceDefinition) {
 			assert.NotEqual(c, deleted, crd.UID)
 		})
-		w.awaitInSight(west)
+		w.awaitCurrent(west)
 	}
 }

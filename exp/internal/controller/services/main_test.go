@@ -31,8 +31,9 @@ import (
 	ctrlcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/exp/internal/clusterset"
 	"github.com/werft-capi/werft/exp/internal/controller"
-	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
+	"github.com/werft-capi/werft/exp/internal/controller/networkpolicy"
 	"github.com/werft-capi/werft/exp/internal/controller/services"
 	"github.com/werft-capi/werft/exp/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
@@ -40,8 +41,8 @@ import (
 )
 
 const (
-	patience = 3 * time.Minute
-	tick     = 50 * time.Millisecond
+	timeout = 3 * time.Minute
+	tick    = 50 * time.Millisecond
 	// grace is longer than any test, so only the test's clock can end it.
 	grace = time.Hour
 )
@@ -66,7 +67,8 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-// world is a mesh of two members, with a manager that runs nothing but the sharing of Services.
+// world is a mesh of two members, with a manager that runs nothing but the sharing of Services and, on the same
+// caches, the feature for NetworkPolicies.
 type world struct {
 	*testing.T
 	testenv.Clock
@@ -75,7 +77,7 @@ type world struct {
 	mesh       *meshv1.ClusterMesh
 	east, west *site
 
-	tracker     *clusterset.Tracker[client.ObjectKey]
+	set         *clusterset.Set
 	stopManager func()
 }
 
@@ -90,6 +92,8 @@ type site struct {
 	down, slicesFail atomic.Bool
 	// probes counts the manager's, answered or not.
 	probes atomic.Int64
+	// podWatches counts those that are open.
+	podWatches atomic.Int64
 
 	mu     sync.Mutex
 	writes []string
@@ -108,7 +112,7 @@ func newWorld(t *testing.T) *world {
 	w.east.admit("10.1.0.0/16")
 	w.west.admit("10.2.0.0/16")
 	w.startManager()
-	w.awaitInSight(w.east, w.west)
+	w.awaitCurrent(w.east, w.west)
 	return w
 }
 
@@ -124,6 +128,10 @@ func (w *world) newSite(name string, server *testenv.Env) *site {
 	s.proxy = httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, req *http.Request) {
 		if req.URL.Path == "/api/v1/namespaces/kube-system" {
 			s.probes.Add(1)
+		}
+		if req.URL.Path == "/api/v1/pods" && req.URL.Query().Has("watch") {
+			s.podWatches.Add(1)
+			defer s.podWatches.Add(-1)
 		}
 		if s.down.Load() || s.slicesFail.Load() && strings.HasSuffix(req.URL.Path, "/endpointslices") {
 			rw.WriteHeader(http.StatusBadGateway)
@@ -172,10 +180,13 @@ func (w *world) startManager() {
 		SecretClient: live, Client: clustercache.ClientOptions{UserAgent: "test"},
 	}, ctrlcontroller.Options{})
 	require.NoError(w, err)
-	w.tracker, err = services.Track(mgr, runner.Runner{
+	r := runner.Runner{
 		Runner: reconcile.Runner{Client: live, APIReader: live, Clock: w}, Cache: mgr.GetCache(), PollInterval: 1200 * time.Millisecond,
-	}, clusters)
+	}
+	w.set, err = clusterset.New(mgr, r, clusters)
 	require.NoError(w, err)
+	w.set.Add(services.Feature(r))
+	require.NoError(w, networkpolicy.Setup(w.Context(), mgr, r, w.set))
 	w.stopManager = testenv.RunManager(w.T, mgr)
 }
 
@@ -185,29 +196,29 @@ func (w *world) meta(name string) metav1.ObjectMeta {
 
 func (w *world) eventually(check func(c *assert.CollectT)) {
 	w.Helper()
-	require.EventuallyWithT(w, check, patience, tick)
+	require.EventuallyWithT(w, check, timeout, tick)
 }
 
-func (w *world) awaitInSight(sites ...*site) {
+func (w *world) awaitCurrent(sites ...*site) {
 	w.Helper()
 	for _, s := range sites {
-		s.awaitSight(clusterset.InSight)
+		s.awaitState(clusterset.Current)
 	}
 }
 
-func (s *site) sight() clusterset.Sight {
-	view, _ := s.tracker.View(client.ObjectKeyFromObject(s.mesh))
+func (s *site) state() clusterset.State {
+	view := s.set.View("services", client.ObjectKeyFromObject(s.mesh))
 	for _, member := range view.Members {
 		if member.Name == s.name {
-			return member.Sight
+			return member.State
 		}
 	}
 	return -1
 }
 
-func (s *site) awaitSight(want clusterset.Sight) {
+func (s *site) awaitState(want clusterset.State) {
 	s.Helper()
-	s.eventually(func(c *assert.CollectT) { assert.Equal(c, want, s.sight(), s.name) })
+	s.eventually(func(c *assert.CollectT) { assert.Equal(c, want, s.state(), s.name) })
 }
 
 func (s *site) member() *meshv1.ClusterMeshMember {

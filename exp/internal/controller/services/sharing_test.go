@@ -132,7 +132,7 @@ func TestAnExportIsImportedEverywhereUntilTheLastOneGoes(t *testing.T) {
 	}
 	w.stopManager()
 	w.startManager()
-	w.awaitInSight(east, west)
+	w.awaitCurrent(east, west)
 	assert.Empty(t, append(east.takeWrites(), west.takeWrites()...))
 
 	t.Log("what is deleted or edited comes back, with the same address")

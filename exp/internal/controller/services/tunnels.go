@@ -13,25 +13,25 @@ import (
 	mcsv1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
 
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
-	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
+	"github.com/werft-capi/werft/exp/internal/clusterset"
 	"github.com/werft-capi/werft/exp/internal/mcs"
 )
 
 // readTunnels returns, by cluster ID, what the target can reach of each other member that exports something.
-func readTunnels(ctx context.Context, pass clusterset.Pass, exports []mcs.Export) (map[string]mcs.Tunnels, error) {
-	own, ownNodes, err := tunnelsOf(ctx, pass.Target.Cache)
+func readTunnels(ctx context.Context, scope clusterset.Scope, exports []mcs.Export) (map[string]mcs.Tunnels, error) {
+	own, ownNodes, err := tunnelsOf(ctx, scope.Target.Cache)
 	if err != nil || len(own.Up) == 0 {
 		return nil, err
 	}
 	// A cluster that has just joined waits for all of its nodes. Later, one node does not cut the imports of the others.
 	if slices.ContainsFunc(ownNodes, func(node corev1.Node) bool { return needsTunnel(&node) && !hasTunnel(&node, own) }) {
-		if used, err := usesRemoteEndpoints(ctx, pass.Target); err != nil || !used {
+		if used, err := usesRemoteEndpoints(ctx, scope.Target); err != nil || !used {
 			return nil, err
 		}
 	}
 	tunnels := map[string]mcs.Tunnels{}
-	for _, member := range pass.Members {
-		if member.ID == pass.Target.ID || !slices.ContainsFunc(exports, func(e mcs.Export) bool { return e.Cluster.ID == member.ID }) {
+	for _, member := range scope.Members {
+		if member.ID == scope.Target.ID || !slices.ContainsFunc(exports, func(e mcs.Export) bool { return e.Cluster.ID == member.ID }) {
 			continue
 		}
 		theirs, _, err := tunnelsOf(ctx, member.Cache)
@@ -75,7 +75,8 @@ func tunnelsOf(ctx context.Context, cache client.Reader) (tunnels mcs.Tunnels, _
 		nodes  corev1.NodeList
 		agents corev1.PodList
 	)
-	if err := errors.Join(cache.List(ctx, &nodes), cache.List(ctx, &agents)); err != nil {
+	errAgents := cache.List(ctx, &agents, client.InNamespace(agentconfig.Namespace), client.MatchingLabels(agentconfig.PodLabels(agentconfig.Name)))
+	if err := errors.Join(cache.List(ctx, &nodes), errAgents); err != nil {
 		return tunnels, nil, err
 	}
 	podCIDRs := map[string][]netip.Prefix{}
@@ -95,40 +96,28 @@ func tunnelsOf(ctx context.Context, cache client.Reader) (tunnels mcs.Tunnels, _
 }
 
 func podReady(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+	return pod != nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})
 }
 
-// watchTunnels queues the names that a change to a member's Nodes or agents bears on.
-func watchTunnels(ctx context.Context, l *link) error {
-	changed := func() {
-		own, all := keySet{}, keySet{}
-		// A cache that has synced does not fail.
-		_ = own.add(ctx, l.Cache, &mcsv1.ServiceExportList{})
-		_ = all.addExports(ctx, l.View())
-		for key := range own {
-			l.EnqueueEverywhere(key)
-		}
-		for key := range all {
-			l.Enqueue(key)
-		}
+func nodeChanged(ctx context.Context, scope clusterset.Scope, before, after *corev1.Node) error {
+	if before != nil && after != nil && needsTunnel(before) == needsTunnel(after) &&
+		slices.Equal(before.Spec.PodCIDRs, after.Spec.PodCIDRs) && slices.Equal(before.Status.Addresses, after.Status.Addresses) {
+		return nil
 	}
-	return errors.Join(
-		l.On(ctx, &corev1.Node{}, func(before, after client.Object) {
-			was, _ := before.(*corev1.Node)
-			is, _ := after.(*corev1.Node)
-			if was == nil || is == nil || needsTunnel(was) != needsTunnel(is) ||
-				!slices.Equal(was.Spec.PodCIDRs, is.Spec.PodCIDRs) || !slices.Equal(was.Status.Addresses, is.Status.Addresses) {
-				changed()
-			}
-		}),
-		l.On(ctx, &corev1.Pod{}, func(before, after client.Object) {
-			was, _ := before.(*corev1.Pod)
-			is, _ := after.(*corev1.Pod)
-			if was != nil && podReady(was) || is != nil && podReady(is) {
-				changed()
-			}
-		}),
-	)
+	return tunnelsChanged(ctx, scope)
+}
+
+// podChanged acts only for agents, since the cache has the conditions of no other pod.
+func podChanged(ctx context.Context, scope clusterset.Scope, before, after *corev1.Pod) error {
+	if !podReady(before) && !podReady(after) {
+		return nil
+	}
+	return tunnelsChanged(ctx, scope)
+}
+
+// tunnelsChanged enqueues the target's exports in every member, and all exports in the target.
+func tunnelsChanged(ctx context.Context, scope clusterset.Scope) error {
+	return errors.Join(enqueueListed(ctx, scope.EnqueueEverywhere, scope.Target.Cache, &mcsv1.ServiceExportList{}), enqueueExports(ctx, scope))
 }

@@ -4,11 +4,13 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
-	"github.com/werft-capi/werft/exp/internal/controller/clusterset"
+	"github.com/werft-capi/werft/exp/internal/clusterset"
 )
 
 func (w *world) outlastGrace() { w.Advance(2 * grace) }
@@ -56,48 +58,78 @@ func TestAnUnreachableMemberIsWithdrawnAfterTheGracePeriodAndReturns(t *testing.
 	west.awaitReason(meshv1.ServicesSharedCondition, meshv1.ServicesSharedCondition)
 }
 
-func TestAMemberThatAnswersOnlyTheProbeIsNotInSight(t *testing.T) {
+func TestAMemberThatAnswersOnlyTheProbeIsNotCurrent(t *testing.T) {
 	w, _, solo := newBusyWorld(t)
 	w.west.slicesFail.Store(true)
 	w.west.proxy.CloseClientConnections()
-	w.west.awaitSight(clusterset.Silent)
+	w.west.awaitState(clusterset.Stale)
 	w.outlastGrace()
 	w.east.awaitEndpoints(solo)
+
+	t.Log("the feature that reads no EndpointSlices goes on")
+	w.west.awaitReason(meshv1.ServicesSharedCondition, meshv1.InternalErrorReason)
+	w.west.awaitReason(meshv1.PoliciesWatchedCondition, meshv1.PoliciesWatchedCondition)
 }
 
-func TestANewManagerWithdrawsNothingThatItHasNotLookedAt(t *testing.T) {
+func TestTheFeaturesShareACacheAndAnOutageIsOneWrite(t *testing.T) {
+	w := newWorld(t)
+	west := w.west
+	west.awaitReason(meshv1.ServicesSharedCondition, meshv1.ServicesSharedCondition)
+	west.awaitReason(meshv1.PoliciesWatchedCondition, meshv1.PoliciesWatchedCondition)
+	west.awaitDNS(meshv1.CoreDNSNotFoundReason)
+	west.takeWrites()
+	assert.EqualValues(t, 1, west.podWatches.Load())
+
+	watcher, err := client.NewWithWatch(management.Config, client.Options{Scheme: management.Client.Scheme()})
+	require.NoError(t, err)
+	changes, err := watcher.Watch(t.Context(), &meshv1.ClusterMeshMemberList{}, client.InNamespace(w.namespace), client.MatchingFields{"metadata.name": "west"})
+	require.NoError(t, err)
+	defer changes.Stop()
+	<-changes.ResultChan() // The member as it is.
+
+	west.cut()
+	member, ok := (<-changes.ResultChan()).Object.(*meshv1.ClusterMeshMember)
+	require.True(t, ok)
+	for _, conditionType := range []string{meshv1.ServicesSharedCondition, meshv1.PoliciesWatchedCondition} {
+		assert.Equal(t, meshv1.ClusterUnreachableReason, conditions.GetReason(member, conditionType))
+	}
+	west.takeWrites()
+	assert.Equal(t, member.ResourceVersion, await(w.east, west.member()).ResourceVersion)
+}
+
+func TestANewManagerWithdrawsNothingThatItHasNotRead(t *testing.T) {
 	w, both, solo := newBusyWorld(t)
 	east, west := w.east, w.west
 	w.stopManager()
 	west.cut()
 	w.outlastGrace()
 	w.startManager()
-	w.awaitInSight(east)
+	w.awaitCurrent(east)
 	assert.Empty(t, east.takeWrites())
 	east.Create(both.slice(2, "10.1.0.2"))
 	east.awaitEndpoints(both, "east 10.1.0.1", "east 10.1.0.2", "west 10.2.0.1")
-	assert.Equal(t, clusterset.Unseen, west.sight())
+	assert.Equal(t, clusterset.Unseen, west.state())
 
 	w.outlastGrace()
 	east.awaitEndpoints(solo)
 }
 
-func TestAManagerThatLosesSightOfAllWithdrawsNothing(t *testing.T) {
+func TestAManagerThatReachesNoMemberWithdrawsNothing(t *testing.T) {
 	w, _, solo := newBusyWorld(t)
 	east, west := w.east, w.west
 	east.cut()
 	west.cut()
-	east.awaitSight(clusterset.Silent)
-	west.awaitSight(clusterset.Silent)
+	east.awaitState(clusterset.Stale)
+	west.awaitState(clusterset.Stale)
 	w.outlastGrace()
 	west.takeWrites()
 
 	t.Log("not even in the member that it sees first")
 	east.down.Store(false)
-	w.awaitInSight(east)
+	w.awaitCurrent(east)
 	assert.Empty(t, east.takeWrites())
 	assert.Equal(t, []string{"west 10.2.0.2"}, east.endpoints(t, solo))
-	assert.Equal(t, clusterset.Silent, west.sight())
+	assert.Equal(t, clusterset.Stale, west.state())
 }
 
 func TestAPausedClusterIsReadAndNotWrittenTo(t *testing.T) {
@@ -106,7 +138,7 @@ func TestAPausedClusterIsReadAndNotWrittenTo(t *testing.T) {
 	cluster := &clusterv1.Cluster{ObjectMeta: w.meta("west")}
 	east.Edit(cluster, func() { cluster.Spec.Paused = new(true) })
 	w.eventually(func(c *assert.CollectT) {
-		view, _ := w.tracker.View(client.ObjectKeyFromObject(w.mesh))
+		view := w.set.View("services", client.ObjectKeyFromObject(w.mesh))
 		assert.True(c, view.Members[1].Paused)
 	})
 	west.Create(both.slice(2, "10.2.0.3"))
