@@ -29,9 +29,9 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
-	"github.com/werft-capi/werft/exp/internal/companionlease"
 	"github.com/werft-capi/werft/exp/internal/firstkey"
 	"github.com/werft-capi/werft/exp/internal/hostnet"
+	"github.com/werft-capi/werft/exp/internal/netpol"
 	"github.com/werft-capi/werft/exp/internal/node"
 	"github.com/werft-capi/werft/internal/version"
 )
@@ -99,7 +99,7 @@ func runNode(ctx context.Context, args []string) error {
 	var expiring sync.WaitGroup
 	defer expiring.Wait()
 	expiring.Go(func() {
-		expirer := &node.Expirer{Filter: &hostnet.Blocklist{Table: companionlease.Name}, Clock: clock.RealClock{}, Interval: 10 * time.Second}
+		expirer := &node.Expirer{Filter: &hostnet.Blocklist{Table: netpol.LeaseName}, Clock: clock.RealClock{}, Interval: 10 * time.Second}
 		if err := expirer.Run(ctx, config); err != nil {
 			klog.FromContext(ctx).Error(err, "Cannot expire companions")
 		}

@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
-	"github.com/werft-capi/werft/exp/internal/companionlease"
+	"github.com/werft-capi/werft/exp/internal/netpol"
 )
 
 const tunDevice = "/dev/net/tun"
@@ -143,19 +143,19 @@ func guardPod(agent corev1.PodSpec) corev1.PodSpec {
 func CompanionRBAC(companions []string) []client.Object {
 	policies := []string{"networkpolicies"}
 	rules := []rbacv1.PolicyRule{
-		{APIGroups: []string{coordinationv1.GroupName}, Resources: []string{"leases"}, ResourceNames: []string{companionlease.Name}, Verbs: []string{"get", "list", "watch"}},
+		{APIGroups: []string{coordinationv1.GroupName}, Resources: []string{"leases"}, ResourceNames: []string{netpol.LeaseName}, Verbs: []string{"get", "list", "watch"}},
 		{APIGroups: []string{networkingv1.GroupName}, Resources: policies, Verbs: []string{"list", "watch"}},
 	}
 	if len(companions) > 0 { // A rule without names would hold for all.
 		names := slices.Compact(slices.Sorted(slices.Values(companions)))
 		rules = append(rules, rbacv1.PolicyRule{APIGroups: []string{networkingv1.GroupName}, Resources: policies, ResourceNames: names, Verbs: []string{"delete"}})
 	}
-	meta := metav1.ObjectMeta{Name: companionlease.Name}
+	meta := metav1.ObjectMeta{Name: netpol.LeaseName}
 	return []client.Object{
 		&rbacv1.ClusterRole{ObjectMeta: meta, Rules: rules},
 		&rbacv1.ClusterRoleBinding{
 			ObjectMeta: meta,
-			RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: companionlease.Name},
+			RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: netpol.LeaseName},
 			Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: agentconfig.Namespace, Name: agentconfig.Name}},
 		},
 	}

@@ -186,9 +186,12 @@ func (in *installation) rolledOut() bool {
 func (in *installation) checkVersion() error {
 	containers := in.deployment.Spec.Template.Spec.Containers
 	image := containers[max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == Name }))].Image
-	version, ok := versionOf(image)
-	switch {
-	case !ok:
+	var tag string
+	if match := release.FindStringSubmatch(image); match != nil {
+		tag = match[1]
+	}
+	switch version, err := semver.Parse(tag); {
+	case err != nil:
 		return reconcile.Waitf(meshv1.CoreDNSVersionUnknownReason, "the tag of the image %s does not show that CoreDNS is %s or later. %s", image, oldest, byHand)
 	case version.LT(oldest):
 		return reconcile.Waitf(meshv1.CoreDNSTooOldReason,
@@ -200,15 +203,6 @@ func (in *installation) checkVersion() error {
 
 // release finds the version in an image's tag. What follows it is a vendor's suffix or a digest, not a pre-release.
 var release = regexp.MustCompile(`:v?(\d+\.\d+\.\d+)[^/]*$`)
-
-func versionOf(image string) (semver.Version, bool) {
-	match := release.FindStringSubmatch(image)
-	if match == nil {
-		return semver.Version{}, false
-	}
-	version, err := semver.Parse(match[1])
-	return version, err == nil
-}
 
 // permission lets CoreDNS read imports. It is a role of its own, because kubeadm resets system:coredns.
 func permission(account string) []client.Object {

@@ -13,7 +13,7 @@ import (
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
-const maxMessage = 1000
+func shorten(message string) string { return fmt.Sprintf("%.1000s", message) }
 
 // ExportStatus returns the status of an export that is invalid, if that is a WaitError, or else is part of merged
 // with these flaws.
@@ -87,11 +87,4 @@ func ImportStatus(imp *mcsv1.ServiceImport, merged Import, unserved error) mcsv1
 func waitsForExporter(conditions []metav1.Condition) bool {
 	ready := meta.FindStatusCondition(conditions, string(mcsv1.ServiceImportConditionReady))
 	return ready != nil && ready.Reason == string(mcsv1.ServiceImportReasonPending)
-}
-
-func shorten(message string) string {
-	if len(message) > maxMessage {
-		return strings.ToValidUTF8(message[:maxMessage], "") + "..."
-	}
-	return message
 }

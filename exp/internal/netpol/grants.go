@@ -35,6 +35,33 @@ func rulesOf(spec *networkingv1.NetworkPolicySpec) (rules []rule) {
 	return slices.DeleteFunc(rules, func(r rule) bool { return !slices.Contains(spec.PolicyTypes, r.direction) })
 }
 
+// addresses returns the peers that are one address, as all of a companion's are.
+func (r rule) addresses() (addresses []netip.Addr) {
+	for _, peer := range r.peers {
+		if cidr, err := netip.ParsePrefix(ptr.Deref(peer.IPBlock, networkingv1.IPBlock{}).CIDR); err == nil && cidr.IsSingleIP() {
+			addresses = append(addresses, cidr.Addr())
+		}
+	}
+	return addresses
+}
+
+// AllowedAddresses returns the sources and the destinations that companions allow, sorted.
+func AllowedAddresses(companions []*networkingv1.NetworkPolicy) (from, to []netip.Addr) {
+	allowed := map[networkingv1.PolicyType][]netip.Addr{}
+	for _, companion := range companions {
+		for _, r := range rulesOf(&companion.Spec) {
+			allowed[r.direction] = append(allowed[r.direction], r.addresses()...)
+		}
+	}
+	return sorted(allowed[networkingv1.PolicyTypeIngress]), sorted(allowed[networkingv1.PolicyTypeEgress])
+}
+
+// sorted sorts in place, and drops repeats.
+func sorted(addresses []netip.Addr) []netip.Addr {
+	slices.SortFunc(addresses, netip.Addr.Compare)
+	return slices.Compact(addresses)
+}
+
 // grant is a rule of a companion. It has at least one address, since a rule without peers would allow everyone.
 type grant struct {
 	direction networkingv1.PolicyType
@@ -63,12 +90,7 @@ func (g grants) add(direction networkingv1.PolicyType, ports []networkingv1.Netw
 // keep takes over what an earlier companion grants to the pods of one cluster.
 func (g grants) keep(previous *networkingv1.NetworkPolicySpec, cluster Cluster) {
 	for _, r := range rulesOf(previous) {
-		for _, peer := range r.peers {
-			cidr, err := netip.ParsePrefix(ptr.Deref(peer.IPBlock, networkingv1.IPBlock{}).CIDR)
-			if err == nil && cidr.IsSingleIP() && cluster.owns(cidr.Addr()) {
-				g.add(r.direction, r.ports, cidr.Addr())
-			}
-		}
+		g.add(r.direction, r.ports, slices.DeleteFunc(r.addresses(), func(addr netip.Addr) bool { return !cluster.owns(addr) })...)
 	}
 }
 
@@ -76,8 +98,7 @@ func (g grants) keep(previous *networkingv1.NetworkPolicySpec, cluster Cluster) 
 func (g grants) writeTo(spec *networkingv1.NetworkPolicySpec) (complete bool) {
 	room := MaxAddresses
 	for _, key := range slices.Sorted(maps.Keys(g)) {
-		slices.SortFunc(g[key].addresses, netip.Addr.Compare)
-		addresses := slices.Compact(g[key].addresses)
+		addresses := sorted(g[key].addresses)
 		if room <= 0 {
 			return false
 		}

@@ -1,11 +1,11 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -20,11 +20,10 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
-	"k8s.io/utils/ptr"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
-	"github.com/werft-capi/werft/exp/internal/companionlease"
+	"github.com/werft-capi/werft/exp/internal/netpol"
 )
 
 // deleteTimeout bounds the requests of one sync, so that addresses are blocked while the API server hangs.
@@ -68,8 +67,8 @@ func (e *Expirer) Run(ctx context.Context, config *rest.Config) error {
 	if err := errors.Join(errLeases, errPolicies); err != nil {
 		return err
 	}
-	e.leases, e.policies, e.lease = coordination.Leases(agentconfig.Namespace), networking, companionlease.NewLease()
-	leases := watchOne(ctx, coordination.RESTClient(), "leases", cache.NewObjectName(agentconfig.Namespace, companionlease.Name), &coordinationv1.Lease{})
+	e.leases, e.policies, e.lease = coordination.Leases(agentconfig.Namespace), networking, netpol.NewLease()
+	leases := watchOne(ctx, coordination.RESTClient(), "leases", cache.NewObjectName(agentconfig.Namespace, netpol.LeaseName), &coordinationv1.Lease{})
 	companions := watch(ctx, &networkingv1.NetworkPolicy{},
 		cache.NewFilteredListWatchFromClient(networking.RESTClient(), "networkpolicies", metav1.NamespaceAll, func(options *metav1.ListOptions) {
 			options.LabelSelector = meshv1.PolicyRoleLabel + "=" + meshv1.CompanionRole
@@ -87,7 +86,7 @@ func (e *Expirer) Run(ctx context.Context, config *rest.Config) error {
 		if ctx.Err() != nil {
 			return
 		}
-		if err = errors.Join(err, e.Filter.Ensure(addressesOf(left))); fmt.Sprint(err) != logged {
+		if err = errors.Join(err, e.Filter.Ensure(netpol.AllowedAddresses(left))); fmt.Sprint(err) != logged {
 			logged = fmt.Sprint(err)
 			klog.FromContext(ctx).Info("The companions whose addresses are blocked on this node have changed", "companions", len(left), "cause", err)
 		}
@@ -104,19 +103,15 @@ func (e *Expirer) observe(lease *coordinationv1.Lease) (renewed bool) {
 }
 
 func (e *Expirer) expired(policies []*networkingv1.NetworkPolicy) (expired []*networkingv1.NetworkPolicy) {
-	now, duration := e.Clock.Now(), companionlease.DurationOf(e.lease)
+	now, duration := e.Clock.Now(), netpol.LeaseDuration(e.lease)
 	written := map[revision]time.Time{}
 	for _, policy := range policies {
-		if !companionlease.CanExpire(policy) {
+		if !netpol.CanExpire(policy) {
 			continue
 		}
 		key := revision{policy.UID, policy.Generation}
-		since, known := e.written[key]
-		if !known {
-			since = now
-		}
-		written[key] = since
-		if now.Sub(since) >= duration && now.Sub(e.renewed) >= duration {
+		written[key] = cmp.Or(e.written[key], now)
+		if now.Sub(written[key]) >= duration && now.Sub(e.renewed) >= duration {
 			expired = append(expired, policy)
 		}
 	}
@@ -132,7 +127,7 @@ func (e *Expirer) deleteAll(ctx context.Context, expired []*networkingv1.Network
 	}
 	ctx, cancel := context.WithTimeout(ctx, deleteTimeout)
 	defer cancel()
-	switch lease, err := e.leases.Get(ctx, companionlease.Name, metav1.GetOptions{}); {
+	switch lease, err := e.leases.Get(ctx, netpol.LeaseName, metav1.GetOptions{}); {
 	case apierrors.IsNotFound(err):
 	case err != nil:
 		return expired, fmt.Errorf("reading the Lease: %w", err)
@@ -149,27 +144,4 @@ func (e *Expirer) deleteAll(ctx context.Context, expired []*networkingv1.Network
 		}
 	}
 	return left, lastErr
-}
-
-// addressesOf returns the sources and the destinations that companions allow.
-func addressesOf(companions []*networkingv1.NetworkPolicy) (from, to []netip.Addr) {
-	add := func(addresses []netip.Addr, peers []networkingv1.NetworkPolicyPeer) []netip.Addr {
-		for _, peer := range peers {
-			if cidr, err := netip.ParsePrefix(ptr.Deref(peer.IPBlock, networkingv1.IPBlock{}).CIDR); err == nil && cidr.IsSingleIP() {
-				addresses = append(addresses, cidr.Addr())
-			}
-		}
-		return addresses
-	}
-	for _, companion := range companions {
-		for _, rule := range companion.Spec.Ingress {
-			from = add(from, rule.From)
-		}
-		for _, rule := range companion.Spec.Egress {
-			to = add(to, rule.To)
-		}
-	}
-	slices.SortFunc(from, netip.Addr.Compare)
-	slices.SortFunc(to, netip.Addr.Compare)
-	return slices.Compact(from), slices.Compact(to)
 }

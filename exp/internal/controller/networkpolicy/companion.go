@@ -40,7 +40,8 @@ func (r *reconciler) ensureCompanion(ctx context.Context, scope clusterset.Scope
 	if err != nil {
 		return nil, err
 	}
-	// The digest in the name makes live ours even without its label and annotation, and its addresses must not be left to go stale.
+	// The digest in the name makes live ours even without its label and annotation, and its addresses
+	// must not be left to go stale.
 	translation, err := netpol.Translate(source, live, scope.Target.Name, others)
 	if err != nil {
 		return nil, err

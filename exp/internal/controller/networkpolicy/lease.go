@@ -17,7 +17,6 @@ import (
 	"github.com/werft-capi/werft/exp/internal/agentmanifest"
 	"github.com/werft-capi/werft/exp/internal/apply"
 	"github.com/werft-capi/werft/exp/internal/clusterset"
-	"github.com/werft-capi/werft/exp/internal/companionlease"
 	"github.com/werft-capi/werft/exp/internal/netpol"
 )
 
@@ -29,7 +28,7 @@ const (
 )
 
 // leaseKey is the unit of work for a member's Lease. No NetworkPolicy is without a namespace.
-var leaseKey = client.ObjectKey{Name: companionlease.Name}
+var leaseKey = client.ObjectKey{Name: netpol.LeaseName}
 
 // syncLease lets a member's agents delete its companions, and renews the Lease that keeps them from it.
 func (r *reconciler) syncLease(ctx context.Context, scope clusterset.Scope) error {
@@ -50,7 +49,7 @@ func (r *reconciler) syncLease(ctx context.Context, scope clusterset.Scope) erro
 		if _, isCompanion := netpol.SourceOf(policy); isCompanion {
 			names = append(names, policy.Name)
 		}
-		if companionlease.CanExpire(policy) {
+		if netpol.CanExpire(policy) {
 			allowing = append(allowing, policy)
 		}
 	}
@@ -66,14 +65,14 @@ func (r *reconciler) syncLease(ctx context.Context, scope clusterset.Scope) erro
 
 // renewLease does nothing until a renewal is due, and nothing while a companion allows more than it should.
 func (r *reconciler) renewLease(ctx context.Context, scope clusterset.Scope, companions []*networkingv1.NetworkPolicy) error {
-	live := companionlease.NewLease()
+	live := netpol.NewLease()
 	if err := scope.Client.Get(ctx, client.ObjectKeyFromObject(live), live); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("reading the Lease: %w", err)
 	}
-	duration := ptr.Deref(scope.Mesh.Spec.PolicyLeaseDuration, metav1.Duration{Duration: companionlease.DefaultDuration}).Duration
+	duration := ptr.Deref(scope.Mesh.Spec.PolicyLeaseDuration, metav1.Duration{Duration: netpol.DefaultLeaseDuration}).Duration
 	// Another manager's clock may have been ahead.
 	age := r.Clock.Since(ptr.Deref(live.Spec.RenewTime, metav1.MicroTime{}).Time).Abs()
-	if age < duration/renewalsPerLease && companionlease.DurationOf(live) == duration {
+	if age < duration/renewalsPerLease && netpol.LeaseDuration(live) == duration {
 		return nil
 	}
 	others, err := otherClusters(ctx, scope)
@@ -86,7 +85,7 @@ func (r *reconciler) renewLease(ctx context.Context, scope clusterset.Scope, com
 			return err
 		}
 	}
-	lease := companionlease.NewLease()
+	lease := netpol.NewLease()
 	lease.Spec.RenewTime, lease.Spec.LeaseDurationSeconds = new(metav1.NewMicroTime(r.Clock.Now())), new(int32(duration/time.Second))
 	return apply.Unowned(ctrl.LoggerInto(ctx, ctrl.LoggerFrom(ctx).V(2)), scope.Client, lease) // A renewal is no news.
 }

@@ -20,7 +20,7 @@ import (
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
-	"github.com/werft-capi/werft/exp/internal/companionlease"
+	"github.com/werft-capi/werft/exp/internal/netpol"
 	"github.com/werft-capi/werft/exp/internal/node"
 	"github.com/werft-capi/werft/test/testenv"
 )
@@ -28,7 +28,7 @@ import (
 // awaitRenewal waits until the member's Lease was renewed after a time.
 func (s site) awaitRenewal(after time.Time) *coordinationv1.Lease {
 	s.w.Helper()
-	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: agentconfig.Namespace, Name: companionlease.Name}}
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: agentconfig.Namespace, Name: netpol.LeaseName}}
 	s.w.eventually(func(c *assert.CollectT) {
 		require.NoError(c, s.Reread(lease))
 		assert.True(c, lease.Spec.RenewTime.After(after))
@@ -108,7 +108,7 @@ func (a *agent) awaitSync() {
 func (a *agent) advanceUntil(check func(c *assert.CollectT)) {
 	a.w.Helper()
 	a.w.eventually(func(c *assert.CollectT) {
-		a.Advance(companionlease.DefaultDuration)
+		a.Advance(netpol.DefaultLeaseDuration)
 		check(c)
 	})
 }
@@ -188,7 +188,7 @@ func TestAddressesThatTheManagerCannotConfirmExpire(t *testing.T) {
 	east.awaitAllowed(policy, "from 10.2.0.1/32")
 	w.Advance(5 * time.Minute)
 	lease := east.awaitRenewal(w.Now().Add(-time.Minute))
-	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: companionlease.Name}}
+	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: netpol.LeaseName}}
 
 	w.stopManager()
 	w.west.setAnswering(false)

@@ -31,7 +31,6 @@ import (
 	"github.com/werft-capi/werft/exp/internal/agentconfig"
 	"github.com/werft-capi/werft/exp/internal/apply"
 	"github.com/werft-capi/werft/exp/internal/clusterset"
-	"github.com/werft-capi/werft/exp/internal/companionlease"
 	"github.com/werft-capi/werft/exp/internal/controller"
 	"github.com/werft-capi/werft/exp/internal/controller/networkpolicy"
 	"github.com/werft-capi/werft/exp/internal/movedetect"
@@ -102,7 +101,7 @@ func newWorld(t *testing.T) *world {
 	for _, s := range []site{w.east, w.west} {
 		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: agentconfig.Namespace}}
 		require.NoError(t, apply.Unowned(t.Context(), s.server.Client, namespace))
-		require.NoError(t, apply.Remove(t.Context(), s.server.Client, companionlease.NewLease()), "it has an earlier test's time")
+		require.NoError(t, apply.Remove(t.Context(), s.server.Client, netpol.NewLease()), "it has an earlier test's time")
 	}
 	w.east.join("10.1.0.0/16")
 	w.west.join("10.2.0.0/16")

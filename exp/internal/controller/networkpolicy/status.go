@@ -109,6 +109,27 @@ func whyNotRemoved(declared *meshv1.ClusterMeshNetworkPolicy) error {
 		"not yet removed from %s; to leave it there, remove the finalizer. Cluster %s: %s", names(rows), rows[0].Name, rows[0].Message)
 }
 
+// awaitLeavingMembers keeps a deleted declaration for clean to find, as when it is deleted together with its mesh.
+func (r *reconciler) awaitLeavingMembers(ctx context.Context, declared *meshv1.ClusterMeshNetworkPolicy) error {
+	members, err := reconcile.List[*meshv1.ClusterMeshMember](ctx, r.Client, &meshv1.ClusterMeshMemberList{}, client.InNamespace(declared.Namespace))
+	var leaving []string
+	for _, member := range members {
+		if waitsForMember(declared, member) {
+			leaving = append(leaving, member.Name)
+		}
+	}
+	if len(leaving) == 0 {
+		return err
+	}
+	return reconcile.Waitf(meshv1.DeletionBlockedReason,
+		"waiting for %s to leave the mesh; to let the policy stay there, remove the finalizer", runner.Names(leaving))
+}
+
+func waitsForMember(declared *meshv1.ClusterMeshNetworkPolicy, obj client.Object) bool {
+	member, _ := obj.(*meshv1.ClusterMeshMember)
+	return !declared.DeletionTimestamp.IsZero() && !member.DeletionTimestamp.IsZero() && member.Spec.MeshRef == declared.Spec.MeshRef
+}
+
 func names(rows []meshv1.PolicyPlacement) string {
 	var all []string
 	for _, row := range rows {
@@ -171,9 +192,6 @@ func (r *results) set(declared *meshv1.ClusterMeshNetworkPolicy, member string, 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	key := client.ObjectKeyFromObject(declared)
-	if r.latest == nil {
-		r.latest = map[client.ObjectKey]map[string]result{}
-	}
 	if r.latest[key] == nil {
 		r.latest[key] = map[string]result{}
 	}

@@ -6,13 +6,17 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/cluster-api/util/annotations"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/exp/internal/agentmanifest"
+	"github.com/werft-capi/werft/exp/internal/apply"
 	"github.com/werft-capi/werft/exp/internal/clusterset"
 	"github.com/werft-capi/werft/exp/internal/netpol"
 	"github.com/werft-capi/werft/exp/internal/runner"
@@ -105,4 +109,36 @@ func (r *reconciler) syncDeclared(ctx context.Context, scope clusterset.Scope, d
 func hasNamespace(ctx context.Context, member clusterset.Member, name string) bool {
 	namespace := &corev1.Namespace{}
 	return !apierrors.IsNotFound(member.Cache.Get(ctx, client.ObjectKey{Name: name}, namespace)) && namespace.DeletionTimestamp.IsZero()
+}
+
+// clean removes what allows remote pods from a member that leaves. The copies stay, since its pods would be open
+// without them, unless their declaration is being deleted.
+func (r *reconciler) clean(ctx context.Context, member client.Client) (reconcile.Result, error) {
+	policies, err := listPolicies(ctx, member)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	var errs []error
+	for _, policy := range policies {
+		_, unwanted := netpol.SourceOf(policy)
+		if key, isCopy := netpol.DeclarationOf(policy); isCopy && len(validation.IsDNS1123Label(key.Namespace)) == 0 {
+			declared := &meshv1.ClusterMeshNetworkPolicy{}
+			errs = append(errs, client.IgnoreNotFound(r.Client.Get(ctx, key, declared)))
+			unwanted = !declared.DeletionTimestamp.IsZero() && copyKey(declared) == client.ObjectKeyFromObject(policy) && r.isActive(declared)
+		}
+		if unwanted {
+			errs = append(errs, remove(ctx, member, policy))
+		}
+	}
+	for _, obj := range append(agentmanifest.CompanionRBAC(nil), netpol.NewLease()) {
+		errs = append(errs, apply.Remove(ctx, member, obj))
+	}
+	return reconcile.Result{}, errors.Join(errs...)
+}
+
+// isAboutToLeave reports whether the mesh no longer selects the target. The labels that end a membership can also
+// end a declaration's selection, and they arrive here before the mesh has deleted the member.
+func isAboutToLeave(scope clusterset.Scope) bool {
+	selector, err := metav1.LabelSelectorAsSelector(&scope.Mesh.Spec.ClusterSelector)
+	return err == nil && !selector.Matches(labels.Set(scope.Target.Labels))
 }
