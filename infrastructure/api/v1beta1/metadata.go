@@ -42,11 +42,28 @@ const (
 	// allows a deletion.
 	OwnerLabel = Prefix + "owner"
 
+	// RoleLabel holds the ResourceRole of each resource that the provider created.
+	RoleLabel = Prefix + "role"
+
 	// UsedByLabel holds the owner ID on an existing load balancer, which keeps other clusters off it.
 	UsedByLabel = Prefix + "used-by"
 
 	// ProtectedLabel holds the owner ID on a load balancer whose protection from deletion is the provider's own.
 	ProtectedLabel = Prefix + "protected"
+)
+
+// ResourceRole says what a resource is for. Each role is for one kind of resource. A resource with a role that the
+// provider does not know is left alone, and deleted with its cluster.
+type ResourceRole string
+
+// The values of RoleLabel.
+const (
+	MachineServerRole            ResourceRole = "machine"
+	ControlPlaneLoadBalancerRole ResourceRole = "control-plane"
+	ClusterNetworkRole           ResourceRole = "cluster-network"
+	MachineFirewallRole          ResourceRole = "machine-firewall"
+	MachinePlacementGroupRole    ResourceRole = "machine-placement"
+	PlaceholderKeyRole           ResourceRole = "placeholder"
 )
 
 // Finalizers. They are named as CAPH's are.

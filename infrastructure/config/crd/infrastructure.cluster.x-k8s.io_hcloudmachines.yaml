@@ -371,19 +371,18 @@ spec:
                 description: record is a copy of the provider's record annotation.
                 properties:
                   additions:
-                    description: |-
-                      additions lists what the provider added in places that others write to as well, so that it takes
-                      away only that.
+                    description: additions is how v0.1.0 stored labelKeys and the
+                      fields after it. It is still read, and no longer written.
                     items:
-                      description: Addition is one thing that the provider added to
-                        a resource.
+                      description: Addition is one entry of a record as v0.1.0 stored
+                        it.
                       properties:
                         kind:
                           description: kind is Label, Subnet, Route, Service, Target,
                             Attachment, Setting, Switch, Firewall or SSHKey.
                           type: string
                         value:
-                          description: value identifies the thing among its kind.
+                          description: value identifies the entry among its kind.
                           type: string
                       required:
                       - kind
@@ -418,6 +417,13 @@ spec:
                       createdByCAPH says that a cluster was adopted. Without a private network its servers get IPv4 whatever
                       their publicNetwork says, as they did under CAPH.
                     type: boolean
+                  firewalls:
+                    description: firewalls are the IDs of the existing firewalls that
+                      were applied to a cluster's servers.
+                    items:
+                      format: int64
+                      type: integer
+                    type: array
                   hetznerCluster:
                     description: hetznerCluster names the HetznerCluster whose credentials
                       created a machine's server.
@@ -459,11 +465,90 @@ spec:
                         format: date-time
                         type: string
                     type: object
+                  labelKeys:
+                    description: labelKeys are the keys of the user's labels that
+                      the provider has put on resources, and so may remove.
+                    items:
+                      type: string
+                    type: array
+                  loadBalancer:
+                    description: loadBalancer says what the provider added to or changed
+                      on a cluster's load balancer.
+                    properties:
+                      attachments:
+                        description: attachments are the IDs of the networks that
+                          it was attached to.
+                        items:
+                          format: int64
+                          type: integer
+                        type: array
+                      formerAlgorithm:
+                        description: formerAlgorithm is the algorithm that it had
+                          before the provider changed that.
+                        type: string
+                      formerlyPublic:
+                        description: formerlyPublic is true if the provider switched
+                          its public interface off.
+                        type: boolean
+                      httpHealthCheck:
+                        description: httpHealthCheck is true once the API servers'
+                          service has had an HTTP health check.
+                        type: boolean
+                      ipTargets:
+                        description: ipTargets are the addresses of the IP targets
+                          that were added.
+                        items:
+                          type: string
+                        type: array
+                      proxyProtocol:
+                        description: proxyProtocol is true once the API servers' service
+                          has used the proxy protocol.
+                        type: boolean
+                      servicePorts:
+                        description: servicePorts are the listen ports of the services
+                          that were added.
+                        items:
+                          type: integer
+                        type: array
+                    type: object
+                  network:
+                    description: network says what the provider added to a cluster's
+                      network.
+                    properties:
+                      routes:
+                        description: routes are the cluster's routes.
+                        items:
+                          description: RouteRecord is a route as Hetzner has it.
+                          properties:
+                            destination:
+                              description: destination is an address range.
+                              type: string
+                            gateway:
+                              description: gateway is an address in the network.
+                              type: string
+                          required:
+                          - destination
+                          - gateway
+                          type: object
+                        type: array
+                      subnets:
+                        description: subnets are the ranges of the subnets that were
+                          added to an existing network.
+                        items:
+                          type: string
+                        type: array
+                    type: object
                   ownerID:
                     description: |-
                       ownerID is the value of the owner label on the object's Hetzner resources. It is saved before the
                       first of them is created.
                     type: string
+                  placeholderKeys:
+                    description: placeholderKeys are the owner IDs of the placeholder
+                      SSH keys that go with a machine, and not with its cluster.
+                    items:
+                      type: string
+                    type: array
                   tokenDigest:
                     description: |-
                       tokenDigest identifies, without revealing it, the token that last showed resources of the cluster.

@@ -3,7 +3,7 @@ package access
 import (
 	"cmp"
 	"context"
-	"strconv"
+	"slices"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
@@ -51,18 +51,12 @@ func (p *Project) HasResources(ownerID string) (bool, error) {
 
 // knownIDs returns the resources that a cluster's status and record name.
 func knownIDs(status *infrav1.HetznerClusterStatus, stored infrav1.Record) map[hcloud.Kind][]int64 {
-	ids := map[hcloud.Kind][]int64{hcloud.KindNetwork: {status.Network.ID}}
+	ids := map[hcloud.Kind][]int64{hcloud.KindNetwork: {status.Network.ID}, hcloud.KindFirewall: slices.Clone(stored.Firewalls)}
 	if lb := status.ControlPlaneLoadBalancer; lb != nil {
 		ids[hcloud.KindLoadBalancer] = []int64{lb.ID}
 	}
 	for _, firewall := range status.HCloudFirewalls {
 		ids[hcloud.KindFirewall] = append(ids[hcloud.KindFirewall], firewall.ID)
-	}
-	for _, addition := range stored.Additions {
-		if addition.Kind == infrav1.AddedFirewall {
-			id, _ := strconv.ParseInt(addition.Value, 10, 64) // Zero is skipped.
-			ids[hcloud.KindFirewall] = append(ids[hcloud.KindFirewall], id)
-		}
 	}
 	for _, group := range status.HCloudPlacementGroups {
 		ids[hcloud.KindPlacementGroup] = append(ids[hcloud.KindPlacementGroup], group.ID)

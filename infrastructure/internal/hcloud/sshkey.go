@@ -20,11 +20,12 @@ import (
 func (p *Project) PlaceholderKey(ctx context.Context, ownerID string) (int64, error) {
 	p.creatingKey.Lock()
 	defer p.creatingKey.Unlock()
+	isPlaceholder := func(key *Meta) bool { return key.Owner() == ownerID && key.HasRole(infrav1.PlaceholderKeyRole) }
 	var err error
-	if len(p.placeholderKeys().Owned(ownerID)) == 0 {
+	if len(p.placeholderKeys().Where(isPlaceholder)) == 0 {
 		err = p.createPlaceholderKey(WithPriority(ctx, PriorityHigh), ownerID)
 	}
-	if keys := p.placeholderKeys().Owned(ownerID); len(keys) > 0 {
+	if keys := p.placeholderKeys().Where(isPlaceholder); len(keys) > 0 {
 		return keys[0].ID, nil
 	}
 	return 0, err
@@ -39,7 +40,7 @@ func (p *Project) createPlaceholderKey(ctx context.Context, ownerID string) erro
 	if err != nil {
 		return fmt.Errorf("encoding an SSH key: %w", err)
 	}
-	meta := Meta{Name: "werft-no-login-" + ownerID, Labels: Labels{infrav1.OwnerLabel: ownerID}}
+	meta := Meta{Name: "werft-no-login-" + ownerID, Labels: Labels{infrav1.OwnerLabel: ownerID, infrav1.RoleLabel: string(infrav1.PlaceholderKeyRole)}}
 	r := request{what: fmt.Sprintf("creating SSH key %q", meta.Name)}
 	_, err = p.placeholderKeys().create(ctx, meta, r, func() (*Meta, []*hcloudgo.Action, error) {
 		created, _, err := p.api.SSHKey.Create(ctx, hcloudgo.SSHKeyCreateOpts{Name: meta.Name, Labels: meta.Labels, PublicKey: string(ssh.MarshalAuthorizedKey(key))})

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/migration"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
@@ -39,6 +40,9 @@ func (m *Meta) Owner() string { return m.Labels[infrav1.OwnerLabel] }
 
 // User returns the ID of the cluster that made or uses the resource, or nothing.
 func (m *Meta) User() string { return cmp.Or(m.Owner(), m.Labels[infrav1.UsedByLabel]) }
+
+// HasRole reports whether the resource has a role, which must be one for its kind.
+func (m *Meta) HasRole(role infrav1.ResourceRole) bool { return migration.HasRole(m.Labels, role) }
 
 // Resource is a pointer to a resource in the inventory. What it points to is shared and never changes:
 // a new state gets a new pointer. Nil means none.
@@ -149,12 +153,12 @@ func (t *Table[T]) Owned(ownerID string) []T {
 	return t.Where(func(item T) bool { return ownerID != "" && item.Info().Owner() == ownerID })
 }
 
-// ForMachine returns an owner's oldest resource that has a machine's name or was made for it, or nil. Either
+// ForMachine returns an owner's oldest machine server that has a machine's name or was made for it, or nil. Either
 // name or label will do, since a person can change each.
 func (t *Table[T]) ForMachine(ownerID, name string) (found T) {
 	defer t.project.lock()()
 	for _, id := range slices.Sorted(slices.Values(t.byName[name])) {
-		if item := t.entries[id].item; item.Info().Owner() == ownerID {
+		if item := t.entries[id].item; item.Info().Owner() == ownerID && item.Info().HasRole(infrav1.MachineServerRole) {
 			return item
 		}
 	}

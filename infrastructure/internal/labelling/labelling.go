@@ -16,11 +16,11 @@ import (
 // ClusterKey returns the key of CAPH's label for a HetznerCluster.
 func ClusterKey(clusterName string) string { return infrav1.ClusterLabelPrefix + clusterName }
 
-// ForCluster returns the labels of a resource that a cluster creates.
-func ForCluster(cluster *infrav1.HetznerCluster, ownerID string) map[string]string {
+// ForCluster returns the labels of a resource that a cluster creates in a role.
+func ForCluster(cluster *infrav1.HetznerCluster, ownerID string, role infrav1.ResourceRole) map[string]string {
 	labels := map[string]string{}
 	maps.Copy(labels, cluster.Spec.HCloudLabels)
-	labels[infrav1.OwnerLabel] = ownerID
+	labels[infrav1.OwnerLabel], labels[infrav1.RoleLabel] = ownerID, string(role)
 	MarkCluster(labels, cluster.Name)
 	return labels
 }
@@ -34,7 +34,7 @@ func MarkCluster(labels map[string]string, clusterName string) {
 
 // ForServer returns the labels of a machine's server. own are the machine's, which win over the cluster's.
 func ForServer(cluster *infrav1.HetznerCluster, ownerID, machineName string, controlPlane bool, own map[string]string) map[string]string {
-	labels := ForCluster(cluster, ownerID)
+	labels := ForCluster(cluster, ownerID, infrav1.MachineServerRole)
 	maps.Copy(labels, own)
 	labels[infrav1.MachineNameLabel] = machineName
 	labels[infrav1.MachineTypeLabel] = infrav1.MachineTypeWorker

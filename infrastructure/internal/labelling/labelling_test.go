@@ -44,5 +44,5 @@ func TestMergeRemovesOnlyWhatWeAdded(t *testing.T) {
 func TestClusterWithALongNameGetsOnlyValidLabels(t *testing.T) {
 	cluster := &infrav1.HetznerCluster{}
 	cluster.Name = strings.Repeat("n", 51)
-	assert.Equal(t, map[string]string{infrav1.OwnerLabel: "id"}, ForCluster(cluster, "id"))
+	assert.Equal(t, map[string]string{infrav1.OwnerLabel: "id", infrav1.RoleLabel: "control-plane"}, ForCluster(cluster, "id", infrav1.ControlPlaneLoadBalancerRole))
 }

@@ -2,20 +2,23 @@
 package record
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/cluster-api/util/annotations"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/migration"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
-// CreationFinalizer holds an object until its record and the finalizer of its kind are saved.
+// CreationFinalizer keeps an object until its record and the finalizer of its kind are saved.
 const CreationFinalizer reconcile.CreationFinalizer = infrav1.CreationFinalizer
 
 // Object is an object that has a record.
@@ -24,45 +27,75 @@ type Object interface {
 	StatusRecord() *infrav1.Record
 }
 
-// Of returns an object's record: the annotation's, or status's if that was stripped or mangled.
+// Of returns a copy of an object's record: the annotation's, or status's if that was stripped or mangled.
 func Of(obj Object) infrav1.Record {
-	var record infrav1.Record
-	if json.Unmarshal([]byte(obj.GetAnnotations()[infrav1.RecordAnnotation]), &record) != nil {
-		return *obj.StatusRecord().DeepCopy()
-	}
+	record, _ := read(obj)
 	return record
 }
+
+// read is Of, and also returns the annotation if the record is from there.
+func read(obj Object) (record infrav1.Record, encoded string) {
+	encoded = obj.GetAnnotations()[infrav1.RecordAnnotation]
+	if json.Unmarshal([]byte(encoded), &record) != nil {
+		return normalized(obj.StatusRecord().DeepCopy()), ""
+	}
+	return normalized(&record), encoded
+}
+
+// normalized brings a record to the current format and makes each list a sorted set, so that records which mean
+// the same are equal. It changes its argument.
+func normalized(r *infrav1.Record) infrav1.Record {
+	migration.Record(r)
+	r.LabelKeys, r.PlaceholderKeys, r.Firewalls = set(r.LabelKeys), set(r.PlaceholderKeys), set(r.Firewalls)
+	network, lb := &r.Network, &r.LoadBalancer
+	network.Subnets = set(network.Subnets)
+	network.Routes = slices.Compact(slices.SortedFunc(slices.Values(network.Routes), func(a, b infrav1.RouteRecord) int {
+		return cmp.Or(cmp.Compare(a.Destination, b.Destination), cmp.Compare(a.Gateway, b.Gateway))
+	}))
+	lb.ServicePorts, lb.IPTargets, lb.Attachments = set(lb.ServicePorts), set(lb.IPTargets), set(lb.Attachments)
+	return *r
+}
+
+func set[T cmp.Ordered](values []T) []T { return slices.Compact(slices.Sorted(slices.Values(values))) }
 
 // Store keeps an object's record and finalizer during one reconcile. Each write is saved before it returns,
 // so that an intent is on record before it is carried out.
 type Store struct {
+	// Record is for reading. Write and Update change it.
 	infrav1.Record
 
 	client    client.Client
 	finalizer string
 	obj       Object
+	// encoded is the annotation that holds Record, in whichever format, or empty if there is none.
+	encoded string
 }
 
 // NewStore returns the store of an object.
 func NewStore(c client.Client, obj Object, finalizer string) *Store {
-	return &Store{Record: Of(obj), client: c, finalizer: finalizer, obj: obj}
+	s := &Store{client: c, finalizer: finalizer, obj: obj}
+	s.Record, s.encoded = read(obj)
+	return s
 }
 
-// Write saves the record as edit leaves it, along with the finalizer. It also puts back what a re-apply
-// has stripped, and writes nothing if all is in place.
+// Write saves the record as edit leaves it, along with the finalizer. It also puts back what a re-apply has
+// stripped, and writes nothing if all is in place. A copy in an old format stays so until the record changes.
 func (s *Store) Write(ctx context.Context, edit func(*infrav1.Record)) error {
-	record := s.DeepCopy()
-	edit(record)
-	encoded, err := json.Marshal(record)
-	if err != nil {
-		return fmt.Errorf("encoding the record: %w", err)
-	}
-	err = reconcile.Patch(ctx, s.client, s.obj, func(obj Object) {
-		marks := map[string]string{infrav1.RecordAnnotation: string(encoded)}
-		if _, isCluster := obj.(*infrav1.HetznerCluster); isCluster {
-			marks[infrav1.OwnerIDAnnotation] = record.OwnerID
+	record, changed := s.edited(edit)
+	encoded := s.encoded
+	if changed || encoded == "" {
+		text, err := json.Marshal(record)
+		if err != nil {
+			return fmt.Errorf("encoding the record: %w", err)
 		}
-		annotations.AddAnnotations(obj, marks)
+		encoded = string(text)
+	}
+	err := reconcile.Patch(ctx, s.client, s.obj, func(obj Object) {
+		wanted := map[string]string{infrav1.RecordAnnotation: encoded}
+		if _, isCluster := obj.(*infrav1.HetznerCluster); isCluster {
+			wanted[infrav1.OwnerIDAnnotation] = record.OwnerID
+		}
+		annotations.AddAnnotations(obj, wanted)
 		if obj.GetDeletionTimestamp().IsZero() {
 			controllerutil.AddFinalizer(obj, s.finalizer)
 			controllerutil.RemoveFinalizer(obj, infrav1.OldFinalizer(s.finalizer))
@@ -72,9 +105,27 @@ func (s *Store) Write(ctx context.Context, edit func(*infrav1.Record)) error {
 	if err != nil {
 		return err
 	}
-	s.Record = *record
-	*s.obj.StatusRecord() = *record.DeepCopy()
+	s.Record, s.encoded = record, encoded
+	if status := s.obj.StatusRecord(); !equality.Semantic.DeepEqual(normalized(status.DeepCopy()), record) {
+		record.DeepCopyInto(status)
+	}
 	return nil
+}
+
+// Update is Write, but does nothing at all if edit changes nothing. Lists are sets, so edit may append what is
+// there already. Add an entry before making what it names, and drop it once that is seen gone.
+func (s *Store) Update(ctx context.Context, edit func(*infrav1.Record)) error {
+	if _, changed := s.edited(edit); !changed {
+		return nil
+	}
+	return s.Write(ctx, edit)
+}
+
+func (s *Store) edited(edit func(*infrav1.Record)) (record infrav1.Record, changed bool) {
+	record = *s.DeepCopy()
+	edit(&record)
+	record = normalized(&record)
+	return record, !equality.Semantic.DeepEqual(record, s.Record)
 }
 
 // Release removes the finalizer.
@@ -83,40 +134,5 @@ func (s *Store) Release(ctx context.Context) error {
 		CreationFinalizer.Remove(obj)
 		controllerutil.RemoveFinalizer(obj, s.finalizer)
 		controllerutil.RemoveFinalizer(obj, infrav1.OldFinalizer(s.finalizer))
-	})
-}
-
-// Added returns the values of the additions of one kind.
-func (s *Store) Added(kind infrav1.AdditionKind) []string {
-	var values []string
-	for _, addition := range s.Additions {
-		if addition.Kind == kind {
-			values = append(values, addition.Value)
-		}
-	}
-	return values
-}
-
-// Has reports whether an addition is on record.
-func (s *Store) Has(kind infrav1.AdditionKind, value string) bool {
-	return slices.Contains(s.Additions, infrav1.Addition{Kind: kind, Value: value})
-}
-
-// Add puts additions on record. Call it before making them.
-func (s *Store) Add(ctx context.Context, kind infrav1.AdditionKind, values ...string) error {
-	return s.Keep(ctx, kind, append(s.Added(kind), values...))
-}
-
-// Keep makes values the only additions of their kind. Call it once the others are seen gone.
-func (s *Store) Keep(ctx context.Context, kind infrav1.AdditionKind, values []string) error {
-	values = slices.Compact(slices.Sorted(slices.Values(values)))
-	if slices.Equal(values, s.Added(kind)) {
-		return nil
-	}
-	return s.Write(ctx, func(record *infrav1.Record) {
-		record.Additions = slices.DeleteFunc(record.Additions, func(a infrav1.Addition) bool { return a.Kind == kind })
-		for _, value := range values {
-			record.Additions = append(record.Additions, infrav1.Addition{Kind: kind, Value: value})
-		}
 	})
 }

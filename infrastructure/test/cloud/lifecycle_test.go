@@ -28,10 +28,10 @@ func TestClusterFromCreationToDeletion(t *testing.T) {
 
 	p, ownerID := w.project(), f.ownerID()
 	network, lb, server := one(t, p.Networks), one(t, p.LoadBalancers), w.serverOf(t, cp)
-	labels := map[string]string{"caph-cluster-demo": "owned", infrav1.OwnerLabel: ownerID}
-	for name, meta := range map[string]hetznersim.Meta{"demo": network.Meta, "demo-ssh": one(t, p.Firewalls).Meta, "demo-spread": one(t, p.PlacementGroups).Meta} {
+	roles := map[string]string{"demo": "cluster-network", "demo-ssh": "machine-firewall", "demo-spread": "machine-placement", lb.Name: "control-plane"}
+	for name, meta := range map[string]hetznersim.Meta{"demo": network.Meta, "demo-ssh": one(t, p.Firewalls).Meta, "demo-spread": one(t, p.PlacementGroups).Meta, lb.Name: lb.Meta} {
 		assert.Equal(t, name, meta.Name)
-		assert.Equal(t, labels, meta.Labels)
+		assert.Equal(t, map[string]string{"caph-cluster-demo": "owned", infrav1.OwnerLabel: ownerID, infrav1.RoleLabel: roles[name]}, meta.Labels)
 	}
 	assert.Regexp(t, `^demo-kube-apiserver-\w{5}$`, lb.Name)
 	assert.Equal(t, netip.MustParsePrefix("10.0.0.0/24"), one(t, network.Subnets).IPRange)
@@ -42,7 +42,7 @@ func TestClusterFromCreationToDeletion(t *testing.T) {
 	})
 
 	assert.Equal(t, map[string]string{
-		"caph-cluster-demo": "owned", infrav1.OwnerLabel: ownerID, "machine.caph-name": "cp", "machine_type": "control_plane",
+		"caph-cluster-demo": "owned", infrav1.OwnerLabel: ownerID, infrav1.RoleLabel: "machine", "machine.caph-name": "cp", "machine_type": "control_plane",
 	}, server.Labels)
 	assert.Equal(t, "worker", w.serverOf(t, worker).Labels["machine_type"])
 	assert.Equal(t, bootstrapData, server.UserData)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"reflect"
 	"regexp"
 	"slices"
 	"sync"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/util/sets"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/annotations"
 	"sigs.k8s.io/cluster-api/util/conditions"
@@ -327,9 +329,9 @@ func (r *randomRun) restore() {
 	r.backups = r.backups[:pick%len(r.backups)+1]
 	backup := r.backups[len(r.backups)-1]
 	r.process.Load().stop()
-	var additions []infrav1.Addition
+	var before infrav1.Record
 	if hetzner, exists := r.latest(r.t, r.hetzner).(*infrav1.HetznerCluster); exists && hetzner.Spec.HCloudNetwork.Name != "" {
-		additions = record.Of(hetzner).Additions
+		before = record.Of(hetzner)
 	}
 	backup.Clear(r.t)
 	if running {
@@ -341,8 +343,7 @@ func (r *randomRun) restore() {
 			remembered = append(remembered, m.Name)
 		}
 		if hetzner, is := obj.(*infrav1.HetznerCluster); is {
-			saved := record.Of(hetzner).Additions
-			r.lostAdditions = r.lostAdditions || slices.ContainsFunc(additions, func(a infrav1.Addition) bool { return !slices.Contains(saved, a) })
+			r.lostAdditions = r.lostAdditions || !additionsOf(record.Of(hetzner)).IsSuperset(additionsOf(before))
 			if running {
 				r.takeOver()
 			}
@@ -371,4 +372,21 @@ func (r *randomRun) takeOver() {
 		}
 		assert.NotEmpty(c, hetzner.Status.Record.OwnerID, conditionsOf(hetzner))
 	})
+}
+
+// additionsOf lists what a record says was added to or changed on resources.
+func additionsOf(r infrav1.Record) sets.Set[string] {
+	all := sets.New[string]()
+	for _, part := range []any{struct{ LabelKeys, Firewalls any }{r.LabelKeys, r.Firewalls}, r.Network, r.LoadBalancer} {
+		for field, value := range reflect.ValueOf(part).Fields() {
+			if value = reflect.ValueOf(value.Interface()); value.Kind() == reflect.Slice {
+				for _, entry := range value.Seq2() {
+					all.Insert(fmt.Sprint(field.Name, entry))
+				}
+			} else if !value.IsZero() {
+				all.Insert(fmt.Sprint(field.Name, value))
+			}
+		}
+	}
+	return all
 }

@@ -2,9 +2,7 @@
 package upgrade_test
 
 import (
-	"net/http"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -136,7 +134,7 @@ func (u *upgrade) awaitFullReads(t *testing.T, n int) {
 	require.Eventually(t, func() bool { return reads() >= want }, patience, tick)
 }
 
-// assertUndisturbed allows the manager to add labels at Hetzner, and nothing else.
+// assertUndisturbed checks that the manager has changed nothing at Hetzner, not even a label.
 func (u *upgrade) assertUndisturbed(t *testing.T) {
 	u.objects.AssertKept(t, u.env.Client)
 	for _, obj := range u.objects.OfKind("Machine") {
@@ -145,16 +143,8 @@ func (u *upgrade) assertUndisturbed(t *testing.T) {
 		assert.NotContains(t, machine.Annotations, clusterv1.RemediateMachineAnnotation, machine.Name)
 	}
 
-	for _, request := range u.sim.Requests(hetznersim.Filter{Writes: true}) {
-		assert.True(t, strings.HasPrefix(request.Route, http.MethodPut), "%s: %s", request.Route, request.URL)
-	}
-	was, is := u.before.Project(hetznersim.DefaultProject), u.project()
-	changes := slices.DeleteFunc(was.Diff(is), func(line string) bool { return strings.Contains(line, ": Labels was ") })
-	assert.Empty(t, changes)
-	labels := labelsByID(is)
-	for id, want := range labelsByID(was) {
-		assert.Subset(t, labels[id], want, "labels of %d", id)
-	}
+	assert.Empty(t, u.sim.Requests(hetznersim.Filter{Writes: true}))
+	assert.Empty(t, u.before.Project(hetznersim.DefaultProject).Diff(u.project()))
 
 	assert.Equal(t, u.before.RobotServers, u.sim.State().RobotServers)
 	for number, h := range u.hosts {
@@ -165,26 +155,6 @@ func (u *upgrade) assertUndisturbed(t *testing.T) {
 			assert.Equal(t, string(want), content, "%s on server %d", path, number)
 		}
 	}
-}
-
-func labelsByID(p hetznersim.ProjectState) map[int64]map[string]string {
-	labels := map[int64]map[string]string{}
-	for _, r := range p.Servers {
-		labels[r.ID] = r.Labels
-	}
-	for _, r := range p.Networks {
-		labels[r.ID] = r.Labels
-	}
-	for _, r := range p.LoadBalancers {
-		labels[r.ID] = r.Labels
-	}
-	for _, r := range p.Firewalls {
-		labels[r.ID] = r.Labels
-	}
-	for _, r := range p.PlacementGroups {
-		labels[r.ID] = r.Labels
-	}
-	return labels
 }
 
 // scaleUp adds a cloud server, and a machine on the host that the release installed and gave back.

@@ -41,12 +41,12 @@ func planSet(have, want []string, mayRemove func(string) bool) setPlan {
 }
 
 // mayRemove tells which entries on the load balancer are ours: on the cluster's own, all of them.
-func (v *visit) mayRemove(kind infrav1.AdditionKind) func(string) bool {
+func (v *visit) mayRemove(kind string) func(string) bool {
 	return func(entry string) bool { return !v.broughtLoadBalancer() || v.book.Has(kind, entry) }
 }
 
 // keepOnBorrowed records which entries on the user's load balancer are ours.
-func (v *visit) keepOnBorrowed(ctx context.Context, kind infrav1.AdditionKind, entries []string) error {
+func (v *visit) keepOnBorrowed(ctx context.Context, kind string, entries []string) error {
 	if !v.broughtLoadBalancer() {
 		return nil
 	}
@@ -64,11 +64,11 @@ func (v *visit) rememberSetting(ctx context.Context, setting, value string) erro
 	if !v.broughtLoadBalancer() || v.formerSetting(setting) != "" {
 		return nil
 	}
-	return v.book.Add(ctx, infrav1.AddedSetting, setting+value)
+	return v.book.Add(ctx, "Setting", setting+value)
 }
 
 func (v *visit) formerSetting(setting string) string {
-	for _, entry := range v.book.Added(infrav1.AddedSetting) {
+	for _, entry := range v.book.Added("Setting") {
 		if value, ok := strings.CutPrefix(entry, setting); ok {
 			return value
 		}
@@ -92,7 +92,7 @@ func (v *visit) returnLoadBalancer(ctx context.Context, lb *hcloud.LoadBalancer)
 		return v.note(changedEvent, pass.Outcome(v.project.SetPublic(ctx, lb, true)))
 	}
 	for _, attachment := range lb.Private {
-		if v.book.Has(infrav1.AddedAttachment, strconv.FormatInt(attachment.NetworkID, 10)) {
+		if v.book.Has("Attachment", strconv.FormatInt(attachment.NetworkID, 10)) {
 			return v.note(changedEvent, pass.Outcome(v.project.DetachLoadBalancer(ctx, lb, attachment.NetworkID)))
 		}
 	}
@@ -103,13 +103,13 @@ func (v *visit) returnLoadBalancer(ctx context.Context, lb *hcloud.LoadBalancer)
 }
 
 func (v *visit) returnIPTargets(ctx context.Context, lb *hcloud.LoadBalancer) error {
-	added := slices.DeleteFunc(slices.Clone(lb.Targets), func(t hcloud.Target) bool { return !v.book.Has(infrav1.AddedTarget, t.IP.String()) })
+	added := slices.DeleteFunc(slices.Clone(lb.Targets), func(t hcloud.Target) bool { return !v.book.Has("Target", t.IP.String()) })
 	return v.changeTargets(ctx, lb, nil, added)
 }
 
 // returnNetwork takes our routes and our subnet out of the user's network.
 func (v *visit) returnNetwork(ctx context.Context) error {
-	if len(v.book.Added(infrav1.AddedRoute))+len(v.book.Added(infrav1.AddedSubnet)) == 0 {
+	if len(v.book.Added("Route"))+len(v.book.Added("Subnet")) == 0 {
 		return nil
 	}
 	network, _, err := v.findNetwork(ctx)
@@ -126,7 +126,7 @@ func (v *visit) returnNetwork(ctx context.Context) error {
 		return err
 	}
 	for _, subnet := range network.Subnets {
-		if !v.book.Has(infrav1.AddedSubnet, subnet.Range.String()) {
+		if !v.book.Has("Subnet", subnet.Range.String()) {
 			continue
 		}
 		// Hetzner refuses while others have an address in it. It is then theirs to keep.

@@ -51,7 +51,7 @@ func (v *visit) handleCAPH(ctx context.Context) (result ctrl.Result, handled boo
 		}
 	}
 	result, err = v.Adopt(ctx, v.cluster, v.hetzner, nil, pass.Step(func() error {
-		v.book = record.NewStore(v.Client, v.hetzner, infrav1.HetznerClusterFinalizer)
+		v.book = book{record.NewStore(v.Client, v.hetzner, infrav1.HetznerClusterFinalizer)}
 		missing, err := v.adopt(ctx)
 		switch {
 		case err == nil:
@@ -258,10 +258,10 @@ func (v *visit) adoptBorrowed(ctx context.Context, lb *hcloud.LoadBalancer) erro
 			return left.HetznerClusterRef == v.hetzner.Name && (left.IPv4 == ip || left.IPv6 == ip)
 		})
 	})
-	if err := v.book.Add(ctx, infrav1.AddedService, listenPorts(services)...); err != nil {
+	if err := v.book.Add(ctx, "Service", listenPorts(services)...); err != nil {
 		return err
 	}
-	if err := v.book.Add(ctx, infrav1.AddedTarget, targets...); err != nil {
+	if err := v.book.Add(ctx, "Target", targets...); err != nil {
 		return err
 	}
 	return setLabels(ctx, v, v.project.LoadBalancers(), lb, labelling.Merge(lb.Labels, hcloud.Labels{infrav1.UsedByLabel: v.book.OwnerID}, nil))

@@ -46,7 +46,7 @@ type visit struct {
 	hetzner *infrav1.HetznerCluster
 	// cluster is nil if the Cluster is not there yet, or any more.
 	cluster *clusterv1.Cluster
-	book    *record.Store
+	book    book
 	members []machineindex.Machine
 	project *access.Project
 	// unmarkedAreForeign is true if the resources with the cluster's owner ID and no cluster's label are another's.
@@ -83,7 +83,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return result, err
 	}
 	return r.Run(ctx, cluster, hetzner, pass.Step(func() error {
-		v.book = record.NewStore(r.Client, hetzner, infrav1.HetznerClusterFinalizer)
+		v.book = book{record.NewStore(r.Client, hetzner, infrav1.HetznerClusterFinalizer)}
 		if !hetzner.DeletionTimestamp.IsZero() {
 			return pass.ReportDeleting(hetzner, v.remove(ctx))
 		}

@@ -57,7 +57,7 @@ func (v *visit) ensureFirewall(ctx context.Context, spec infrav1.FirewallSpec, o
 	if spec.Existing {
 		firewall, err := existing(ctx, v, table, spec.Name, "hcloudFirewalls", infrav1.FirewallNotFoundReason)
 		if err == nil {
-			err = v.book.Add(ctx, infrav1.AddedFirewall, strconv.FormatInt(firewall.ID, 10))
+			err = v.book.Add(ctx, "Firewall", strconv.FormatInt(firewall.ID, 10))
 		}
 		return firewall, err
 	}
@@ -167,7 +167,7 @@ func (v *visit) retireFirewalls(ctx context.Context, own []*hcloud.Firewall, cur
 		}
 		errs = append(errs, err)
 	}
-	borrowed := slices.DeleteFunc(v.book.Added(infrav1.AddedFirewall), func(text string) bool {
+	borrowed := slices.DeleteFunc(v.book.Added("Firewall"), func(text string) bool {
 		id, _ := strconv.ParseInt(text, 10, 64)
 		if !retired(id) {
 			return false
@@ -179,7 +179,7 @@ func (v *visit) retireFirewalls(ctx context.Context, own []*hcloud.Firewall, cur
 		errs = append(errs, err)
 		return err == nil
 	})
-	return errors.Join(append(errs, v.book.Keep(ctx, infrav1.AddedFirewall, borrowed))...)
+	return errors.Join(append(errs, v.book.Keep(ctx, "Firewall", borrowed))...)
 }
 
 func (v *visit) liftEverywhere(ctx context.Context, firewall *hcloud.Firewall) error {

@@ -131,7 +131,7 @@ func (v *visit) ensureAttachment(ctx context.Context, lb *hcloud.LoadBalancer, n
 	if network == nil || lb.Private.In(network.ID).IsValid() {
 		return nil
 	}
-	if err := v.keepOnBorrowed(ctx, infrav1.AddedAttachment, []string{strconv.FormatInt(network.ID, 10)}); err != nil {
+	if err := v.keepOnBorrowed(ctx, "Attachment", []string{strconv.FormatInt(network.ID, 10)}); err != nil {
 		return err
 	}
 	return v.note(changedEvent, pass.Outcome(v.project.AttachLoadBalancer(ctx, lb, network, networkspec.Range(v.hetzner.Spec.HCloudNetwork.SubnetCIDRBlock))))

@@ -89,7 +89,7 @@ func (v *visit) ensureSubnet(ctx context.Context, network *hcloud.Network, want 
 			want.Range, want.Zone, network.Name, why))
 	}
 	if brought {
-		if err := v.book.Add(ctx, infrav1.AddedSubnet, want.Range.String()); err != nil {
+		if err := v.book.Add(ctx, "Subnet", want.Range.String()); err != nil {
 			return err
 		}
 	}

@@ -46,7 +46,7 @@ func (v *visit) obsoleteAddress(ctx context.Context, lb *hcloud.LoadBalancer, ta
 	if v.markedLeaving(target.IP) {
 		return true, nil
 	}
-	if !v.mayRemove(infrav1.AddedTarget)(target.IP.String()) {
+	if !v.mayRemove("Target")(target.IP.String()) {
 		return false, nil
 	}
 	if member := v.memberAt(target); member != nil {
@@ -94,7 +94,7 @@ func (v *visit) unaccountedTargets(lb *hcloud.LoadBalancer) []hcloud.Target {
 			return true
 		}
 		if target.IP.IsValid() {
-			return !v.mayRemove(infrav1.AddedTarget)(target.IP.String())
+			return !v.mayRemove("Target")(target.IP.String())
 		}
 		server := v.project.Servers().Get(target.ServerID)
 		return server == nil || !v.owns(&server.Meta)

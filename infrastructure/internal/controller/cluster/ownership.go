@@ -79,7 +79,7 @@ func newMeta[T hcloud.Resource](v *visit, table *hcloud.Table[T], base string) h
 	if len(table.Where(func(item T) bool { return item.Info().Name == base && !v.owns(item.Info()) })) > 0 {
 		base += v.suffix()
 	}
-	return hcloud.Meta{Name: base, Labels: labelling.ForCluster(v.hetzner, v.book.OwnerID)}
+	return hcloud.Meta{Name: base, Labels: labelling.ForCluster(v.hetzner, v.book.OwnerID, roles[table.Kind()])}
 }
 
 // existing returns the resource that the user brought by name. field is where the spec names it.

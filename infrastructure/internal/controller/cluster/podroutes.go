@@ -84,7 +84,7 @@ func keptRoutes(have, want []hcloud.Route, servers, orphans []netip.Addr, podRan
 
 // recordedRoutes returns the routes that the network has and that are on record.
 func (v *visit) recordedRoutes(network *hcloud.Network) []hcloud.Route {
-	return slices.DeleteFunc(slices.Clone(network.Routes), func(r hcloud.Route) bool { return !v.book.Has(infrav1.AddedRoute, r.String()) })
+	return slices.DeleteFunc(slices.Clone(network.Routes), func(r hcloud.Route) bool { return !v.book.Has("Route", r.String()) })
 }
 
 // podRanges returns a Cluster's IPv4 pod ranges, if Hetzner can route them. Servers only send a network's

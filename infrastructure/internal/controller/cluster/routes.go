@@ -47,7 +47,7 @@ func (v *visit) recordPodRoutes(ctx context.Context, network *hcloud.Network, po
 			present = append(present, route.String())
 		}
 	}
-	return v.book.Add(ctx, infrav1.AddedRoute, present...)
+	return v.book.Add(ctx, "Route", present...)
 }
 
 // syncRoutes makes want the cluster's routes. Even the cluster's own network may hold routes of a cloud
@@ -57,8 +57,8 @@ func (v *visit) syncRoutes(ctx context.Context, network *hcloud.Network, want []
 	if err := v.project.Networks().CheckIdle(network); err != nil {
 		return err
 	}
-	plan := planRoutes(network, want, func(r hcloud.Route) bool { return v.book.Has(infrav1.AddedRoute, r.String()) }, v.owns(&network.Meta))
-	if err := v.book.Keep(ctx, infrav1.AddedRoute, plan.record); err != nil {
+	plan := planRoutes(network, want, func(r hcloud.Route) bool { return v.book.Has("Route", r.String()) }, v.owns(&network.Meta))
+	if err := v.book.Keep(ctx, "Route", plan.record); err != nil {
 		return err
 	}
 	errs := plan.conflicts

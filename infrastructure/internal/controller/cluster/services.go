@@ -35,8 +35,8 @@ func (v *visit) ensureServices(ctx context.Context, lb *hcloud.LoadBalancer) err
 
 // syncServices makes want the cluster's services. On the user's load balancer, other services stay.
 func (v *visit) syncServices(ctx context.Context, lb *hcloud.LoadBalancer, want []hcloud.Service) error {
-	plan := planSet(listenPorts(lb.Services), listenPorts(want), v.mayRemove(infrav1.AddedService))
-	if err := v.keepOnBorrowed(ctx, infrav1.AddedService, plan.ours); err != nil {
+	plan := planSet(listenPorts(lb.Services), listenPorts(want), v.mayRemove("Service"))
+	if err := v.keepOnBorrowed(ctx, "Service", plan.ours); err != nil {
 		return err
 	}
 	var errs []error
@@ -100,11 +100,11 @@ func (v *visit) apiService(lb *hcloud.LoadBalancer, have *hcloud.Service) (hclou
 		return service, nil
 	}
 	var proxyErr, checkErr error
-	if service.ProxyProtocol && !have.ProxyProtocol && !v.book.Has(infrav1.AddedSwitch, proxySwitch) {
+	if service.ProxyProtocol && !have.ProxyProtocol && !v.book.Has("Switch", proxySwitch) {
 		proxyErr = v.awaitAnnotation(lb, "the proxy protocol", infrav1.ProxyProtocolAnnotation)
 		service.ProxyProtocol = proxyErr == nil
 	}
-	if service.Check.HTTP() && !have.Check.HTTP() && !v.book.Has(infrav1.AddedSwitch, httpCheckSwitch) {
+	if service.Check.HTTP() && !have.Check.HTTP() && !v.book.Has("Switch", httpCheckSwitch) {
 		if checkErr = v.awaitAnnotation(lb, "the HTTP health check", infrav1.HTTPHealthCheckAnnotation); checkErr != nil {
 			service.Check = hcloud.HealthCheck{}
 		}
@@ -123,13 +123,13 @@ const (
 func (v *visit) recordSwitches(ctx context.Context, have *hcloud.Service) error {
 	spec := v.hetzner.Spec.ControlPlaneLoadBalancer
 	var made []string
-	if spec.EnableProxyProtocol && (have.ProxyProtocol || v.book.Has(infrav1.AddedSwitch, proxySwitch)) {
+	if spec.EnableProxyProtocol && (have.ProxyProtocol || v.book.Has("Switch", proxySwitch)) {
 		made = append(made, proxySwitch)
 	}
-	if healthCheck(spec).HTTP() && (have.Check.HTTP() || v.book.Has(infrav1.AddedSwitch, httpCheckSwitch)) {
+	if healthCheck(spec).HTTP() && (have.Check.HTTP() || v.book.Has("Switch", httpCheckSwitch)) {
 		made = append(made, httpCheckSwitch)
 	}
-	return v.book.Keep(ctx, infrav1.AddedSwitch, made)
+	return v.book.Keep(ctx, "Switch", made)
 }
 
 // awaitAnnotation returns a hold until every control plane has a machine with the annotation.

@@ -142,8 +142,8 @@ func inFamily(ip netip.Addr, family infrav1.AddressFamily) bool {
 
 // changeTargets adds and removes targets. On the user's load balancer, it first records which IP targets are ours.
 func (v *visit) changeTargets(ctx context.Context, lb *hcloud.LoadBalancer, add, remove []hcloud.Target) error {
-	present := slices.DeleteFunc(addresses(lb.Targets), func(ip string) bool { return !v.book.Has(infrav1.AddedTarget, ip) })
-	if err := v.keepOnBorrowed(ctx, infrav1.AddedTarget, append(present, addresses(add)...)); err != nil {
+	present := slices.DeleteFunc(addresses(lb.Targets), func(ip string) bool { return !v.book.Has("Target", ip) })
+	if err := v.keepOnBorrowed(ctx, "Target", append(present, addresses(add)...)); err != nil {
 		return err
 	}
 	var errs []error

@@ -90,7 +90,7 @@ func (v *visit) removeAtHetzner(ctx context.Context) error {
 
 // release deletes the machine's own placeholder key, if it has one, and lets the object go.
 func (v *visit) release(ctx context.Context) error {
-	for _, ownerID := range v.book.Added(infrav1.AddedSSHKey) {
+	for _, ownerID := range v.book.PlaceholderKeys {
 		if err := v.project.DeletePlaceholderKey(ctx, ownerID); err != nil {
 			return err
 		}

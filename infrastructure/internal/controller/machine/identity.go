@@ -75,7 +75,7 @@ func (v *visit) find(ctx context.Context) (*hcloud.Server, error) {
 		return nil, access.WrongProject(v.hetzner)
 	case server == nil:
 		return nil, nil
-	case cmp.Or(server.Owner(), v.ownerID) != v.ownerID || !v.names(server) || v.ofOtherCluster(server):
+	case cmp.Or(server.Owner(), v.ownerID) != v.ownerID || !server.HasRole(infrav1.MachineServerRole) || !v.names(server) || v.ofOtherCluster(server):
 		return nil, reconcile.Waitf(infrav1.OwnershipConflictReason,
 			"server %d (%s) was made for another cluster or machine, and is left alone: delete this Machine", server.ID, server.Name)
 	}

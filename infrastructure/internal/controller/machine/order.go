@@ -71,7 +71,7 @@ func (v *visit) order(ctx context.Context) error {
 	if err := v.forgetInstall(ctx); err != nil {
 		return err
 	}
-	if err := v.book.Add(ctx, infrav1.AddedLabel, labelling.UserKeys(order.Labels)...); err != nil {
+	if err := v.book.Update(ctx, func(r *infrav1.Record) { r.LabelKeys = append(r.LabelKeys, labelling.UserKeys(order.Labels)...) }); err != nil {
 		return err
 	}
 	if err := v.preventRootPassword(ctx, &order); err != nil {
@@ -86,7 +86,7 @@ func (v *visit) preventRootPassword(ctx context.Context, order *hcloud.ServerSpe
 		return nil
 	}
 	if v.external() { // The owner ID is the machine's own, so no cluster deletes the key.
-		if err := v.book.Add(ctx, infrav1.AddedSSHKey, v.ownerID); err != nil {
+		if err := v.book.Update(ctx, func(r *infrav1.Record) { r.PlaceholderKeys = append(r.PlaceholderKeys, v.ownerID) }); err != nil {
 			return err
 		}
 	}

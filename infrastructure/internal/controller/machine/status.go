@@ -3,7 +3,6 @@ package machine
 import (
 	"context"
 	"errors"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
+	"github.com/werft-capi/werft/infrastructure/internal/migration"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
@@ -113,11 +113,11 @@ func (v *visit) ensureLabels(ctx context.Context, server *hcloud.Server) error {
 		return err
 	}
 	keys := labelling.UserKeys(want)
-	if merged := labelling.Merge(server.Labels, want, v.book.Added(infrav1.AddedLabel)); !maps.Equal(merged, server.Labels) {
-		if err := v.book.Add(ctx, infrav1.AddedLabel, keys...); err != nil {
+	if merged := labelling.Merge(server.Labels, want, v.book.LabelKeys); !migration.SameLabels(server.Labels, merged) {
+		if err := v.book.Update(ctx, func(r *infrav1.Record) { r.LabelKeys = append(r.LabelKeys, keys...) }); err != nil {
 			return err
 		}
 		return pass.Outcome(v.project.Servers().SetLabels(ctx, server, merged))
 	}
-	return v.book.Keep(ctx, infrav1.AddedLabel, keys)
+	return v.book.Update(ctx, func(r *infrav1.Record) { r.LabelKeys = keys })
 }

@@ -125,7 +125,7 @@ func (s *cloudServer) Hopeless(ctx context.Context) (string, error) {
 	if s.server, err = s.project.Servers().ConfirmNamed(ctx, id, s.machine.Name); err != nil {
 		return "", err
 	}
-	if ownerID := record.Of(s.machine).OwnerID; s.server == nil || (s.server.Owner() != "" && s.server.Owner() != ownerID) {
+	if ownerID := record.Of(s.machine).OwnerID; s.server == nil || !s.server.HasRole(infrav1.MachineServerRole) || (s.server.Owner() != "" && s.server.Owner() != ownerID) {
 		return "its server is gone", nil
 	}
 	return "", nil
