@@ -15,7 +15,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -49,12 +48,9 @@ type Connection struct {
 
 // Connect prepares a client for the Headscale of this name. It sends nothing to the server.
 func (c Connector) Connect(ctx context.Context, namespace, name string) (*Connection, error) {
-	h := &meshv1.Headscale{}
-	err := c.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, h)
-	if apierrors.IsNotFound(err) {
-		return nil, HeadscaleNotFound(name)
-	} else if err != nil {
-		return nil, err
+	h, err := reconcile.Get(ctx, c.Client, namespace, name, &meshv1.Headscale{})
+	if h == nil {
+		return nil, cmp.Or(err, HeadscaleNotFound(name))
 	}
 	// Without its finalizer it could vanish, and take along the only way to clean up in its server.
 	if !controllerutil.ContainsFinalizer(h, meshv1.Finalizer) {
@@ -74,10 +70,9 @@ func (c Connector) ConnectToClean(ctx context.Context, namespace, name string) (
 	if !reconcile.HasReason(err, meshv1.NoAPIKeyReason) && !reconcile.HasReason(err, meshv1.HeadscaleNotFoundReason) {
 		return conn, err
 	}
-	h := &meshv1.Headscale{}
-	switch getErr := c.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, h); {
-	case getErr != nil:
-		return nil, client.IgnoreNotFound(getErr)
+	switch h, getErr := reconcile.Get(ctx, c.Client, namespace, name, &meshv1.Headscale{}); {
+	case h == nil:
+		return nil, getErr
 	case h.Spec.External != nil:
 		return nil, reconcile.Waitf(meshv1.NoAPIKeyReason,
 			"cannot clean up in the external server without Secret %s: restore it, or clean up by hand and remove this object's finalizer", h.APIKeySecretName())
@@ -148,12 +143,10 @@ func (c Connector) WithSecret(ctx context.Context, h *meshv1.Headscale, secret *
 
 // TLSSecret reads the Secret that spec.server.tlsSecretRef names, and checks that Headscale can serve with it.
 func (c Connector) TLSSecret(ctx context.Context, h *meshv1.Headscale) (*corev1.Secret, error) {
-	name, secret := h.Spec.Server.TLSSecretRef.Name, &corev1.Secret{}
-	err := c.Client.Get(ctx, client.ObjectKey{Namespace: h.Namespace, Name: name}, secret)
-	if apierrors.IsNotFound(err) {
-		return nil, reconcile.Waitf(meshv1.InvalidSecretReason, "Secret %s, named in spec.server.tlsSecretRef, does not exist: create it", name)
-	} else if err != nil {
-		return nil, fmt.Errorf("reading the certificate: %w", err)
+	name := h.Spec.Server.TLSSecretRef.Name
+	secret, err := reconcile.Get(ctx, c.Client, h.Namespace, name, &corev1.Secret{})
+	if secret == nil {
+		return nil, cmp.Or[error](err, reconcile.Waitf(meshv1.InvalidSecretReason, "Secret %s, named in spec.server.tlsSecretRef, does not exist: create it", name))
 	}
 	pair, err := tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])
 	if err != nil {

@@ -81,7 +81,7 @@ func (w *world) stallDeletion(obj client.Object) (finish func()) {
 	}
 }
 
-func TestADeletionThatOvertakesTheFirstPassLeaksNothing(t *testing.T) {
+func TestADeletionThatOvertakesTheFirstReconcileLeaksNothing(t *testing.T) {
 	for name, finalizers := range map[string]func([]string) []string{
 		"with the webhook":    func(given []string) []string { return given },
 		"without the webhook": func([]string) []string { return nil },

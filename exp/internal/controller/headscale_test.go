@@ -212,7 +212,7 @@ func TestWhatTheUserBroughtIsLeftAlone(t *testing.T) {
 	volumes := read(w, &appsv1.StatefulSet{ObjectMeta: w.meta("hs")}).Spec.Template.Spec.Volumes
 	assert.Equal(t, "mine", volumes[1].PersistentVolumeClaim.ClaimName)
 
-	t.Log("a server that never came up holds up no deletion")
+	t.Log("a server that never came up blocks no deletion")
 	k := w.newKey("key")
 	k.Annotations = map[string]string{meshv1.IssuedKeysAnnotation: `[{"expires": "2999-01-01T00:00:00Z", "by": "` + w.namespace + `/key"}]`}
 	w.Create(k)

@@ -31,7 +31,7 @@ import (
 )
 
 const (
-	patience = 5 * time.Minute
+	awaitTimeout = 5 * time.Minute
 	// tick is not shorter because Headscale spends a bcrypt on every request.
 	tick       = 400 * time.Millisecond
 	agentImage = "werft.invalid/agent:test"
@@ -128,7 +128,7 @@ func read[T client.Object](w *world, obj T) T {
 
 func (w *world) eventually(check func(c *assert.CollectT)) {
 	w.Helper()
-	require.EventuallyWithT(w, check, patience, tick)
+	require.EventuallyWithT(w, check, awaitTimeout, tick)
 }
 
 // awaitReason waits until a condition has this reason for the current spec, and returns its message.

@@ -219,7 +219,7 @@ func TestNewcomersAreKeptOutAndMeshesApart(t *testing.T) {
 	w.awaitRows(red, map[string]string{"one": waiting, "two": waiting, "calico": meshv1.OverlappingCIDRReason})
 	w.Delete(calico)
 
-	t.Log("a selector that cannot be read dismisses nobody")
+	t.Log("a selector that cannot be read removes no member")
 	w.Edit(red, func() {
 		red.Spec.ClusterSelector.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: "a", Operator: "Is"}}
 	})

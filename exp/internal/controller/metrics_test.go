@@ -32,3 +32,15 @@ func TestMetricsAreThoseOfTheManualAndEndWithTheirObjects(t *testing.T) {
 		assert.Empty(c, scrape.Values("werft_objects", "kind=ClusterMesh"))
 	})
 }
+
+func TestEachKindIsCountedOnce(t *testing.T) {
+	w := newWorld(t)
+	declared := &meshv1.ClusterMeshNetworkPolicy{ObjectMeta: w.meta("db"), Spec: meshv1.ClusterMeshNetworkPolicySpec{
+		MeshRef: meshv1.LocalReference{Name: "mesh"}, TargetNamespace: "shop",
+	}}
+	w.Create(declared)
+	w.awaitUnready(declared, meshv1.MeshNotFoundReason)
+	w.eventually(func(c *assert.CollectT) {
+		assert.Equal(c, []float64{1}, metricstest.Gather(c, w.metrics).Values("werft_objects", "kind=ClusterMeshNetworkPolicy"))
+	})
+}

@@ -137,7 +137,7 @@ func TestAMoveChangesNothingInHeadscale(t *testing.T) {
 	require.Empty(t, w.movable().names())
 
 	w.stopManager()
-	// A pass that was under way may have saved its policy again, which a garbage collector would remove.
+	// A reconcile that was under way may have saved its policy again, which a garbage collector would remove.
 	require.NoError(t, client.IgnoreNotFound(env.Client.Delete(t.Context(), &corev1.ConfigMap{ObjectMeta: w.meta("hs-policy")})))
 	w.startManager()
 	uids := map[types.UID]types.UID{}
@@ -189,7 +189,7 @@ func TestTheExampleIsReappliedAndMoved(t *testing.T) {
 	w.eventually(func(c *assert.CollectT) {
 		var keys []json.RawMessage
 		require.NoError(c, json.Unmarshal([]byte(read(w, h).Annotations[meshv1.IssuedKeysAnnotation]), &keys))
-		assert.Len(c, keys, 1, "striking the sidecar's key is the manager's last write")
+		assert.Len(c, keys, 1, "removing the sidecar's key is the manager's last write")
 	})
 
 	w.stopManager()
@@ -235,7 +235,7 @@ func TestAMoveOutlastsTheManager(t *testing.T) {
 			w.awaitUnready(k, meshv1.MovingReason)
 			assert.Equal(t, writes, w.wire.writes.Load())
 
-			t.Log("a move that was broken off holds up nothing for ever")
+			t.Log("a move that was broken off blocks nothing for ever")
 			w.Advance(15 * time.Minute)
 			w.awaitReady(k)
 			assert.Nil(t, k.Status.LastMoveTime)

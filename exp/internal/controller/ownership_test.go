@@ -13,7 +13,7 @@ import (
 )
 
 // The objects are applied twice from one manifest, as by two management clusters. The first ones vanish without a word.
-func TestANamesakeTouchesNothingUntilItTakesOver(t *testing.T) {
+func TestAHeadscaleOfTheSameNameTouchesNothingUntilItTakesOver(t *testing.T) {
 	w := newWorld(t)
 	manifest, a := w.runExternal()
 	manifest.Spec.Policy.Overwrite = true
@@ -42,7 +42,7 @@ func TestANamesakeTouchesNothingUntilItTakesOver(t *testing.T) {
 		})
 	}
 
-	t.Log("the namesake comes and goes")
+	t.Log("the Headscale of the same name comes and goes")
 	w.stopManager()
 	w.vanish(w.movable())
 	w.startManager()

@@ -62,7 +62,7 @@ func TestNoValidKeyIsEverUnaccountedFor(t *testing.T) {
 	w.awaitOnlyKey(a, k, key)
 
 	t.Log("deletion expires it and no other, even without the Secret")
-	foreign := headscale.PreAuthKeys{Client: a.Client, Grant: headscale.Grant{Tags: []string{"tag:other"}}}
+	foreign := headscale.PreAuthKeys{Client: a.Client, Grant: headscale.Grant{Tags: []meshv1.Tag{"tag:other"}}}
 	theirs, err := foreign.Create(t.Context(), time.Now().Add(time.Hour))
 	require.NoError(t, err)
 	w.stopManager()

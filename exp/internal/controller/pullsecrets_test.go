@@ -32,7 +32,7 @@ func TestPullSecretsReachTheMembers(t *testing.T) {
 	env.WriteKubeconfig(t, cluster, workload)
 	w.markInitialized(cluster)
 
-	t.Log("a missing Secret is reported, and holds up nothing else")
+	t.Log("a missing Secret is reported, and blocks nothing else")
 	assert.Contains(t, w.awaitUnready(east, meshv1.InvalidSecretReason), "spec.agent.imagePullSecrets")
 	agents := &appsv1.DaemonSet{ObjectMeta: agentMeta}
 	require.NoError(t, inMember.Reread(agents))

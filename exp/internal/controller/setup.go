@@ -3,12 +3,14 @@ package controller
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
@@ -19,6 +21,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 	mcsv1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
@@ -135,4 +139,23 @@ func trimRemote(in any) (any, error) {
 		node.Status = corev1.NodeStatus{Addresses: node.Status.Addresses, Conditions: node.Status.Conditions}
 	}
 	return in, nil
+}
+
+// A failure is ignored, since an object without the finalizer only starts later.
+// +kubebuilder:webhook:path=/add-creation-finalizer,mutating=true,failurePolicy=ignore,sideEffects=None,groups=addons.cluster.x-k8s.io,resources=headscales;headscaleusers;headscalepreauthkeys;clustermeshes;clustermeshmembers;clustermeshnetworkpolicies,verbs=create,versions=v1alpha1,name=mesh-finalizer.werft-capi.github.io,admissionReviewVersions=v1
+
+// SetupWebhook serves the webhook that gives new objects their reconcile.CreationFinalizer. It leaves out the
+// objects of other shards, since no manager may be there to remove it.
+func SetupWebhook(mgr ctrl.Manager, common manager.Options) {
+	shard := reconcile.Runner{WatchFilter: common.WatchFilter}
+	add := func(_ context.Context, request admission.Request) admission.Response {
+		obj := &metav1.PartialObjectMetadata{}
+		malformed := json.Unmarshal(request.Object.Raw, obj) != nil // Validation comes later, and words errors better.
+		if malformed || !shard.InShard(obj) || (common.Namespace != "" && request.Namespace != common.Namespace) ||
+			controllerutil.ContainsFinalizer(obj, meshv1.Finalizer) {
+			return admission.Allowed("")
+		}
+		return runner.CreationFinalizer.Admit(obj)
+	}
+	mgr.GetWebhookServer().Register("/add-creation-finalizer", &admission.Webhook{Handler: admission.HandlerFunc(add)})
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -37,6 +38,9 @@ type wire struct {
 	// connected makes nodes look online and advertise what is approved. Only a running tailscaled could.
 	connected     atomic.Bool
 	polls, writes atomic.Int64
+	// down is an outage, and failures counts the requests that met it.
+	down     atomic.Bool
+	failures atomic.Int64
 
 	mu   sync.Mutex
 	lose []string
@@ -44,14 +48,30 @@ type wire struct {
 
 func newWire(t *testing.T) *wire {
 	w := &wire{backend: headscaletest.NewAddress()}
-	w.proxy = httptest.NewServer(&httputil.ReverseProxy{
+	w.proxy = httptest.NewServer(w.failWhileDown(&httputil.ReverseProxy{
 		Rewrite:        func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", w.backend },
 		Transport:      &http.Transport{DisableKeepAlives: true},
 		ModifyResponse: w.observe,
 		ErrorLog:       log.New(io.Discard, "", 0),
-	})
+	}))
 	t.Cleanup(w.proxy.Close)
 	return w
+}
+
+// failWhileDown answers with a reset, a closed connection, 502 and 503 in turn while w.down is set.
+func (w *wire) failWhileDown(next http.Handler) http.HandlerFunc {
+	return func(out http.ResponseWriter, in *http.Request) {
+		if !w.down.Load() {
+			next.ServeHTTP(out, in)
+			return
+		}
+		if turn := int(w.failures.Add(1) % 4); turn >= 2 {
+			out.WriteHeader(http.StatusInternalServerError + turn)
+		} else if conn, _, err := http.NewResponseController(out).Hijack(); err == nil {
+			_ = conn.(*net.TCPConn).SetLinger(-turn) // Zero sends a reset.
+			_ = conn.Close()
+		}
+	}
 }
 
 func (w *wire) address() string {

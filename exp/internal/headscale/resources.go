@@ -1,14 +1,19 @@
 package headscale
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/netip"
 	"net/url"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
+
+	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // User is a person or an account that owns nodes.
@@ -76,7 +81,7 @@ func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
 
 // DeleteNode removes a node from the tailnet. One that is gone already is no error.
 func (c *Client) DeleteNode(ctx context.Context, id uint64) error {
-	err := c.call(ctx, http.MethodDelete, nodePath(id), nil, nil)
+	err := c.call(ctx, http.MethodDelete, fmt.Sprint("/api/v1/node/", id), nil, nil)
 	if refused, ok := errors.AsType[*RefusedError](err); ok && refused.Status == http.StatusNotFound {
 		return nil
 	}
@@ -88,11 +93,7 @@ func (c *Client) ApproveRoutes(ctx context.Context, id uint64, routes []netip.Pr
 	request := struct {
 		Routes []netip.Prefix `json:"routes"`
 	}{append([]netip.Prefix{}, routes...)}
-	return c.call(ctx, http.MethodPost, nodePath(id)+"/approve_routes", request, nil)
-}
-
-func nodePath(id uint64) string {
-	return "/api/v1/node/" + strconv.FormatUint(id, 10)
+	return c.call(ctx, http.MethodPost, fmt.Sprintf("/api/v1/node/%d/approve_routes", id), request, nil)
 }
 
 // Key is an API key or a pre-auth key as the server lists it. Its secret is shown only once, at creation.
@@ -111,6 +112,22 @@ func (k Key) Matches(secret string) bool {
 	return start != "" && strings.HasPrefix(secret, start)
 }
 
+// keys lists either kind of key. An API key has its start in Prefix, and a pre-auth key in Key.
+func (c *Client) keys(ctx context.Context, path string) (keys []Key, _ error) {
+	var reply struct {
+		APIKeys, PreAuthKeys []struct {
+			ID, Prefix, Key string
+			Expiration      time.Time
+			Reusable, Used  bool
+		}
+	}
+	err := c.call(ctx, http.MethodGet, path, nil, &reply)
+	for _, key := range slices.Concat(reply.APIKeys, reply.PreAuthKeys) {
+		keys = append(keys, Key{ID: key.ID, Masked: cmp.Or(key.Prefix, key.Key), Expiration: key.Expiration, UsedUp: key.Used && !key.Reusable})
+	}
+	return keys, err
+}
+
 type keyID struct {
 	ID string `json:"id"`
 }
@@ -120,18 +137,7 @@ type APIKeys struct{ Client *Client }
 
 // List lists all API keys, expired ones included.
 func (a APIKeys) List(ctx context.Context) ([]Key, error) {
-	var reply struct {
-		APIKeys []struct {
-			ID, Prefix string
-			Expiration time.Time
-		}
-	}
-	err := a.Client.call(ctx, http.MethodGet, "/api/v1/apikey", nil, &reply)
-	var keys []Key
-	for _, key := range reply.APIKeys {
-		keys = append(keys, Key{ID: key.ID, Masked: key.Prefix, Expiration: key.Expiration})
-	}
-	return keys, err
+	return a.Client.keys(ctx, "/api/v1/apikey")
 }
 
 // Create makes an API key and returns its secret.
@@ -151,10 +157,10 @@ func (a APIKeys) Expire(ctx context.Context, id string) error {
 
 // Grant holds the properties of a pre-auth key, and of the nodes that register with it.
 type Grant struct {
-	UserID    string   `json:"user,omitempty"`
-	Tags      []string `json:"aclTags,omitempty"`
-	Reusable  bool     `json:"reusable"`
-	Ephemeral bool     `json:"ephemeral"`
+	UserID    string       `json:"user,omitempty"`
+	Tags      []meshv1.Tag `json:"aclTags,omitempty"`
+	Reusable  bool         `json:"reusable"`
+	Ephemeral bool         `json:"ephemeral"`
 }
 
 // PreAuthKeys are the keys with which nodes register.
@@ -166,19 +172,7 @@ type PreAuthKeys struct {
 
 // List lists all pre-auth keys, expired ones included.
 func (p PreAuthKeys) List(ctx context.Context) ([]Key, error) {
-	var reply struct {
-		PreAuthKeys []struct {
-			ID, Key        string
-			Expiration     time.Time
-			Reusable, Used bool
-		}
-	}
-	err := p.Client.call(ctx, http.MethodGet, "/api/v1/preauthkey", nil, &reply)
-	var keys []Key
-	for _, key := range reply.PreAuthKeys {
-		keys = append(keys, Key{ID: key.ID, Masked: key.Key, Expiration: key.Expiration, UsedUp: key.Used && !key.Reusable})
-	}
-	return keys, err
+	return p.Client.keys(ctx, "/api/v1/preauthkey")
 }
 
 // Create makes a pre-auth key and returns its secret.
@@ -195,4 +189,54 @@ func (p PreAuthKeys) Create(ctx context.Context, expiration time.Time) (string, 
 // Expire ends a pre-auth key now. Deleting it would also strip its nodes of their ephemeral flag.
 func (p PreAuthKeys) Expire(ctx context.Context, id string) error {
 	return p.Client.call(ctx, http.MethodPost, "/api/v1/preauthkey/expire", keyID{id}, nil)
+}
+
+// ErrPolicyInFile means that the server reads its policy from a file, and takes none through the API.
+var ErrPolicyInFile error = reconcile.Waitf(meshv1.PolicyModeUnsupportedReason, "the server reads its policy from a file: set policy.mode to database in its configuration")
+
+// Version 0.29 tells these failures from any other by their text alone. The tests check them against the real server.
+const (
+	noPolicyText      = "policy not found"
+	updateOffText     = "update is disabled"
+	policyFileErrText = "reading policy from"
+)
+
+type policyBody struct {
+	Policy string `json:"policy"`
+}
+
+// Policy returns the server's policy as it was given, or "" if it has none and so allows everything.
+func (c *Client) Policy(ctx context.Context) (string, error) {
+	var reply policyBody
+	err := c.call(ctx, http.MethodGet, "/api/v1/policy", nil, &reply)
+	switch {
+	case refusedWith(err, noPolicyText):
+		return "", nil
+	case refusedWith(err, policyFileErrText):
+		return "", ErrPolicyInFile
+	}
+	return reply.Policy, err
+}
+
+// CheckPolicy returns why the server would reject a policy, or "" if it would accept it.
+func (c *Client) CheckPolicy(ctx context.Context, policy string) (rejection string, err error) {
+	err = c.call(ctx, http.MethodPost, "/api/v1/policy/check", policyBody{policy}, nil)
+	if refused, ok := errors.AsType[*RefusedError](err); ok && refused.Status == http.StatusBadRequest {
+		return refused.Message, nil
+	}
+	return "", err
+}
+
+// SetPolicy replaces the server's policy.
+func (c *Client) SetPolicy(ctx context.Context, policy string) error {
+	err := c.call(ctx, http.MethodPut, "/api/v1/policy", policyBody{policy}, nil)
+	if refusedWith(err, updateOffText) {
+		return ErrPolicyInFile
+	}
+	return err
+}
+
+func refusedWith(err error, text string) bool {
+	refused, ok := errors.AsType[*RefusedError](err)
+	return ok && strings.Contains(refused.Message, text)
 }

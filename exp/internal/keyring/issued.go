@@ -3,7 +3,6 @@ package keyring
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"time"
 
@@ -57,16 +56,10 @@ func (i issuedKeys) pruned(keys []headscale.Key, now time.Time) issuedKeys {
 
 // save writes the annotation if it has changed. It fails if owner has changed since it was read.
 func (i issuedKeys) save(ctx context.Context, c client.Client, owner client.Object) error {
-	encoded, err := json.Marshal(i)
-	if err == nil {
-		err = reconcile.Patch(ctx, c, owner, func(owner client.Object) {
-			if delete(owner.GetAnnotations(), meshv1.IssuedKeysAnnotation); len(i) > 0 {
-				annotations.AddAnnotations(owner, map[string]string{meshv1.IssuedKeysAnnotation: string(encoded)})
-			}
-		})
-	}
-	if err != nil {
-		return fmt.Errorf("recording keys: %w", err)
-	}
-	return nil
+	encoded, _ := json.Marshal(i) // It holds only text, and times that were parsed or are near the present.
+	return reconcile.Patch(ctx, c, owner, func(owner client.Object) {
+		if delete(owner.GetAnnotations(), meshv1.IssuedKeysAnnotation); len(i) > 0 {
+			annotations.AddAnnotations(owner, map[string]string{meshv1.IssuedKeysAnnotation: string(encoded)})
+		}
+	})
 }

@@ -159,7 +159,7 @@ func (r Ring) expireExcept(ctx context.Context, issued issuedKeys, keys []headsc
 func (r Ring) issue(ctx context.Context, issued issuedKeys, keys []headscale.Key, spec Spec, replaces string) error {
 	issued, expiration := r.reserve(issued, keys, spec.Lifetime)
 	if err := issued.save(ctx, r.Client, r.Owner); err != nil {
-		return err
+		return fmt.Errorf("recording a key: %w", err)
 	}
 	key, err := r.Issuer.Create(ctx, expiration)
 	if err != nil {

@@ -2,9 +2,10 @@ package server
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"fmt"
 	"net/url"
 	"strconv"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
@@ -86,16 +88,9 @@ func Address(h *meshv1.Headscale) (host string, port int32) {
 // CanFollow reports whether Headscale next can open the data that version last left: it migrates by one minor
 // version at a time, and never back. An unknown version is left to Headscale's own check.
 func CanFollow(last, next string) bool {
-	from, fromKnown := minor(last)
-	to, toKnown := minor(next)
-	return !fromKnown || !toKnown || to == from || to == from+1
-}
-
-func minor(version string) (int, bool) {
-	_, rest, _ := strings.Cut(version, ".")
-	digits, _, _ := strings.Cut(rest, ".")
-	number, err := strconv.Atoi(digits)
-	return number, err == nil
+	from, fromErr := version.ParseGeneric(last)
+	to, toErr := version.ParseGeneric(next)
+	return fromErr != nil || toErr != nil || to.Minor() == from.Minor() || to.Minor() == from.Minor()+1
 }
 
 func service(h *meshv1.Headscale) *corev1.Service {
@@ -133,4 +128,117 @@ func labels(h *meshv1.Headscale) map[string]string {
 
 func objectMeta(h *meshv1.Headscale, name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: h.Namespace, Name: name, Labels: labels(h)}
+}
+
+const (
+	// inputsAnnotation restarts the pod when a file that Headscale has read changes.
+	inputsAnnotation = "werft-capi.github.io/inputs"
+	tokenDir         = "/var/run/secrets/kubernetes.io/serviceaccount"
+	nonRoot          = int64(65532)
+)
+
+func statefulSet(h *meshv1.Headscale, config string, in Inputs) *appsv1.StatefulSet {
+	spec := h.Spec.Server
+	pod := corev1.PodSpec{
+		ServiceAccountName: sidecarAccount(h),
+		// Headscale faces the internet, so only the sidecar gets a token.
+		AutomountServiceAccountToken: new(false),
+		// A Service named headscale would set HEADSCALE_* variables, which Headscale reads as configuration.
+		EnableServiceLinks: new(false),
+		NodeSelector:       spec.NodeSelector,
+		Tolerations:        spec.Tolerations,
+		SecurityContext: &corev1.PodSecurityContext{
+			RunAsNonRoot: new(true), RunAsUser: new(nonRoot), RunAsGroup: new(nonRoot), FSGroup: new(nonRoot),
+			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+		},
+		Containers: []corev1.Container{headscaleContainer(h), sidecarContainer(h, in.AgentImage)},
+		Volumes:    volumes(h),
+	}
+	for _, secret := range spec.ImagePullSecrets {
+		pod.ImagePullSecrets = append(pod.ImagePullSecrets, corev1.LocalObjectReference{Name: secret.Name})
+	}
+	inputs := fmt.Sprintf("%.8x", sha256.Sum256(append([]byte(config), in.Certificate...)))
+	return &appsv1.StatefulSet{
+		ObjectMeta: objectMeta(h, h.Name),
+		Spec: appsv1.StatefulSetSpec{
+			// Headscale keeps the state of nodes in memory, so there can be only one.
+			Replicas:    new(int32(1)),
+			ServiceName: h.Name,
+			// With the default policy, a pod that never turns ready is not replaced by the corrected one.
+			PodManagementPolicy: appsv1.ParallelPodManagement,
+			Selector:            &metav1.LabelSelector{MatchLabels: labels(h)},
+			Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: labels(h), Annotations: map[string]string{inputsAnnotation: inputs}},
+				Spec:       pod,
+			},
+		},
+	}
+}
+
+func headscaleContainer(h *meshv1.Headscale) corev1.Container {
+	spec := h.Spec.Server
+	health := &corev1.HTTPGetAction{Path: "/health", Port: intstr.FromInt32(listenPort), Scheme: corev1.URISchemeHTTP}
+	mounts := []corev1.VolumeMount{
+		{Name: "config", MountPath: configDir, ReadOnly: true},
+		{Name: "data", MountPath: dataDir},
+		{Name: "socket", MountPath: socketDir},
+	}
+	if spec.TLSSecretRef != nil {
+		health.Scheme = corev1.URISchemeHTTPS
+		mounts = append(mounts, corev1.VolumeMount{Name: "tls", MountPath: tlsDir, ReadOnly: true})
+	}
+	probe := corev1.ProbeHandler{HTTPGet: health}
+	return corev1.Container{
+		Name:         "headscale",
+		Image:        spec.ImageRepository + ":" + spec.Version,
+		Args:         []string{"serve", "--config", configDir + "/" + configFile},
+		Resources:    spec.Resources,
+		VolumeMounts: mounts,
+		// Half an hour, so that no migration is cut short.
+		StartupProbe:             &corev1.Probe{ProbeHandler: probe, PeriodSeconds: 2, TimeoutSeconds: 5, FailureThreshold: 900},
+		ReadinessProbe:           &corev1.Probe{ProbeHandler: probe, PeriodSeconds: 5, TimeoutSeconds: 5},
+		LivenessProbe:            &corev1.Probe{ProbeHandler: probe, PeriodSeconds: 20, TimeoutSeconds: 10, FailureThreshold: 6},
+		SecurityContext:          confined(),
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+}
+
+func sidecarContainer(h *meshv1.Headscale, image string) corev1.Container {
+	return corev1.Container{
+		Name:    "api-key",
+		Image:   image,
+		Command: []string{"/agent"},
+		Args:    []string{"api-key", "--socket=" + socketPath, "--namespace=" + h.Namespace, "--secret=" + h.APIKeySecretName()},
+		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
+			corev1.ResourceCPU: resource.MustParse("1m"), corev1.ResourceMemory: resource.MustParse("16Mi"),
+		}},
+		VolumeMounts:             []corev1.VolumeMount{{Name: "socket", MountPath: socketDir}, {Name: "token", MountPath: tokenDir, ReadOnly: true}},
+		SecurityContext:          confined(),
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+}
+
+func confined() *corev1.SecurityContext {
+	return &corev1.SecurityContext{
+		AllowPrivilegeEscalation: new(false),
+		ReadOnlyRootFilesystem:   new(true),
+		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+	}
+}
+
+func volumes(h *meshv1.Headscale) []corev1.Volume {
+	configMap := func(name string) corev1.LocalObjectReference { return corev1.LocalObjectReference{Name: name} }
+	all := []corev1.Volume{
+		{Name: "config", VolumeSource: corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: configMap(h.Name + "-config")}}},
+		{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: Claim(h).Name}}},
+		{Name: "socket", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
+		{Name: "token", VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{
+			{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Path: "token"}},
+			{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: configMap("kube-root-ca.crt")}},
+		}}}},
+	}
+	if ref := h.Spec.Server.TLSSecretRef; ref != nil {
+		all = append(all, corev1.Volume{Name: "tls", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: ref.Name}}})
+	}
+	return all
 }

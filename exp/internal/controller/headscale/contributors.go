@@ -37,10 +37,7 @@ func (r *Reconciler) contributors(ctx context.Context, h client.ObjectKey, owner
 	if err != nil {
 		return nil, err
 	}
-	return contributorsOf(owner, approvers, members), nil
-}
-
-func contributorsOf(owner policy.Owner, approvers []*meshv1.HeadscaleAutoApprover, members []*meshv1.ClusterMeshMember) (all []contributor) {
+	var all []contributor
 	for _, approver := range approvers {
 		if approver.DeletionTimestamp.IsZero() {
 			parts := map[string][]policy.Contribution{meshv1.ReadyCondition: {policy.ForApprover(approver)}}
@@ -62,7 +59,7 @@ func contributorsOf(owner policy.Owner, approvers []*meshv1.HeadscaleAutoApprove
 		parts := map[string][]policy.Contribution{meshv1.PeersGrantedCondition: pairs, meshv1.PolicyAppliedCondition: {policy.ForMember(owner, member)}}
 		all = append(all, contributor{object: member, parts: parts})
 	}
-	return all
+	return all, nil
 }
 
 // overlapWithMembers returns why an approver would let other nodes draw a member's traffic, or "".

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -22,7 +21,7 @@ import (
 )
 
 // The ConfigMap <name>-policy holds the last spec.policy that the server accepted.
-const acceptedField = "accepted.json"
+const acceptedSuffix, acceptedField = "-policy", "accepted.json"
 
 // ensurePolicy keeps the server's policy, and saves the outcome in each contributor. conn is nil if connectErr is set.
 func (r *Reconciler) ensurePolicy(ctx context.Context, h *meshv1.Headscale, conn *access.Connection, connectErr error) error {
@@ -121,31 +120,22 @@ func refuseForeign(ctx context.Context, conn *access.Connection, owner policy.Ow
 	return err
 }
 
-func acceptedConfigMap(h *meshv1.Headscale) *corev1.ConfigMap {
-	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: h.Namespace, Name: h.Name + "-policy"}}
-}
-
 func (r *Reconciler) lastAccepted(ctx context.Context, h *meshv1.Headscale) (meshv1.Policy, error) {
-	saved := acceptedConfigMap(h)
-	if err := r.Client.Get(ctx, client.ObjectKeyFromObject(saved), saved); client.IgnoreNotFound(err) != nil {
-		return meshv1.Policy{}, fmt.Errorf("reading the last accepted policy: %w", err)
-	}
+	saved, err := reconcile.Get(ctx, r.Client, h.Namespace, h.Name+acceptedSuffix, &corev1.ConfigMap{})
 	var last meshv1.Policy
-	if apply.ControlledBy(saved, "Headscale", h.Name) && json.Unmarshal([]byte(saved.Data[acceptedField]), &last) == nil {
+	if saved != nil && apply.ControlledBy(saved, "Headscale", h.Name) && json.Unmarshal([]byte(saved.Data[acceptedField]), &last) == nil {
 		return last, nil
 	}
-	return meshv1.Policy{}, nil // An empty policy allows nothing.
+	return meshv1.Policy{}, err // An empty policy allows nothing.
 }
 
 func (r *Reconciler) saveAccepted(ctx context.Context, h *meshv1.Headscale) error {
 	if !h.DeletionTimestamp.IsZero() {
 		return nil // Its namespace may be going too, and then takes no new object.
 	}
-	encoded, err := json.Marshal(h.Spec.Policy)
-	if err != nil {
-		return err
-	}
-	saved := acceptedConfigMap(h)
-	saved.Data = map[string]string{acceptedField: string(encoded)}
-	return apply.Owned(ctx, r.Client, h, saved)
+	encoded, _ := json.Marshal(h.Spec.Policy) // It holds only text and a flag.
+	return apply.Owned(ctx, r.Client, h, &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: h.Namespace, Name: h.Name + acceptedSuffix},
+		Data:       map[string]string{acceptedField: string(encoded)},
+	})
 }

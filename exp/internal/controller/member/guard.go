@@ -22,11 +22,10 @@ import (
 )
 
 // unguarded returns the names of the Nodes that run and have no guard yet.
-func unguarded(nodes []corev1.Node) []string {
-	var names []string
-	for i := range nodes {
-		if agentconfig.AwaitsGuard(&nodes[i]) {
-			names = append(names, nodes[i].Name)
+func unguarded(nodes []corev1.Node) (names []string) {
+	for _, node := range nodes {
+		if agentconfig.AwaitsGuard(&node) {
+			names = append(names, node.Name)
 		}
 	}
 	return names
@@ -57,9 +56,11 @@ func (r *Reconciler) ensureGuards(ctx context.Context, m *meshv1.ClusterMeshMemb
 	if g.mesh, err = r.meshOf(ctx, m); err != nil {
 		return nil, err
 	}
-	if g.config, g.shadowing, err = r.guardConfig(ctx, m, nodes); err != nil {
+	members, err := reconcile.List[*meshv1.ClusterMeshMember](ctx, r.Client, &meshv1.ClusterMeshMemberList{}, client.InNamespace(m.Namespace))
+	if err != nil {
 		return nil, err
 	}
+	g.config, g.shadowing = guardConfig(m, members, nodes)
 	current, err := readGuardConfigMap(ctx, remote)
 	if err != nil {
 		return nil, err
@@ -83,11 +84,9 @@ func (r *Reconciler) meshOf(ctx context.Context, m *meshv1.ClusterMeshMember) (*
 	return mesh, nil
 }
 
-// guardConfig also returns the peers' ranges that it had to leave out.
-func (r *Reconciler) guardConfig(ctx context.Context, m *meshv1.ClusterMeshMember, nodes []corev1.Node) (agentconfig.GuardConfig, []string, error) {
-	config := agentconfig.GuardConfig{LocalRanges: agentconfig.Prefixes(slices.Concat(m.Spec.PodCIDRs, m.Spec.ServiceCIDRs))}
-	members, err := reconcile.List[*meshv1.ClusterMeshMember](ctx, r.Client, &meshv1.ClusterMeshMemberList{}, client.InNamespace(m.Namespace))
-	var shadowing []string
+// guardConfig returns the ranges of a member and its peers, and names those of the peers' that it has to leave out.
+func guardConfig(m *meshv1.ClusterMeshMember, members []*meshv1.ClusterMeshMember, nodes []corev1.Node) (config agentconfig.GuardConfig, shadowing []string) {
+	config.LocalRanges = agentconfig.Prefixes(slices.Concat(m.Spec.PodCIDRs, m.Spec.ServiceCIDRs))
 	for _, peer := range membership.Peers(m, members) {
 		for _, cidr := range agentconfig.Prefixes(peer.Spec.PodCIDRs) {
 			// Cluster API does not know a cluster's node network, so admission cannot keep a peer's pods out of it.
@@ -100,7 +99,7 @@ func (r *Reconciler) guardConfig(ctx context.Context, m *meshv1.ClusterMeshMembe
 		}
 	}
 	slices.SortFunc(config.PeerRanges, netip.Prefix.Compare)
-	return config, shadowing, err
+	return config, shadowing
 }
 
 // readGuardConfigMap returns an empty one if there is none.

@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -8,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/cluster-api/util/conditions"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
@@ -42,15 +44,12 @@ func (r *Reconciler) ensureKey(ctx context.Context, m *meshv1.ClusterMeshMember)
 	if err := apply.Owned(ctx, r.Client, m, key); err != nil {
 		return "", err
 	}
-	secret := &corev1.Secret{}
-	if err := r.Client.Get(ctx, client.ObjectKey{Namespace: key.Namespace, Name: key.SecretName()}, secret); client.IgnoreNotFound(err) != nil {
-		return "", fmt.Errorf("reading the key: %w", err)
+	secret, err := reconcile.Get(ctx, r.Client, key.Namespace, key.SecretName(), &corev1.Secret{})
+	if secret == nil || !conditions.IsTrue(key, meshv1.ReadyCondition) ||
+		len(secret.Data[meshv1.PreAuthKeyField]) == 0 || !apply.ControlledBy(secret, "HeadscalePreAuthKey", key.Name) {
+		return "", cmp.Or[error](err, reconcile.Waitf(meshv1.KeyNotReadyReason, "waiting for HeadscalePreAuthKey %s", key.Name))
 	}
-	value := secret.Data[meshv1.PreAuthKeyField]
-	if !conditions.IsTrue(key, meshv1.ReadyCondition) || len(value) == 0 || !apply.ControlledBy(secret, "HeadscalePreAuthKey", key.Name) {
-		return "", reconcile.Waitf(meshv1.KeyNotReadyReason, "waiting for HeadscalePreAuthKey %s", key.Name)
-	}
-	return string(value), nil
+	return string(secret.Data[meshv1.PreAuthKeyField]), nil
 }
 
 // deleteKey is done once the HeadscalePreAuthKey is gone, which its finalizer allows only when the key has expired.
@@ -63,6 +62,7 @@ func (r *Reconciler) deleteKey(ctx context.Context, m *meshv1.ClusterMeshMember)
 		if err := r.Client.Delete(ctx, key); client.IgnoreNotFound(err) != nil {
 			return reconcile.Result{}, fmt.Errorf("deleting the key: %w", err)
 		}
+		ctrl.LoggerFrom(ctx).Info("Deleted the member's key", "HeadscalePreAuthKey", key.Name)
 	}
 	return reconcile.InProgress(meshv1.LeavingReason, "waiting for HeadscalePreAuthKey "+key.Name+" to expire its key", 0), nil
 }

@@ -60,16 +60,11 @@ func (r *Reconciler) ensurePullSecrets(ctx context.Context, remote client.Client
 
 // prunePullSecrets removes all copies from a member but those to keep.
 func prunePullSecrets(ctx context.Context, remote client.Client, keep []corev1.LocalObjectReference) error {
-	var copies corev1.SecretList
-	if err := remote.List(ctx, &copies, client.InNamespace(agentconfig.Namespace), client.HasLabels{pullSecretLabel}); err != nil {
+	copies, err := reconcile.List[client.Object](ctx, remote, &corev1.SecretList{}, client.InNamespace(agentconfig.Namespace), client.HasLabels{pullSecretLabel})
+	if err != nil {
 		return fmt.Errorf("listing the pull secrets: %w", err)
 	}
-	for i := range copies.Items {
-		if secret := &copies.Items[i]; !slices.Contains(keep, corev1.LocalObjectReference{Name: secret.Name}) {
-			if err := apply.Remove(ctx, remote, secret); err != nil {
-				return fmt.Errorf("removing the pull secret %s: %w", secret.Name, err)
-			}
-		}
-	}
-	return nil
+	return removeAll(ctx, remote, slices.DeleteFunc(copies, func(secret client.Object) bool {
+		return slices.Contains(keep, corev1.LocalObjectReference{Name: secret.GetName()})
+	}))
 }

@@ -91,8 +91,8 @@ func (r *Reconciler) selected(ctx context.Context, m *meshv1.ClusterMesh) ([]*cl
 }
 
 // syncMembers creates a member for each of these Clusters that is admitted, and deletes the mesh's other members.
-// It returns the mesh's members, leaving ones included, and by name why Clusters are refused.
-func (r *Reconciler) syncMembers(ctx context.Context, m *meshv1.ClusterMesh, clusters []*clusterv1.Cluster) ([]*meshv1.ClusterMeshMember, map[string]error, error) {
+// It returns, by name, the mesh's members, leaving ones included, and why Clusters are refused.
+func (r *Reconciler) syncMembers(ctx context.Context, m *meshv1.ClusterMesh, clusters []*clusterv1.Cluster) (map[string]*meshv1.ClusterMeshMember, map[string]error, error) {
 	all, err := reconcile.List[*meshv1.ClusterMeshMember](ctx, r.Client, &meshv1.ClusterMeshMemberList{}, client.InNamespace(m.Namespace))
 	if err != nil {
 		return nil, nil, err
@@ -118,7 +118,8 @@ func (r *Reconciler) syncMembers(ctx context.Context, m *meshv1.ClusterMesh, clu
 	refusals := map[string]error{}
 	for _, cluster := range clusters {
 		// A member whose ranges were edited to overlap others keeps those it was admitted with.
-		spec, err := membership.Admit(m, cluster, byName(members))
+		byName := slices.SortedFunc(maps.Values(members), func(a, b *meshv1.ClusterMeshMember) int { return cmp.Compare(a.Name, b.Name) })
+		spec, err := membership.Admit(m, cluster, byName)
 		if err := cmp.Or(err, membership.CheckApprovers(spec, members[cluster.Name], approvers)); err != nil {
 			refusals[cluster.Name] = err
 			continue
@@ -140,11 +141,7 @@ func (r *Reconciler) syncMembers(ctx context.Context, m *meshv1.ClusterMesh, clu
 		members[cluster.Name] = member
 	}
 	maps.DeleteFunc(members, func(_ string, member *meshv1.ClusterMeshMember) bool { return member.Spec.MeshRef.Name != m.Name })
-	return byName(members), refusals, nil
-}
-
-func byName(members map[string]*meshv1.ClusterMeshMember) []*meshv1.ClusterMeshMember {
-	return slices.SortedFunc(maps.Values(members), func(a, b *meshv1.ClusterMeshMember) int { return cmp.Compare(a.Name, b.Name) })
+	return members, refusals, nil
 }
 
 func (r *Reconciler) delete(ctx context.Context, m *meshv1.ClusterMesh) (reconcile.Result, error) {
@@ -153,9 +150,6 @@ func (r *Reconciler) delete(ctx context.Context, m *meshv1.ClusterMesh) (reconci
 		return reconcile.Result{}, err
 	}
 	_, _ = setStatus(ctx, m, members, nil) // Leaving members are listed, and count against no condition.
-	var names []string
-	for _, member := range members {
-		names = append(names, member.Name)
-	}
+	names := slices.Collect(maps.Keys(members))
 	return reconcile.InProgress(meshv1.DeletionBlockedReason, "waiting for "+runner.Names(names)+" to leave: status.members says what holds them", 0), nil
 }

@@ -18,7 +18,7 @@ import (
 
 // setStatus sets status.members and the members' two conditions, and logs new refusals. It returns the first
 // refusal, or else the progress of the members that are not ready.
-func setStatus(ctx context.Context, m *meshv1.ClusterMesh, members []*meshv1.ClusterMeshMember, refusals map[string]error) (reconcile.Result, error) {
+func setStatus(ctx context.Context, m *meshv1.ClusterMesh, members map[string]*meshv1.ClusterMeshMember, refusals map[string]error) (reconcile.Result, error) {
 	rows := map[string]meshv1.MemberSummary{}
 	var unready []string
 	for _, member := range members {

@@ -2,13 +2,14 @@
 package preauthkey
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -68,11 +69,9 @@ func (r *Reconciler) ensure(ctx context.Context, k *meshv1.HeadscalePreAuthKey) 
 		return reconcile.Result{}, err
 	}
 	spec := keyring.Spec{
-		Grant:    fmt.Sprintf("user=%s tags=%s reusable=%t ephemeral=%t", grant.UserID, grant.Tags, grant.Reusable, grant.Ephemeral),
-		Lifetime: k.Spec.Expiration.Duration,
-	}
-	if k.Spec.RenewBefore != nil {
-		spec.RenewBefore = k.Spec.RenewBefore.Duration
+		Grant:       fmt.Sprintf("user=%s tags=%s reusable=%t ephemeral=%t", grant.UserID, grant.Tags, grant.Reusable, grant.Ephemeral),
+		Lifetime:    k.Spec.Expiration.Duration,
+		RenewBefore: ptr.Deref(k.Spec.RenewBefore, metav1.Duration{}).Duration,
 	}
 	current, err := ring.Ensure(ctx, spec)
 	if err != nil {
@@ -92,31 +91,23 @@ func (r *Reconciler) ensure(ctx context.Context, k *meshv1.HeadscalePreAuthKey) 
 
 // grant asks the server for the user's ID, because one in a status may be from a database that is gone.
 func (r *Reconciler) grant(ctx context.Context, conn *access.Connection, k *meshv1.HeadscalePreAuthKey) (headscale.Grant, error) {
-	grant := headscale.Grant{Reusable: k.Spec.Reusable, Ephemeral: k.Spec.Ephemeral}
-	for _, tag := range k.Spec.Tags {
-		grant.Tags = append(grant.Tags, string(tag))
-	}
-	slices.Sort(grant.Tags)
+	grant := headscale.Grant{Tags: slices.Sorted(slices.Values(k.Spec.Tags)), Reusable: k.Spec.Reusable, Ephemeral: k.Spec.Ephemeral}
 	if k.Spec.UserRef == nil {
 		return grant, nil
 	}
 
-	name, u := k.Spec.UserRef.Name, &meshv1.HeadscaleUser{}
-	switch err := r.Client.Get(ctx, client.ObjectKey{Namespace: k.Namespace, Name: name}, u); {
-	case apierrors.IsNotFound(err):
-		return grant, reconcile.Waitf(meshv1.UserNotFoundReason, "there is no HeadscaleUser %s in this namespace: create it, or correct spec.userRef", name)
-	case err != nil:
-		return grant, err
+	name := k.Spec.UserRef.Name
+	u, err := reconcile.Get(ctx, r.Client, k.Namespace, name, &meshv1.HeadscaleUser{})
+	switch {
+	case u == nil:
+		return grant, cmp.Or[error](err, reconcile.Waitf(meshv1.UserNotFoundReason, "there is no HeadscaleUser %s in this namespace: create it, or correct spec.userRef", name))
 	case u.HeadscaleName() != k.HeadscaleName():
 		return grant, reconcile.Waitf(meshv1.UserNotFoundReason,
 			"HeadscaleUser %s belongs to Headscale %s, not %s: correct spec.userRef", name, u.HeadscaleName(), k.HeadscaleName())
 	}
 	found, err := conn.FindUser(ctx, u.Spec.Username)
-	if err != nil {
-		return grant, err
-	}
 	if found == nil {
-		return grant, reconcile.Waitf(meshv1.UserNotReadyReason, "waiting for HeadscaleUser %s", name)
+		return grant, cmp.Or[error](err, reconcile.Waitf(meshv1.UserNotReadyReason, "waiting for HeadscaleUser %s", name))
 	}
 	grant.UserID = found.ID
 	return grant, nil
