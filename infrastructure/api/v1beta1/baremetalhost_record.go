@@ -95,6 +95,9 @@ type HostRecord struct {
 	Review *HostReview `json:"review,omitempty"`
 }
 
+// Wiping reports whether the machine has gone, and the claim stays only for its disks to be wiped.
+func (r *HostRecord) Wiping() bool { return r.State == HostRescuingToWipe || r.State == HostWiping }
+
 // ServerTraits are what a server and the systems on it are recognised by.
 type ServerTraits struct {
 	// name is the server's name in Robot.
@@ -249,6 +252,9 @@ type HostClaim struct {
 	Failure *HostFailure `json:"failure,omitempty"`
 }
 
+// NoSSH reports whether the installed system is not to be logged in to. The claim must have its credentials.
+func (c *HostClaim) NoSSH() bool { return c.Credentials.System.NoSSHAfterInstallImage }
+
 // HostCredentials names the Secrets with which a host is reached.
 type HostCredentials struct {
 	// robot names the Secret with the Robot webservice user.
@@ -336,7 +342,7 @@ func (h *HetznerBareMetalHost) Record() (HostRecord, error) {
 func (h *HetznerBareMetalHost) Consumer() string {
 	record, _ := h.Record() // A damaged record is empty, which leaves consumerRef.
 	switch {
-	case record.State == HostRescuingToWipe || record.State == HostWiping:
+	case record.Wiping():
 		return ""
 	case record.Claim != nil:
 		return record.Claim.Machine

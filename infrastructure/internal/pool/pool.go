@@ -2,6 +2,7 @@
 package pool
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -14,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/caph"
 	"github.com/werft-capi/werft/infrastructure/internal/install/disks"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
@@ -24,102 +26,124 @@ type Pool struct {
 	Machines []infrav1.HetznerBareMetalMachine
 }
 
-// Rival returns a hold if anything but host and its machine, which may be unnamed, lays claim to its server.
-func (p Pool) Rival(host *infrav1.HetznerBareMetalHost, machine string) *reconcile.WaitError {
-	var rivals []string
+// Read returns the pool. Its objects may be a cache's own, and must not be changed.
+func Read(ctx context.Context, c client.Reader, opts ...client.ListOption) (Pool, error) {
+	opts = append(opts, client.UnsafeDisableDeepCopy)
+	var hosts infrav1.HetznerBareMetalHostList
+	if err := c.List(ctx, &hosts, opts...); err != nil {
+		return Pool{}, fmt.Errorf("listing HetznerBareMetalHosts: %w", err)
+	}
+	var machines infrav1.HetznerBareMetalMachineList
+	if err := c.List(ctx, &machines, opts...); err != nil {
+		return Pool{}, fmt.Errorf("listing HetznerBareMetalMachines: %w", err)
+	}
+	return Pool{Hosts: hosts.Items, Machines: machines.Items}, nil
+}
+
+// HostOf returns the host that a machine holds, or nil. Should two name it, the machine's annotation decides.
+func (p Pool) HostOf(machine *infrav1.HetznerBareMetalMachine) *infrav1.HetznerBareMetalHost {
+	var found *infrav1.HetznerBareMetalHost
+	for i := range p.Hosts {
+		host := &p.Hosts[i]
+		if host.Namespace == machine.Namespace && host.Consumer() == machine.Name && (found == nil || host.Name == machine.HostName()) {
+			found = host
+		}
+	}
+	return found
+}
+
+// CheckUnique returns a WaitError if anything but host and its machine, whose name may be empty, has its server.
+func (p Pool) CheckUnique(host *infrav1.HetznerBareMetalHost, machine string) error {
+	var others []string
 	for i := range p.Hosts {
 		if other := &p.Hosts[i]; other.Spec.ServerID == host.Spec.ServerID && client.ObjectKeyFromObject(other) != client.ObjectKeyFromObject(host) {
-			rivals = append(rivals, "HetznerBareMetalHost "+client.ObjectKeyFromObject(other).String())
+			others = append(others, "HetznerBareMetalHost "+client.ObjectKeyFromObject(other).String())
 		}
 	}
 	for i := range p.Machines {
 		if other := &p.Machines[i]; other.ServerID() == host.Spec.ServerID && (other.Namespace != host.Namespace || other.Name != machine) {
-			rivals = append(rivals, "HetznerBareMetalMachine "+client.ObjectKeyFromObject(other).String())
+			others = append(others, "HetznerBareMetalMachine "+client.ObjectKeyFromObject(other).String())
 		}
 	}
-	if len(rivals) == 0 {
+	if len(others) == 0 {
 		return nil
 	}
 	return reconcile.Waitf(infrav1.DuplicateServerReason, "server %d also belongs to %s: nothing is written to it until one of the two is deleted",
-		host.Spec.ServerID, slices.Min(rivals))
+		host.Spec.ServerID, slices.Min(others))
 }
 
-// Withheld returns a hold if a host that has no machine is not to get one.
+// Withheld returns a WaitError if a host that has no machine is not to get one.
 func Withheld(host *infrav1.HetznerBareMetalHost) *reconcile.WaitError {
-	_, err := host.Record()
 	_, broken := host.Annotations[infrav1.PermanentErrorAnnotation]
 	switch {
-	case err != nil:
-		return reconcile.Waitf(infrav1.RecordDamagedReason, "%v: restore it from a backup, or remove it", err)
 	case host.InMaintenance():
 		return reconcile.Waitf(infrav1.MaintenanceReason, "spec.maintenanceMode is on")
 	case broken:
 		return reconcile.Waitf(infrav1.PermanentErrorReason, "the host failed (see status.lastFailure) or a remediation retired it: remove the annotation %s once the cause is gone", infrav1.PermanentErrorAnnotation)
-	case host.StrandedByCAPH():
-		return reconcile.Waitf(string(infrav1.HostNeedsReview), "CAPH left the host in state %q without a machine: remove spec.status if the server may be installed anew",
-			host.CAPHState().ProvisioningState)
 	default:
-		return nil
+		return caph.CheckNotStranded(host)
 	}
 }
 
-// Unclaimed reports whether the host has neither a machine nor work left from one.
-func Unclaimed(host *infrav1.HetznerBareMetalHost) bool {
+// unclaimed reports whether the host has neither a machine nor work left from one.
+func unclaimed(host *infrav1.HetznerBareMetalHost) bool {
 	record, err := host.Record()
 	return err == nil && record.Claim == nil && host.Spec.ConsumerRef == nil && host.DeletionTimestamp.IsZero()
 }
 
-// Request is what a machine needs of a host.
-type Request struct {
-	Machine *infrav1.HetznerBareMetalMachine
-	// WatchFilter is the shard that the host must be in, if there are shards.
-	WatchFilter string
-}
-
-// Pick returns one of the best hosts for the request, or a hold that says why there is none. The choice is
-// random, so that machines that ask at once seldom want the same.
-func (p Pool) Pick(request Request) (*infrav1.HetznerBareMetalHost, error) {
-	selector, err := Selector(request.Machine.Spec.HostSelector)
+// Pick returns one of the best hosts for the machine, or a WaitError that says why there is none. The choice is
+// random, so that machines that ask at once seldom want the same. A machine that has run gets only its own server.
+func (p Pool) Pick(machine *infrav1.HetznerBareMetalMachine, watchFilter string) (*infrav1.HetznerBareMetalHost, error) {
+	if machine.Spec.ProviderID != "" {
+		for i := range p.Hosts {
+			if host := &p.Hosts[i]; host.Namespace == machine.Namespace && host.Spec.ServerID == machine.ServerID() && unclaimed(host) {
+				return host, nil
+			}
+		}
+		return nil, reconcile.Waitf(infrav1.HostNotFoundReason, "no free HetznerBareMetalHost has the server of %s: create it again, or delete the Machine", machine.Spec.ProviderID)
+	}
+	selector, err := Selector(machine.Spec.HostSelector)
 	if err != nil {
 		return nil, reconcile.Waitf(infrav1.InvalidConfigurationReason, "spec.hostSelector: %v", err)
 	}
-	layout := disks.LayoutOf(request.Machine.Spec.InstallImage)
-	objections := map[string]int{}
+	layout := disks.LayoutOf(machine.Spec.InstallImage)
+	unfit := map[string]int{}
 	ranked := map[int][]*infrav1.HetznerBareMetalHost{}
 	for i := range p.Hosts {
 		host := &p.Hosts[i]
-		if host.Namespace != request.Machine.Namespace {
+		if host.Namespace != machine.Namespace {
 			continue
 		}
-		if why := p.objection(host, request, selector); why != "" {
-			objections[why]++
+		if why := p.whyUnfit(host, selector, layout, watchFilter); why != "" {
+			unfit[why]++
 		} else {
 			ranked[rank(host, layout)] = append(ranked[rank(host, layout)], host)
 		}
 	}
 	if len(ranked) == 0 {
-		return nil, noHost(objections)
+		return nil, noHost(unfit)
 	}
 	best := ranked[slices.Min(slices.Collect(maps.Keys(ranked)))]
 	return best[rand.N(len(best))], nil
 }
 
-func (p Pool) objection(host *infrav1.HetznerBareMetalHost, request Request, selector labels.Selector) string {
+// whyUnfit says why a host cannot be claimed, in words that follow a count of such hosts, or nothing.
+func (p Pool) whyUnfit(host *infrav1.HetznerBareMetalHost, selector labels.Selector, layout disks.Layout, watchFilter string) string {
 	_, paused := host.Annotations[clusterv1.PausedAnnotation]
 	switch {
 	case !selector.Matches(labels.Set(host.Labels)):
 		return "not selected by spec.hostSelector"
-	case !Unclaimed(host):
+	case !unclaimed(host):
 		return "in use"
 	case Withheld(host) != nil:
 		return "withheld (" + Withheld(host).Reason + ")"
 	case paused:
 		return "paused"
-	case request.WatchFilter != "" && host.Labels[clusterv1.WatchLabel] != request.WatchFilter:
+	case watchFilter != "" && host.Labels[clusterv1.WatchLabel] != watchFilter:
 		return "without this manager's watch filter label"
-	case !disks.Suit(host.Spec.RootDeviceHints, disks.LayoutOf(request.Machine.Spec.InstallImage)):
+	case !disks.Suit(host.Spec.RootDeviceHints, layout):
 		return "with rootDeviceHints that do not suit swraid"
-	case p.Rival(host, "") != nil:
+	case p.CheckUnique(host, "") != nil:
 		return "withheld (" + infrav1.DuplicateServerReason + ")"
 	default:
 		return ""
@@ -145,13 +169,13 @@ func rank(host *infrav1.HetznerBareMetalHost, layout disks.Layout) int {
 	return 0
 }
 
-func noHost(objections map[string]int) *reconcile.WaitError {
-	if len(objections) == 0 {
+func noHost(unfit map[string]int) *reconcile.WaitError {
+	if len(unfit) == 0 {
 		return reconcile.Waitf(infrav1.NoHostAvailableReason, "the namespace has no HetznerBareMetalHost: add one")
 	}
 	var counts []string
-	for _, why := range slices.Sorted(maps.Keys(objections)) {
-		counts = append(counts, fmt.Sprintf("%d %s", objections[why], why))
+	for _, why := range slices.Sorted(maps.Keys(unfit)) {
+		counts = append(counts, fmt.Sprintf("%d %s", unfit[why], why))
 	}
 	return reconcile.Waitf(infrav1.NoHostAvailableReason, "no host can be claimed: %s. Add a HetznerBareMetalHost, or free one", strings.Join(counts, ", "))
 }

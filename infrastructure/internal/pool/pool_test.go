@@ -27,10 +27,10 @@ func newHost(name string, serverID int) host {
 	}
 }
 
-var request = pool.Request{WatchFilter: "shard", Machine: &machine{
+var wanting = &machine{
 	ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: "worker"},
 	Spec:       infrav1.HetznerBareMetalMachineSpec{HostSelector: infrav1.HostSelector{MatchLabels: map[string]string{"pool": "x"}}},
-}}
+}
 
 func TestPickSaysWhyNot(t *testing.T) {
 	for want, spoil := range map[string]func(*host, *pool.Pool){
@@ -54,10 +54,10 @@ func TestPickSaysWhyNot(t *testing.T) {
 		},
 	} {
 		all := pool.Pool{Hosts: []host{newHost("only", 1)}}
-		_, err := all.Pick(request)
+		_, err := all.Pick(wanting, "shard")
 		require.NoError(t, err)
 		spoil(&all.Hosts[0], &all)
-		_, err = all.Pick(request)
+		_, err = all.Pick(wanting, "shard")
 		assert.ErrorContains(t, err, want)
 	}
 }
@@ -68,7 +68,7 @@ func TestPickPrefersHostsThatNeedNoHelp(t *testing.T) {
 	all.Hosts[1].Spec.RootDeviceHints = nil
 	all.Hosts[2].Status.LastFailure = &infrav1.HostFailure{}
 	for ; len(all.Hosts) > 0; all.Hosts = all.Hosts[:len(all.Hosts)-1] {
-		picked, err := all.Pick(request)
+		picked, err := all.Pick(wanting, "shard")
 		require.NoError(t, err)
 		assert.Equal(t, all.Hosts[len(all.Hosts)-1].Name, picked.Name)
 	}

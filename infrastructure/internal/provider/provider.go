@@ -98,8 +98,8 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 	perCluster := controller.Options{MaxConcurrentReconciles: o.ClusterConcurrency}
 	perMachine := controller.Options{MaxConcurrentReconciles: o.MachineConcurrency}
 	inWorkloads := workload.Controllers{Runner: run, Workloads: workloads}
-	accounts := robot.NewAccounts(o.BareMetal.RobotEndpoint, clock.RealClock{})
-	accounts.PersistLogins(mgr.GetAPIReader(), mgr.GetClient(), cmp.Or(os.Getenv("POD_NAMESPACE"), metav1.NamespaceDefault))
+	accounts := robot.NewAccounts(o.BareMetal.RobotEndpoint, run.Clock,
+		robot.LoginLease{APIReader: run.APIReader, Writer: run.Client, Namespace: cmp.Or(os.Getenv("POD_NAMESPACE"), metav1.NamespaceDefault)})
 	movable := move.Secrets{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Recorder: run.Recorder, Provider: Name, Clock: clock.RealClock{}}
 	provisioning := newStopwatch(mgr.GetCache(), run)
 

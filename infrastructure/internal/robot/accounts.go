@@ -18,7 +18,9 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/semaphore"
 	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
 // DefaultEndpoint is the address of the Robot webservice.
@@ -27,7 +29,7 @@ const DefaultEndpoint = "https://robot-ws.your-server.de"
 const (
 	requestTimeout = 30 * time.Second
 
-	// forgetAfter is how long an unused account is remembered. By then its budget is whole and its pause over.
+	// forgetAfter is how long an unused account is remembered. By then its budget is full again, and a rejected login may be repeated.
 	forgetAfter = 2 * time.Hour
 )
 
@@ -46,10 +48,10 @@ type Accounts struct {
 	requests *prometheus.CounterVec
 	// digestKey is random, and never leaves the process.
 	digestKey []byte
-	logins    loginStore
+	lease     LoginLease
 
-	// untriedTurn lets only one set of credentials be tried for the first time at once.
-	untriedTurn turn
+	// firstLoginLock lets only one set of credentials be tried for the first time at once.
+	firstLoginLock *semaphore.Weighted
 
 	mu     sync.Mutex
 	byUser map[digest]*account
@@ -73,19 +75,19 @@ type account struct {
 }
 
 // NewAccounts returns the accounts at endpoint, or at DefaultEndpoint if that is empty.
-func NewAccounts(endpoint string, clock clock.PassiveClock) *Accounts {
+func NewAccounts(endpoint string, clock clock.PassiveClock, lease LoginLease) *Accounts {
 	return &Accounts{
-		endpoint:    strings.TrimRight(cmp.Or(strings.TrimSpace(endpoint), DefaultEndpoint), "/"),
-		clock:       clock,
-		requests:    newRequestCounter(),
-		untriedTurn: make(turn, 1),
-		digestKey:   []byte(rand.Text()),
-		logins:      &memoryStore{},
-		byUser:      map[digest]*account{},
+		endpoint:       strings.TrimRight(cmp.Or(strings.TrimSpace(endpoint), DefaultEndpoint), "/"),
+		clock:          clock,
+		requests:       newRequestCounter(),
+		firstLoginLock: semaphore.NewWeighted(1),
+		digestKey:      []byte(rand.Text()),
+		lease:          lease,
+		byUser:         map[digest]*account{},
 	}
 }
 
-// Client returns the client for the credentials, for the work at hand. A changed password keeps the
+// Client returns the client for the credentials, for one reconcile. A changed password keeps the
 // user's budget.
 func (a *Accounts) Client(credentials Credentials) *Client {
 	a.mu.Lock()
@@ -100,7 +102,7 @@ func (a *Accounts) Client(credentials Credentials) *Client {
 	}
 	known.usedAt = now
 	if known.byPassword[password] == nil {
-		known.byPassword[password] = &loginState{turn: make(turn, 1), keyTurn: make(turn, 1)}
+		known.byPassword[password] = &loginState{requestLock: semaphore.NewWeighted(1), keyLock: semaphore.NewWeighted(1)}
 	}
 	return &Client{accounts: a, credentials: credentials, budget: known.budget, loginState: known.byPassword[password]}
 }
@@ -121,20 +123,6 @@ func (a *Accounts) budgetsByName(now time.Time) map[string]*budget {
 	return budgets
 }
 
-// turn is a lock whose wait ends with its context.
-type turn chan struct{}
-
-func (t turn) take(ctx context.Context) error {
-	select {
-	case t <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (t turn) release() { <-t }
-
 // Client acts as one webservice user. It is safe for concurrent use.
 type Client struct {
 	accounts    *Accounts
@@ -143,32 +131,33 @@ type Client struct {
 	*loginState
 }
 
-// loginState is shared by the clients of one user name and password.
+// loginState is shared by the clients of one user name and password. Its locks are semaphores, whose wait ends
+// with the context.
 type loginState struct {
-	// turn keeps requests in single file, or three could fail to log in before the first answer is seen.
+	// requestLock sends one request at a time, or three could fail to log in before the first answer is seen.
 	// It also guards the two fields below.
-	turn          turn
+	requestLock   *semaphore.Weighted
 	accepted      bool
 	rejectedUntil time.Time
 
-	// keyTurn lets one caller look for a key and store it while the others wait. It guards lastKey.
-	keyTurn turn
+	// keyLock lets one caller look for a key and store it while the others wait. It guards lastKey.
+	keyLock *semaphore.Weighted
 	lastKey storedKey
 }
 
 // send runs request, which must make exactly one HTTP call with the client that it is given.
 func (c *Client) send(ctx context.Context, e endpoint, request func(*http.Client) error) error {
-	if err := c.turn.take(ctx); err != nil {
+	if err := c.requestLock.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer c.turn.release()
+	defer c.requestLock.Release(1)
 	if c.accounts.clock.Now().Before(c.rejectedUntil) {
 		return &LoginError{Until: c.rejectedUntil}
 	}
 	if c.accepted {
 		err := c.exchange(ctx, e, request)
 		if !c.accepted {
-			c.settle(ctx, failedLogin{}, true)
+			c.recordLogin(ctx, failedLogin{}, true)
 		}
 		return err
 	}
@@ -180,11 +169,15 @@ func (c *Client) exchange(ctx context.Context, e endpoint, request func(*http.Cl
 	if err := c.budget.spend(e, c.accounts.clock.Now()); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	limited, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	err := request(&http.Client{Transport: transport{ctx, c.accounts.requests}})
+	err := request(&http.Client{Transport: transport{limited, c.accounts.requests}})
 	refusal, refused := errors.AsType[*APIError](err)
 	now := c.accounts.clock.Now()
+	if !refused && ctx.Err() == nil && isNetworkError(err) {
+		log.FromContext(ctx).Info("Robot did not answer a request", "endpoint", e.name, "cause", err.Error())
+		return ErrUnreachable
+	}
 	if !refused {
 		c.accepted = c.accepted || err == nil
 		return err
@@ -192,6 +185,9 @@ func (c *Client) exchange(ctx context.Context, e endpoint, request func(*http.Cl
 	if refusal.Status == http.StatusUnauthorized {
 		c.accepted, c.rejectedUntil = false, now.Add(rejectedPause)
 		return &LoginError{Until: c.rejectedUntil}
+	}
+	if refusal.Code != "NOT_FOUND" { // That is how Robot gives an empty list.
+		log.FromContext(ctx).Info("Robot refused a request", "endpoint", e.name, "status", refusal.Status, "code", refusal.Code)
 	}
 	// Robot itself refuses a request only after the login.
 	c.accepted = c.accepted || (refusal.Code != "" && refusal.Status < http.StatusInternalServerError)

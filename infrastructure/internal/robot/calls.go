@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -15,11 +14,13 @@ import (
 	hrobot "github.com/syself/hrobot-go"
 	"github.com/syself/hrobot-go/models"
 	"golang.org/x/crypto/ssh"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 )
 
-func call[T any](ctx context.Context, c *Client, e endpoint, request func(hrobot.RobotClient) (T, error)) (T, error) {
+// call sends one request with hrobot-go. action is a format that says in its error what it was for.
+func call[T any](ctx context.Context, c *Client, e endpoint, request func(hrobot.RobotClient) (T, error), action string, args ...any) (T, error) {
 	var result T
 	err := c.send(ctx, e, func(httpClient *http.Client) (err error) {
 		api := hrobot.NewBasicAuthClientWithCustomHttpClient(c.credentials.User, c.credentials.Password, httpClient)
@@ -28,7 +29,18 @@ func call[T any](ctx context.Context, c *Client, e endpoint, request func(hrobot
 		result, err = request(api)
 		return err
 	})
+	if err != nil {
+		err = fmt.Errorf("%s: %w", fmt.Sprintf(action, args...), err)
+	}
 	return result, err
+}
+
+// logChange logs a change unless it has failed, and returns err. The context's logger names the server.
+func logChange(ctx context.Context, err error, message string, keysAndValues ...any) error {
+	if err == nil {
+		log.FromContext(ctx).Info(message, keysAndValues...)
+	}
+	return err
 }
 
 // Server is a dedicated server.
@@ -41,9 +53,9 @@ type Server struct {
 
 // Server reads a server.
 func (c *Client) Server(ctx context.Context, number int) (Server, error) {
-	found, err := call(ctx, c, serverEndpoint, func(api hrobot.RobotClient) (*models.Server, error) { return api.ServerGet(number) })
+	found, err := call(ctx, c, serverEndpoint, func(api hrobot.RobotClient) (*models.Server, error) { return api.ServerGet(number) }, "reading server %d from Robot", number)
 	if err != nil {
-		return Server{}, fmt.Errorf("reading server %d from Robot: %w", number, err)
+		return Server{}, err
 	}
 	server := Server{Name: found.Name, Ready: found.Status == "ready"}
 	server.IPv4, server.Product, server.Datacenter = found.ServerIP, found.Product, found.Dc
@@ -57,31 +69,29 @@ func (c *Client) Server(ctx context.Context, number int) (Server, error) {
 func (c *Client) Rename(ctx context.Context, number int, name string) error {
 	_, err := call(ctx, c, serverEndpoint, func(api hrobot.RobotClient) (*models.Server, error) {
 		return api.ServerSetName(number, &models.ServerSetNameInput{Name: name})
-	})
-	if err != nil {
-		return fmt.Errorf("renaming server %d in Robot: %w", number, err)
-	}
-	return nil
+	}, "renaming server %d in Robot", number)
+	return logChange(ctx, err, "Renamed the server in Robot", "name", name)
 }
 
 // Reset restarts a server, by Ctrl-Alt-Del or, if hard, by its reset button. A server that is switched off
 // is switched on instead. It returns false if the server offers no such reset, or that failed. Type man,
 // which summons a technician, cannot be sent.
 //
-// prepare, if not nil, runs once the reset is sure to be sent. Resets run out first. If hosts prepared on
-// hope, each reset that came free would have all that wait arm their rescue systems, and use up that limit too.
+// prepare, if not nil, runs once the reset is sure to be sent. Resets are the first limit to run out. If
+// each waiting host activated its rescue system at each try, they would use up that limit too.
 func (c *Client) Reset(ctx context.Context, number int, hard bool, prepare func(context.Context) error) (bool, error) {
 	release, err := c.budget.reserve(resetWriteEndpoint, c.accounts.clock.Now())
 	if err != nil {
 		return false, fmt.Errorf("resetting server %d: %w", number, err)
 	}
 	defer release()
-	offer, err := call(ctx, c, resetReadEndpoint, func(api hrobot.RobotClient) (*models.Reset, error) { return api.ResetGet(number) })
+	offer, err := call(ctx, c, resetReadEndpoint, func(api hrobot.RobotClient) (*models.Reset, error) { return api.ResetGet(number) },
+		"reading the reset types of server %d", number)
 	if hasCode(err, "RESET_NOT_AVAILABLE") {
 		return false, nil
 	}
 	if err != nil {
-		return false, fmt.Errorf("reading the reset types of server %d: %w", number, err)
+		return false, err
 	}
 	kind := models.RebootTypeSoftware
 	switch {
@@ -100,68 +110,44 @@ func (c *Client) Reset(ctx context.Context, number int, hard bool, prepare func(
 	}
 	_, err = call(ctx, c, resetWriteEndpoint, func(api hrobot.RobotClient) (*models.ResetPost, error) {
 		return api.ResetSet(number, &models.ResetSetInput{Type: kind})
-	})
-	if _, unanswered := errors.AsType[*url.Error](err); unanswered && ctx.Err() == nil {
+	}, "resetting server %d", number)
+	switch {
+	case errors.Is(err, ErrUnreachable):
 		return true, nil // It may well have acted, and each repeat would reset the server again.
-	}
-	if hasCode(err, "RESET_FAILED") {
+	case hasCode(err, "RESET_FAILED"):
 		return false, nil // Trying again would only use up the resets that other servers need.
+	default:
+		return err == nil, logChange(ctx, err, "Reset the server in Robot", "type", kind)
 	}
-	if err != nil {
-		return false, fmt.Errorf("resetting server %d: %w", number, err)
-	}
-	return true, nil
 }
 
 // ArmRescue makes the server's next boot one into a rescue system that lets key in. The key is stored in
 // Robot under keyName unless it is there already.
 func (c *Client) ArmRescue(ctx context.Context, number int, keyName string, key ssh.PublicKey) error {
 	fingerprint := ssh.FingerprintLegacyMD5(key)
-	rescue, err := c.rescue(ctx, number)
-	if err != nil {
+	// Even an activation with our key is renewed, since it may be about to lapse.
+	if err := c.DisarmRescue(ctx, number); err != nil {
 		return err
-	}
-	if rescue.Active {
-		// Even an activation with our key is renewed, since it may be about to lapse.
-		if err := c.disarm(ctx, number); err != nil {
-			return err
-		}
 	}
 	if err := c.ensureKey(ctx, keyName, key); err != nil {
 		return err
 	}
-	_, err = call(ctx, c, bootEndpoint, func(api hrobot.RobotClient) (*models.Rescue, error) {
+	_, err := call(ctx, c, bootEndpoint, func(api hrobot.RobotClient) (*models.Rescue, error) {
 		return api.BootRescueSet(number, &models.RescueSetInput{OS: "linux", AuthorizedKey: fingerprint})
-	})
-	if err != nil {
-		return fmt.Errorf("activating the rescue system of server %d: %w", number, err)
-	}
-	return nil
+	}, "activating the rescue system of server %d", number)
+	return logChange(ctx, err, "Activated the rescue system in Robot", "fingerprint", fingerprint)
 }
 
 // DisarmRescue makes the server's next boot one from its disks.
 func (c *Client) DisarmRescue(ctx context.Context, number int) error {
-	rescue, err := c.rescue(ctx, number)
+	rescue, err := call(ctx, c, bootEndpoint, func(api hrobot.RobotClient) (*models.Rescue, error) { return api.BootRescueGet(number) },
+		"reading the boot configuration of server %d", number)
 	if err != nil || !rescue.Active {
 		return err
 	}
-	return c.disarm(ctx, number)
-}
-
-func (c *Client) rescue(ctx context.Context, number int) (*models.Rescue, error) {
-	rescue, err := call(ctx, c, bootEndpoint, func(api hrobot.RobotClient) (*models.Rescue, error) { return api.BootRescueGet(number) })
-	if err != nil {
-		return nil, fmt.Errorf("reading the boot configuration of server %d: %w", number, err)
-	}
-	return rescue, nil
-}
-
-func (c *Client) disarm(ctx context.Context, number int) error {
-	_, err := call(ctx, c, bootEndpoint, func(api hrobot.RobotClient) (*models.Rescue, error) { return api.BootRescueDelete(number) })
-	if err != nil {
-		return fmt.Errorf("deactivating the rescue system of server %d: %w", number, err)
-	}
-	return nil
+	_, err = call(ctx, c, bootEndpoint, func(api hrobot.RobotClient) (*models.Rescue, error) { return api.BootRescueDelete(number) },
+		"deactivating the rescue system of server %d", number)
+	return logChange(ctx, err, "Deactivated the rescue system in Robot")
 }
 
 // storedKey is a key that Robot was seen to have.
@@ -170,17 +156,17 @@ type storedKey struct {
 	seenAt      time.Time
 }
 
-// keyTrusted is long enough for hosts that start together, and soon notices a key that was deleted in Robot.
-const keyTrusted = time.Minute
+// keyCacheTTL is long enough for hosts that start together, and soon notices a key that was deleted in Robot.
+const keyCacheTTL = time.Minute
 
 // ensureKey spares hosts that start together a listing and an upload each.
 func (c *Client) ensureKey(ctx context.Context, name string, key ssh.PublicKey) error {
-	if err := c.keyTurn.take(ctx); err != nil {
+	if err := c.keyLock.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer c.keyTurn.release()
+	defer c.keyLock.Release(1)
 	fingerprint := ssh.FingerprintLegacyMD5(key)
-	if c.lastKey.fingerprint == fingerprint && c.accounts.clock.Since(c.lastKey.seenAt) < keyTrusted {
+	if c.lastKey.fingerprint == fingerprint && c.accounts.clock.Since(c.lastKey.seenAt) < keyCacheTTL {
 		return nil
 	}
 	if err := c.storeKey(ctx, name, key); err != nil {
@@ -192,9 +178,9 @@ func (c *Client) ensureKey(ctx context.Context, name string, key ssh.PublicKey) 
 
 // storeKey goes by fingerprint, not by name, so that a rotated key may keep its name.
 func (c *Client) storeKey(ctx context.Context, name string, key ssh.PublicKey) error {
-	stored, err := call(ctx, c, keyReadEndpoint, hrobot.RobotClient.KeyGetList)
+	stored, err := call(ctx, c, keyReadEndpoint, hrobot.RobotClient.KeyGetList, "listing the SSH keys in Robot")
 	if err != nil && !IsNotFound(err) {
-		return fmt.Errorf("listing the SSH keys in Robot: %w", err)
+		return err
 	}
 	fingerprint := ssh.FingerprintLegacyMD5(key)
 	if slices.ContainsFunc(stored, func(k models.Key) bool { return strings.EqualFold(k.Fingerprint, fingerprint) }) {
@@ -202,11 +188,11 @@ func (c *Client) storeKey(ctx context.Context, name string, key ssh.PublicKey) e
 	}
 	_, err = call(ctx, c, keyWriteEndpoint, func(api hrobot.RobotClient) (*models.Key, error) {
 		return api.KeySet(&models.KeySetInput{Name: name, Data: strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))})
-	})
-	if err != nil && !hasCode(err, "KEY_ALREADY_EXISTS") {
-		return fmt.Errorf("storing SSH key %q in Robot: %w", name, err)
+	}, "storing SSH key %q in Robot", name)
+	if hasCode(err, "KEY_ALREADY_EXISTS") {
+		return nil
 	}
-	return nil
+	return logChange(ctx, err, "Stored an SSH key in Robot", "name", name, "fingerprint", fingerprint)
 }
 
 // RescueHostKeys returns the fingerprints of the host keys of the rescue system that was last activated.

@@ -4,10 +4,16 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"strings"
 	"time"
 )
+
+// ErrUnreachable says that a request got no complete reply, and so may have been carried out. Its cause names a
+// port that differs in each try, and goes only to the log.
+var ErrUnreachable = errors.New("Robot does not answer") //nolint:staticcheck // Robot is a name.
 
 // APIError is a request that Robot refused.
 type APIError struct {
@@ -60,6 +66,20 @@ func (e *BudgetError) Error() string {
 func IsNotFound(err error) bool {
 	refusal, ok := errors.AsType[*APIError](err)
 	return ok && refusal.Status == http.StatusNotFound && refusal.Code != ""
+}
+
+// IsTransient reports whether the next try may not fail as this one did. That includes a 404, which Robot
+// sometimes gives in error, and a request to the API server that got no reply.
+func IsTransient(err error) bool {
+	if refusal, refused := errors.AsType[*APIError](err); refused {
+		return refusal.Status == http.StatusNotFound || refusal.Status >= http.StatusInternalServerError
+	}
+	return errors.Is(err, ErrUnreachable) || isNetworkError(err)
+}
+
+func isNetworkError(err error) bool {
+	_, network := errors.AsType[net.Error](err)
+	return network || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
 func hasCode(err error, code string) bool {

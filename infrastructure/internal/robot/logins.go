@@ -2,14 +2,23 @@ package robot
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http/httptrace"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 )
 
 const (
@@ -17,9 +26,11 @@ const (
 	failureWindow   = 10 * time.Minute
 	allowedFailures = 2
 
-	// rejectedPause is how long rejected credentials rest. They are tried again because the password
+	// rejectedPause is how long rejected credentials are not used. They are tried again because the password
 	// may have been changed in Robot to match the Secret.
 	rejectedPause = time.Hour
+
+	failedLoginsAnnotation = infrav1.Prefix + "failed-logins"
 )
 
 // failedLogin is a login that Robot rejected, or whose reply was never seen. It holds no secret.
@@ -34,46 +45,67 @@ func (l failedLogin) isOf(credentials Credentials) bool {
 	return l.Version != "" && l.Source == credentials.Source && l.Version == credentials.Version
 }
 
-// loginStore keeps the failed logins of one address.
-type loginStore interface {
-	// update saves what change returns, unless that is an error. It may call change more than once.
-	update(ctx context.Context, change func([]failedLogin) ([]failedLogin, error)) error
+// LoginLease is where failed logins are kept, so that they count after a restart and for every shard: in an
+// annotation of a Lease, which the role for leader election lets the manager write.
+type LoginLease struct {
+	// APIReader must read past any cache.
+	APIReader client.Reader
+	Writer    client.Writer
+	Namespace string
 }
 
-// memoryStore is a loginStore that ends with the process.
-type memoryStore struct {
-	mu     sync.Mutex
-	logins []failedLogin
+// updateLogins saves what change returns, unless that is an error. It may call change more than once.
+func (a *Accounts) updateLogins(ctx context.Context, change func([]failedLogin) ([]failedLogin, error)) error {
+	key := client.ObjectKey{Namespace: a.lease.Namespace, Name: fmt.Sprintf("werft-hetzner-robot-logins-%.4x", sha256.Sum256([]byte(a.endpoint)))}
+	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+	return retry.OnError(retry.DefaultBackoff, raced, func() error {
+		lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
+		if err := a.lease.APIReader.Get(ctx, key, lease); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("reading the failed logins in Lease %s: %w", key, err)
+		}
+		var logins []failedLogin
+		if saved, has := lease.Annotations[failedLoginsAnnotation]; has {
+			if err := json.Unmarshal([]byte(saved), &logins); err != nil {
+				return fmt.Errorf("the failed logins in Lease %s cannot be read, so delete it: %w", key, err)
+			}
+		}
+		logins, err := change(logins)
+		if err != nil {
+			return err
+		}
+		if err := a.lease.save(ctx, lease, logins); err != nil {
+			return fmt.Errorf("saving the failed logins in Lease %s: %w", key, err)
+		}
+		return nil
+	})
 }
 
-func (s *memoryStore) update(_ context.Context, change func([]failedLogin) ([]failedLogin, error)) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	logins, err := change(slices.Clone(s.logins))
-	if err == nil {
-		s.logins = logins
+func (l LoginLease) save(ctx context.Context, lease *coordinationv1.Lease, logins []failedLogin) error {
+	encoded, err := json.Marshal(logins)
+	if err != nil {
+		return err
 	}
-	return err
+	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, failedLoginsAnnotation, string(encoded))
+	if lease.ResourceVersion == "" {
+		return l.Writer.Create(ctx, lease)
+	}
+	return l.Writer.Update(ctx, lease)
 }
 
 // tryLogin sends the first request with the client's credentials, if one more failure cannot get the address
 // blocked. The login is saved as failed beforehand, since the process may die before it sees the reply.
 func (c *Client) tryLogin(ctx context.Context, send func(context.Context) error) error {
-	if err := c.accounts.untriedTurn.take(ctx); err != nil {
+	if err := c.accounts.firstLoginLock.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer c.accounts.untriedTurn.release()
+	defer c.accounts.firstLoginLock.Release(1)
 	attempt := c.loginNow()
-	err := c.accounts.logins.update(ctx, func(logins []failedLogin) ([]failedLogin, error) {
+	err := c.accounts.updateLogins(ctx, func(logins []failedLogin) ([]failedLogin, error) {
 		logins = slices.DeleteFunc(logins, func(l failedLogin) bool { return attempt.Time.Sub(l.Time) >= rejectedPause })
 		return append(logins, attempt), c.mayTry(logins, attempt.Time)
 	})
-	if _, waiting := errors.AsType[*LoginError](err); waiting {
-		return err
-	}
 	if err != nil {
-		// Not wrapped: callers would take the API server's *url.Error for a request to Robot that got no reply.
-		return errors.New(err.Error())
+		return err
 	}
 
 	var sent atomic.Bool
@@ -81,7 +113,7 @@ func (c *Client) tryLogin(ctx context.Context, send func(context.Context) error)
 	_, rejected := errors.AsType[*LoginError](err)
 	_, answered := errors.AsType[*APIError](err)
 	if c.accepted || rejected || answered || !sent.Load() {
-		c.settle(ctx, attempt, rejected)
+		c.recordLogin(ctx, attempt, rejected)
 	}
 	return err
 }
@@ -106,12 +138,12 @@ func (c *Client) mayTry(logins []failedLogin, now time.Time) error {
 	return nil
 }
 
-// settle replaces a saved attempt by its outcome. The caller needs Robot's reply even if that cannot be saved,
+// recordLogin replaces a saved attempt by its outcome. The caller needs Robot's reply even if that cannot be saved,
 // in which case the attempt counts as failed.
-func (c *Client) settle(ctx context.Context, attempt failedLogin, rejected bool) {
+func (c *Client) recordLogin(ctx context.Context, attempt failedLogin, rejected bool) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 	defer cancel()
-	err := c.accounts.logins.update(ctx, func(logins []failedLogin) ([]failedLogin, error) {
+	err := c.accounts.updateLogins(ctx, func(logins []failedLogin) ([]failedLogin, error) {
 		if i := slices.IndexFunc(logins, attempt.equal); i >= 0 {
 			logins = slices.Delete(logins, i, i+1)
 		}

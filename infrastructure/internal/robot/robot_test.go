@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/crypto/ssh"
 	clocktesting "k8s.io/utils/clock/testing"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/werft-capi/werft/infrastructure/internal/robot"
 	"github.com/werft-capi/werft/test/hetznersim"
@@ -34,7 +35,7 @@ func newRig(t *testing.T, servers ...hetznersim.RobotServer) rig {
 		require.NoError(t, err)
 	}
 	clock := clocktesting.NewFakeClock(time.Now())
-	return rig{robot.NewAccounts(sim.RobotEndpoint()+"/\n", clock), sim, clock}
+	return rig{robot.NewAccounts(sim.RobotEndpoint()+"/\n", clock, leaseIn(fake.NewClientBuilder().Build())), sim, clock}
 }
 
 func (r rig) skip(d time.Duration) {

@@ -30,7 +30,7 @@ func TestBareMetal(t *testing.T) {
 	r := newRig(t)
 	var servers []*server
 	for i := range hosts {
-		// Half of the servers offer no software reset, and so begin at the next rung.
+		// Half of the servers offer no software reset, and so begin with the next method.
 		offer := [][]string{{"sw", "hw", "man"}, {"power", "hw", "man"}}[i%2]
 		servers = append(servers, r.addServerAs(hetznersim.RobotServer{ResetTypes: offer}, sshhost.Hardware{}))
 	}

@@ -110,5 +110,5 @@ func (s *server) run(command string) {
 		session, err := ssh.NewClient(conn, channels, requests).NewSession()
 		require.NoError(c, err)
 		require.NoError(c, session.Run(command))
-	}, patience, tick)
+	}, waitTimeout, tick)
 }

@@ -31,7 +31,7 @@ func beginWipe(l *legacy) {
 	s, machine := l.provisioned(wipedOnRelease)
 	l.delete(machine)
 	s.reach(infrav1.HostRescuingToWipe)
-	require.Empty(l.t, l.passMachines())
+	require.Empty(l.t, l.reconcileMachines())
 	l.servers["worker"] = s
 }
 
@@ -65,7 +65,7 @@ func giveToSuccessor(l *legacy) {
 func followsTheNewerClaim(t *testing.T, l *legacy) {
 	s := l.servers["successor"]
 	assertNone := s.observeActs()
-	l.passes(6)
+	l.reconcileTimes(6)
 	require.Equal(t, clusterv1.ReadyReason, l.adoption("successor"), "while paused")
 	l.assertServes(s, "successor")
 	assertNone("the adoption")
@@ -78,7 +78,7 @@ func repairsTheOverriddenClaim(t *testing.T, l *legacy) {
 	patchStatus(t, s.object, fmt.Sprintf(`{"status":{"record":%s}}`, s.get().Annotations[infrav1.RecordAnnotation]))
 	assertNone := s.observeActs()
 	l.setPaused(false)
-	l.passes(8)
+	l.reconcileTimes(8)
 	require.Equal(t, clusterv1.ReadyReason, l.adoption("successor"))
 	l.assertServes(s, "successor")
 	assertNone("the repair")
@@ -87,7 +87,7 @@ func repairsTheOverriddenClaim(t *testing.T, l *legacy) {
 func pinsTheNewSystem(t *testing.T, l *legacy) {
 	s := l.servers["worker"]
 	assertNone := s.observeActs()
-	l.passes(6)
+	l.reconcileTimes(6)
 	require.Empty(t, s.record().Claim.System.HostKeys, "those of the system that Werft installed")
 	l.assertServes(s, "worker")
 	assertNone("the adoption")
@@ -107,7 +107,7 @@ func staysIdle(t *testing.T, l *legacy) {
 	s.edit(func(h *hostObject) { h.Spec.WipeOnRelease = true }) // CAPH's schema has dropped it, and the manifest brings it back.
 	assertNone := s.observeActs()
 	l.setPaused(false)
-	l.passes(6)
+	l.reconcileTimes(6)
 	require.Equal(t, string(infrav1.HostAvailable), s.condition(clusterv1.ReadyCondition).Reason, s.condition(clusterv1.ReadyCondition).Message)
 	assert.Nil(t, s.get().Spec.ConsumerRef)
 	assertNone("the adoption")

@@ -53,7 +53,7 @@ func runAdoptions(t *testing.T, cases map[string]adoptionCase) {
 			c.store(stored[name])
 		}
 	})
-	sideBySide(t, stored, func(t *testing.T, l *legacy) {
+	runConcurrently(t, stored, func(t *testing.T, l *legacy) {
 		l.t = t
 		l.awaitCache()
 		l.sim.ResetRequests()
@@ -162,7 +162,7 @@ func adoptsEachState(t *testing.T, l *legacy) {
 	running.edit(func(h *hostObject) {
 		h.Annotations, h.Finalizers, h.Spec.ConsumerRef, h.Spec.CAPHStatus = nil, nil, nil, nil
 	})
-	l.passes(3)
+	l.reconcileTimes(3)
 	assert.Equal(t, "running", running.get().Spec.ConsumerRef.Name)
 	assert.Equal(t, infrav1.HostNeedsReview, halfway.record().State)
 	assert.Zero(t, l.sim.Counts(hetznersim.Filter{Writes: true}).Total())
@@ -175,7 +175,7 @@ func adoptsEachState(t *testing.T, l *legacy) {
 	}
 	assert.False(t, halfway.inRobot().RescueArmed, "the rescue system that CAPH activated")
 	running.edit(func(h *hostObject) { h.Spec.CAPHStatus = leftByCAPH })
-	l.passes(2)
+	l.reconcileTimes(2)
 	assert.Equal(t, string(infrav1.HostAvailable), running.condition(clusterv1.ReadyCondition).Reason, "spec.status counts once")
 	for name, s := range l.servers {
 		assert.Equal(t, 1, s.inRobot().Boots, name)
@@ -250,7 +250,7 @@ func storeHalfway(l *legacy) { l.add("halfway", caphtest.Host{State: "ensure-pro
 
 func finishesAfterACrash(t *testing.T, l *legacy) {
 	s := l.servers["halfway"]
-	require.Empty(t, l.passHosts())
+	require.Empty(t, l.reconcileHosts())
 	claim := s.record().Claim.ID
 	patchStatus(t, s.object, `{"status":null}`)
 	l.restart()

@@ -15,10 +15,10 @@ import (
 	"github.com/werft-capi/werft/internal/secretcache"
 )
 
-// promptClient reads from a cache, and returns from a write only once the cache shows it. Tests can then
-// count passes and poll at will, without the API server becoming the bottleneck. The tests that run a
+// syncedClient reads from a cache, and returns from a write only once the cache shows it. Tests can then
+// count reconciles and poll at will, without the API server becoming the bottleneck. The tests that run a
 // manager cover a cache that lags.
-type promptClient struct{ client.Client }
+type syncedClient struct{ client.Client }
 
 // connect makes api and managerAPI, which share a cache.
 func connect(ctx context.Context) error {
@@ -31,18 +31,18 @@ func connect(ctx context.Context) error {
 	if managerConfig, err = env.AsManager(ctx, "infrastructure"); err != nil {
 		return err
 	}
-	for config, prompt := range map[*rest.Config]*client.Client{env.Config: &api, managerConfig: &managerAPI} {
+	for config, synced := range map[*rest.Config]*client.Client{env.Config: &api, managerConfig: &managerAPI} {
 		cached, err := client.New(config, client.Options{Scheme: env.Scheme, Cache: &client.CacheOptions{Reader: informers}})
 		if err != nil {
 			return err
 		}
-		*prompt = promptClient{cached}
+		*synced = syncedClient{cached}
 	}
 	return nil
 }
 
 // await passes a write's error on, or waits for the cache to show the write.
-func (c promptClient) await(ctx context.Context, written client.Object, err error) error {
+func (c syncedClient) await(ctx context.Context, written client.Object, err error) error {
 	if err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func (c promptClient) await(ctx context.Context, written client.Object, err erro
 		views = append(views, secretcache.Metadata())
 	}
 	going := !written.GetDeletionTimestamp().IsZero() && len(written.GetFinalizers()) == 0
-	return wait.PollUntilContextTimeout(ctx, 2*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
+	return wait.PollUntilContextTimeout(ctx, 2*time.Millisecond, waitTimeout, true, func(ctx context.Context) (bool, error) {
 		for _, view := range views {
 			if err := c.Get(ctx, client.ObjectKeyFromObject(written), view); err != nil || going {
 				return going && apierrors.IsNotFound(err), client.IgnoreNotFound(err)
@@ -72,36 +72,36 @@ func (c promptClient) await(ctx context.Context, written client.Object, err erro
 	})
 }
 
-func (c promptClient) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
+func (c syncedClient) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
 	return c.await(ctx, obj, c.Client.Create(ctx, obj, opts...))
 }
 
-func (c promptClient) Update(ctx context.Context, obj client.Object, opts ...client.UpdateOption) error {
+func (c syncedClient) Update(ctx context.Context, obj client.Object, opts ...client.UpdateOption) error {
 	return c.await(ctx, obj, c.Client.Update(ctx, obj, opts...))
 }
 
-func (c promptClient) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
+func (c syncedClient) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
 	return c.await(ctx, obj, c.Client.Patch(ctx, obj, patch, opts...))
 }
 
-func (c promptClient) Delete(ctx context.Context, obj client.Object, opts ...client.DeleteOption) error {
+func (c syncedClient) Delete(ctx context.Context, obj client.Object, opts ...client.DeleteOption) error {
 	if err := c.Client.Delete(ctx, obj, opts...); err != nil {
 		return err
 	}
-	return wait.PollUntilContextTimeout(ctx, 2*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
+	return wait.PollUntilContextTimeout(ctx, 2*time.Millisecond, waitTimeout, true, func(ctx context.Context) (bool, error) {
 		seen := obj.DeepCopyObject().(client.Object)
 		err := c.Get(ctx, client.ObjectKeyFromObject(obj), seen)
 		return err != nil || !seen.GetDeletionTimestamp().IsZero(), client.IgnoreNotFound(err)
 	})
 }
 
-func (c promptClient) Status() client.SubResourceWriter { return promptStatus{c.Client.Status(), c} }
+func (c syncedClient) Status() client.SubResourceWriter { return syncedStatus{c.Client.Status(), c} }
 
-type promptStatus struct {
+type syncedStatus struct {
 	client.SubResourceWriter
-	of promptClient
+	of syncedClient
 }
 
-func (s promptStatus) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.SubResourcePatchOption) error {
+func (s syncedStatus) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.SubResourcePatchOption) error {
 	return s.of.await(ctx, obj, s.SubResourceWriter.Patch(ctx, obj, patch, opts...))
 }

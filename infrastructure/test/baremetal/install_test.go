@@ -36,7 +36,7 @@ func inUTF16(t *testing.T, text string, mark unicode.BOMPolicy) string {
 
 func TestDataDisksSurviveAnInstall(t *testing.T) {
 	t.Parallel()
-	sideBySide(t, map[string]func(*testing.T, *rig){
+	runConcurrently(t, map[string]func(*testing.T, *rig){
 		"a volume group stops an LVM layout until its disk is given up": func(t *testing.T, r *rig) {
 			s := r.addServer(sshhost.Hardware{Disks: []sshhost.Disk{{}, {VolumeGroup: "data"}}})
 			r.addMachine("worker", onLVM)
@@ -89,7 +89,7 @@ func TestDataDisksSurviveAnInstall(t *testing.T) {
 
 func TestInstallInputsAreTakenAsSaved(t *testing.T) {
 	t.Parallel()
-	sideBySide(t, map[string]func(*testing.T, *rig){
+	runConcurrently(t, map[string]func(*testing.T, *rig){
 		"programs with CRLF and a byte order mark, and Secrets in UTF-16": func(t *testing.T, r *rig) {
 			onWindows := func(script string) []byte {
 				return []byte("\uFEFF" + strings.ReplaceAll("#!/bin/bash\n"+script+"\n", "\n", "\r\n"))
@@ -127,7 +127,7 @@ func TestInstallInputsAreTakenAsSaved(t *testing.T) {
 
 func TestInstallIsRefusedBeforeRobotIsAsked(t *testing.T) {
 	t.Parallel()
-	sideBySide(t, map[string]func(*rig) (reason, words string){
+	runConcurrently(t, map[string]func(*rig) (reason, words string){
 		"a registry token for no registry": func(r *rig) (string, string) {
 			r.options.Registry.Token = "me:open-sesame"
 			r.restart()
@@ -161,7 +161,7 @@ func TestPlainHTTPWithoutAChecksumTakesNoHost(t *testing.T) {
 
 func TestImageCommandGetsTheTokenOnlyForItsRegistry(t *testing.T) {
 	t.Parallel()
-	sideBySide(t, map[string]string{"registry.invalid": "me:open-sesame", "other.invalid": ""}, func(t *testing.T, want string) {
+	runConcurrently(t, map[string]string{"registry.invalid": "me:open-sesame", "other.invalid": ""}, func(t *testing.T, want string) {
 		r := newRig(t)
 		r.options.Registry = installimage.Registry{Host: "registry.invalid", Token: "me:open-sesame"}
 		r.restart()
@@ -193,11 +193,11 @@ func TestRejectedRobotLoginOutlivesTheManager(t *testing.T) {
 	r.putSecret("hetzner", map[string]string{"user": hetznersim.DefaultRobotUser, "password": "wrong-guess"})
 	s := r.addServer(sshhost.Hardware{})
 	r.addMachine("worker")
+	r.leases = env.Client
 	for range 4 {
 		r.restart()
-		r.hosts.Robot.PersistLogins(env.Client, env.Client, r.ns)
 		s.await(infrav1.RobotLoginRejectedReason)
-		r.passes(1)
+		r.reconcileTimes(1)
 	}
 	assert.Equal(t, 1, r.sim.Counts(hetznersim.Filter{}).Total())
 	var leases coordinationv1.LeaseList

@@ -19,8 +19,8 @@ import (
 	"github.com/werft-capi/werft/test/hetznersim/sshhost"
 )
 
-// tour is every state that a host passes through when all goes well.
-var tour = []infrav1.HostState{
+// happyPath is every state that a host passes through when all goes well.
+var happyPath = []infrav1.HostState{
 	infrav1.HostAvailable, infrav1.HostPreparing, infrav1.HostRescuing, infrav1.HostInspecting, infrav1.HostPreProvisioning,
 	infrav1.HostInstalling, infrav1.HostBooting, infrav1.HostBootstrapping, infrav1.HostProvisioned, infrav1.HostRebooting,
 	infrav1.HostReleasing, infrav1.HostRescuingToWipe, infrav1.HostWiping,
@@ -39,7 +39,7 @@ type interruption func(*rig, *server) (atEachStep func())
 // TestEveryStateSurvives takes a host through all states, and interrupts each step within each.
 func TestEveryStateSurvives(t *testing.T) {
 	t.Parallel()
-	sideBySide(t, map[string]interruption{
+	runConcurrently(t, map[string]interruption{
 		"a restart":                            func(r *rig, _ *server) func() { return r.restart },
 		"a death between acting and saving":    dieBeforeSaving,
 		"a lost status":                        loseStatus,
@@ -79,17 +79,17 @@ func TestEveryStateSurvives(t *testing.T) {
 			return record.State == infrav1.HostAvailable && fresh(t, machine) == nil
 		})
 
-		assert.Subset(t, visited, tour)
+		assert.Subset(t, visited, happyPath)
 		assert.Equal(t, 1, s.Installs())
 		assert.True(t, s.DiskIsErased(0))
 		s.assertUntouched(1)
 	})
 }
 
-// dyingClient fails to save each of a host's records during the first pass that tries.
+// dyingClient fails to save each of a host's records during the first reconcile that tries.
 type dyingClient struct {
 	client.Client
-	// tries counts by revision. A pass tries three times.
+	// tries counts by revision. A reconcile tries three times.
 	tries map[int64]int
 }
 
@@ -136,7 +136,7 @@ func pause(r *rig, s *server) func() {
 		observe := func() []any { return []any{s.record(), len(s.Commands()), r.sim.Counts(hetznersim.Filter{}).Total()} }
 		before := observe()
 		r.setPaused(true)
-		r.passes(2)
+		r.reconcileTimes(2)
 		assert.Equal(r.t, before, observe(), "something was done while paused")
 		r.setPaused(false)
 	}
@@ -219,17 +219,17 @@ func TestDeletionInEveryState(t *testing.T) {
 			s.reach(infrav1.HostProvisioned)
 			s.annotate(infrav1.RebootAnnotation, "")
 			s.reach(infrav1.HostRebooting)
-			s.r.passes(2)
+			s.r.reconcileTimes(2)
 		},
 		"Failed": func(s *server) {
 			s.SetCloudInitStatus("error")
 			s.await(infrav1.CloudInitFailedReason)
 		},
 	}
-	for _, state := range tour[1 : slices.Index(tour, infrav1.HostProvisioned)+1] {
+	for _, state := range happyPath[1 : slices.Index(happyPath, infrav1.HostProvisioned)+1] {
 		cases[string(state)] = in(state)
 	}
-	sideBySide(t, cases, func(t *testing.T, arrive func(*server)) {
+	runConcurrently(t, cases, func(t *testing.T, arrive func(*server)) {
 		r := newRig(t).withPreProvisionCommand("true")
 		s := r.addServer(sshhost.Hardware{})
 		machine := r.addMachine("worker")
@@ -237,7 +237,7 @@ func TestDeletionInEveryState(t *testing.T) {
 		installs := s.Installs()
 		r.remove(machine)
 
-		r.passes(1)
+		r.reconcileTimes(1)
 		assert.Equal(t, infrav1.HostAvailable, s.record().State)
 		assert.Nil(t, s.get().Spec.ConsumerRef)
 		assert.NotEqual(t, metav1.ConditionFalse, s.condition(infrav1.CleanedCondition).Status, s.condition(infrav1.CleanedCondition).Message)
@@ -255,10 +255,10 @@ func TestDeletionInEveryState(t *testing.T) {
 func TestDeletionOfTheHostAfterItsMachine(t *testing.T) {
 	t.Parallel()
 	cases := map[string]infrav1.HostState{}
-	for _, state := range tour[slices.Index(tour, infrav1.HostReleasing):] {
+	for _, state := range happyPath[slices.Index(happyPath, infrav1.HostReleasing):] {
 		cases[string(state)] = state
 	}
-	sideBySide(t, cases, func(t *testing.T, state infrav1.HostState) {
+	runConcurrently(t, cases, func(t *testing.T, state infrav1.HostState) {
 		r := newRig(t)
 		s, machine := r.provisioned(wipedOnRelease)
 		r.delete(machine)

@@ -58,14 +58,14 @@ func TestHostIsProvisionedReleasedAndClaimedAgain(t *testing.T) {
 
 	// A settled host causes no writes, requests or logins.
 	r.until("the key's condition", func() bool { return conditions.IsTrue(s.get(), infrav1.SSHKeyCurrentCondition) })
-	r.passes(2)
+	r.reconcileTimes(2)
 	observe := func() []any {
 		return []any{s.get().ResourceVersion, fresh(t, machine).ResourceVersion, len(s.Commands()), r.sim.Counts(hetznersim.Filter{}).Total()}
 	}
 	before := observe()
 	r.clock.skip(24 * time.Hour)
 	r.restart()
-	r.passes(3)
+	r.reconcileTimes(3)
 	assert.Equal(t, before, observe())
 
 	r.remove(machine)
@@ -96,7 +96,7 @@ func TestSilentHostIsReleasedAndSaysSo(t *testing.T) {
 	s.Unplug()
 	r.delete(machine)
 	s.reach(infrav1.HostReleasing)
-	r.passes(3)
+	r.reconcileTimes(3)
 	assert.Contains(t, conditions.GetMessage(fresh(t, machine), clusterv1.DeletingCondition), "SSH does not answer")
 
 	r.clock.skip(4 * time.Minute)
@@ -108,7 +108,7 @@ func TestSilentHostIsReleasedAndSaysSo(t *testing.T) {
 
 func TestWipeOnRelease(t *testing.T) {
 	t.Parallel()
-	sideBySide(t, map[string]func(*testing.T, *rig, *server, *machineObject){
+	runConcurrently(t, map[string]func(*testing.T, *rig, *server, *machineObject){
 		"outlasts the machine and its cluster": func(t *testing.T, r *rig, s *server, machine *machineObject) {
 			s.Break("blkdiscard")
 			s.SwapDiskNames()
@@ -126,7 +126,7 @@ func TestWipeOnRelease(t *testing.T) {
 			assert.Contains(t, r.ownerOf(machine).Annotations, clusterv1.RemediateMachineAnnotation)
 			r.remove(machine)
 			next := r.addMachine("next")
-			r.passes(4)
+			r.reconcileTimes(4)
 			assert.Equal(t, infrav1.HostAvailable, s.record().State)
 			assert.True(t, s.DiskHasSystem(0))
 			assert.Contains(t, conditions.GetMessage(fresh(t, next), infrav1.HostReadyCondition), "1 withheld (Maintenance)")
@@ -147,7 +147,7 @@ func TestWipeOnRelease(t *testing.T) {
 		},
 		"comes before the deletion of the host": func(t *testing.T, r *rig, s *server, machine *machineObject) {
 			r.delete(s.object)
-			r.passes(3)
+			r.reconcileTimes(3)
 			assert.Equal(t, infrav1.WaitingForEvictionReason, s.condition(clusterv1.DeletingCondition).Reason)
 			assert.True(t, s.DiskHasSystem(0))
 			r.remove(machine)
@@ -171,7 +171,7 @@ func TestKeyRotationKeepsTheHostReachable(t *testing.T) {
 	plugIn := s.Unplug()
 	next := newKeyPair(t)
 	r.putKey(next)
-	r.passes(2)
+	r.reconcileTimes(2)
 	assert.Equal(t, metav1.ConditionFalse, s.condition(infrav1.SSHKeyCurrentCondition).Status)
 	assert.True(t, conditions.IsTrue(fresh(t, machine), clusterv1.ReadyCondition))
 
@@ -245,7 +245,7 @@ func TestNoSSHAfterInstall(t *testing.T) {
 	nodeBooted("one")
 	s.annotate(infrav1.RebootAnnotation, "")
 	r.until("the reset", func() bool { return len(s.inRobot().Resets) == 2 })
-	r.passes(2)
+	r.reconcileTimes(2)
 	assert.Equal(t, "hw", s.inRobot().Resets[1])
 	assert.Equal(t, infrav1.HostRebooting, s.record().State)
 	nodeBooted("two")

@@ -23,7 +23,7 @@ import (
 
 var (
 	env *testenv.Env
-	// api is a promptClient.
+	// api is a syncedClient.
 	api client.Client
 	// managerConfig has the rights of the shipped ClusterRole and no others. managerAPI is api with those.
 	managerConfig *rest.Config

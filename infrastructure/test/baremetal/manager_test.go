@@ -29,7 +29,7 @@ import (
 	"github.com/werft-capi/werft/test/testenv"
 )
 
-// startManager runs the whole provider on the rig's namespace, instead of passes by hand. It returns its metrics.
+// startManager runs the whole provider on the rig's namespace, instead of reconciling by hand. It returns its metrics.
 func (r *rig) startManager(adjust ...func(*provider.Options)) prometheus.Gatherer {
 	r.t.Helper()
 	options := env.ManagerOptions()
@@ -80,7 +80,7 @@ func TestRacingMachinesClaimEachHostOnce(t *testing.T) {
 					require.Contains(t, []string{"", host.Name}, hostOf[ref.Name], "%s has claimed two hosts", ref.Name)
 					hostOf[ref.Name] = host.Name
 				}
-			case <-time.After(patience):
+			case <-time.After(waitTimeout):
 				require.FailNow(t, "too few claims", "%v", hostOf)
 			}
 		}
@@ -113,7 +113,7 @@ func TestSilentHostHoldsUpNoOtherAndIsRemediated(t *testing.T) {
 		assert.Equal(c, []float64{1}, scrape.Values("werft_baremetalhost_state", "name="+s.object.Name, "cluster=demo", "state=Provisioned"))
 		assert.Equal(c, []float64{1}, scrape.Values("werft_machine_provisioning_duration_seconds", "kind=HetznerBareMetalMachine"))
 		assert.Equal(c, []float64{49}, scrape.Values("werft_robot_requests_remaining", "account="+r.ns+"/hetzner", "endpoint=POST /reset"))
-	}, patience, tick)
+	}, waitTimeout, tick)
 	resets := len(s.inRobot().Resets)
 
 	// The host's worker stays in its first login for as long as the test wants.

@@ -82,10 +82,10 @@ func (s *server) inRobot() hetznersim.RobotServer {
 	return all[slices.IndexFunc(all, func(found hetznersim.RobotServer) bool { return found.Ref() == s.Ref })]
 }
 
-// reach runs passes until the host is in a state. A failure that was not asked for ends the test.
+// reach reconciles until the host is in a state. A failure that was not asked for ends the test.
 func (s *server) reach(state infrav1.HostState) {
 	s.r.t.Helper()
-	s.r.drive(s.r.passHostsFirst, "state "+string(state), func() bool {
+	s.r.drive(s.r.reconcileHostsFirst, "state "+string(state), func() bool {
 		now := s.record().State
 		if now == infrav1.HostFailed && state != now {
 			require.FailNow(s.r.t, "the host failed", "%+v", s.get().Status.LastFailure)
@@ -94,10 +94,10 @@ func (s *server) reach(state infrav1.HostState) {
 	})
 }
 
-// await runs passes until Ready has a reason, and returns its message.
+// await reconciles until Ready has a reason, and returns its message.
 func (s *server) await(reason string) string {
 	s.r.t.Helper()
-	s.r.drive(s.r.passHostsFirst, "reason "+reason, func() bool {
+	s.r.drive(s.r.reconcileHostsFirst, "reason "+reason, func() bool {
 		if failure := s.get().Status.LastFailure; failure != nil && s.record().State == infrav1.HostFailed {
 			require.Equal(s.r.t, reason, failure.Reason, "%+v", failure)
 		}
@@ -156,7 +156,7 @@ func (r *rig) ownerOf(machine *machineObject) *clusterv1.Machine {
 	return fresh(r.t, &clusterv1.Machine{ObjectMeta: r.meta(machine.Name)})
 }
 
-// provision runs passes until the machine is ready on the server.
+// provision reconciles until the machine is ready on the server.
 func (r *rig) provision(s *server, machine *machineObject) *machineObject {
 	r.t.Helper()
 	s.reach(infrav1.HostProvisioned)

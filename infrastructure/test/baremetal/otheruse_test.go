@@ -36,7 +36,7 @@ func TestServerInOtherUseIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	named := hetznersim.RobotServer{Name: "billing-db"}
 	// Each case returns its server, and words that the review must have.
-	sideBySide(t, map[string]func(*rig) (*server, string){
+	runConcurrently(t, map[string]func(*rig) (*server, string){
 		"named, and silent": func(r *rig) (*server, string) {
 			return r.addServerAs(named, blankWithOneLargeDisk, hintedBySize), `named "billing-db"`
 		},
@@ -71,17 +71,17 @@ func TestServerInOtherUseIsLeftAlone(t *testing.T) {
 		assertNone := s.observeActs()
 		machine := r.addMachine("worker")
 		assert.Contains(t, s.await(infrav1.NeedsReviewReason), words)
-		r.passes(2)
+		r.reconcileTimes(2)
 		assert.Contains(t, conditions.GetMessage(fresh(t, machine), infrav1.HostReadyCondition), words)
 
 		for _, guess := range []string{"true", "billing-db", fmt.Sprint(s.Ref.ID)} {
 			s.annotate(infrav1.ConfirmOverwriteAnnotation, guess)
-			r.passes(2)
+			r.reconcileTimes(2)
 		}
 		s.Unplug()
 		r.clock.skip(24 * time.Hour)
 		before := r.versions()
-		r.passes(3)
+		r.reconcileTimes(3)
 		assert.Equal(t, before, r.versions(), "silence changes nothing")
 
 		r.remove(machine)
@@ -92,7 +92,7 @@ func TestServerInOtherUseIsLeftAlone(t *testing.T) {
 
 func TestMistypedServerID(t *testing.T) {
 	t.Parallel()
-	sideBySide(t, map[string]func(*testing.T, *rig, *server, *machineObject, string){
+	runConcurrently(t, map[string]func(*testing.T, *rig, *server, *machineObject, string){
 		"is deleted, and the machine takes another host": func(t *testing.T, r *rig, s *server, machine *machineObject, _ string) {
 			assertNone := s.observeActs()
 			r.delete(s.object)
@@ -104,7 +104,7 @@ func TestMistypedServerID(t *testing.T) {
 			s.confirm(review)
 			assert.Contains(t, s.await(infrav1.RootDeviceHintsReason), s.Disks[0].WWN)
 			s.annotate(infrav1.WipeDiskAnnotation, "all")
-			r.passes(3)
+			r.reconcileTimes(3)
 			assert.Equal(t, infrav1.RootDeviceHintsReason, s.condition(clusterv1.ReadyCondition).Reason)
 			s.assertUntouched(0, 1)
 			s.annotate(infrav1.WipeDiskAnnotation, s.Disks[0].WWN)
@@ -171,7 +171,7 @@ func TestSpareServerNeedsNoConfirmation(t *testing.T) {
 		r.clock.skip(4 * time.Minute)
 		s.reach(infrav1.HostAvailable)
 	}
-	sideBySide(t, map[string]func(*rig) *server{
+	runConcurrently(t, map[string]func(*rig) *server{
 		"delivered in a rescue system that refuses our key": func(r *rig) *server {
 			s := r.addServerAs(hetznersim.RobotServer{ReportsHostKeys: true}, blankWithOneLargeDisk, hintedBySize)
 			r.putKey(newKeyPair(r.t))
@@ -267,7 +267,7 @@ func TestSpareServerNeedsNoConfirmation(t *testing.T) {
 		r := newRig(t)
 		s := prepare(r)
 		r.addMachine("next")
-		r.drive(r.passHostsFirst, "the install", func() bool {
+		r.drive(r.reconcileHostsFirst, "the install", func() bool {
 			ready := s.condition(clusterv1.ReadyCondition)
 			require.NotEqual(t, infrav1.NeedsReviewReason, ready.Reason, ready.Message)
 			require.NotContains(t, ready.Message, "did not install")

@@ -21,7 +21,7 @@ import (
 	"github.com/werft-capi/werft/test/hetznersim/sshhost"
 )
 
-// downFor restarts the manager after a time, and fails the dials of its first pass.
+// downFor restarts the manager after a time, and fails the dials of its first reconcile.
 func (r *rig) downFor(d time.Duration) {
 	var failing atomic.Bool
 	r.options.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
@@ -33,7 +33,7 @@ func (r *rig) downFor(d time.Duration) {
 	r.clock.skip(d)
 	r.restart()
 	failing.Store(true)
-	require.Empty(r.t, r.passHosts())
+	require.Empty(r.t, r.reconcileHosts())
 	failing.Store(false)
 }
 
@@ -46,7 +46,7 @@ func TestTimeAndAFailedDialProveNothing(t *testing.T) {
 		r.until("the plan to reboot", func() bool { return s.record().Claim.Reboot != nil })
 		return s, machine
 	}
-	sideBySide(t, map[string]func(*testing.T, *rig){
+	runConcurrently(t, map[string]func(*testing.T, *rig){
 		"that a system without SSH has booted": func(t *testing.T, r *rig) {
 			s, machine := planned(r)
 			r.downFor(time.Hour)
@@ -79,7 +79,7 @@ func TestTimeAndAFailedDialProveNothing(t *testing.T) {
 				s.reach(state)
 				if state == infrav1.HostBooting {
 					r.until("the reboot", func() bool { return s.record().Claim.Reboot != nil && s.record().Claim.Reboot.SentAt != nil })
-					require.Eventually(t, func() bool { return !s.inRobot().Rescue }, patience, tick)
+					require.Eventually(t, func() bool { return !s.inRobot().Rescue }, waitTimeout, tick)
 				}
 				r.downFor(2 * time.Hour)
 				require.Equal(t, state, s.record().State)
@@ -119,15 +119,15 @@ func TestClaimOfAVanishedMachine(t *testing.T) {
 		edit(r.t, machine, func(m *machineObject) { m.Finalizers = nil })
 		r.delete(machine)
 	}
-	for hostPasses := range 2 {
-		t.Run(fmt.Sprintf("is dropped after %d passes of the host", hostPasses), func(t *testing.T) {
+	for hostReconciles := range 2 {
+		t.Run(fmt.Sprintf("is dropped after %d reconciles of the host", hostReconciles), func(t *testing.T) {
 			r := newRig(t)
 			s := r.addServer(sshhost.Hardware{})
 			assertNone, machine := s.observeActs(), r.addMachine("worker")
-			require.Empty(t, r.passMachines())
+			require.Empty(t, r.reconcileMachines())
 			require.NotNil(t, s.get().Spec.ConsumerRef)
-			for range hostPasses {
-				require.Empty(t, r.passHosts())
+			for range hostReconciles {
+				require.Empty(t, r.reconcileHosts())
 			}
 			vanish(r, machine)
 			s.await(string(infrav1.HostAvailable))
@@ -146,17 +146,17 @@ func TestClaimOfAVanishedMachine(t *testing.T) {
 func TestAnnotationsAreReadInOneWay(t *testing.T) {
 	t.Parallel()
 	annotate := func(meta *metav1.ObjectMeta, key, value string) { metav1.SetMetaDataAnnotation(meta, key, value) }
-	sideBySide(t, map[string]func(*testing.T, *rig){
+	runConcurrently(t, map[string]func(*testing.T, *rig){
 		"abandon and release": func(t *testing.T, r *rig) {
 			s, machine := r.provisioned(wipedOnRelease)
 			assertNone := s.observeActs()
 			edit(t, machine, func(m *machineObject) { annotate(&m.ObjectMeta, infrav1.AbandonAnnotation, "ture") })
 			r.delete(machine)
-			r.passes(3)
+			r.reconcileTimes(3)
 			assert.Equal(t, infrav1.InvalidAnnotationReason, conditions.GetReason(fresh(t, machine), clusterv1.DeletingCondition))
 			assert.Equal(t, infrav1.HostProvisioned, s.record().State)
 			edit(t, machine, func(m *machineObject) { annotate(&m.ObjectMeta, infrav1.AbandonAnnotation, "True") })
-			require.Empty(t, r.passHosts())
+			require.Empty(t, r.reconcileHosts())
 			s.await(infrav1.MachineNotFoundReason)
 			r.until("the machine's deletion", func() bool { return fresh(t, machine) == nil })
 
@@ -167,7 +167,7 @@ func TestAnnotationsAreReadInOneWay(t *testing.T) {
 
 			s.annotate(infrav1.AbandonAnnotation, "ture")
 			r.delete(s.object)
-			r.passes(3)
+			r.reconcileTimes(3)
 			assert.Equal(t, infrav1.InvalidAnnotationReason, s.condition(clusterv1.DeletingCondition).Reason)
 			s.annotate(infrav1.AbandonAnnotation, "True")
 			r.until("the host's deletion", func() bool { return s.get() == nil })
@@ -181,7 +181,7 @@ func TestAnnotationsAreReadInOneWay(t *testing.T) {
 			s := r.addServer(sshhost.Hardware{})
 			assertNone, machine := s.observeActs(), r.addMachine("worker")
 			set("ture", "ture")
-			r.passes(2)
+			r.reconcileTimes(2)
 			assert.Contains(t, conditions.GetMessage(fresh(t, machine), infrav1.HostReadyCondition), infrav1.HRobotProviderIDAnnotation)
 			set("True", "ture")
 			assert.Contains(t, s.await(infrav1.InvalidAnnotationReason), infrav1.ConstantHostnameAnnotation)
@@ -195,7 +195,7 @@ func TestAnnotationsAreReadInOneWay(t *testing.T) {
 			edit(t, r.infra, func(c *infrav1.HetznerCluster) { annotate(&c.ObjectMeta, infrav1.HRobotProviderIDAnnotation, "ture") })
 			edit(t, r.cluster, func(c *clusterv1.Cluster) { annotate(&c.ObjectMeta, infrav1.ConstantHostnameAnnotation, "True") })
 			s.rewriteRecord(func(record *infrav1.HostRecord) { *record = infrav1.HostRecord{} })
-			r.passes(4)
+			r.reconcileTimes(4)
 			now := r.provision(s, machine)
 			assert.Equal(t, machine.Spec.ProviderID, now.Spec.ProviderID)
 			assert.Equal(t, machine.Status.Addresses, now.Status.Addresses)

@@ -151,10 +151,10 @@ func (r *randomRun) observe() serverCondition {
 	return serverCondition{name: inRobot.Name, disk: r.server.DiskDigest(0), boots: inRobot.Boots, rescueArmed: inRobot.RescueArmed}
 }
 
-// step runs one pass of each reconciler, and lets time pass if nothing has changed.
+// step runs each reconciler once, and lets time pass if nothing has changed.
 func (r *randomRun) step() {
 	before := r.versions()
-	r.pass()
+	r.reconcileAll()
 	if r.live != "" {
 		r.faults.Add("checks of a live disk")
 		require.Equal(r.t, r.asLive, r.observe(), "the live node of %s was touched\n%s", r.live, &r.events)
@@ -204,7 +204,7 @@ func (r *randomRun) machineOfHost() *machineObject {
 }
 
 func (r *randomRun) await(what string, done func() bool) {
-	for deadline := time.Now().Add(patience); !done(); r.step() {
+	for deadline := time.Now().Add(waitTimeout); !done(); r.step() {
 		if time.Now().After(deadline) {
 			require.FailNow(r.t, "stuck: "+what, "%+v\n%s", r.server.get(), &r.events)
 		}

@@ -19,7 +19,7 @@ func TestRescueKeyDoesNotStayAuthorized(t *testing.T) {
 		r.putSecret("system-ssh", map[string]string{"public": key.public, "private": key.private})
 		return key, func(m *machineObject) { m.Spec.SSHSpec.SecretRef.Name = "system-ssh" }
 	}
-	sideBySide(t, map[string]func(*testing.T, *rig, *server){
+	runConcurrently(t, map[string]func(*testing.T, *rig, *server){
 		"from the first boot on": func(t *testing.T, r *rig, s *server) {
 			key, change := withOwnKey(r)
 			r.addMachine("worker", change)
@@ -42,7 +42,7 @@ func TestRescueKeyDoesNotStayAuthorized(t *testing.T) {
 			assert.Contains(t, s.file(authorizedKeys), admin.public)
 
 			commands := len(s.Commands())
-			r.passes(3)
+			r.reconcileTimes(3)
 			assert.Len(t, s.Commands(), commands, "it is done once")
 		},
 	}, func(t *testing.T, check func(*testing.T, *rig, *server)) {

@@ -90,7 +90,7 @@ func (s *server) observeActs() (assertNone func(what string)) {
 func (s *server) awaitReview(what string) string {
 	s.r.t.Helper()
 	for range 60 {
-		require.Empty(s.r.t, s.r.pass())
+		require.Empty(s.r.t, s.r.reconcileAll())
 		if ready := s.condition(clusterv1.ReadyCondition); ready.Reason == infrav1.NeedsReviewReason {
 			return ready.Message
 		}
@@ -145,7 +145,7 @@ func TestOldBackupLeavesALiveNodeAlone(t *testing.T) {
 		snapshot bool
 	}
 	plain := func(*rig) func(*machineObject) { return func(*machineObject) {} }
-	sideBySide(t, map[string]setup{
+	runConcurrently(t, map[string]setup{
 		"without status":          {machine: plain},
 		"from a snapshot of etcd": {machine: plain, snapshot: true},
 		"with a constant hostname, installed by a command": {machine: func(r *rig) func(*machineObject) {
@@ -155,7 +155,7 @@ func TestOldBackupLeavesALiveNodeAlone(t *testing.T) {
 		r := newRig(t).withPreProvisionCommand("true")
 		s := r.addServer(sshhost.Hardware{}, wipedOnRelease)
 		backups := s.backUpEachStep(c.machine(r))
-		require.GreaterOrEqual(t, len(backups), len(tour))
+		require.GreaterOrEqual(t, len(backups), len(happyPath))
 		r.provision(s, r.addMachine("live", c.machine(r)))
 
 		restoreAll := func(node string) {
@@ -187,7 +187,7 @@ func TestOldBackupLeavesALiveNodeAlone(t *testing.T) {
 					act()
 					assert.Contains(t, s.awaitReview(what), "other use", what)
 					r.clock.skip(100 * time.Hour)
-					r.passes(2)
+					r.reconcileTimes(2)
 					assert.Equal(t, infrav1.NeedsReviewReason, s.condition(clusterv1.ReadyCondition).Reason, what)
 					assertNone(what)
 				}
@@ -226,7 +226,7 @@ func TestWaysOutOfAReview(t *testing.T) {
 		require.NoError(r.t, s.WriteFile("/etc/ssh/sshd_config.d/port.conf", "Port 2022\n"))
 		require.NoError(r.t, r.sim.GuestReboot(s.Ref))
 	}
-	sideBySide(t, map[string]func(*testing.T, *rig){
+	runConcurrently(t, map[string]func(*testing.T, *rig){
 		"the code overwrites a node that is switched off, and no later one": func(t *testing.T, r *rig) {
 			s, spare := r.overtaken(false)
 			require.NoError(t, r.sim.GuestPowerOff(s.Ref))
@@ -243,7 +243,7 @@ func TestWaysOutOfAReview(t *testing.T) {
 			s.confirm(message) // As from Git.
 			r.addMachine("third")
 			s.await(infrav1.NeedsReviewReason)
-			r.passes(3)
+			r.reconcileTimes(3)
 			assertNone("an old code")
 		},
 		"the live node's machine takes its host back": func(t *testing.T, r *rig) {
@@ -274,7 +274,7 @@ func TestWaysOutOfAReview(t *testing.T) {
 			digest, next := s.DiskDigest(0), r.addMachine("next")
 			message := s.await(infrav1.NeedsReviewReason)
 			assert.Contains(t, message, `holds the system "bm-live"`)
-			r.passes(3)
+			r.reconcileTimes(3)
 			assert.Equal(t, digest, s.DiskDigest(0))
 			s.confirm(message)
 			r.provision(s, next)

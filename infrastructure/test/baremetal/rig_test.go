@@ -1,6 +1,7 @@
 package baremetal
 
 import (
+	"cmp"
 	"crypto/ed25519"
 	"encoding/pem"
 	"fmt"
@@ -20,6 +21,8 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	ctrlreconcile "sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/baremetalmachine"
@@ -35,8 +38,8 @@ import (
 )
 
 const (
-	patience = 4 * time.Minute
-	tick     = 400 * time.Millisecond
+	waitTimeout = 4 * time.Minute
+	tick        = 400 * time.Millisecond
 
 	stockImage    = "/root/.oldroot/nfs/images/Ubuntu-2404-noble-amd64-base.tar.zst"
 	joinToken     = "abcdef.0123456789abcdef"
@@ -46,12 +49,12 @@ const (
 
 var (
 	keyRef = infrav1.SSHSecretRef{Name: "robot-ssh", Key: infrav1.SSHSecretKeyRef{Name: "name", PublicKey: "public", PrivateKey: "private"}}
-	// serverNumbers keeps the tests' servers apart, as the provider looks for rivals in all namespaces.
+	// serverNumbers keeps the tests' servers apart, as the provider looks for duplicates in all namespaces.
 	serverNumbers atomic.Int64
 )
 
-// rig is a cluster in a namespace of its own. It runs the reconcilers by hand, one pass at a time, so that a
-// test can act between any two passes.
+// rig is a cluster in a namespace of its own. It runs the reconcilers by hand, one reconcile at a time, so that a
+// test can act between any two.
 type rig struct {
 	t       *testing.T
 	ns      string
@@ -66,10 +69,12 @@ type rig struct {
 	// These take effect at the next restart.
 	options install.Options
 	client  client.Client
+	// leases keeps failed logins to Robot. If it is nil, a restart forgets them.
+	leases client.Client
 
 	hosts    *host.Reconciler
-	machines *baremetalmachine.Reconciler
-	// managed says that a manager runs, so that waiting needs no passes.
+	machines ctrlreconcile.Reconciler
+	// managed says that a manager runs, so that waiting needs no reconciles by hand.
 	managed bool
 }
 
@@ -102,26 +107,27 @@ func newRig(t *testing.T) *rig {
 // restart forgets all that the reconcilers hold in memory.
 func (r *rig) restart() {
 	run := runner.Runner{Runner: reconcile.Runner{Client: r.client, APIReader: api, Recorder: &r.events, Clock: &r.clock}}
-	r.machines = &baremetalmachine.Reconciler{Runner: run}
+	r.machines = ctrlreconcile.AsReconciler(r.client, &baremetalmachine.Reconciler{Runner: run})
+	leases := cmp.Or[client.Client](r.leases, fake.NewClientBuilder().WithScheme(env.Scheme).Build())
 	r.hosts = &host.Reconciler{
 		Runner: run, Secrets: credentials.NewStore(api, api),
-		Robot: robot.NewAccounts(r.sim.RobotEndpoint(), &r.clock), Options: r.options,
+		Robot: robot.NewAccounts(r.sim.RobotEndpoint(), &r.clock, robot.LoginLease{APIReader: leases, Writer: leases, Namespace: r.ns}), Options: r.options,
 	}
 }
 
-// pass reconciles each machine and host once. Errors are returned, since a manager would retry them.
-func (r *rig) pass() []error { return append(r.passMachines(), r.passHosts()...) }
+// reconcileAll reconciles each machine and host once. Errors are returned, since a manager would retry them.
+func (r *rig) reconcileAll() []error { return append(r.reconcileMachines(), r.reconcileHosts()...) }
 
-// passHostsFirst leaves the machines until the hosts stand still, which spares most writes to their status.
-func (r *rig) passHostsFirst() []error {
+// reconcileHostsFirst leaves the machines until the hosts stand still, which spares most writes to their status.
+func (r *rig) reconcileHostsFirst() []error {
 	before := r.versions()
-	if errs := r.passHosts(); r.versions() != before {
+	if errs := r.reconcileHosts(); r.versions() != before {
 		return errs
 	}
-	return r.passMachines()
+	return r.reconcileMachines()
 }
 
-func (r *rig) passMachines() (errs []error) {
+func (r *rig) reconcileMachines() (errs []error) {
 	machines := r.pool().Machines
 	slices.SortFunc(machines, func(a, b machineObject) int { return strings.Compare(a.Name, b.Name) })
 	for _, m := range machines {
@@ -132,7 +138,7 @@ func (r *rig) passMachines() (errs []error) {
 	return errs
 }
 
-func (r *rig) passHosts() (errs []error) {
+func (r *rig) reconcileHosts() (errs []error) {
 	for _, h := range r.pool().Hosts {
 		if _, err := r.hosts.Reconcile(r.t.Context(), requestFor(r.ns, h.Name)); err != nil {
 			errs = append(errs, err)
@@ -147,23 +153,23 @@ func (r *rig) pool() pool.Pool {
 	return found
 }
 
-func (r *rig) passes(n int) {
+func (r *rig) reconcileTimes(n int) {
 	r.t.Helper()
 	for range n {
-		require.Empty(r.t, r.pass())
+		require.Empty(r.t, r.reconcileAll())
 	}
 }
 
-// until runs passes until done.
+// until reconciles until done.
 func (r *rig) until(what string, done func() bool) {
 	r.t.Helper()
-	r.drive(r.pass, what, done)
+	r.drive(r.reconcileAll, what, done)
 }
 
 func (r *rig) drive(step func() []error, what string, done func() bool) {
 	r.t.Helper()
 	var errs []error
-	for deadline := time.Now().Add(patience); !done(); {
+	for deadline := time.Now().Add(waitTimeout); !done(); {
 		if time.Now().After(deadline) {
 			require.FailNow(r.t, "timed out: "+what, "errors: %v\nevents:\n%s", errs, &r.events)
 		}
@@ -174,8 +180,8 @@ func (r *rig) drive(step func() []error, what string, done func() bool) {
 		if r.versions() == before {
 			time.Sleep(tick)
 		} else {
-			// As in a manager, a write brings the next pass at once. Only a standstill times out.
-			deadline = time.Now().Add(patience)
+			// As in a manager, a write brings the next reconcile at once. Only a standstill times out.
+			deadline = time.Now().Add(waitTimeout)
 		}
 	}
 }
@@ -252,8 +258,8 @@ func patchStatus(t *testing.T, obj client.Object, patch string) {
 	require.NoError(t, api.Status().Patch(t.Context(), obj, client.RawPatch("application/merge-patch+json", []byte(patch))))
 }
 
-// sideBySide runs subtests at once, however few cores there are: they mostly wait for reboots.
-func sideBySide[T any](t *testing.T, cases map[string]T, run func(*testing.T, T)) {
+// runConcurrently runs subtests at once, however few cores there are: they mostly wait for reboots.
+func runConcurrently[T any](t *testing.T, cases map[string]T, run func(*testing.T, T)) {
 	var running sync.WaitGroup
 	for name, c := range cases {
 		running.Go(func() { t.Run(name, func(t *testing.T) { run(t, c) }) })

@@ -50,7 +50,7 @@ func TestNothingIsWritten(t *testing.T) {
 		return sshhost.Hardware{Disks: []sshhost.Disk{{}, {System: true, AuthorizedKeys: []string{r.key.public}}}}
 	}
 	// Each case returns its server once the provider has refused it.
-	sideBySide(t, map[string]func(*testing.T, *rig) *server{
+	runConcurrently(t, map[string]func(*testing.T, *rig) *server{
 		"without hints, or with ambiguous or unknown ones": func(t *testing.T, r *rig) *server {
 			s := r.addServer(sshhost.Hardware{}, func(s *server) { s.object.Spec.RootDeviceHints = nil })
 			r.addMachine("worker")
@@ -58,7 +58,7 @@ func TestNothingIsWritten(t *testing.T) {
 			r.clock.skip(24 * time.Hour)
 			for want, hints := range map[string]infrav1.RootDeviceHints{"2 disks match": {MinSizeGB: 100}, "no disk has the WWN": {WWN: "0xdead"}} {
 				s.edit(func(h *hostObject) { h.Spec.RootDeviceHints = &hints })
-				r.passes(2)
+				r.reconcileTimes(2)
 				assert.Contains(t, s.await(infrav1.RootDeviceHintsReason), want)
 			}
 			return s
@@ -178,18 +178,18 @@ func (r *rig) duringDownload(t *testing.T, reason string, change func(*hostObjec
 	r.fleet.Serve(imageURL, sshhost.Download{Body: sshhost.Image()})
 	release := s.Hold("curl")
 	r.addMachine("worker", byURL(""))
-	r.drive(r.passHostsFirst, "the download", func() bool { return s.condition(clusterv1.ReadyCondition).Message == "fetching the image" })
+	r.drive(r.reconcileHostsFirst, "the download", func() bool { return s.condition(clusterv1.ReadyCondition).Message == "fetching the image" })
 	s.edit(change)
 	s.await(reason)
 	assert.True(t, slices.ContainsFunc(s.Commands(), func(command string) bool { return strings.Contains(command, "Ends the job") }))
 	release()
-	r.passes(2)
+	r.reconcileTimes(2)
 	return s
 }
 
 func TestInstalls(t *testing.T) {
 	t.Parallel()
-	sideBySide(t, map[string]func(*testing.T, *rig){
+	runConcurrently(t, map[string]func(*testing.T, *rig){
 		"from a URL with a checksum, on the disk that size and rotation select": func(t *testing.T, r *rig) {
 			s := r.addServer(sshhost.Hardware{Disks: []sshhost.Disk{{Rotational: true, Size: 4e12}, {Size: 2e12}, {}}}, func(s *server) {
 				s.object.Spec.RootDeviceHints = &infrav1.RootDeviceHints{MinSizeGB: 1000, Rotational: new(false)}
@@ -289,13 +289,13 @@ func (r *rig) rebootIntoRescueByHand(s *server) {
 	require.NoError(r.t, r.hosts.Robot.Client(login).ArmRescue(ctx, number, key.Name, key.PublicKey()))
 	_, err = r.hosts.Robot.Client(login).Reset(ctx, number, true, nil)
 	require.NoError(r.t, err)
-	require.Eventually(r.t, func() bool { return s.inRobot().Boots > boots }, patience, tick)
+	require.Eventually(r.t, func() bool { return s.inRobot().Boots > boots }, waitTimeout, tick)
 }
 
 func TestFailuresAreShownWithoutSecrets(t *testing.T) {
 	t.Parallel()
 	// Each case returns its server, and words that the failure must have.
-	sideBySide(t, map[string]func(*rig) (*server, string){
+	runConcurrently(t, map[string]func(*rig) (*server, string){
 		"a post-install script, which installimage ignores": func(r *rig) (*server, string) {
 			s := r.addServer(sshhost.Hardware{})
 			r.addMachine("worker", func(m *machineObject) { m.Spec.InstallImage.PostInstallScript = "echo no space left; exit 7" })

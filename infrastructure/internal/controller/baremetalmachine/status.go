@@ -10,19 +10,23 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/caph/baremetal"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
-// describe copies what is known of the host into the machine's status.
-func describe(machine *infrav1.HetznerBareMetalMachine, host *infrav1.HetznerBareMetalHost, record infrav1.HostRecord) {
+// setStatus copies what is known of the host into the machine's status.
+func setStatus(machine *infrav1.HetznerBareMetalMachine, host *infrav1.HetznerBareMetalHost, record infrav1.HostRecord) {
 	machine.Status.Host, machine.Status.Phase = host.Name, record.State
+	if machine.Spec.ProviderID != "" {
+		machine.Status.Initialization.Provisioned = new(true)
+	}
 	if last, err := time.Parse(time.RFC3339, machine.Annotations[infrav1.LastRemediatedAnnotation]); err == nil {
 		machine.Status.LastRemediatedAt = new(metav1.NewTime(last.Local()))
 	}
 	// An address makes a control plane a load balancer target, so it waits for a system to be there.
 	if claim := record.Claim; claim != nil && claim.System != nil && claim.Hostname != "" && record.Server.IPv4 != "" {
 		machine.Status.Server = record.Server
-		machine.Status.Addresses = addresses(slices.Concat(host.Spec.Addresses, inheritedAddresses(host, record)), record)
+		machine.Status.Addresses = addresses(slices.Concat(host.Spec.Addresses, baremetal.InheritedAddresses(host, record)), record)
 	}
 }
 
@@ -45,13 +49,24 @@ func addresses(declared []string, record infrav1.HostRecord) []clusterv1.Machine
 	return append(append(internal, external...), clusterv1.MachineAddress{Type: clusterv1.MachineHostName, Address: record.Claim.Hostname})
 }
 
-// readiness passes on what the host says of itself. Without a status, as after a move, its record speaks.
-func readiness(machine *infrav1.HetznerBareMetalMachine, host *infrav1.HetznerBareMetalHost, record infrav1.HostRecord) error {
-	if ready := conditions.Get(host, clusterv1.ReadyCondition); conditions.IsFalse(host, clusterv1.ReadyCondition) {
-		return reconcile.Waitf(ready.Reason, "host %s: %s", host.Name, ready.Message)
+// hostProgress mirrors the host's Ready condition. Without one, as after a move, the state on record decides.
+func hostProgress(machine *infrav1.HetznerBareMetalMachine, host *infrav1.HetznerBareMetalHost) reconcile.Result {
+	switch ready := conditions.Get(host, clusterv1.ReadyCondition); {
+	case conditions.IsFalse(host, clusterv1.ReadyCondition):
+		return reconcile.InProgress(ready.Reason, "host "+host.Name+": "+ready.Message, 0)
+	case machine.Status.Phase == infrav1.HostProvisioned && len(machine.Status.Addresses) > 0:
+		return reconcile.Result{}
+	default:
+		return reconcile.InProgress(string(infrav1.HostPreparing), "host "+host.Name+" is claimed", 0)
 	}
-	if record.State == infrav1.HostProvisioned && len(machine.Status.Addresses) > 0 {
-		return nil
+}
+
+func releaseProgress(host *infrav1.HetznerBareMetalHost) reconcile.Result {
+	message := "waiting for host " + host.Name + " to be released"
+	if conditions.IsTrue(host, clusterv1.PausedCondition) {
+		message += ": it is paused"
+	} else if detail := conditions.GetMessage(host, clusterv1.ReadyCondition); detail != "" {
+		message += ": " + detail
 	}
-	return reconcile.Waitf(string(infrav1.HostPreparing), "host %s is claimed", host.Name)
+	return reconcile.InProgress(string(infrav1.HostReleasing), message, 0)
 }

@@ -3,194 +3,302 @@ package host
 import (
 	"cmp"
 	"context"
-	"maps"
+	"os"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/annotation"
+	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+	"github.com/werft-capi/werft/infrastructure/internal/hostaccess"
+	"github.com/werft-capi/werft/infrastructure/internal/hostrecord"
+	"github.com/werft-capi/werft/infrastructure/internal/install"
 	"github.com/werft-capi/werft/infrastructure/internal/install/disks"
 	"github.com/werft-capi/werft/infrastructure/internal/install/installimage"
 	"github.com/werft-capi/werft/infrastructure/internal/install/rescue"
+	"github.com/werft-capi/werft/infrastructure/internal/userdata"
 	"github.com/werft-capi/werft/internal/kubectl"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
-// install asks the host how far the install is, since only the host knows whether a start got through.
-func (v *visit) install(ctx context.Context) (outcome, error) {
-	return v.inRescue(ctx, infrav1.HostRescuing, func(session login) (outcome, error) {
-		job, err := session.Status(ctx, rescue.InstallJob)
-		if err != nil {
-			return troubled("installing", err)
+// maxHostname is the longest name that both Linux and the Node's hostname label take.
+const maxHostname = 63
+
+// installHandler does the work in the rescue system that leads to an installed system.
+type installHandler struct {
+	*scope
+	ssh       *hostaccess.SSH
+	jobs      jobRunner
+	keys      keyRotator
+	apiReader client.Reader
+	options   install.Options
+}
+
+// inspect handles state Inspecting.
+func (h installHandler) inspect(ctx context.Context, session *rescue.Session) (outcome, error) {
+	permit, err := h.selectDisks(ctx, session)
+	if err != nil {
+		return contactFailed("reading the hardware", err)
+	}
+	h.record.Claim.Disks = disks.IDs(permit.Targets)
+	if result, err := h.jobs.checkContents(ctx, session); err != nil || result.stops() {
+		return result, err
+	}
+	if h.options.PreProvisionCommand != "" {
+		return enter(infrav1.HostPreProvisioning)
+	}
+	return enter(infrav1.HostInstalling)
+}
+
+// selectDisks reads the hardware into the host's status, and returns a permit for the disks that the hints name.
+func (h installHandler) selectDisks(ctx context.Context, session *rescue.Session) (permit rescue.Permit, err error) {
+	if permit.Inventory, err = session.Inventory(ctx); err != nil {
+		return permit, err
+	}
+	h.host.Status.Hardware = new(permit.Inventory.Hardware)
+	if permit.Targets, err = disks.Select(permit.Inventory.Disks, h.host.Spec.RootDeviceHints, disks.LayoutOf(h.Machine.Spec.InstallImage)); err != nil {
+		return permit, reconcile.Waitf(infrav1.RootDeviceHintsReason, "%v", err).RetryAfter(h.options.IdlePoll())
+	}
+	return permit, nil
+}
+
+// preProvision handles state PreProvisioning.
+func (h installHandler) preProvision(ctx context.Context, session *rescue.Session) (outcome, error) {
+	const doing = "running the pre-provision command"
+	switch job, err := session.Status(ctx, rescue.PreProvisionJob); {
+	case err != nil:
+		return contactFailed(doing, err)
+	case job.State == rescue.Running:
+		return inProgress(doing)
+	case job.State == rescue.Failed:
+		return jobFailure(infrav1.PreProvisionFailedReason, job.Log.Redact()).permanently(), nil
+	case job.State == rescue.Succeeded || h.options.PreProvisionCommand == "":
+		return enter(infrav1.HostInstalling)
+	}
+	program, err := os.ReadFile(h.options.PreProvisionCommand)
+	if err != nil {
+		return outcome{}, reconcile.Waitf(infrav1.InvalidConfigurationReason, "--pre-provision-command: %v", err).RetryAfter(h.options.SlowPoll())
+	}
+	return h.jobs.start(ctx, session, rescue.PreProvision(session.BootID, program), doing)
+}
+
+// install handles state Installing. It asks the host how far the job is, since only that knows whether a start got through.
+func (h installHandler) install(ctx context.Context, session *rescue.Session) (outcome, error) {
+	job, err := session.Status(ctx, rescue.InstallJob)
+	if err != nil {
+		return contactFailed("installing", err)
+	}
+	claim := h.record.Claim
+	if job.Writing && claim.WipeRequest != "" {
+		h.record.ConsumeAnnotation(infrav1.WipeDiskAnnotation, claim.WipeRequest)
+		claim.WipeRequest = ""
+	}
+	switch {
+	case job.State == rescue.NotStarted:
+		return h.startInstall(ctx, session)
+	case job.State == rescue.Running && !job.Writing && h.permitWithdrawn(ctx, session):
+		if err := session.Cancel(ctx, rescue.InstallJob); err != nil {
+			return contactFailed("calling off the install", err)
 		}
-		claim := v.record.Claim
-		if job.Writing && claim.WipeRequest != "" {
-			v.consumeAnnotation(infrav1.WipeDiskAnnotation, claim.WipeRequest)
-			claim.WipeRequest = ""
-		}
-		switch job.State {
-		case rescue.NotStarted:
-			return v.startInstall(ctx, session)
-		case rescue.Running:
-			if !job.Writing && v.permitWithdrawn(ctx, session) {
-				return v.restartInstall(ctx, session)
-			}
-			message, err := v.redact(ctx, job.Message)
-			return outcome{progress: cmp.Or(rescue.LastLine(message), job.Stage, "installing")}, err
-		case rescue.Succeeded:
-			claim.System = &infrav1.HostIdentity{HostKeys: job.HostKeys}
-			return enter(infrav1.HostBooting)
-		default:
-			log, err := v.redact(ctx, job.Log)
-			if err != nil {
-				return outcome{}, err
-			}
-			return jobFailure(infrav1.InstallFailedReason, log), nil
-		}
-	})
+		claim.Rescue = nil // A job runs only once in each boot.
+		return enter(infrav1.HostRescuing)
+	case job.State == rescue.Running:
+		message, err := redact(ctx, h.apiReader, h.Consumer, h.options, job.Message)
+		return outcome{progress: cmp.Or(rescue.LastLine(message), job.Stage, "installing")}, err
+	case job.State == rescue.Succeeded:
+		claim.System = &infrav1.HostIdentity{HostKeys: job.HostKeys}
+		return enter(infrav1.HostBooting)
+	}
+	log, err := redact(ctx, h.apiReader, h.Consumer, h.options, job.Log)
+	if err != nil {
+		return outcome{}, err
+	}
+	return jobFailure(infrav1.InstallFailedReason, log), nil
 }
 
 // permitWithdrawn reports whether the hints or the wipe annotation have changed since the job started. A
 // download takes minutes, in which a person may well notice a mistake in them.
-func (v *visit) permitWithdrawn(ctx context.Context, session login) bool {
-	claim := v.record.Claim
-	_, targets, err := v.selectDisks(ctx, session)
-	return v.host.Annotations[infrav1.WipeDiskAnnotation] != claim.WipeRequest || reconcile.HasReason(err, infrav1.RootDeviceHintsReason) ||
-		(err == nil && !slices.Equal(disks.IDs(targets), claim.Disks))
-}
-
-// restartInstall goes back to a new boot, since a job runs only once in each.
-func (v *visit) restartInstall(ctx context.Context, session login) (outcome, error) {
-	if err := session.Cancel(ctx, rescue.InstallJob); err != nil {
-		return troubled("calling off the install", err)
-	}
-	v.record.Claim.Rescue = nil
-	return enter(infrav1.HostRescuing)
+func (h installHandler) permitWithdrawn(ctx context.Context, session *rescue.Session) bool {
+	permit, err := h.selectDisks(ctx, session)
+	return h.host.Annotations[infrav1.WipeDiskAnnotation] != h.record.Claim.WipeRequest || reconcile.HasReason(err, infrav1.RootDeviceHintsReason) ||
+		(err == nil && !slices.Equal(disks.IDs(permit.Targets), h.record.Claim.Disks))
 }
 
 // haltInstall keeps an install that is no longer wanted from beginning to write, if the host can be reached.
-func (v *visit) haltInstall(ctx context.Context) {
-	if v.record.State != infrav1.HostInstalling {
+func haltInstall(ctx context.Context, access *hostaccess.SSH) {
+	if access.State != infrav1.HostInstalling {
 		return
 	}
-	session, err := v.dialRescue(ctx)
-	if err != nil {
-		return
-	}
-	defer session.Close()
-	if job, err := session.Status(ctx, rescue.InstallJob); err == nil && job.State == rescue.Running && !job.Writing {
-		_ = session.Cancel(ctx, rescue.InstallJob) // The release tries again.
+	if session, err := access.ConnectRescue(ctx); err == nil {
+		defer session.Close()
+		if job, err := session.Status(ctx, rescue.InstallJob); err == nil && job.State == rescue.Running && !job.Writing {
+			_ = session.Cancel(ctx, rescue.InstallJob) // The release tries again.
+		}
 	}
 }
 
-// startInstall is the only way to an install, by installimage or by a command. It looks at the disks
-// afresh, and goes on only if they are the ones on record.
-func (v *visit) startInstall(ctx context.Context, session login) (outcome, error) {
+// startInstall is the only way to an install, by installimage or by a command. It reads the disks anew, and goes
+// on only if they are the ones on record.
+func (h installHandler) startInstall(ctx context.Context, session *rescue.Session) (outcome, error) {
 	const checking = "checking the disks"
-	inventory, targets, err := v.selectDisks(ctx, session)
+	permit, err := h.selectDisks(ctx, session)
 	if err != nil {
-		return troubled(checking, err)
+		return contactFailed(checking, err)
 	}
-	claim, request := v.record.Claim, v.host.Annotations[infrav1.WipeDiskAnnotation]
-	erased, err := disks.ToErase(inventory.Disks, request)
-	if err != nil {
+	claim, request := h.record.Claim, h.host.Annotations[infrav1.WipeDiskAnnotation]
+	if permit.Erased, err = disks.ToErase(permit.Inventory.Disks, request); err != nil {
 		return outcome{}, reconcile.Waitf(infrav1.InvalidConfigurationReason, "annotation %s: %v", infrav1.WipeDiskAnnotation, err)
 	}
-	if !slices.Equal(claim.Disks, disks.IDs(targets)) || claim.WipeRequest != request {
-		claim.Disks, claim.WipeRequest = disks.IDs(targets), request
-		return working(checking)
+	if targets := disks.IDs(permit.Targets); !slices.Equal(claim.Disks, targets) || claim.WipeRequest != request {
+		claim.Disks, claim.WipeRequest = targets, request
+		return inProgress(checking)
 	}
 
-	kept := disks.Without(inventory.Disks, slices.Concat(targets, erased))
-	checkHealth, err := v.checksDiskHealth()
+	skipHealth, err := skipsDiskHealth(h.host, h.Machine)
 	if err != nil {
 		return outcome{}, err
 	}
-	findings, err := session.Examine(ctx, targets, kept, checkHealth)
+	findings, err := session.Examine(ctx, permit.Targets, permit.Kept(), !skipHealth)
 	if err != nil {
-		return troubled(checking, err)
+		return contactFailed(checking, err)
 	}
-	if objection := object(v.host, findings, inventory.Disks); objection.failure != nil {
-		objection.permanent = true
-		return objection, nil
+	if result := findingsFailure(h.host, findings, permit.Inventory.Disks); result.stops() {
+		return result.permanently(), nil
 	}
-	if err := v.protectDataDisks(ctx, session, inventory, targets, kept); err != nil {
-		return troubled(checking, err)
+	if err := h.protectDataDisks(ctx, session, permit); err != nil {
+		return contactFailed(checking, err)
 	}
 
-	job, err := v.installJob(ctx, rescue.Permit{Inventory: inventory, Targets: targets, Erased: erased})
+	in, err := readInputs(ctx, h.apiReader, h.ssh, h.Consumer, h.options)
+	if err == nil && !claim.NoSSH() {
+		err = h.keys.keep(ctx, in.key)
+	}
 	if err != nil {
 		return outcome{}, err
 	}
-	return v.start(ctx, session, job, "installing")
-}
-
-func (v *visit) checksDiskHealth() (bool, error) {
-	if value, set := v.host.Annotations[infrav1.IgnoreCheckDiskAnnotation]; v.machine.Spec.SkipCheckDisk || (set && value == "") {
-		return false, nil // CAPH goes by the annotation's presence, so it often has no value.
+	job, err := in.installer.Job(ctx, permit, in.system)
+	if err != nil {
+		return outcome{}, err
 	}
-	ignored, err := annotation.Bool(v.host, infrav1.IgnoreCheckDiskAnnotation)
-	return !ignored, err
+	return h.jobs.start(ctx, session, job, "installing")
 }
 
-// protectDataDisks returns a hold if installing on targets would destroy LVM or RAID on a disk that is kept.
-func (v *visit) protectDataDisks(ctx context.Context, session login, inventory rescue.Inventory, targets, kept []infrav1.Disk) error {
+func skipsDiskHealth(host *infrav1.HetznerBareMetalHost, machine *infrav1.HetznerBareMetalMachine) (bool, error) {
+	if value, set := host.Annotations[infrav1.IgnoreCheckDiskAnnotation]; machine.Spec.SkipCheckDisk || (set && value == "") {
+		return true, nil // The annotation is CAPH's, which goes by its presence, so it often has no value.
+	}
+	return annotation.Bool(host, infrav1.IgnoreCheckDiskAnnotation)
+}
+
+// protectDataDisks returns a WaitError if the install would destroy LVM or RAID on a disk that is to be kept.
+func (h installHandler) protectDataDisks(ctx context.Context, session *rescue.Session, permit rescue.Permit) error {
+	kept, spec := permit.Kept(), h.Machine.Spec.InstallImage
 	if len(kept) == 0 {
 		return nil
 	}
-	storage, err := session.Storage(ctx, slices.Concat(targets, kept))
+	storage, err := session.Storage(ctx, slices.Concat(permit.Targets, kept))
 	if err != nil {
 		return err
 	}
-	spec := v.machine.Spec.InstallImage
 	for _, disk := range kept {
 		var danger string
 		switch {
-		case slices.ContainsFunc(targets, func(target infrav1.Disk) bool { return storage[target.Name].SharesVolumeGroup(storage[disk.Name]) }):
+		case slices.ContainsFunc(permit.Targets, func(target infrav1.Disk) bool { return storage[target.Name].SharesVolumeGroup(storage[disk.Name]) }):
 			danger = "shares a volume group with a disk to install on. Take that disk out of the group"
 		case spec.ImageURLCommand == "":
-			danger = installimage.Endangers(spec, inventory.UEFI, storage[disk.Name])
+			danger = installimage.Endangers(spec, permit.Inventory.UEFI, storage[disk.Name])
 		}
 		if danger != "" {
-			endangered := []infrav1.Disk{disk}
 			return reconcile.Waitf(infrav1.DataDiskAtRiskReason, "nothing was written: %s is not among the root device hints and %s. If its data may go, run: %s",
-				disks.Describe(endangered...), danger, wipeCommand(v.host, disks.IDs(endangered))).RetryAfter(10 * v.slowPoll())
+				disks.Describe(disk), danger, wipeCommand(h.host, disk)).RetryAfter(h.options.IdlePoll())
 		}
 	}
 	return nil
 }
 
-// object returns a failure if the findings forbid the install.
-func object(host *infrav1.HetznerBareMetalHost, findings rescue.Findings, all []infrav1.Disk) outcome {
-	named := func(names []string) []infrav1.Disk {
-		return slices.DeleteFunc(slices.Clone(all), func(disk infrav1.Disk) bool { return !slices.Contains(names, disk.Name) })
-	}
+// findingsFailure returns a failure if the findings forbid the install, and otherwise an empty outcome.
+func findingsFailure(host *infrav1.HetznerBareMetalHost, findings rescue.Findings, all []infrav1.Disk) outcome {
 	if len(findings.Failing) > 0 {
+		failing := slices.DeleteFunc(slices.Clone(all), func(disk infrav1.Disk) bool { return !slices.Contains(findings.Failing, disk.Name) })
 		return failure(infrav1.DiskUnhealthyReason, "SMART reports bad health for %s. Have Hetzner replace it, or run: %s",
-			disks.Describe(named(findings.Failing)...), kubectl.Annotate(host, infrav1.IgnoreCheckDiskAnnotation, "true"))
+			disks.Describe(failing...), kubectl.Annotate(host, infrav1.IgnoreCheckDiskAnnotation, "true"))
 	}
-	if len(findings.Systems) == 0 {
-		return outcome{}
+	if others := slices.DeleteFunc(slices.Clone(all), func(disk infrav1.Disk) bool { return findings.Systems[disk.Name] == "" }); len(others) > 0 {
+		return failure(infrav1.OtherSystemFoundReason,
+			"%s is not among the root device hints and holds %s, which might boot instead or be broken. Nothing was written. To erase it, run: %s",
+			disks.Describe(others[0]), findings.Systems[others[0].Name], wipeCommand(host, others...))
 	}
-	others := named(slices.Collect(maps.Keys(findings.Systems)))
-	return failure(infrav1.OtherSystemFoundReason,
-		"%s is not among the root device hints and holds %s, which might boot instead or be broken. Nothing was written. To erase it, run: %s",
-		disks.Describe(others[:1]...), findings.Systems[others[0].Name], wipeCommand(host, disks.IDs(others)))
+	return outcome{}
 }
 
-func (v *visit) installJob(ctx context.Context, permit rescue.Permit) (rescue.Job, error) {
-	in, err := v.gather(ctx)
+// inputs are what an install needs besides the host.
+type inputs struct {
+	installer install.Installer
+	system    rescue.System
+	// key is unset if there is to be no SSH after the install.
+	key credentials.KeyPair
+}
+
+// readInputs reads and checks the inputs. It contacts neither Robot nor the host.
+func readInputs(ctx context.Context, reader client.Reader, access *hostaccess.SSH, consumer hostrecord.Consumer, options install.Options) (in inputs, _ error) {
+	claim, spec := access.Claim, consumer.Machine.Spec.InstallImage
+	invalid := func(format string, args ...any) (inputs, error) {
+		return inputs{}, reconcile.Waitf(infrav1.InvalidConfigurationReason, format, args...).RetryAfter(options.SlowPoll())
+	}
+	rescueKey, err := access.RescueKey(ctx)
 	if err != nil {
-		return rescue.Job{}, err
+		return in, err
 	}
-	if !v.sshOff() {
-		if err := v.keepKey(ctx, in.key); err != nil {
-			return rescue.Job{}, err
-		}
+	if len(claim.Hostname) > maxHostname {
+		return invalid("the hostname %q is longer than %d characters: use a shorter machine name, or the annotation %s",
+			claim.Hostname, maxHostname, infrav1.ConstantHostnameAnnotation)
 	}
-	rescueKey, err := v.rescueKey(ctx)
-	if err != nil {
-		return rescue.Job{}, err
+	data, format, err := readBootstrapData(ctx, reader, consumer.Owner)
+	if len(data) == 0 {
+		return in, cmp.Or[error](err, reconcile.Waitf(infrav1.WaitingForBootstrapDataReason, "the Machine has no bootstrap data yet").RetryAfter(options.Poll))
 	}
-	in.system.RescueKey = rescueKey.PublicKey()
-	return in.installer.Job(ctx, permit, in.system)
+	in.system = rescue.System{Claim: claim.ID, Hostname: claim.Hostname, PostInstallScript: spec.PostInstallScript, RescueKey: rescueKey.PublicKey()}
+	if in.system.BootstrapData, err = userdata.Decode(data); err != nil {
+		return invalid("%v", err)
+	}
+	if spec.ImageURLCommand == "" && format == "ignition" {
+		return invalid("installimage sets up cloud-init, and the bootstrap data is Ignition: use format cloud-config, or an imageURLCommand")
+	}
+	if in.installer, err = install.NewInstaller(options, "the machine's spec.installImage", spec); err != nil || claim.NoSSH() {
+		return in, err
+	}
+	if in.key, err = access.SystemKey(ctx); err == nil {
+		in.system.AuthorizedKey = in.key.PublicKey()
+	}
+	return in, err
+}
+
+// readBootstrapData returns nothing if the Machine, which may be nil, has none.
+func readBootstrapData(ctx context.Context, reader client.Reader, owner *clusterv1.Machine) (data []byte, format string, _ error) {
+	if owner == nil || owner.Spec.Bootstrap.DataSecretName == nil {
+		return nil, "", nil
+	}
+	secret, err := reconcile.Get(ctx, reader, owner.Namespace, *owner.Spec.Bootstrap.DataSecretName, &corev1.Secret{})
+	if secret == nil {
+		return nil, "", err
+	}
+	return secret.Data["value"], string(secret.Data["format"]), nil
+}
+
+// redact makes a log of the install or of cloud-init fit to be shown.
+func redact(ctx context.Context, reader client.Reader, consumer hostrecord.Consumer, options install.Options, log rescue.Log) (string, error) {
+	if len(log) == 0 {
+		return "", nil
+	}
+	switch data, _, err := readBootstrapData(ctx, reader, consumer.Owner); {
+	case err != nil:
+		return "", err
+	case len(data) == 0:
+		return "the log is withheld, since the bootstrap data that it may quote is no longer known", nil
+	default:
+		return options.Redact(log, installimage.Normalize(consumer.Machine.Spec.InstallImage).Image.URL, data), nil
+	}
 }

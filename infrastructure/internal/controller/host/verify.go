@@ -3,226 +3,165 @@ package host
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"crypto/rand"
 	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/hostaccess"
+	"github.com/werft-capi/werft/infrastructure/internal/install"
 	"github.com/werft-capi/werft/infrastructure/internal/install/rescue"
+	"github.com/werft-capi/werft/infrastructure/internal/inuse"
+	"github.com/werft-capi/werft/infrastructure/internal/pool"
+	"github.com/werft-capi/werft/internal/kubectl"
 	"github.com/werft-capi/werft/internal/reconcile"
+	"github.com/werft-capi/werft/internal/usertext"
 )
 
-// verify comes before each rename, reboot and change of the boot configuration. The record may come from an
-// old backup and spec.serverID may be mistyped, so it asks the server itself. It returns the hold of a
-// review if the server seems to be in other use.
-func (v *visit) verify(ctx context.Context) error { return v.judge(ctx, v.probe(ctx)) }
-
-// verifyStranger is for a state that waits, and was answered by a system that it did not expect. It costs a
-// Robot request only if that system is unknown.
-func (v *visit) verifyStranger(ctx context.Context) error {
-	found := v.probe(ctx)
-	if found.interrupted || v.servesClaim(found) || v.systemObjection(found, v.record.Claim.Hostname) == "" {
-		return nil
-	}
-	return v.judge(ctx, found)
+// verifier checks that the server is the claim's to work on, and starts a review if it seems to be in other use.
+type verifier struct {
+	*scope
+	ssh     *hostaccess.SSH
+	robot   hostaccess.Robot
+	cache   client.Reader
+	options install.Options
 }
 
-func (v *visit) judge(ctx context.Context, found probeResult) error {
-	claim := v.record.Claim
-	serves := v.servesClaim(found)
-	if serves && !found.identified {
+// checkUnique returns a WaitError if another host or machine has the same server.
+func (v verifier) checkUnique(ctx context.Context) error {
+	all, err := pool.Read(ctx, v.cache)
+	if err != nil {
+		return err
+	}
+	return all.CheckUnique(v.host, cmp.Or(v.record.Claim, &infrav1.HostClaim{}).Machine)
+}
+
+// verify comes before each rename, reboot and change of the boot configuration. It asks the server itself, and
+// returns the WaitError of a review if that seems to be in other use.
+func (v verifier) verify(ctx context.Context) error { return v.verifyProbe(ctx, v.ssh.Probe(ctx)) }
+
+// verifyIfUnknown is verify for a state that waits, and was answered by a system that it did not expect. It
+// costs a Robot request only if that system is unknown.
+func (v verifier) verifyIfUnknown(ctx context.Context) error {
+	found := v.ssh.Probe(ctx)
+	if found.Interrupted || v.checker.ServesClaim(found) || v.checker.SystemFinding(found, v.record.Claim.Hostname) == "" {
+		return nil
+	}
+	return v.verifyProbe(ctx, found)
+}
+
+// verifyProbe is verify for a probe that has just been made.
+func (v verifier) verifyProbe(ctx context.Context, found inuse.Probe) error {
+	claim, serves := v.record.Claim, v.checker.ServesClaim(found)
+	if serves && !found.Identified {
 		// A host key is all that is known, and an image may bring the same one to each install.
-		server, err := v.robotServer(ctx)
+		server, err := v.robot.Read(ctx)
 		if err != nil {
 			return err
 		}
-		serves = !isClaimedName(server.Name) || server.Name == claim.Hostname
+		serves = !inuse.IsNodeName(server.Name) || server.Name == claim.Hostname
 	}
 	if serves {
 		v.record.UID, claim.Restored = v.host.UID, false
 		v.endReview()
 		return nil
 	}
-	if found.interrupted && !v.isKnown(found.system()) {
-		return reconcile.Waitf(string(v.record.State), "checking the server: the SSH connection broke").RetryAfter(v.Poll)
+	if found.Interrupted && !v.checker.IsKnown(found.System()) {
+		return reconcile.Waitf(string(v.record.State), "checking the server: the SSH connection broke").RetryAfter(v.options.Poll)
 	}
-	server, err := v.robotServer(ctx)
+	server, err := v.robot.Read(ctx)
 	if err != nil {
 		return err
 	}
-	if found.answers() && !found.identified && v.systemObjection(found, server.Name) != "" {
-		if found.Rescue, err = v.isListedRescue(ctx, found); err != nil {
+	if found.Answers() && !found.Identified && v.checker.SystemFinding(found, server.Name) != "" {
+		listed, err := v.robot.RescueHostKeys(ctx)
+		if err != nil {
 			return err
 		}
+		found.Rescue = rescue.MatchesFingerprint(found.HostKey, listed...)
 	}
 	v.record.UID = v.host.UID
-	traits := traitsOf(found.system())
-	traits.Name = server.Name
-	if review := v.record.Review; review != nil && !found.answers() && review.Found.Name == server.Name {
-		return v.reviewHold() // Silence does not show that what was found has gone.
+	if review := v.record.Review; review != nil && !found.Answers() && review.Found.Name == server.Name {
+		return v.reviewWait() // Silence does not show that what was found has gone.
 	}
-	if finding := cmp.Or(v.nameObjection(found, server.Name), v.systemObjection(found, server.Name)); finding != "" {
-		return v.review(infrav1.HostReview{Finding: finding, Found: traits})
+	if finding := cmp.Or(v.checker.NameFinding(found, server.Name), v.checker.SystemFinding(found, server.Name)); finding != "" {
+		return v.startReview(&infrav1.HostReview{Finding: finding, Found: inuse.TraitsOf(found.System(), server.Name)})
 	}
 	v.endReview()
 	if claim.Untouched {
-		// The release's traits are the more exact. A system that is only assumed to be the last one is judged by its disks.
-		assumed := !found.identified && !found.Rescue && server.Name != v.host.Name && (v.lastUseUnknown() || v.mayBeUnpinnedRelease(found))
-		if assumed || matches(v.lastRelease(), found.system()) {
-			traits = infrav1.ServerTraits{Name: server.Name}
-		}
-		v.accept(traits)
+		v.checker.AcceptRunning(found, server.Name)
 	}
 	return nil
 }
 
-// servesClaim reports whether the system that answers proves to be the claim's own, or its rescue system.
-func (v *visit) servesClaim(found probeResult) bool {
-	claim, system := v.record.Claim, found.system()
-	if claim.Rescue != nil && overlap(claim.Rescue.HostKeys, system.HostKeys) && (!found.identified || found.BootID == claim.Rescue.BootID) {
-		return true
+// recheck verifies a server that is under review, or whose host has just been moved or restored.
+func (v verifier) recheck(ctx context.Context) error {
+	// The first two states verify by themselves, and the last does nothing.
+	exempt := slices.Contains([]infrav1.HostState{infrav1.HostPreparing, infrav1.HostReleasing, infrav1.HostNeedsReview}, v.record.State)
+	if claim := v.record.Claim; exempt || claim == nil || claim.Credentials == nil || (v.record.Review == nil && !v.record.Moved()) {
+		return nil
 	}
-	return system.Claim == claim.ID || (claim.System != nil && overlap(claim.System.HostKeys, system.HostKeys) && !v.contradictsClaim(system))
+	err := v.verify(ctx)
+	if v.record.State == infrav1.HostProvisioned && v.record.Review == nil {
+		return nil // An outage of Robot is no fault of a running node's.
+	}
+	return err
 }
 
-// contradictsClaim reports whether a system cannot be the one that the claim has installed. Host keys alone
-// do not settle that, since an image may bring the same ones to each install.
-func (v *visit) contradictsClaim(system rescue.Contents) bool {
-	claim := v.record.Claim
-	// A claim that took over a running system has another ID than the one written into it.
-	installedByClaim := claim.Rescue != nil && !v.wiping() || len(claim.Volumes) > 0
+// startReview puts a finding on record and returns its WaitError. The same finding keeps its code.
+func (v verifier) startReview(found *infrav1.HostReview) error {
+	if old := v.record.Review; old == nil || old.OnDisk != found.OnDisk || !equality.Semantic.DeepEqual(old.Found, found.Found) {
+		found.Code = strings.ToLower(rand.Text()[:10])
+		v.record.Review = found
+	}
+	return v.reviewWait()
+}
+
+// reviewWait returns the WaitError of the review on record. A claimed server is checked again now and then, since
+// whoever uses it may give it up.
+func (v verifier) reviewWait() error {
+	review, claim := v.record.Review, v.record.Claim
+	keep := "delete this host"
 	switch {
-	case system.Claim == claim.ID:
-		return false
-	case system.Claim != "" && installedByClaim:
-		return true
-	case isClaimedName(system.Hostname) && !rescue.SameHostname(system.Hostname, claim.Hostname):
-		return true
-	default:
-		return len(claim.System.HostKeys) > 0 && len(system.HostKeys) > 0 && !overlap(claim.System.HostKeys, system.HostKeys)
+	case v.record.Wiping():
+		keep = "turn spec.wipeOnRelease off"
+	case claim != nil && !claim.Untouched:
+		keep = "delete the Machine of " + claim.Machine + ", and then this host"
+	}
+	if review.OnDisk {
+		keep += ", and reboot the server out of the rescue system"
+	}
+	wait := reconcile.Waitf(infrav1.NeedsReviewReason,
+		"server %d seems to be in other use: %s. Check spec.serverID, and whether this host came from an old backup. To leave the server as it is, %s. To let it be overwritten, run: %s",
+		v.host.Spec.ServerID, review.Finding, keep, kubectl.Annotate(v.host, infrav1.ConfirmOverwriteAnnotation, review.Code))
+	if claim != nil {
+		wait.RequeueAfter = v.options.IdlePoll()
+	}
+	return wait
+}
+
+// endReview ends a review of the running system or the name. One of the disks ends when they are read again.
+func (v verifier) endReview() {
+	if review := v.record.Review; review != nil && !review.OnDisk {
+		v.record.Review = nil
 	}
 }
 
-// nameObjection returns why the server's name in Robot forbids work on it, or nothing.
-func (v *visit) nameObjection(found probeResult, name string) string {
-	claim := v.record.Claim
-	switch {
-	case name == "" || name == v.accepted().Name || name == v.lastRelease().Name || name == releasedName(v.lastRelease().Name):
-		return ""
-	case name == claim.Hostname && !claim.Untouched:
-		if found.identified || found.Rescue || v.isKnown(found.system()) || v.nameIsProof() {
-			return ""
-		}
-		return fmt.Sprintf("it cannot be logged in to, and a later machine may have given it the name %q in Robot", name)
-	case name == releasedName(claim.Hostname) && (v.record.State == infrav1.HostReleasing || v.wiping()):
-		return "" // The release has renamed it.
-	case !isClaimedName(name) && (name == v.host.Name || v.lastUseUnknown()):
-		return ""
-	case found.identified && !isNode(found.system()) && v.wasReleased(found.Hostname, name):
-		return ""
-	case isClaimedName(name):
-		return fmt.Sprintf("its name in Robot, %q, is that of a cluster's node", name)
-	default:
-		return fmt.Sprintf("it is named %q in Robot", name)
+// consumeConfirmation accepts what a review found if the annotation has its code.
+func (v verifier) consumeConfirmation(ctx context.Context) {
+	review, given := v.record.Review, v.host.Annotations[infrav1.ConfirmOverwriteAnnotation]
+	if review == nil || !strings.EqualFold(usertext.Value(given), review.Code) {
+		return
 	}
-}
-
-// wasReleased reports whether a system's hostname and its server's name are as a release leaves them. A
-// release that is not on record may have failed to rename the server.
-func (v *visit) wasReleased(hostname, name string) bool {
-	return isClaimedName(hostname) && (rescue.SameHostname(releasedName(hostname), name) || v.lastUseUnknown() && rescue.SameHostname(hostname, name))
-}
-
-// nameIsProof reports whether a server that has the claim's name, and says nothing else, is the claim's.
-func (v *visit) nameIsProof() bool {
-	claim := v.record.Claim
-	switch {
-	case v.record.State == infrav1.HostProvisioned:
-		return true // Nothing is done to it in this state.
-	case claim.System == nil:
-		return !claim.Restored // The install may have ended since the backup.
-	case !v.hostnameIsConstant():
-		return true
-	case v.record.State == infrav1.HostReleasing || v.wiping():
-		return !claim.Restored && v.sshOff() // A snapshot of etcd restores a claim with its UID.
-	default:
-		return !claim.Restored
+	ctrl.LoggerFrom(ctx).Info("The user confirmed that the server may be overwritten", "finding", review.Finding)
+	v.checker.Accept(review.Found)
+	v.record.ConsumeAnnotation(infrav1.ConfirmOverwriteAnnotation, given)
+	v.record.Review = nil
+	if claim := v.record.Claim; claim != nil {
+		claim.Restored = false
 	}
-}
-
-// systemObjection returns why the system that answers must not be rebooted, or nothing. name is the
-// server's in Robot. The rescue system is how servers are delivered, and what it hides is on the disks.
-func (v *visit) systemObjection(found probeResult, name string) string {
-	claim, system := v.record.Claim, found.system()
-	switch {
-	case !found.answers() || found.Rescue || v.accepts(system):
-		return ""
-	case claim.System != nil:
-		if !v.contradictsClaim(system) && (!found.identified || found.IsSystem(claim.Hostname)) {
-			return "" // The claim's host key has not been pinned yet.
-		}
-	case matches(v.lastRelease(), system) || v.mayBeUnpinnedRelease(found) || v.isSpare(found, name):
-		return ""
-	}
-	if !found.identified {
-		return fmt.Sprintf("an unknown system answers on SSH, with the host key %s, and does not let the provider in", system.HostKeys[0])
-	}
-	return "it runs " + describeSystem(system)
-}
-
-// mayBeUnpinnedRelease reports whether a system that lets nobody in may be the last one that this host
-// installed, whose host key it never learned.
-func (v *visit) mayBeUnpinnedRelease(found probeResult) bool {
-	released := v.lastRelease()
-	return !found.identified && len(released.Claims) > 0 && len(released.HostKeys) == 0
-}
-
-// isSpare reports whether a system of which the record knows nothing is free to be replaced.
-func (v *visit) isSpare(found probeResult, name string) bool {
-	system, unknown := found.system(), v.lastUseUnknown()
-	switch {
-	case unknown && !found.identified:
-		return true // Its disks are read before any is written.
-	case !v.record.Claim.Untouched && v.record.Accepted != nil:
-		return false // It was not there when the server was accepted.
-	case isNode(system):
-		return !isClaimedName(name) && v.leftUncleaned(system, name)
-	case unknown && (found.IsAsDelivered() || isClaimedName(system.Hostname) || !v.record.Claim.Untouched):
-		return true
-	case name == v.host.Name || v.wasReleased(system.Hostname, name):
-		return true
-	default:
-		return name == "" && len(v.lastRelease().Claims) == 0 && (found.IsAsDelivered() || found.hasNamedDisk)
-	}
-}
-
-// leftUncleaned reports whether a cluster's node was given up by a release that recorded nothing to know it by.
-func (v *visit) leftUncleaned(system rescue.Contents, name string) bool {
-	released, namedAsReleased := v.lastRelease(), rescue.SameHostname(releasedName(system.Hostname), name)
-	switch {
-	case !isClaimedName(system.Hostname):
-		return false
-	case v.lastUseUnknown():
-		return namedAsReleased || (system.Claim == "" && v.usedByCAPH())
-	default:
-		return namedAsReleased && name == released.Name && system.Claim == "" && len(released.Claims) > 0 && len(released.HostKeys) == 0
-	}
-}
-
-// isListedRescue reports whether the host key is one that Robot lists for the server's rescue system.
-func (v *visit) isListedRescue(ctx context.Context, found probeResult) (bool, error) {
-	api, err := v.robotClient(ctx)
-	if err != nil {
-		return false, err
-	}
-	listed, err := api.RescueHostKeys(ctx, v.host.Spec.ServerID)
-	return slices.ContainsFunc(listed, func(fingerprint string) bool { return rescue.MatchesFingerprint(found.hostKey, fingerprint) }), err
-}
-
-func isNode(system rescue.Contents) bool { return system.Claim != "" || system.Node }
-
-func describeSystem(system rescue.Contents) string {
-	if isNode(system) {
-		return fmt.Sprintf("the system %.64q, which is a cluster's node that this host does not know", system.Hostname)
-	}
-	return fmt.Sprintf("the system %.64q, which this host did not install", system.Hostname)
 }

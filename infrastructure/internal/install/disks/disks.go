@@ -1,4 +1,4 @@
-// Package disks decides which disks of a host may be written to. It errs towards none.
+// Package disks decides which disks of a host may be written to. In doubt, it chooses none.
 package disks
 
 import (
@@ -15,6 +15,11 @@ import (
 func Hinted(hints *infrav1.RootDeviceHints) bool {
 	return hints != nil && (len(wwns(hints)) > 0 || strings.TrimSpace(hints.SerialNumber+hints.Model) != "" ||
 		hints.MinSizeGB > 0 || hints.MaxSizeGB > 0 || hints.Rotational != nil)
+}
+
+// HintsAreUnique reports whether hints match only disks that they name by WWN or serial number.
+func HintsAreUnique(hints *infrav1.RootDeviceHints) bool {
+	return hints != nil && (len(wwns(hints)) > 0 || strings.TrimSpace(hints.SerialNumber) != "")
 }
 
 func wwns(hints *infrav1.RootDeviceHints) []string {
@@ -35,7 +40,7 @@ func LayoutOf(install infrav1.InstallImage) Layout {
 	return Layout{RAID: install.Swraid == 1, Level: install.SwraidLevel}
 }
 
-func (l Layout) least() int {
+func (l Layout) minDisks() int {
 	switch {
 	case !l.RAID:
 		return 1
@@ -48,7 +53,7 @@ func (l Layout) least() int {
 	}
 }
 
-// Suit reports whether hints can give the layout, as far as that shows without seeing the disks.
+// Suit reports whether hints can select the disks for the layout, as far as that shows without seeing the disks.
 func Suit(hints *infrav1.RootDeviceHints, layout Layout) bool {
 	switch {
 	case !Hinted(hints):
@@ -56,7 +61,7 @@ func Suit(hints *infrav1.RootDeviceHints, layout Layout) bool {
 	case hints.WWN != "" || hints.SerialNumber != "":
 		return !layout.RAID
 	case len(hints.Raid.WWN) > 0:
-		return layout.RAID && len(hints.Raid.WWN) >= layout.least()
+		return layout.RAID && len(hints.Raid.WWN) >= layout.minDisks()
 	default:
 		return true
 	}
@@ -87,8 +92,8 @@ func Select(all []infrav1.Disk, hints *infrav1.RootDeviceHints, layout Layout) (
 		return nil, refuse("no disk matches spec.rootDeviceHints: correct them, or check that spec.serverID is the right server")
 	case !layout.RAID && len(chosen) > 1:
 		return nil, suggest(refuse("%d disks match spec.rootDeviceHints, and without swraid exactly one must", len(chosen)), chosen, layout)
-	case len(chosen) < layout.least():
-		return nil, refuse("RAID %d needs %d disks, and spec.rootDeviceHints match %d: list each in raid.wwn", layout.Level, layout.least(), len(chosen))
+	case len(chosen) < layout.minDisks():
+		return nil, refuse("RAID %d needs %d disks, and spec.rootDeviceHints match %d: list each in raid.wwn", layout.Level, layout.minDisks(), len(chosen))
 	}
 	if _, err := ByID(all, IDs(chosen)); err != nil {
 		return nil, err
@@ -178,17 +183,22 @@ func ByID(all []infrav1.Disk, ids []string) ([]infrav1.Disk, error) {
 	return found, nil
 }
 
+// IsAmong reports whether a disk has one of the IDs.
+func IsAmong(disk infrav1.Disk, ids []string) bool {
+	return slices.ContainsFunc(ids, func(wanted string) bool { return wanted != "" && len(withID([]infrav1.Disk{disk}, wanted)) > 0 })
+}
+
+// ErasesAll reports whether the value of the wipe-disk annotation stands for every disk.
+func ErasesAll(annotation string) bool {
+	return strings.EqualFold(strings.TrimSpace(annotation), "all")
+}
+
 // ToErase returns the disks that the value of the wipe-disk annotation names.
 func ToErase(all []infrav1.Disk, annotation string) ([]infrav1.Disk, error) {
-	if strings.EqualFold(strings.TrimSpace(annotation), "all") {
+	if ErasesAll(annotation) {
 		return all, nil
 	}
 	return ByID(all, strings.Fields(annotation))
-}
-
-// Without returns the disks that are not among some.
-func Without(all, some []infrav1.Disk) []infrav1.Disk {
-	return slices.DeleteFunc(slices.Clone(all), func(disk infrav1.Disk) bool { return slices.Contains(some, disk) })
 }
 
 // Describe lists disks for a person.
@@ -211,10 +221,10 @@ func Describe(disks ...infrav1.Disk) string {
 func suggest(problem error, candidates []infrav1.Disk, layout Layout) error {
 	bySize := slices.Clone(candidates)
 	slices.SortStableFunc(bySize, func(a, b infrav1.Disk) int { return int(a.SizeGB - b.SizeGB) })
-	if len(bySize) < layout.least() {
+	if len(bySize) < layout.minDisks() {
 		return problem
 	}
-	smallest := bySize[:layout.least()]
+	smallest := bySize[:layout.minDisks()]
 	var names, quoted []string
 	for _, disk := range smallest {
 		names, quoted = append(names, disk.Name), append(quoted, fmt.Sprintf("%q", disk.WWN))

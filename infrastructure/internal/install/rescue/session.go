@@ -19,6 +19,9 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
+// Port is where the rescue system's SSH server listens.
+const Port = 22
+
 const (
 	// connectTimeout bounds the dial and the handshake together.
 	connectTimeout = 20 * time.Second
@@ -181,12 +184,18 @@ func (s *Session) run(ctx context.Context, name string, stdin []byte, args ...st
 	}
 	err = session.Run(command)
 	if exit, exited := errors.AsType[*ssh.ExitError](err); exited && exit.Signal() == "" {
-		return nil, fmt.Errorf("script %s ended with status %d: %s", name, exit.ExitStatus(), LastLine(stderr.String()))
+		return nil, fmt.Errorf("script %s ended with status %d: %s", name, exit.ExitStatus(), LastLine(stderr.text.String()))
 	}
 	if err != nil {
 		return nil, ErrInterrupted
 	}
-	return parseAnswer(stdout.String()), nil
+	return parseAnswer(stdout.text.String()), nil
+}
+
+// exec runs a script that has no output.
+func (s *Session) exec(ctx context.Context, name string, args ...string) error {
+	_, err := s.run(ctx, name, nil, args...)
+	return err
 }
 
 func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
@@ -198,8 +207,6 @@ func (b *cappedBuffer) Write(data []byte) (int, error) {
 	b.text.Write(data[:min(len(data), outputLimit-b.text.Len())])
 	return len(data), nil
 }
-
-func (b *cappedBuffer) String() string { return b.text.String() }
 
 // answer is a script's output: lines of a keyword, a space and a value.
 type answer map[string][]string

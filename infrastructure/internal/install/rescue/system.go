@@ -78,14 +78,12 @@ func (s *Session) identify(ctx context.Context) (Identity, error) {
 
 // SetClaim writes a claim's ID into an installed system that has none, if its /etc can be written.
 func (s *Session) SetClaim(ctx context.Context, id string) error {
-	_, err := s.run(ctx, "set-claim", nil, id)
-	return err
+	return s.exec(ctx, "set-claim", id)
 }
 
 // Reboot ends the boot with that ID. It does nothing to a later one, so it may be repeated.
 func (s *Session) Reboot(ctx context.Context, bootID string) error {
-	_, err := s.run(ctx, "reboot", nil, bootID)
-	return err
+	return s.exec(ctx, "reboot", bootID)
 }
 
 // CloudInitStatus is what cloud-init status prints, or CloudInitAbsent.
@@ -107,18 +105,15 @@ func (s *Session) CloudInit(ctx context.Context) (CloudInitStatus, Log, error) {
 
 // Authorize lets key log in as root.
 func (s *Session) Authorize(ctx context.Context, key ssh.PublicKey) error {
-	_, err := s.run(ctx, "authorize", nil, "add", authorizedLine(key))
-	return err
+	return s.exec(ctx, "authorize", "add", authorizedLine(key))
 }
 
 // Revoke keeps key from logging in as root.
 func (s *Session) Revoke(ctx context.Context, key ssh.PublicKey) error {
-	_, err := s.run(ctx, "authorize", nil, "remove", authorizedLine(key))
-	return err
+	return s.exec(ctx, "authorize", "remove", authorizedLine(key))
 }
 
 // PowerOff switches off the rescue system that the session is logged in to. It fails in any other system or boot.
 func (s *Session) PowerOff(ctx context.Context) error {
-	_, err := s.run(ctx, "poweroff", nil, s.BootID)
-	return err
+	return s.exec(ctx, "poweroff", s.BootID)
 }

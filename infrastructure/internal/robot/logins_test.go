@@ -25,11 +25,13 @@ import (
 	"github.com/werft-capi/werft/test/hetznersim"
 )
 
+func leaseIn(api client.Client) robot.LoginLease {
+	return robot.LoginLease{APIReader: api, Writer: api, Namespace: "system"}
+}
+
 // start returns the accounts of a new process.
 func (r rig) start(api client.Client) *robot.Accounts {
-	accounts := robot.NewAccounts(r.sim.RobotEndpoint(), r.clock)
-	accounts.PersistLogins(api, api, "system")
-	return accounts
+	return robot.NewAccounts(r.sim.RobotEndpoint(), r.clock, leaseIn(api))
 }
 
 func inSecret(version int, password string) robot.Credentials {
@@ -123,7 +125,7 @@ func TestLoginWhoseReplyIsLostCountsUntilTheCredentialsProveRight(t *testing.T) 
 func TestOutageCostsNoLogin(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
 	defer server.Close()
-	accounts := robot.NewAccounts(server.URL, newRig(t).clock)
+	accounts := robot.NewAccounts(server.URL, newRig(t).clock, leaseIn(fake.NewClientBuilder().Build()))
 	for i := range 6 {
 		if i == 3 {
 			server.Close()
