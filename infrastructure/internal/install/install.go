@@ -116,8 +116,8 @@ func (i Installer) Job(ctx context.Context, permit rescue.Permit, system rescue.
 	return rescue.InstallImage(permit, config, image, system), nil
 }
 
-// volatileText matches the addresses of a failed connection, and the time in a certificate's error.
-var volatileText = regexp.MustCompile(`(dial|read|write) (tcp|udp)[46]? \S+: |current time \S+ `)
+// volatileText matches the addresses of a failed connection, the time in a certificate's error, and mktemp's names.
+var volatileText = regexp.MustCompile(`(dial|read|write) (tcp|udp)[46]? \S+: |current time \S+ |/tmp/tmp\.\w+`)
 
 // StableText returns err's text without what changes with each try, so that it may be part of a condition.
 func StableText(err error) string { return volatileText.ReplaceAllString(err.Error(), "") }

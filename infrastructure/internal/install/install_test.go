@@ -48,6 +48,7 @@ func TestRedactKnowsAllSecretsOfAnInstall(t *testing.T) {
 
 func TestStableTextDropsWhatChangesWithEachTry(t *testing.T) {
 	for text, want := range map[string]string{
+		"umount: /tmp/tmp.Xy3kQ9aB1c: target is busy":                                              "umount: : target is busy",
 		"Get: read tcp 192.0.2.1:50123->192.0.2.2:443: read: connection reset by peer":             "Get: read: connection reset by peer",
 		"dial tcp: lookup a.invalid: read udp [2001:db8::1]:40000->[2001:db8::2]:53: i/o timeout":  "dial tcp: lookup a.invalid: i/o timeout",
 		"certificate has expired: current time 2027-01-01T00:00:01Z is after 2026-01-01T00:00:00Z": "certificate has expired: is after 2026-01-01T00:00:00Z",

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -74,11 +75,10 @@ func (p Pool) CheckUnique(host *infrav1.HetznerBareMetalHost, machine string) er
 
 // Withheld returns a WaitError if a host that has no machine is not to get one.
 func Withheld(host *infrav1.HetznerBareMetalHost) *reconcile.WaitError {
-	_, broken := host.Annotations[infrav1.PermanentErrorAnnotation]
 	switch {
 	case host.InMaintenance():
 		return reconcile.Waitf(infrav1.MaintenanceReason, "spec.maintenanceMode is on")
-	case broken:
+	case metav1.HasAnnotation(host.ObjectMeta, infrav1.PermanentErrorAnnotation):
 		return reconcile.Waitf(infrav1.PermanentErrorReason, "the host failed (see status.lastFailure) or a remediation retired it: remove the annotation %s once the cause is gone", infrav1.PermanentErrorAnnotation)
 	default:
 		return caph.CheckNotStranded(host)
@@ -129,7 +129,6 @@ func (p Pool) Pick(machine *infrav1.HetznerBareMetalMachine, watchFilter string)
 
 // whyUnfit says why a host cannot be claimed, in words that follow a count of such hosts, or nothing.
 func (p Pool) whyUnfit(host *infrav1.HetznerBareMetalHost, selector labels.Selector, layout disks.Layout, watchFilter string) string {
-	_, paused := host.Annotations[clusterv1.PausedAnnotation]
 	switch {
 	case !selector.Matches(labels.Set(host.Labels)):
 		return "not selected by spec.hostSelector"
@@ -137,7 +136,7 @@ func (p Pool) whyUnfit(host *infrav1.HetznerBareMetalHost, selector labels.Selec
 		return "in use"
 	case Withheld(host) != nil:
 		return "withheld (" + Withheld(host).Reason + ")"
-	case paused:
+	case metav1.HasAnnotation(host.ObjectMeta, clusterv1.PausedAnnotation):
 		return "paused"
 	case watchFilter != "" && host.Labels[clusterv1.WatchLabel] != watchFilter:
 		return "without this manager's watch filter label"

@@ -30,7 +30,7 @@ type BareMetalOptions struct {
 	MachineConcurrency int
 }
 
-// addFlags also reads the environment.
+// addFlags declares the flags, and reads the settings that come from the environment.
 func (o *BareMetalOptions) addFlags(fs *pflag.FlagSet) {
 	defaults := install.Options{}.WithDefaults()
 	o.RobotEndpoint = os.Getenv("ROBOT_ENDPOINT")
@@ -54,10 +54,7 @@ func (o *BareMetalOptions) setup(ctx context.Context, mgr ctrl.Manager, run runn
 	if err := lookup.IndexByCluster(ctx, mgr.GetFieldIndexer(), &infrav1.HetznerBareMetalRemediation{}); err != nil {
 		return fmt.Errorf("indexing the cache: %w", err)
 	}
-	hosts := &host.Reconciler{
-		Runner: run, Secrets: secrets, Robot: accounts,
-		Options: o.Install.WithDefaults(),
-	}
+	hosts := &host.Reconciler{Runner: run, Secrets: secrets, Robot: accounts, Options: o.Install.WithDefaults()}
 	return errors.Join(
 		hosts.SetupWithManager(ctx, mgr, o.HostConcurrency),
 		(&baremetalmachine.Reconciler{Runner: run}).SetupWithManager(ctx, mgr, o.MachineConcurrency),

@@ -1,10 +1,7 @@
 package robot
 
 import (
-	"net/http"
-	"regexp"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -116,23 +113,7 @@ var (
 		"Requests that this manager may still send to an endpoint.", []string{"account", "endpoint"}, nil)
 )
 
-var numberInPath = regexp.MustCompile(`/\d+`)
-
-func newRequestCounter() *prometheus.CounterVec {
-	return prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "werft_robot_requests_total",
-		Help: "Requests to the Robot webservice, by route and HTTP status. Status 0 means no reply.",
-	}, []string{"route", "status"})
-}
-
-// count notes a request. response is nil if there was no reply.
-func count(requests *prometheus.CounterVec, request *http.Request, response *http.Response) {
-	status := 0
-	if response != nil {
-		status = response.StatusCode
-	}
-	requests.WithLabelValues(request.Method+" "+numberInPath.ReplaceAllString(request.URL.Path, "/{id}"), strconv.Itoa(status)).Inc()
-}
+var requestsTotal = prometheus.CounterOpts{Name: "werft_robot_requests_total", Help: "Requests to the Robot webservice, by route and HTTP status. Status 0 means no reply."}
 
 // Describe implements prometheus.Collector.
 func (a *Accounts) Describe(descriptions chan<- *prometheus.Desc) {

@@ -73,23 +73,18 @@ func (a *Accounts) updateLogins(ctx context.Context, change func([]failedLogin) 
 		if err != nil {
 			return err
 		}
-		if err := a.lease.save(ctx, lease, logins); err != nil {
+		encoded, _ := json.Marshal(logins) // It fails only for a time beyond the year 9999.
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, failedLoginsAnnotation, string(encoded))
+		if lease.ResourceVersion == "" {
+			err = a.lease.Writer.Create(ctx, lease)
+		} else {
+			err = a.lease.Writer.Update(ctx, lease)
+		}
+		if err != nil {
 			return fmt.Errorf("saving the failed logins in Lease %s: %w", key, err)
 		}
 		return nil
 	})
-}
-
-func (l LoginLease) save(ctx context.Context, lease *coordinationv1.Lease, logins []failedLogin) error {
-	encoded, err := json.Marshal(logins)
-	if err != nil {
-		return err
-	}
-	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, failedLoginsAnnotation, string(encoded))
-	if lease.ResourceVersion == "" {
-		return l.Writer.Create(ctx, lease)
-	}
-	return l.Writer.Update(ctx, lease)
 }
 
 // tryLogin sends the first request with the client's credentials, if one more failure cannot get the address

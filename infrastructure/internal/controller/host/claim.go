@@ -106,15 +106,12 @@ func (h claimHandler) releaseUnlessAbandoned() (outcome, error) {
 // finalizer. consumerRef has a UID only until work begins, so one whose record was lost is kept.
 func (h claimHandler) awaitMachine(ctx context.Context) (outcome, error) {
 	followed, err := baremetal.FollowClaim(ctx, h.runner.Client, h.host, h.record)
-	if err != nil {
-		return outcome{}, err
-	}
-	release, err := annotation.Bool(h.host, infrav1.ReleaseAnnotation)
+	release, invalid := annotation.Bool(h.host, infrav1.ReleaseAnnotation)
 	switch claim := h.record.Claim; {
 	case followed:
 		return enter(infrav1.HostAvailable)
-	case err != nil:
-		return outcome{}, err
+	case err != nil || invalid != nil:
+		return outcome{}, cmp.Or(err, invalid)
 	case (claim == nil && (release || h.host.Spec.ConsumerRef.UID != "")) || (claim != nil && claim.Untouched):
 		return h.dropUnusedClaim()
 	case release:

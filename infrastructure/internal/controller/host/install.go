@@ -74,7 +74,7 @@ func (h installHandler) preProvision(ctx context.Context, session *rescue.Sessio
 	case job.State == rescue.Running:
 		return inProgress(doing)
 	case job.State == rescue.Failed:
-		return jobFailure(infrav1.PreProvisionFailedReason, job.Log.Redact()).permanently(), nil
+		return jobFailure(infrav1.PreProvisionFailedReason, job.Log.Redact()), nil
 	case job.State == rescue.Succeeded || h.options.PreProvisionCommand == "":
 		return enter(infrav1.HostInstalling)
 	}
@@ -166,7 +166,7 @@ func (h installHandler) startInstall(ctx context.Context, session *rescue.Sessio
 		return contactFailed(checking, err)
 	}
 	if result := findingsFailure(h.host, findings, permit.Inventory.Disks); result.stops() {
-		return result.permanently(), nil
+		return result, nil
 	}
 	if err := h.protectDataDisks(ctx, session, permit); err != nil {
 		return contactFailed(checking, err)

@@ -130,7 +130,5 @@ func wipeCommand(host *infrav1.HetznerBareMetalHost, added ...infrav1.Disk) stri
 }
 
 func jobFailure(reason, redactedLog string) outcome {
-	result := failure(reason, "%s (more in the host's status.lastFailure.log)", rescue.LastLine(redactedLog))
-	result.failure.Log = redactedLog
-	return result
+	return outcome{failure: &infrav1.HostFailure{Reason: reason, Message: rescue.LastLine(redactedLog) + " (more in the host's status.lastFailure.log)", Log: redactedLog}}
 }

@@ -5,10 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
@@ -33,14 +37,10 @@ type outcome struct {
 	started bool
 	// failure gives up on the claim.
 	failure *infrav1.HostFailure
-	// permanent says that the failure is the host's own, and would strike any other machine too.
-	permanent bool
 }
 
 // stops reports whether a check has decided the reconcile. Its caller goes on only after an empty outcome.
 func (o outcome) stops() bool { return o != outcome{} }
-
-func (o outcome) permanently() outcome { return outcome{failure: o.failure, permanent: true} }
 
 func enter(state infrav1.HostState) (outcome, error) { return outcome{next: state}, nil }
 
@@ -77,7 +77,6 @@ type stateMachine struct {
 	releases releaseHandler
 	verifier verifier
 	timer    *timer
-	poll     time.Duration
 }
 
 func (r *Reconciler) newStateMachine(s *scope) stateMachine {
@@ -115,7 +114,7 @@ func (r *Reconciler) newStateMachine(s *scope) stateMachine {
 		infrav1.HostRescuingToWipe:  {run: boots.bootRescue, deadline: rebootDeadline},
 		infrav1.HostWiping:          {run: jobs.inRescue(releases.wipe), deadline: 72 * time.Hour},
 	}
-	return stateMachine{scope: s, states: states, runner: run, claims: claims, releases: releases, verifier: verifier, timer: timer, poll: options.Poll}
+	return stateMachine{scope: s, states: states, runner: run, claims: claims, releases: releases, verifier: verifier, timer: timer}
 }
 
 // step runs the current state's handler and saves what came of it. It is done if the host is settled.
@@ -156,7 +155,7 @@ func (m stateMachine) step(ctx context.Context) (reconcile.Result, error) {
 	case result.progress == "":
 		return reconcile.Result{RequeueAfter: result.requeueAfter}, nil
 	default:
-		return reconcile.InProgress(string(from), result.progress, cmp.Or(result.requeueAfter, m.poll)), nil
+		return reconcile.InProgress(string(from), result.progress, cmp.Or(result.requeueAfter, m.timer.poll)), nil
 	}
 }
 
@@ -193,7 +192,7 @@ func (m stateMachine) dispatch(ctx context.Context, current state) (outcome, err
 // apply changes the state and its deadline according to what the handler has returned.
 func (m stateMachine) apply(result outcome, err error) {
 	if result.failure != nil {
-		result.next = m.recordFailure(result)
+		result.next = m.recordFailure(result.failure)
 	}
 	if result.started || (!m.timer.counted && err == nil) {
 		m.record.Misses = nil
@@ -210,20 +209,20 @@ func (m stateMachine) apply(result outcome, err error) {
 }
 
 // recordFailure notes a failure and returns the state that follows it.
-func (m stateMachine) recordFailure(result outcome) infrav1.HostState {
-	result.failure.Time = *m.timer.now()
-	m.host.Status.LastFailure = result.failure
-	if result.permanent || m.record.Wiping() {
+func (m stateMachine) recordFailure(failure *infrav1.HostFailure) infrav1.HostState {
+	failure.Time, m.host.Status.LastFailure = *m.timer.now(), failure
+	// These are the host's own, and would strike any other machine too.
+	permanent := []string{infrav1.PreProvisionFailedReason, infrav1.DiskUnhealthyReason, infrav1.OtherSystemFoundReason}
+	if slices.Contains(permanent, failure.Reason) || m.record.Wiping() {
 		m.record.Edit(func(host *infrav1.HetznerBareMetalHost) {
-			metav1.SetMetaDataAnnotation(&host.ObjectMeta, infrav1.PermanentErrorAnnotation, result.failure.Time.UTC().Format(time.RFC3339))
+			metav1.SetMetaDataAnnotation(&host.ObjectMeta, infrav1.PermanentErrorAnnotation, failure.Time.UTC().Format(time.RFC3339))
 		})
 	}
 	if m.record.Wiping() {
-		setCondition(m.host, infrav1.CleanedCondition, metav1.ConditionFalse, infrav1.WipeFailedReason, "the disks were not wiped: "+result.failure.Message)
+		setCondition(m.host, infrav1.CleanedCondition, metav1.ConditionFalse, infrav1.WipeFailedReason, "the disks were not wiped: "+failure.Message)
 		return infrav1.HostAvailable
 	}
-	m.record.Claim.Failure = result.failure.DeepCopy()
-	m.record.Claim.Failure.Log = ""
+	m.record.Claim.Failure = &infrav1.HostFailure{Reason: failure.Reason, Message: failure.Message, Time: failure.Time} // Without its log.
 	return infrav1.HostFailed
 }
 
@@ -237,9 +236,9 @@ func (m stateMachine) save(ctx context.Context, handlerErr error) error {
 // entered is the result of a reconcile that has only saved a state, whose handler has yet to run.
 func (m stateMachine) entered() reconcile.Result {
 	if m.record.State == infrav1.HostProvisioned {
-		return reconcile.Result{RequeueAfter: m.poll}
+		return reconcile.Result{RequeueAfter: m.timer.poll}
 	}
-	return reconcile.InProgress(string(m.record.State), "entered state "+string(m.record.State), m.poll)
+	return reconcile.InProgress(string(m.record.State), "entered state "+string(m.record.State), m.timer.poll)
 }
 
 // announce logs a change of state that has been saved, and emits its event. failure may be nil.
@@ -252,4 +251,63 @@ func (m stateMachine) announce(ctx context.Context, from infrav1.HostState, fail
 	}
 	log.Info("Host state changed")
 	reconcile.Event{Reason: string(m.record.State), Action: "ChangeState"}.Emit(m.runner.Recorder, m.host, "The state changed from %s to %s", from, m.record.State)
+}
+
+// The results that count only once they have been seen several times in a row. They are stored in the record.
+const (
+	missTimeout      = "Timeout"
+	missSilence      = "Silence"
+	missRefusal      = "ResetRefused"
+	missFirstContact = "FirstContact"
+)
+
+// missesNeeded is how many checks in a row confirm a result. A reset that Robot refuses may use up its
+// tightest limit, so it is tried only twice. So is the first contact, which every blank server misses.
+func missesNeeded(reason string) int32 {
+	if reason == missRefusal || reason == missFirstContact {
+		return 2
+	}
+	return 6
+}
+
+// timer decides when a host has been waited for long enough. Time alone shows nothing: the manager may have been
+// down, and the first login after that may fail. So the checks that missed are counted in the record.
+type timer struct {
+	host   *infrav1.HetznerBareMetalHost
+	record *infrav1.HostRecord
+	clock  clock.PassiveClock
+	poll   time.Duration
+	// counted says that this reconcile has counted a miss. One that counts none starts the count again.
+	counted bool
+}
+
+// now returns the time as it is stored.
+func (t *timer) now() *metav1.Time { return new(metav1.NewTime(t.clock.Now()).Rfc3339Copy()) }
+
+// persists counts a check with this result, and reports whether enough of them, a poll apart, have had it. A
+// reconcile counts only its first result.
+func (t *timer) persists(reason string) bool {
+	misses := t.record.Misses
+	switch {
+	case t.counted:
+	case misses == nil || misses.Reason != reason:
+		misses = &infrav1.HostMisses{Reason: reason, Count: 1, Last: *t.now()}
+	case misses.Count < missesNeeded(reason) && t.clock.Since(misses.Last.Time) >= t.poll:
+		misses.Count, misses.Last = misses.Count+1, *t.now()
+	}
+	t.record.Misses, t.counted = misses, true
+	return misses.Count >= missesNeeded(misses.Reason)
+}
+
+// timedOut reports whether d has passed since start, and several checks after that have missed too.
+func (t *timer) timedOut(start *metav1.Time, d time.Duration) bool {
+	return t.elapsed(start, d) && t.persists(missTimeout)
+}
+
+// elapsed reports whether d has passed since start, which may be nil. Time before the last pause or move does not count.
+func (t *timer) elapsed(start *metav1.Time, d time.Duration) bool {
+	if resumed := conditions.GetLastTransitionTime(t.host, clusterv1.PausedCondition); start.Before(resumed) {
+		start = resumed
+	}
+	return start != nil && t.clock.Since(start.Time) > d
 }

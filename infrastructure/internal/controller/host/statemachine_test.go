@@ -79,10 +79,10 @@ func TestTimeoutNeedsSixChecksAPollApart(t *testing.T) {
 		require.False(t, check(), "neither time nor quick checks are enough")
 	}
 	for range 4 {
-		now.Step(m.poll)
+		now.Step(m.timer.poll)
 		require.False(t, check())
 	}
-	now.Step(m.poll)
+	now.Step(m.timer.poll)
 	assert.True(t, check())
 }
 

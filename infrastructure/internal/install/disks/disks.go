@@ -2,6 +2,7 @@
 package disks
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -13,7 +14,7 @@ import (
 
 // Hinted reports whether hints say anything.
 func Hinted(hints *infrav1.RootDeviceHints) bool {
-	return hints != nil && (len(wwns(hints)) > 0 || strings.TrimSpace(hints.SerialNumber+hints.Model) != "" ||
+	return hints != nil && (HintsAreUnique(hints) || strings.TrimSpace(hints.Model) != "" ||
 		hints.MinSizeGB > 0 || hints.MaxSizeGB > 0 || hints.Rotational != nil)
 }
 
@@ -157,12 +158,9 @@ func IDs(disks []infrav1.Disk) []string {
 }
 
 // NamedIDs returns the IDs of the disks that hints name by WWN.
-func NamedIDs(hints *infrav1.RootDeviceHints) []string {
-	var ids []string
-	if hints != nil {
-		for _, wwn := range wwns(hints) {
-			ids = append(ids, id(infrav1.Disk{WWN: wwn}))
-		}
+func NamedIDs(hints *infrav1.RootDeviceHints) (ids []string) {
+	for _, wwn := range wwns(cmp.Or(hints, &infrav1.RootDeviceHints{})) {
+		ids = append(ids, id(infrav1.Disk{WWN: wwn}))
 	}
 	return ids
 }

@@ -56,8 +56,7 @@ func parseInventory(reply answer) Inventory {
 	return inventory
 }
 
-func parseNICs(lines []string) []infrav1.NIC {
-	var nics []infrav1.NIC
+func parseNICs(lines []string) (nics []infrav1.NIC) {
 	for _, line := range lines {
 		field := strings.Fields(line)
 		if len(field) != 4 {
@@ -213,8 +212,7 @@ func diskArgs(prefix string, disks []infrav1.Disk) (args []string) {
 	return args
 }
 
-func uuids(volumes []string) []string {
-	var found []string
+func uuids(volumes []string) (found []string) {
 	for _, line := range volumes {
 		if uuid := parseColumns(line)["UUID"]; uuid != "" && !slices.Contains(found, uuid) {
 			found = append(found, uuid)

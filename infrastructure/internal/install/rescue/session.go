@@ -12,17 +12,20 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/werft-capi/werft/internal/usertext"
 )
 
-// Port is where the rescue system's SSH server listens.
-const Port = 22
-
 const (
+	// Port is where the rescue system's SSH server listens.
+	Port = 22
 	// connectTimeout bounds the dial and the handshake together.
 	connectTimeout = 20 * time.Second
 	// commandTimeout bounds one script. Anything slower is a job.
@@ -228,3 +231,153 @@ func (a answer) first(keyword string) string {
 }
 
 func (a answer) has(keyword string) bool { return len(a[keyword]) > 0 }
+
+// ParsePrivateKey reads a key in OpenSSH, PKCS#1, PKCS#8 or SEC 1 form, as an editor may have saved it.
+// Its errors complete the sentence "the entry ...", and hold nothing of the key.
+func ParsePrivateKey(text []byte) (ssh.Signer, error) {
+	text = usertext.Value(text)
+	signer, err := ssh.ParsePrivateKey(text)
+	if err == nil {
+		return signer, nil
+	}
+	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked || bytes.Contains(text, []byte("ENCRYPTED PRIVATE KEY")) {
+		return nil, errors.New(`holds a key with a passphrase: remove that from a copy with ssh-keygen -p -N "" -f FILE`)
+	}
+	if _, _, _, _, err := ssh.ParseAuthorizedKey(text); err == nil {
+		return nil, errors.New("holds a public key: store the private one, which is the file without .pub")
+	}
+	return nil, errors.New("holds no private key in OpenSSH, PKCS#1 or PKCS#8 form: store the key file as ssh-keygen wrote it")
+}
+
+// authorizedLine returns a key as authorized_keys has it, without a comment or line end. It is empty for nil.
+func authorizedLine(key ssh.PublicKey) string {
+	if key == nil {
+		return ""
+	}
+	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))
+}
+
+// fingerprints returns the fingerprints of those lines that are public keys.
+func fingerprints(lines []string) (found []string) {
+	for _, line := range lines {
+		if key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(line)); err == nil {
+			found = append(found, ssh.FingerprintSHA256(key))
+		}
+	}
+	return found
+}
+
+// MatchesFingerprint reports whether key has one of the fingerprints, which may be SHA256:... or MD5 with colons.
+func MatchesFingerprint(key ssh.PublicKey, fingerprints ...string) bool {
+	return slices.ContainsFunc(fingerprints, func(fingerprint string) bool {
+		return fingerprint == ssh.FingerprintSHA256(key) || strings.EqualFold(strings.TrimPrefix(fingerprint, "MD5:"), ssh.FingerprintLegacyMD5(key))
+	})
+}
+
+// Identity says which system answers at an address.
+type Identity struct {
+	Hostname string
+	BootID   string
+	Rescue   bool
+	// Used says that a job has been started in this boot.
+	Used bool
+	// Claim is the ID of the claim for which the system was installed.
+	Claim string
+	// Node says that the system has a kubelet's credentials.
+	Node bool
+	// Serving says that something other than SSH and a resolver listens on a TCP port.
+	Serving   bool
+	Addresses []string
+}
+
+// IsFreshRescue reports whether this is a rescue system in which no job has run, and which has the
+// address itself. That rules out a host to which the address is merely forwarded.
+func (i Identity) IsFreshRescue(address string) bool {
+	return i.Rescue && !i.Used && i.Hostname == "rescue" && slices.Contains(i.Addresses, address)
+}
+
+// IsSystem reports whether this is an installed system of that name, with or without a domain.
+func (i Identity) IsSystem(hostname string) bool {
+	return !i.Rescue && SameHostname(i.Hostname, hostname)
+}
+
+// SameHostname compares two hostnames without their domains and letter case.
+func SameHostname(a, b string) bool {
+	a, _, _ = strings.Cut(a, ".")
+	b, _, _ = strings.Cut(b, ".")
+	return strings.EqualFold(a, b)
+}
+
+// stockHostname matches the name of one of Hetzner's images, such as Ubuntu-2404-noble-amd64-base.
+var stockHostname = regexp.MustCompile(`(?i)^[a-z]+-[a-z0-9-]+-(amd64|arm64|64)-(base|minimal)$`)
+
+// IsAsDelivered reports whether this is a system that Hetzner installed with the order: it is named after
+// its image, and serves nothing.
+func (i Identity) IsAsDelivered() bool {
+	return IsImageHostname(i.Hostname) && !i.Serving
+}
+
+// IsImageHostname reports whether a hostname is the one that Hetzner's images come with.
+func IsImageHostname(hostname string) bool { return stockHostname.MatchString(hostname) }
+
+func (s *Session) identify(ctx context.Context) (Identity, error) {
+	reply, err := s.run(ctx, "identify", nil)
+	if err != nil {
+		return Identity{}, err
+	}
+	if reply.first("boot") == "" {
+		return Identity{}, errors.New("the system does not tell its boot ID")
+	}
+	return Identity{
+		Hostname:  reply.first("hostname"),
+		BootID:    reply.first("boot"),
+		Rescue:    reply.has("rescue"),
+		Used:      reply.has("used"),
+		Claim:     reply.first("claim"),
+		Node:      reply.has("node"),
+		Serving:   reply.has("serving"),
+		Addresses: reply["address"],
+	}, nil
+}
+
+// SetClaim writes a claim's ID into an installed system that has none, if its /etc can be written.
+func (s *Session) SetClaim(ctx context.Context, id string) error {
+	return s.exec(ctx, "set-claim", id)
+}
+
+// Reboot ends the boot with that ID. It does nothing to a later one, so it may be repeated.
+func (s *Session) Reboot(ctx context.Context, bootID string) error {
+	return s.exec(ctx, "reboot", bootID)
+}
+
+// CloudInitStatus is what cloud-init status prints, or CloudInitAbsent.
+type CloudInitStatus string
+
+// The statuses after which nothing more happens.
+const (
+	CloudInitDone     CloudInitStatus = "done"
+	CloudInitFailed   CloudInitStatus = "error"
+	CloudInitDisabled CloudInitStatus = "disabled"
+	CloudInitAbsent   CloudInitStatus = "absent"
+)
+
+// CloudInit returns how far cloud-init has come and, if it failed, the end of its output.
+func (s *Session) CloudInit(ctx context.Context) (CloudInitStatus, Log, error) {
+	reply, err := s.run(ctx, "cloud-init", nil)
+	return CloudInitStatus(reply.first("status")), reply["log"], err
+}
+
+// Authorize lets key log in as root.
+func (s *Session) Authorize(ctx context.Context, key ssh.PublicKey) error {
+	return s.exec(ctx, "authorize", "add", authorizedLine(key))
+}
+
+// Revoke keeps key from logging in as root.
+func (s *Session) Revoke(ctx context.Context, key ssh.PublicKey) error {
+	return s.exec(ctx, "authorize", "remove", authorizedLine(key))
+}
+
+// PowerOff switches off the rescue system that the session is logged in to. It fails in any other system or boot.
+func (s *Session) PowerOff(ctx context.Context) error {
+	return s.exec(ctx, "poweroff", s.BootID)
+}

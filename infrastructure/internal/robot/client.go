@@ -8,11 +8,16 @@ import (
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/http"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -23,13 +28,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
-// DefaultEndpoint is the address of the Robot webservice.
-const DefaultEndpoint = "https://robot-ws.your-server.de"
-
 const (
-	requestTimeout = 30 * time.Second
-
-	// forgetAfter is how long an unused account is remembered. By then its budget is full again, and a rejected login may be repeated.
+	defaultEndpoint = "https://robot-ws.your-server.de"
+	requestTimeout  = 30 * time.Second
+	// forgetAfter is how long an unused account is remembered. By then its budget is full, and its login's pause over.
 	forgetAfter = 2 * time.Hour
 )
 
@@ -74,12 +76,12 @@ type account struct {
 	usedAt     time.Time
 }
 
-// NewAccounts returns the accounts at endpoint, or at DefaultEndpoint if that is empty.
+// NewAccounts returns the accounts at endpoint, or at Hetzner's webservice if that is empty.
 func NewAccounts(endpoint string, clock clock.PassiveClock, lease LoginLease) *Accounts {
 	return &Accounts{
-		endpoint:       strings.TrimRight(cmp.Or(strings.TrimSpace(endpoint), DefaultEndpoint), "/"),
+		endpoint:       strings.TrimRight(cmp.Or(strings.TrimSpace(endpoint), defaultEndpoint), "/"),
 		clock:          clock,
-		requests:       newRequestCounter(),
+		requests:       prometheus.NewCounterVec(requestsTotal, []string{"route", "status"}),
 		firstLoginLock: semaphore.NewWeighted(1),
 		digestKey:      []byte(rand.Text()),
 		lease:          lease,
@@ -197,6 +199,8 @@ func (c *Client) exchange(ctx context.Context, e endpoint, request func(*http.Cl
 	return refusal
 }
 
+var numberInPath = regexp.MustCompile(`/\d+`)
+
 // transport gives hrobot-go's requests a context, counts them, and decodes refusals before hrobot-go drops
 // their details.
 type transport struct {
@@ -206,11 +210,100 @@ type transport struct {
 
 func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := http.DefaultTransport.RoundTrip(request.WithContext(t.ctx))
-	count(t.requests, request, response)
-	if err != nil || response.StatusCode < http.StatusBadRequest {
+	status := 0
+	if err == nil {
+		status = response.StatusCode
+	}
+	t.requests.WithLabelValues(request.Method+" "+numberInPath.ReplaceAllString(request.URL.Path, "/{id}"), strconv.Itoa(status)).Inc()
+	if status < http.StatusBadRequest {
 		return response, err
 	}
 	defer response.Body.Close()
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 1<<16)) // The status alone still tells what happened.
 	return nil, decodeError(response.StatusCode, body)
+}
+
+// ErrUnreachable says that a request got no complete reply, and so may have been carried out. Its cause names a
+// port that differs in each try, and goes only to the log.
+var ErrUnreachable = errors.New("Robot does not answer") //nolint:staticcheck // Robot is a name.
+
+// APIError is a request that Robot refused.
+type APIError struct {
+	Status  int
+	Code    string
+	Message string
+	// Invalid and Missing name the parameters at fault.
+	Invalid []string
+	Missing []string
+	// Interval is the length in seconds of the period whose limit was exceeded.
+	Interval int
+}
+
+func (e *APIError) Error() string {
+	text := fmt.Sprintf("%s (%d %s)", e.Message, e.Status, e.Code)
+	if len(e.Invalid) > 0 {
+		text += "; invalid: " + strings.Join(e.Invalid, ", ")
+	}
+	if len(e.Missing) > 0 {
+		text += "; missing: " + strings.Join(e.Missing, ", ")
+	}
+	return text
+}
+
+// LoginError says that no request is sent with these credentials for now.
+type LoginError struct {
+	Until time.Time
+	// Untried says that the pause is due to other credentials: one more failure would block this address.
+	Untried bool
+}
+
+func (e *LoginError) Error() string {
+	if e.Untried {
+		return "two logins to Robot have failed or got no reply lately, and a third would block this address"
+	}
+	return "Robot rejected the user name or password"
+}
+
+// BudgetError says that an endpoint's hourly requests are used up.
+type BudgetError struct {
+	Endpoint string
+	Until    time.Time
+}
+
+func (e *BudgetError) Error() string {
+	return fmt.Sprintf("Robot's hourly limit for %s is used up", e.Endpoint)
+}
+
+// IsNotFound reports whether Robot does not know the thing, or does not offer the function for it.
+func IsNotFound(err error) bool {
+	refusal, ok := errors.AsType[*APIError](err)
+	return ok && refusal.Status == http.StatusNotFound && refusal.Code != ""
+}
+
+// IsTransient reports whether the next try may not fail as this one did. That includes a 404, which Robot
+// sometimes gives in error, and a request to the API server that got no reply.
+func IsTransient(err error) bool {
+	if refusal, refused := errors.AsType[*APIError](err); refused {
+		return refusal.Status == http.StatusNotFound || refusal.Status >= http.StatusInternalServerError
+	}
+	return errors.Is(err, ErrUnreachable) || isNetworkError(err)
+}
+
+func isNetworkError(err error) bool {
+	_, network := errors.AsType[net.Error](err)
+	return network || errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+func hasCode(err error, code string) bool {
+	refusal, ok := errors.AsType[*APIError](err)
+	return ok && refusal.Code == code
+}
+
+func decodeError(status int, body []byte) *APIError {
+	var reply struct{ Error APIError }
+	if json.Unmarshal(body, &reply) != nil || reply.Error.Code == "" {
+		return &APIError{Status: status, Message: http.StatusText(status)}
+	}
+	reply.Error.Status = status
+	return &reply.Error
 }
