@@ -24,7 +24,7 @@ spec:
           for: 30m
           labels: {severity: warning}
           annotations:
-            summary: '{{ $value | humanizePercentage }} of the passes of {{ $labels.controller }} in {{ $labels.provider }} fail.'
+            summary: '{{ $value | humanizePercentage }} of the reconciles of {{ $labels.controller }} in {{ $labels.provider }} fail.'
             description: The manager's log has the errors.
         - alert: WerftBootstrapBlocked
           expr: |

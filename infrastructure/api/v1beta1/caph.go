@@ -43,15 +43,6 @@ const (
 	ImageNameLabel = "caph-image-name"
 )
 
-// What CAPH puts on a credentials Secret.
-const (
-	// CAPHSecretLabel is on each Secret that CAPH has claimed.
-	CAPHSecretLabel = "caph.environment"
-
-	// OldSecretFinalizer is the one that older releases set.
-	OldSecretFinalizer = "hetznercluster.infrastructure.cluster.x-k8s.io/secret"
-)
-
 // OldFinalizer returns the name that the finalizer of a kind had in older releases of CAPH.
 func OldFinalizer(finalizer string) string {
 	group, kind, _ := strings.Cut(finalizer, "/")

@@ -12,7 +12,7 @@ const (
 	LoadBalancerReadyCondition = "LoadBalancerReady"
 	// EndpointReadyCondition says that the control plane endpoint is known.
 	EndpointReadyCondition = "EndpointReady"
-	// FirewallsReadyCondition says that the firewalls exist and guard the servers of their role.
+	// FirewallsReadyCondition says that the firewalls exist and are applied to the servers of their role.
 	FirewallsReadyCondition = "FirewallsReady"
 	// PlacementGroupsReadyCondition says that the placement groups exist.
 	PlacementGroupsReadyCondition = "PlacementGroupsReady"
@@ -27,11 +27,11 @@ const (
 const (
 	// ServerReadyCondition says that an HCloudMachine's server runs.
 	ServerReadyCondition = "ServerReady"
-	// ServerInSyncCondition says that the server is still what was ordered. It is no part of Ready.
+	// ServerInSyncCondition says that the server still matches its spec. It is no part of Ready.
 	ServerInSyncCondition = "ServerInSync"
 	// CapacityKnownCondition says that an HCloudMachineTemplate's status describes its server type.
 	CapacityKnownCondition = "CapacityKnown"
-	// RemediatedCondition says that a remediation has cured its machine.
+	// RemediatedCondition says that a remediation has made its machine healthy.
 	RemediatedCondition = "Remediated"
 )
 

@@ -20,12 +20,12 @@ func (r Role) Covers(controlPlane bool) bool {
 // network, which includes the load balancer's if there is a network, always passes.
 // +kubebuilder:validation:XValidation:rule="!self.?existing.orValue(false) || self.?rules.orValue([]).size() == 0",fieldPath=".rules",message="an existing firewall keeps its own rules: remove them here, or remove existing"
 type FirewallSpec struct {
-	// name is the name of an existing firewall. For a new one, the cluster's name comes before it.
+	// name is the name of an existing firewall. A new one's name is prefixed with the cluster's.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=128
 	Name string `json:"name"`
 
-	// role says which servers it guards.
+	// role says which servers the firewall is applied to.
 	// +optional
 	// +kubebuilder:default=All
 	Role Role `json:"role,omitempty"`
@@ -51,7 +51,7 @@ type FirewallRule struct {
 	// +kubebuilder:validation:MaxLength=255
 	Description string `json:"description,omitempty"`
 
-	// direction is seen from the server.
+	// direction is in for traffic to the server, and out for traffic from it.
 	// +optional
 	// +kubebuilder:default=in
 	// +kubebuilder:validation:Enum=in;out
@@ -90,7 +90,7 @@ type FirewallStatus struct {
 	// id is the firewall's ID.
 	ID int64 `json:"id"`
 
-	// existing is true if the user brought the firewall, so that it outlives the cluster.
+	// existing is true if the provider did not create the firewall, which therefore outlives the cluster.
 	// +optional
 	Existing bool `json:"existing,omitempty"`
 }

@@ -10,14 +10,14 @@ import (
 // machine's record may come from a backup, so only this label allows or ends an install.
 const (
 	ImageInstallLabel = Prefix + "image-install"
-	// ImageInstallPending is its value from the server's order on.
+	// ImageInstallPending is its value from the server's creation on.
 	ImageInstallPending = "pending"
 	// ImageInstallDone is set before the image's first boot.
 	ImageInstallDone = "done"
 )
 
-// HCloudMachineSpec describes a cloud server. It says how the server is ordered, so only the choice of
-// type, image and keys can be corrected, and only until the server exists.
+// HCloudMachineSpec describes a cloud server. It is used to create the server. The type, image and keys
+// can be corrected until the server exists.
 type HCloudMachineSpec struct {
 	// providerID is hcloud://<server ID>. The provider sets it once the server runs.
 	// +optional
@@ -28,7 +28,7 @@ type HCloudMachineSpec struct {
 	// +kubebuilder:validation:MaxLength=256
 	Type string `json:"type"`
 
-	// fallbackTypes are ordered, first to last, when type is sold out or retired. They must have its architecture.
+	// fallbackTypes are tried, first to last, when type is sold out or retired. They must have its architecture.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=16
@@ -131,7 +131,7 @@ type HCloudMachineStatus struct {
 	// +optional
 	Region string `json:"region,omitempty"`
 
-	// failureDomain is the location again, where Cluster API looks for it.
+	// failureDomain is the same as region. Cluster API reads it from here.
 	// +optional
 	FailureDomain string `json:"failureDomain,omitempty"`
 
@@ -178,7 +178,7 @@ type HCloudMachine struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// The rules that span fields stand here and not on the type, because a template's spec is only
+	// The rules that span fields are here and not on the type, because a template's spec is only
 	// complete once a ClusterClass has patched it.
 
 	// spec is the desired state.
@@ -258,7 +258,7 @@ type HCloudMachineTemplateStatus struct {
 	NodeInfo NodeInfo `json:"nodeInfo,omitempty,omitzero"`
 }
 
-// NodeInfo is a node's platform, in Kubernetes' words.
+// NodeInfo is a node's platform, as Kubernetes names it.
 type NodeInfo struct {
 	// architecture is amd64 or arm64.
 	// +optional
@@ -269,7 +269,7 @@ type NodeInfo struct {
 	OperatingSystem string `json:"operatingSystem,omitempty"`
 }
 
-// HCloudMachineTemplate is the pattern from which HCloudMachines are made.
+// HCloudMachineTemplate is the template from which HCloudMachines are created.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:path=hcloudmachinetemplates,scope=Namespaced,categories=cluster-api,shortName=capihcmt

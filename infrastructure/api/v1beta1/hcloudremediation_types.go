@@ -2,9 +2,9 @@ package v1beta1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// RemediationStrategy says how an unhealthy machine is treated before it is replaced.
+// RemediationStrategy says how an unhealthy machine is remediated before it is replaced.
 type RemediationStrategy struct {
-	// type is Reboot, the only one.
+	// type is the kind of remediation. Only Reboot is supported.
 	// +optional
 	// +kubebuilder:default=Reboot
 	// +kubebuilder:validation:Enum=Reboot
@@ -14,7 +14,7 @@ type RemediationStrategy struct {
 	// +optional
 	RetryLimit int32 `json:"retryLimit,omitempty"`
 
-	// timeout is how long a reboot gets to cure the machine, such as 3m.
+	// timeout is how long the machine has to become healthy after each reboot, such as 3m.
 	// +kubebuilder:validation:XValidation:rule="duration(self) == duration(self)",message="must be a duration such as 180s or 3m"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=64
@@ -37,7 +37,7 @@ type RemediationPhase string
 const (
 	// RemediationRunning means that reboots are left.
 	RemediationRunning RemediationPhase = "Running"
-	// RemediationWaiting means that the last reboot is having its time.
+	// RemediationWaiting means that the timeout of the last reboot is running.
 	RemediationWaiting RemediationPhase = "Waiting"
 	// RemediationSucceeded means that the machine is healthy again.
 	RemediationSucceeded RemediationPhase = "Succeeded"
@@ -47,7 +47,7 @@ const (
 
 // HCloudRemediationSpec says how a cloud server is remediated.
 type HCloudRemediationSpec struct {
-	// strategy says how. Left out, the machine is replaced at once.
+	// strategy sets the reboots and their timeout. Left out, the machine is replaced at once.
 	// +optional
 	Strategy *RemediationStrategy `json:"strategy,omitempty"`
 }
@@ -74,7 +74,7 @@ type RemediationStatus struct {
 	LastRemediated *metav1.Time `json:"lastRemediated,omitempty"`
 }
 
-// HCloudRemediation is a MachineHealthCheck's request to cure one Machine by rebooting its server.
+// HCloudRemediation is a MachineHealthCheck's request to remediate one Machine by rebooting its server.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:path=hcloudremediations,scope=Namespaced,categories=cluster-api,shortName=hcr
@@ -89,11 +89,11 @@ type HCloudRemediation struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// spec is the desired treatment.
+	// spec is the desired state.
 	// +optional
 	Spec HCloudRemediationSpec `json:"spec,omitempty"`
 
-	// status is the progress.
+	// status is the observed state.
 	// +optional
 	Status RemediationStatus `json:"status,omitempty,omitzero"`
 }
@@ -126,7 +126,7 @@ type HCloudRemediationTemplateResource struct {
 	Spec HCloudRemediationSpec `json:"spec"`
 }
 
-// HCloudRemediationTemplate is the pattern from which a MachineHealthCheck makes HCloudRemediations.
+// HCloudRemediationTemplate is the template from which a MachineHealthCheck creates HCloudRemediations.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:path=hcloudremediationtemplates,scope=Namespaced,categories=cluster-api,shortName=hcrt

@@ -32,7 +32,7 @@ type HetznerClusterSpec struct {
 	// +kubebuilder:validation:MaxItems=50
 	HCloudPlacementGroups []PlacementGroupSpec `json:"hcloudPlacementGroups,omitempty"`
 
-	// hcloudFirewalls guard the public interfaces of the cluster's cloud servers, from their first packet.
+	// hcloudFirewalls filter the public interfaces of the cluster's cloud servers, from their creation on.
 	// Hetzner allows five on one server.
 	// +optional
 	// +listType=map
@@ -41,7 +41,7 @@ type HetznerClusterSpec struct {
 	// +kubebuilder:validation:XValidation:rule="self.filter(f, f.role != 'Worker').size() <= 5 && self.filter(f, f.role != 'ControlPlane').size() <= 5",message="Hetzner allows five firewalls on one server: merge the rules of some"
 	HCloudFirewalls []FirewallSpec `json:"hcloudFirewalls,omitempty"`
 
-	// hcloudLabels are put on every resource that the provider creates, and kept in step without a rollout.
+	// hcloudLabels are put on every resource that the provider creates, and updated without a rollout.
 	// +optional
 	// +kubebuilder:validation:MaxProperties=256
 	// +kubebuilder:validation:XValidation:rule="self.all(k, k.size() <= 317 && self[k].size() <= 63)",message="a label's key may have 317 characters and its value 63: shorten it"
@@ -51,7 +51,7 @@ type HetznerClusterSpec struct {
 	SSHKeys SSHKeys `json:"sshKeys"`
 
 	// initializeNodes makes the provider do for Nodes what a cloud controller manager would: set their
-	// providerID, addresses and topology labels, and lift the cloud provider taint. Leave it off if
+	// providerID, addresses and topology labels, and remove the cloud provider taint. Leave it off if
 	// Hetzner's cloud controller manager runs in the cluster.
 	// +optional
 	InitializeNodes bool `json:"initializeNodes,omitempty"`
@@ -140,12 +140,12 @@ type SSHKeys struct {
 
 // PlacementGroupSpec describes a placement group.
 type PlacementGroupSpec struct {
-	// name is what machines give as placementGroupName. At Hetzner the cluster's name comes before it.
+	// name is what machines give as placementGroupName. At Hetzner it is prefixed with the cluster's name.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=256
 	Name string `json:"name"`
 
-	// type is spread, the only one that Hetzner has.
+	// type is the kind of group. Hetzner has only spread.
 	// +optional
 	// +kubebuilder:default=spread
 	// +kubebuilder:validation:Enum=spread
@@ -172,7 +172,7 @@ type PlacementGroupStatus struct {
 	Servers []int64 `json:"servers,omitempty"`
 }
 
-// InitializationStatus tells Cluster API when it may go on.
+// InitializationStatus tells Cluster API when the infrastructure is provisioned.
 type InitializationStatus struct {
 	// provisioned turns true once the infrastructure is first usable, and stays so.
 	// +optional
@@ -254,7 +254,7 @@ type HetznerCluster struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// The rules that span fields stand here and not on the type, because a template's spec is only
+	// The rules that span fields are here and not on the type, because a template's spec is only
 	// complete once a ClusterClass has patched it.
 
 	// spec is the desired state.
@@ -327,7 +327,7 @@ type TemplateMeta struct {
 	Annotations map[string]string `json:"annotations,omitempty"`
 }
 
-// HetznerClusterTemplate is the pattern from which a ClusterClass makes HetznerClusters.
+// HetznerClusterTemplate is the template from which a ClusterClass creates HetznerClusters.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:path=hetznerclustertemplates,scope=Namespaced,categories=cluster-api,shortName=hcclt

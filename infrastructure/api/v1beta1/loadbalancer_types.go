@@ -42,7 +42,7 @@ type LoadBalancerSpec struct {
 	PrivateOnly bool `json:"privateOnly,omitempty"`
 
 	// deleteProtection has Hetzner refuse to delete the load balancer while the cluster exists. The provider
-	// lifts its own protection when the cluster is deleted or this is switched off, and never one that you set.
+	// removes its own protection when the cluster is deleted or this is switched off, and never one that you set.
 	// +optional
 	DeleteProtection bool `json:"deleteProtection,omitempty"`
 
@@ -63,7 +63,7 @@ type LoadBalancerSpec struct {
 	HealthCheck *HealthCheckSpec `json:"healthCheck,omitempty"`
 
 	// extraServices are further ports that are forwarded to the control plane machines. Each needs a listenPort
-	// of its own. Where an adopted or copied cluster repeats one, the API server has it, or else the last service.
+	// of its own. Where an adopted or copied cluster repeats one, the API server gets that port, or else the last service that names it.
 	// +optional
 	// +kubebuilder:validation:MaxItems=29
 	ExtraServices []ServiceSpec `json:"extraServices,omitempty"`
@@ -80,7 +80,7 @@ const (
 	AddressFamilyDualStack AddressFamily = "dualstack"
 )
 
-// Protocol is what a service or a health check speaks.
+// Protocol is the protocol of a service or a health check.
 // +kubebuilder:validation:Enum=tcp;http;https
 type Protocol string
 
@@ -125,7 +125,7 @@ func (s ServiceSpec) Port() int32 {
 // HealthCheckSpec says how the load balancer probes an API server.
 // +kubebuilder:validation:XValidation:rule="self.protocol != 'tcp' || ((!has(self.path) || self.path.size() == 0) && (!has(self.domain) || self.domain.size() == 0) && (!has(self.response) || self.response.size() == 0) && self.?statusCodes.orValue([]).size() == 0)",message="path, domain, response and statusCodes have no meaning for tcp: set protocol to http or https, or remove them"
 type HealthCheckSpec struct {
-	// protocol is what the check speaks.
+	// protocol is the protocol of the check.
 	// +kubebuilder:default=tcp
 	Protocol Protocol `json:"protocol"`
 

@@ -13,7 +13,7 @@ const (
 	// its name and its owner ID are its own. It is needed if a person chose that ID, since another may have too.
 	TakeOverAnnotation = Prefix + "take-over"
 
-	// RecordAnnotation holds an object's Record as JSON. It is the provider's alone.
+	// RecordAnnotation holds an object's Record as JSON. Only the provider may change it.
 	RecordAnnotation = Prefix + "record"
 
 	// AbandonAnnotation, set to "true", lets an object that is being deleted go at once and leaves its
@@ -28,7 +28,7 @@ const (
 	// LastRemediatedAnnotation on a machine holds the time of its last remediation by reboot.
 	LastRemediatedAnnotation = Prefix + "last-remediated"
 
-	// RebootsAnnotation on a remediation holds its reboots so far, as JSON. It is the provider's alone.
+	// RebootsAnnotation on a remediation holds its reboots so far, as JSON. Only the provider may change it.
 	RebootsAnnotation = Prefix + "reboots"
 
 	// HeldBackAnnotation on a Machine says that its skip-remediation annotation is the provider's. It is empty
@@ -65,6 +65,10 @@ const (
 	MachinePlacementGroupRole    ResourceRole = "machine-placement"
 	PlaceholderKeyRole           ResourceRole = "placeholder"
 )
+
+// CreationFinalizer is on a new cluster or machine until it gets its kind's finalizer. It is removed on
+// deletion, even if the object is paused or another shard's.
+const CreationFinalizer = Prefix + "creation"
 
 // Finalizers. They are named as CAPH's are.
 const (

@@ -64,7 +64,7 @@ type NetworkStatus struct {
 	// +optional
 	ID int64 `json:"id,omitempty"`
 
-	// existing is true if the user brought the network, so that it outlives the cluster.
+	// existing is true if the provider did not create the network, which therefore outlives the cluster.
 	// +optional
 	Existing bool `json:"existing,omitempty"`
 }

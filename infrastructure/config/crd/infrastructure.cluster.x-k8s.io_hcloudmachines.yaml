@@ -105,7 +105,7 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               fallbackTypes:
-                description: fallbackTypes are ordered, first to last, when type is
+                description: fallbackTypes are tried, first to last, when type is
                   sold out or retired. They must have its architecture.
                 items:
                   maxLength: 63
@@ -323,8 +323,8 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               failureDomain:
-                description: failureDomain is the location again, where Cluster API
-                  looks for it.
+                description: failureDomain is the same as region. Cluster API reads
+                  it from here.
                 type: string
               initialization:
                 description: initialization tells Cluster API when the server first

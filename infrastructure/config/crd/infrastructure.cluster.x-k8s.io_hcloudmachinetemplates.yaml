@@ -42,8 +42,8 @@ spec:
     name: v1beta1
     schema:
       openAPIV3Schema:
-        description: HCloudMachineTemplate is the pattern from which HCloudMachines
-          are made.
+        description: HCloudMachineTemplate is the template from which HCloudMachines
+          are created.
         properties:
           apiVersion:
             description: |-
@@ -114,7 +114,7 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       fallbackTypes:
-                        description: fallbackTypes are ordered, first to last, when
+                        description: fallbackTypes are tried, first to last, when
                           type is sold out or retired. They must have its architecture.
                         items:
                           maxLength: 63

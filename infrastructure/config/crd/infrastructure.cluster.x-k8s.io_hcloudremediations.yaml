@@ -39,8 +39,8 @@ spec:
     name: v1beta1
     schema:
       openAPIV3Schema:
-        description: HCloudRemediation is a MachineHealthCheck's request to cure one
-          Machine by rebooting its server.
+        description: HCloudRemediation is a MachineHealthCheck's request to remediate
+          one Machine by rebooting its server.
         properties:
           apiVersion:
             description: |-
@@ -60,11 +60,11 @@ spec:
           metadata:
             type: object
           spec:
-            description: spec is the desired treatment.
+            description: spec is the desired state.
             properties:
               strategy:
-                description: strategy says how. Left out, the machine is replaced
-                  at once.
+                description: strategy sets the reboots and their timeout. Left out,
+                  the machine is replaced at once.
                 properties:
                   cooldown:
                     default: 30m
@@ -82,8 +82,8 @@ spec:
                     format: int32
                     type: integer
                   timeout:
-                    description: timeout is how long a reboot gets to cure the machine,
-                      such as 3m.
+                    description: timeout is how long the machine has to become healthy
+                      after each reboot, such as 3m.
                     maxLength: 64
                     type: string
                     x-kubernetes-validations:
@@ -91,7 +91,7 @@ spec:
                       rule: duration(self) == duration(self)
                   type:
                     default: Reboot
-                    description: type is Reboot, the only one.
+                    description: type is the kind of remediation. Only Reboot is supported.
                     enum:
                     - Reboot
                     type: string
@@ -100,7 +100,7 @@ spec:
                 type: object
             type: object
           status:
-            description: status is the progress.
+            description: status is the observed state.
             properties:
               conditions:
                 description: conditions are Remediated and Paused.

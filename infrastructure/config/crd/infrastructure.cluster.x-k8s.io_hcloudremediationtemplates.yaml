@@ -34,8 +34,8 @@ spec:
     name: v1beta1
     schema:
       openAPIV3Schema:
-        description: HCloudRemediationTemplate is the pattern from which a MachineHealthCheck
-          makes HCloudRemediations.
+        description: HCloudRemediationTemplate is the template from which a MachineHealthCheck
+          creates HCloudRemediations.
         properties:
           apiVersion:
             description: |-
@@ -65,8 +65,8 @@ spec:
                     description: spec is the HCloudRemediations' spec.
                     properties:
                       strategy:
-                        description: strategy says how. Left out, the machine is replaced
-                          at once.
+                        description: strategy sets the reboots and their timeout.
+                          Left out, the machine is replaced at once.
                         properties:
                           cooldown:
                             default: 30m
@@ -84,8 +84,8 @@ spec:
                             format: int32
                             type: integer
                           timeout:
-                            description: timeout is how long a reboot gets to cure
-                              the machine, such as 3m.
+                            description: timeout is how long the machine has to become
+                              healthy after each reboot, such as 3m.
                             maxLength: 64
                             type: string
                             x-kubernetes-validations:
@@ -93,7 +93,8 @@ spec:
                               rule: duration(self) == duration(self)
                           type:
                             default: Reboot
-                            description: type is Reboot, the only one.
+                            description: type is the kind of remediation. Only Reboot
+                              is supported.
                             enum:
                             - Reboot
                             type: string

@@ -90,8 +90,8 @@ spec:
                     format: int32
                     type: integer
                   timeout:
-                    description: timeout is how long a reboot gets to cure the machine,
-                      such as 3m.
+                    description: timeout is how long the machine has to become healthy
+                      after each reboot, such as 3m.
                     maxLength: 64
                     type: string
                     x-kubernetes-validations:
@@ -99,7 +99,7 @@ spec:
                       rule: duration(self) == duration(self)
                   type:
                     default: Reboot
-                    description: type is Reboot, the only one.
+                    description: type is the kind of remediation. Only Reboot is supported.
                     enum:
                     - Reboot
                     type: string

@@ -23,8 +23,8 @@ spec:
   - name: v1beta1
     schema:
       openAPIV3Schema:
-        description: HetznerClusterTemplate is the pattern from which a ClusterClass
-          makes HetznerClusters.
+        description: HetznerClusterTemplate is the template from which a ClusterClass
+          creates HetznerClusters.
         properties:
           apiVersion:
             description: |-
@@ -115,7 +115,7 @@ spec:
                           deleteProtection:
                             description: |-
                               deleteProtection has Hetzner refuse to delete the load balancer while the cluster exists. The provider
-                              lifts its own protection when the cluster is deleted or this is switched off, and never one that you set.
+                              removes its own protection when the cluster is deleted or this is switched off, and never one that you set.
                             type: boolean
                           enableProxyProtocol:
                             description: |-
@@ -131,7 +131,7 @@ spec:
                           extraServices:
                             description: |-
                               extraServices are further ports that are forwarded to the control plane machines. Each needs a listenPort
-                              of its own. Where an adopted or copied cluster repeats one, the API server has it, or else the last service.
+                              of its own. Where an adopted or copied cluster repeats one, the API server gets that port, or else the last service that names it.
                             items:
                               description: ServiceSpec is a port that the load balancer
                                 forwards.
@@ -193,7 +193,7 @@ spec:
                                 type: integer
                               protocol:
                                 default: tcp
-                                description: protocol is what the check speaks.
+                                description: protocol is the protocol of the check.
                                 enum:
                                 - tcp
                                 - http
@@ -305,7 +305,7 @@ spec:
                         type: array
                       hcloudFirewalls:
                         description: |-
-                          hcloudFirewalls guard the public interfaces of the cluster's cloud servers, from their first packet.
+                          hcloudFirewalls filter the public interfaces of the cluster's cloud servers, from their creation on.
                           Hetzner allows five on one server.
                         items:
                           description: |-
@@ -319,13 +319,14 @@ spec:
                               type: boolean
                             name:
                               description: name is the name of an existing firewall.
-                                For a new one, the cluster's name comes before it.
+                                A new one's name is prefixed with the cluster's.
                               maxLength: 128
                               minLength: 1
                               type: string
                             role:
                               default: All
-                              description: role says which servers it guards.
+                              description: role says which servers the firewall is
+                                applied to.
                               enum:
                               - All
                               - ControlPlane
@@ -362,7 +363,8 @@ spec:
                                     x-kubernetes-list-type: atomic
                                   direction:
                                     default: in
-                                    description: direction is seen from the server.
+                                    description: direction is in for traffic to the
+                                      server, and out for traffic from it.
                                     enum:
                                     - in
                                     - out
@@ -446,7 +448,7 @@ spec:
                         additionalProperties:
                           type: string
                         description: hcloudLabels are put on every resource that the
-                          provider creates, and kept in step without a rollout.
+                          provider creates, and updated without a rollout.
                         maxProperties: 256
                         type: object
                         x-kubernetes-validations:
@@ -555,7 +557,7 @@ spec:
                           properties:
                             name:
                               description: name is what machines give as placementGroupName.
-                                At Hetzner the cluster's name comes before it.
+                                At Hetzner it is prefixed with the cluster's name.
                               maxLength: 256
                               minLength: 1
                               type: string
@@ -566,8 +568,8 @@ spec:
                               type: boolean
                             type:
                               default: spread
-                              description: type is spread, the only one that Hetzner
-                                has.
+                              description: type is the kind of group. Hetzner has
+                                only spread.
                               enum:
                               - spread
                               type: string
@@ -622,7 +624,7 @@ spec:
                       initializeNodes:
                         description: |-
                           initializeNodes makes the provider do for Nodes what a cloud controller manager would: set their
-                          providerID, addresses and topology labels, and lift the cloud provider taint. Leave it off if
+                          providerID, addresses and topology labels, and remove the cloud provider taint. Leave it off if
                           Hetzner's cloud controller manager runs in the cluster.
                         type: boolean
                       skipCreatingHetznerSecretInWorkloadCluster:

@@ -5,9 +5,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"sigs.k8s.io/cluster-api/util/annotations"
-	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
@@ -20,12 +18,7 @@ import (
 // A failure is ignored, since an object without the finalizer only starts later.
 // +kubebuilder:webhook:path=/add-creation-finalizer,mutating=true,failurePolicy=ignore,sideEffects=None,groups=infrastructure.cluster.x-k8s.io,resources=hetznerclusters;hcloudmachines;hetznerbaremetalmachines,verbs=create,versions=v1beta1,name=finalizer.werft-capi.github.io,admissionReviewVersions=v1
 
-// SetupFinalizer serves the webhook that adds infrav1.CreationFinalizer.
-func SetupFinalizer(mgr ctrl.Manager) {
-	handler := finalizerAdder{client: mgr.GetClient(), decoder: serializer.NewCodecFactory(mgr.GetScheme()).UniversalDeserializer()}
-	mgr.GetWebhookServer().Register("/add-creation-finalizer", &admission.Webhook{Handler: handler})
-}
-
+// finalizerAdder is the webhook that adds infrav1.CreationFinalizer.
 type finalizerAdder struct {
 	client  client.Client
 	decoder runtime.Decoder

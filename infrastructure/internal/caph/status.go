@@ -36,8 +36,7 @@ func Adopting(obj reconcile.Object) bool {
 	}
 	// Our finalizers have the names of CAPH's, but never come without a record.
 	unrecorded := func(recorded record.Object, finalizer string) bool {
-		return record.Of(recorded).OwnerID == "" &&
-			(controllerutil.ContainsFinalizer(obj, finalizer) || controllerutil.ContainsFinalizer(obj, infrav1.OldFinalizer(finalizer)))
+		return record.Of(recorded).OwnerID == "" && ContainsFinalizer(obj, finalizer)
 	}
 	switch obj := obj.(type) {
 	case *infrav1.HetznerCluster:
@@ -47,6 +46,11 @@ func Adopting(obj reconcile.Object) bool {
 	default:
 		return false
 	}
+}
+
+// ContainsFinalizer reports whether obj has a finalizer, under its present name or that of CAPH's older releases.
+func ContainsFinalizer(obj client.Object, finalizer string) bool {
+	return controllerutil.ContainsFinalizer(obj, finalizer) || controllerutil.ContainsFinalizer(obj, infrav1.OldFinalizer(finalizer))
 }
 
 // HasCAPHStatus reports whether status is still in CAPH's form, which our schema would refuse to take

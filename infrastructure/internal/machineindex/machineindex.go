@@ -1,21 +1,29 @@
-// Package machineindex presents a cluster's machines, of whatever kind, in one form. The load balancer, pod
-// routes, Node initialisation and certificate approval read it.
+// Package machineindex presents a cluster's cloud and bare-metal machines in one form. The load balancer, pod
+// routes, remediation, Node initialisation and certificate approval read it.
 package machineindex
 
 import (
 	"context"
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/validation"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/lookup"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // Machine is one infrastructure machine.
 type Machine struct {
 	// Object is the machine itself. It is the cache's copy, and must not be changed.
 	Object client.Object
+	// Kind is the kind of Object.
+	Kind string
 	// NodeName is the host name, which the kubelet names its Node after. It may be empty until known.
 	NodeName string
 	// ProviderID is empty until the machine is provisioned.
@@ -26,7 +34,7 @@ type Machine struct {
 	Topology Topology
 	// ServerID is the ID of a provisioned cloud server, and zero for any other machine.
 	ServerID int64
-	// TargetIPs are the addresses by which a machine that is no cloud server is a load balancer target.
+	// TargetIPs are the addresses by which a bare-metal machine is a load balancer target.
 	TargetIPs []netip.Addr
 }
 
@@ -45,49 +53,99 @@ func (m Machine) ControlPlane() bool {
 // moment after a move, which drops status.
 func (m Machine) Observed() bool { return m.ProviderID != "" && len(m.Addresses) > 0 }
 
-// kind is one kind of infrastructure machine.
-type kind struct {
-	// object is an empty object of the kind.
-	object client.Object
-	// list returns the members of a Cluster, or if nodeName is given, at least those that have this name.
-	list func(ctx context.Context, c client.Reader, cluster client.ObjectKey, nodeName string) ([]Machine, error)
-}
-
-var kinds = []kind{cloudMachines, bareMetalMachines}
-
 // Kinds returns an empty object of each kind of machine, to watch. Each needs lookup.ClusterIndex.
 func Kinds() []client.Object {
-	objects := make([]client.Object, len(kinds))
-	for i, k := range kinds {
-		objects[i], _ = k.object.DeepCopyObject().(client.Object)
-	}
-	return objects
+	return []client.Object{&infrav1.HCloudMachine{}, &infrav1.HetznerBareMetalMachine{}}
 }
 
-// List returns the members of a Cluster, ordered by name.
+// List returns the machines of a Cluster, ordered by name.
 func List(ctx context.Context, c client.Reader, cluster client.ObjectKey) ([]Machine, error) {
-	members, err := gather(ctx, c, cluster, "")
-	slices.SortFunc(members, func(a, b Machine) int { return strings.Compare(a.Object.GetName(), b.Object.GetName()) })
-	return members, err
+	machines, err := list(ctx, c, cluster, &infrav1.HCloudMachineList{}, &infrav1.HetznerBareMetalMachineList{})
+	slices.SortFunc(machines, func(a, b Machine) int { return strings.Compare(a.Object.GetName(), b.Object.GetName()) })
+	return machines, err
 }
 
-// ForNode returns the member of a Cluster whose Node has this name, or nil.
+// ForNode returns the machine of a Cluster whose Node has this name, or nil. A cloud machine is named as its Node,
+// which spares listing them all.
 func ForNode(ctx context.Context, c client.Reader, cluster client.ObjectKey, nodeName string) (*Machine, error) {
-	members, err := gather(ctx, c, cluster, nodeName)
-	if i := slices.IndexFunc(members, func(m Machine) bool { return m.NodeName == nodeName }); i >= 0 {
-		return &members[i], nil
+	cloud, err := reconcile.GetShared(ctx, c, cluster.Namespace, nodeName, &infrav1.HCloudMachine{})
+	if cloud != nil && lookup.ClusterName(cloud) == cluster.Name {
+		return new(From(cloud)), nil
+	}
+	if err != nil || !strings.HasPrefix(nodeName, infrav1.HostnamePrefix) {
+		return nil, err
+	}
+	machines, err := list(ctx, c, cluster, &infrav1.HetznerBareMetalMachineList{})
+	if i := slices.IndexFunc(machines, func(m Machine) bool { return m.NodeName == nodeName }); i >= 0 {
+		return &machines[i], nil
 	}
 	return nil, err
 }
 
-func gather(ctx context.Context, c client.Reader, cluster client.ObjectKey, nodeName string) ([]Machine, error) {
-	var all []Machine
-	for _, k := range kinds {
-		members, err := k.list(ctx, c, cluster, nodeName)
+func list(ctx context.Context, c client.Reader, cluster client.ObjectKey, kinds ...client.ObjectList) (machines []Machine, _ error) {
+	for _, kind := range kinds {
+		objects, err := reconcile.List[client.Object](ctx, c, kind,
+			client.InNamespace(cluster.Namespace), client.MatchingFields{lookup.ClusterIndex: cluster.Name}, client.UnsafeDisableDeepCopy)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("listing the cluster's machines: %w", err)
 		}
-		all = append(all, members...)
+		machines = slices.Grow(machines, len(objects))
+		for _, obj := range objects {
+			machines = append(machines, From(obj))
+		}
 	}
-	return all, nil
+	return machines, nil
+}
+
+// From converts an object of one of the Kinds.
+func From(obj client.Object) Machine {
+	switch machine := obj.(type) {
+	case *infrav1.HCloudMachine:
+		return fromCloud(machine)
+	case *infrav1.HetznerBareMetalMachine:
+		return fromBareMetal(machine)
+	default:
+		return Machine{Object: obj}
+	}
+}
+
+func fromCloud(obj *infrav1.HCloudMachine) Machine {
+	serverID, _ := infrav1.ParseCloudProviderID(obj.Spec.ProviderID)
+	return Machine{
+		Object:     obj,
+		Kind:       "HCloudMachine",
+		NodeName:   obj.Name,
+		ProviderID: obj.Spec.ProviderID,
+		Addresses:  obj.Status.Addresses,
+		// Hetzner has no zones within a location any more, and spreading by zone should still work.
+		Topology: Topology{InstanceType: obj.Status.ServerType, Region: obj.Status.Region, Zone: obj.Status.Region},
+		ServerID: serverID,
+	}
+}
+
+func fromBareMetal(obj *infrav1.HetznerBareMetalMachine) Machine {
+	server := obj.Status.Server
+	location, _, _ := strings.Cut(strings.ToLower(server.Datacenter), "-")
+	machine := Machine{Object: obj, Kind: "HetznerBareMetalMachine", ProviderID: obj.Spec.ProviderID, Topology: Topology{Region: location, Zone: location}}
+	if product := strings.ReplaceAll(server.Product, " ", "-"); len(validation.IsValidLabelValue(product)) == 0 {
+		machine.Topology.InstanceType = product
+	}
+	if server.IPv4 == "" {
+		return machine // Any addresses are still CAPH's. With them, the machine would be Observed and have no TargetIPs.
+	}
+	for _, address := range obj.Status.Addresses {
+		if address.Type == clusterv1.MachineHostName {
+			machine.NodeName = address.Address
+		} else {
+			machine.Addresses = append(machine.Addresses, address)
+		}
+	}
+	// The first control plane must be a target before it is provisioned: kubeadm talks to it through the
+	// load balancer while cloud-init still runs.
+	for _, text := range []string{server.IPv4, server.IPv6} {
+		if address, err := netip.ParseAddr(text); err == nil {
+			machine.TargetIPs = append(machine.TargetIPs, address)
+		}
+	}
+	return machine
 }

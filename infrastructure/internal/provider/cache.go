@@ -5,21 +5,24 @@ import (
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/cluster-api/controllers/clustercache"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 
+	"github.com/werft-capi/werft/infrastructure/internal/caph"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/csr"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/node"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/secret"
 	"github.com/werft-capi/werft/internal/manager"
+	"github.com/werft-capi/werft/internal/move"
 	"github.com/werft-capi/werft/internal/providerconflict"
 	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/internal/secretcache"
@@ -28,9 +31,14 @@ import (
 
 // Configure keeps the content of Secrets, and other bulk that no controller reads, out of the cache.
 func Configure(options *ctrl.Options) {
-	options.Cache.DefaultTransform = slim
+	options.Cache.DefaultTransform = trim
 	providerconflict.Cache(&options.Cache)
-	options.Cache.ByObject[secretcache.Metadata()] = secret.Cached()
+	// Users need not label their credentials, so any Secret may come to be named, apart from those of a few types.
+	var otherTypes []fields.Selector
+	for _, secretType := range []corev1.SecretType{corev1.SecretTypeServiceAccountToken, corev1.SecretTypeBootstrapToken, "helm.sh/release.v1"} {
+		otherTypes = append(otherTypes, fields.OneTermNotEqualSelector("type", string(secretType)))
+	}
+	options.Cache.ByObject[secretcache.Metadata()] = cache.ByObject{Field: fields.AndSelectors(otherTypes...), Transform: trimSecret}
 	options.NewClient = func(config *rest.Config, o client.Options) (client.Client, error) {
 		c, err := client.New(config, o)
 		if err != nil {
@@ -56,18 +64,26 @@ func (c liveSecrets) Get(ctx context.Context, key client.ObjectKey, obj client.O
 	return c.Client.Get(ctx, key, obj, opts...)
 }
 
-// slim is safe because the controllers write cached objects by patches, or through a subresource.
-func slim(in any) (any, error) {
+// trim drops what no controller reads. That is safe, since they write cached objects by patches or through a subresource.
+func trim(in any) (any, error) {
 	if obj, ok := in.(client.Object); ok {
 		obj.SetManagedFields(nil)
 	}
 	switch obj := in.(type) {
 	case *clusterv1.Machine:
-		slimMachine(obj)
+		trimMachine(obj)
 	case *corev1.Node:
-		node.Slim(obj)
+		node.Trim(obj)
 	}
 	return in, nil
+}
+
+func trimSecret(in any) (any, error) {
+	if secret, ok := in.(*metav1.PartialObjectMetadata); ok {
+		secret.Annotations = reconcile.KeepKeys(secret.Annotations, move.CopyAnnotation) // The one of kubectl apply holds the content.
+		secret.Labels = reconcile.KeepKeys(secret.Labels, clusterctlv1.ClusterctlMoveLabel, move.CopyLabel, caph.SecretLabel)
+	}
+	return trim(in)
 }
 
 // machineConditions are those of a Machine that a controller reads.
@@ -76,13 +92,13 @@ var machineConditions = sets.New(
 	controlplanev1.KubeadmControlPlaneMachineAPIServerPodHealthyCondition,
 )
 
-func slimMachine(machine *clusterv1.Machine) {
+func trimMachine(machine *clusterv1.Machine) {
 	machine.Labels = reconcile.KeepKeys(machine.Labels, clusterv1.ClusterNameLabel, clusterv1.MachineControlPlaneLabel, clusterv1.WatchLabel,
 		clusterv1.MachineDeploymentNameLabel, clusterv1.MachineSetNameLabel)
 	machine.Finalizers = nil
 	status := clusterv1.MachineStatus{NodeRef: machine.Status.NodeRef}
 	if machine.Spec.InfrastructureRef.Kind == "HetznerBareMetalMachine" {
-		status.NodeInfo = machine.Status.NodeInfo // A host goes by its boot ID.
+		status.NodeInfo = machine.Status.NodeInfo // The host controller reads the boot ID.
 	}
 	for _, condition := range machine.Status.Conditions {
 		if machineConditions.Has(condition.Type) {
@@ -97,7 +113,7 @@ func (o *Options) connectWorkloads(ctx context.Context, mgr ctrl.Manager, shared
 		SecretClient:     mgr.GetAPIReader(), // A kubeconfig is only read to connect.
 		WatchFilterValue: shared.WatchFilter,
 		ClusterFilter:    func(cluster *clusterv1.Cluster) bool { return cluster.Spec.InfrastructureRef.Kind == "HetznerCluster" },
-		Cache:            clustercache.CacheOptions{DefaultTransform: slim},
+		Cache:            clustercache.CacheOptions{DefaultTransform: trim},
 		Client:           clustercache.ClientOptions{QPS: shared.ClusterCache.QPS, Burst: shared.ClusterCache.Burst, UserAgent: Name + "/" + version.Get()},
 	}
 	if !o.DisableCSRApproval {

@@ -3,10 +3,13 @@ package provider
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
+	toolscache "k8s.io/client-go/tools/cache"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
@@ -27,8 +30,8 @@ var (
 		"Always 1. The label gives the state that a host is in.", []string{"namespace", "cluster", "name", "state"}, nil)
 )
 
-// newCensus reports the provider's objects as metrics.
-func newCensus(run runner.Runner) prometheus.Collector {
+// newStateMetrics reports the provider's objects as metrics.
+func newStateMetrics(run runner.Runner) prometheus.Collector {
 	const ready = clusterv1.ReadyCondition
 	return statemetrics.Collector{
 		Cache: run.Client,
@@ -70,4 +73,57 @@ func reportCost(description *prometheus.Desc, obj client.Object, cost *infrav1.C
 func reportHost(host *infrav1.HetznerBareMetalHost, gauge statemetrics.Gauge) {
 	record, _ := host.Record() // The host's Ready condition reports a damaged one.
 	gauge(hostState, 1, host.Namespace, lookup.ClusterName(host), host.Name, cmp.Or(string(record.State), "Unknown"))
+}
+
+// provisioningMetric measures how long machines take to be provisioned. It watches what was saved, so a repeated
+// reconcile counts once, and a machine that arrives provisioned, by a move or from CAPH, does not count.
+type provisioningMetric struct {
+	*prometheus.HistogramVec
+	informers cache.Informers
+	run       runner.Runner
+}
+
+func newProvisioningMetric(informers cache.Informers, run runner.Runner) provisioningMetric {
+	return provisioningMetric{informers: informers, run: run, HistogramVec: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		Name:    "werft_machine_provisioning_duration_seconds",
+		Help:    "Time from a machine's creation until it had a providerID.",
+		Buckets: []float64{10, 15, 20, 30, 45, 60, 90, 120, 180, 300, 450, 600, 900, 1200, 1800, 3600, 7200},
+	}, []string{"kind"})}
+}
+
+// Start implements manager.Runnable.
+func (m provisioningMetric) Start(ctx context.Context) error {
+	for kind, machine := range map[string]client.Object{"HCloudMachine": &infrav1.HCloudMachine{}, "HetznerBareMetalMachine": &infrav1.HetznerBareMetalMachine{}} {
+		durations := m.WithLabelValues(kind) // This exports the series at zero, or rate() would miss the first machine.
+		informer, err := m.informers.GetInformer(ctx, machine, cache.BlockUntilSynced(false))
+		if err == nil {
+			_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{UpdateFunc: func(before, after any) {
+				if obj, ok := after.(client.Object); ok && !everProvisioned(before) && everProvisioned(obj) {
+					m.observe(ctx, obj, durations)
+				}
+			}})
+		}
+		if err != nil && ctx.Err() == nil {
+			return fmt.Errorf("watching %ss for metrics: %w", kind, err)
+		}
+	}
+	return nil
+}
+
+func (m provisioningMetric) observe(ctx context.Context, machine client.Object, durations prometheus.Observer) {
+	if selected, _ := m.run.Selects(ctx, machine); selected {
+		durations.Observe(max(0, m.run.Clock.Since(machine.GetCreationTimestamp().Time).Seconds()))
+	}
+}
+
+// everProvisioned checks both spec and status, since a re-apply may strip the one and a move drops the other.
+func everProvisioned(obj any) bool {
+	switch machine := obj.(type) {
+	case *infrav1.HCloudMachine:
+		return machine.Spec.ProviderID != "" || machine.Status.Initialization.Done()
+	case *infrav1.HetznerBareMetalMachine:
+		return machine.Spec.ProviderID != "" || machine.Status.Initialization.Done()
+	default:
+		return false
+	}
 }

@@ -23,14 +23,15 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/access"
 	"github.com/werft-capi/werft/infrastructure/internal/admission"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/bootstrapsecret"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/cloudremediation"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/cluster"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/csr"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/finalizer"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/holdback"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/machine"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/machinetemplate"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/mirror"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/node"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/remediation"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/secret"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
@@ -77,10 +78,7 @@ func Scheme() *runtime.Scheme {
 }
 
 // SetupWebhooks serves the provider's admission webhooks.
-func SetupWebhooks(mgr ctrl.Manager) error {
-	admission.SetupFinalizer(mgr)
-	return admission.Setup(mgr)
-}
+func SetupWebhooks(mgr ctrl.Manager) error { return admission.Setup(mgr) }
 
 // Setup adds the provider's controllers.
 func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Options) error {
@@ -92,35 +90,33 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 	if err != nil {
 		return fmt.Errorf("setting up connections to workload clusters: %w", err)
 	}
-	pool := hcloud.NewPool(o.Cloud)
 	run := runner.Runner{Runner: reconcile.NewRunner(mgr, Name, shared.WatchFilter, clock.RealClock{}), DeleteTimeout: cmp.Or(o.DeleteTimeout, reconcile.DefaultDeleteTimeout)}
-	projects := access.Projects{Client: run.Client, Secrets: credentials.NewStore(mgr.GetClient(), mgr.GetAPIReader()), Pool: pool}
+	projects := access.Projects{Client: run.Client, Secrets: credentials.NewStore(mgr.GetClient(), mgr.GetAPIReader()), Pool: hcloud.NewPool(o.Cloud)}
 	perCluster := controller.Options{MaxConcurrentReconciles: o.ClusterConcurrency}
 	perMachine := controller.Options{MaxConcurrentReconciles: o.MachineConcurrency}
-	inWorkloads := workload.Controllers{Runner: run, Workloads: workloads}
 	accounts := robot.NewAccounts(o.BareMetal.RobotEndpoint, run.Clock,
 		robot.LoginLease{APIReader: run.APIReader, Writer: run.Client, Namespace: cmp.Or(os.Getenv("POD_NAMESPACE"), metav1.NamespaceDefault)})
-	movable := move.Secrets{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Recorder: run.Recorder, Provider: Name, Clock: clock.RealClock{}}
-	provisioning := newStopwatch(mgr.GetCache(), run)
+	movable := move.Secrets{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Recorder: run.Recorder, Provider: Name, Clock: run.Clock}
+	provisioning := newProvisioningMetric(mgr.GetCache(), run)
 
 	errs := []error{
-		shared.Export(mgr, projects.Pool, accounts, provisioning, newCensus(run)),
+		shared.Export(mgr, projects.Pool, accounts, provisioning, newStateMetrics(run)),
 		mgr.Add(provisioning),
 		mgr.Add(projects.Pool),
-		finalizer.SetupWithManager(mgr),
+		finalizer.SetupWithManager(ctx, mgr),
 		(&cluster.Reconciler{Runner: run, Projects: projects, Workloads: workloads}).SetupWithManager(ctx, mgr, perCluster),
 		(&machine.Reconciler{Runner: run, Projects: projects, Timing: o.Machines, ImageURL: o.BareMetal.Install.WithDefaults()}).SetupWithManager(ctx, mgr, perMachine),
 		(&machinetemplate.Reconciler{Runner: run, Projects: projects}).SetupWithManager(ctx, mgr),
-		(&remediation.CloudReconciler{Runner: run, Projects: projects, HealthCheckLag: o.HealthCheckLag}).SetupWithManager(ctx, mgr),
-		(&remediation.PoolReconciler{Runner: run}).SetupWithManager(ctx, mgr),
+		(&cloudremediation.Reconciler{Runner: run, Projects: projects, HealthCheckLag: o.HealthCheckLag}).SetupWithManager(ctx, mgr),
+		(&holdback.Reconciler{Runner: run}).SetupWithManager(ctx, mgr),
 		(&secret.Reconciler{Runner: run, Projects: projects, Move: movable}).SetupWithManager(ctx, mgr),
 		(&bootstrapsecret.Reconciler{Runner: run}).SetupWithManager(ctx, mgr),
 		(&mirror.Reconciler{Runner: run, Projects: projects, Workloads: workloads}).SetupWithManager(ctx, mgr, perCluster),
-		inWorkloads.Start(ctx, mgr, node.Task(), perMachine),
+		(&workload.Reconciler{Runner: run, Workloads: workloads, Task: node.Task()}).SetupWithManager(ctx, mgr, perMachine),
 		o.BareMetal.setup(ctx, mgr, run, projects.Secrets, accounts),
 	}
 	if !o.DisableCSRApproval {
-		errs = append(errs, inWorkloads.Start(ctx, mgr, csr.Task(), perMachine))
+		errs = append(errs, (&workload.Reconciler{Runner: run, Workloads: workloads, Task: csr.Task()}).SetupWithManager(ctx, mgr, perMachine))
 	}
 	return errors.Join(errs...)
 }

@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/caph"
 	"github.com/werft-capi/werft/infrastructure/internal/record"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
@@ -15,10 +16,10 @@ import (
 // HasFinalizer reports whether obj has the finalizer of its kind, under its present or its former name.
 func HasFinalizer(obj client.Object) bool {
 	finalizer, _ := finalizerOf(obj)
-	return finalizer != "" && (controllerutil.ContainsFinalizer(obj, finalizer) || controllerutil.ContainsFinalizer(obj, infrav1.OldFinalizer(finalizer)))
+	return finalizer != "" && caph.ContainsFinalizer(obj, finalizer)
 }
 
-// finalizerOf returns the finalizer of a kind that creates or claims something, and whether obj has begun to.
+// finalizerOf returns the finalizer of a kind that creates or claims something, and whether work on obj has begun.
 func finalizerOf(obj client.Object) (finalizer string, begun bool) {
 	switch obj := obj.(type) {
 	case *infrav1.HetznerCluster:
@@ -32,7 +33,8 @@ func finalizerOf(obj client.Object) (finalizer string, begun bool) {
 	}
 }
 
-// awaitFinalizer returns nil if a finalizer that the steps add to obj will hold.
+// awaitFinalizer returns nil once no deletion can remove obj in spite of a finalizer that the steps add. See
+// reconcile.CreationFinalizer.
 func (r Runner) awaitFinalizer(ctx context.Context, obj client.Object) error {
 	switch finalizer, begun := finalizerOf(obj); {
 	case finalizer == "" || !obj.GetDeletionTimestamp().IsZero():

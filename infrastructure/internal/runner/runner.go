@@ -34,7 +34,7 @@ type Runner struct {
 }
 
 // Selects reports whether obj is in this manager's shard and outside skipped namespaces, and CAPH is not
-// installed. It is no predicate, since an event of any other object can start a reconcile.
+// installed. It cannot be a predicate, since an event of any other object can start a reconcile.
 func (r Runner) Selects(ctx context.Context, obj client.Object) (bool, error) {
 	selected, err := r.selects(ctx, obj)
 	_, failure := reconcile.Split(err) // Run reports a wait.
@@ -63,14 +63,6 @@ func (r Runner) Active(ctx context.Context, cluster *clusterv1.Cluster, obj clie
 		return false, nil
 	}
 	return r.Selects(ctx, obj)
-}
-
-// InShardOf returns the Runner for an object that is in its owner's shard, and whether that is this one. A
-// MachineHealthCheck puts no watch-filter label on the remediations that it creates.
-func (r Runner) InShardOf(ctx context.Context, owner client.Object) (Runner, bool, error) {
-	selected, err := r.Selects(ctx, owner)
-	r.WatchFilter = ""
-	return r, selected, err
 }
 
 // Run calls step unless obj is paused, not selected or waiting for its finalizer, and then saves obj's status.

@@ -9,6 +9,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	capicontroller "sigs.k8s.io/cluster-api/util/controller"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -25,7 +26,7 @@ import (
 
 // NewController returns the builder of a controller for obj's kind, whose list type is list. It also reconciles
 // the objects when their namespace is no longer skipped, and when CAPH has gone.
-func (r Runner) NewController(mgr ctrl.Manager, options controller.Options, obj client.Object, list client.ObjectList) *capicontroller.Builder {
+func (r Runner) NewController(mgr ctrl.Manager, options controller.Options, obj client.Object, list client.ObjectList, opts ...builder.ForOption) *capicontroller.Builder {
 	inNamespace := func(ctx context.Context, namespace client.Object) []ctrl.Request {
 		return reconcile.Requests(ctx, r.Client, list, client.InNamespace(namespace.GetName()))
 	}
@@ -33,7 +34,7 @@ func (r Runner) NewController(mgr ctrl.Manager, options controller.Options, obj 
 		return reconcile.KeepKeys(namespace.GetAnnotations(), infrav1.SkipNamespaceAnnotation)
 	})
 	return r.WatchCAPH(reconcile.NewControllerManagedBy(mgr, options), list, nil).
-		For(obj).
+		For(obj, opts...).
 		WatchesMetadata(namespaceMetadata(), handler.EnqueueRequestsFromMapFunc(inNamespace), skipChanged)
 }
 
@@ -85,7 +86,7 @@ func (r Runner) ToHetznerCluster(ctx context.Context, obj client.Object) []ctrl.
 	return reconcile.Requests(ctx, r.Client, &infrav1.HetznerClusterList{}, lookup.InClusterOf(obj)...)
 }
 
-// ClusterChanged passes the events of a Cluster that concern its infrastructure.
+// ClusterChanged drops the updates of a Cluster that change neither its spec nor its initialization.
 func ClusterChanged() predicate.Predicate {
 	type view struct {
 		Generation     int64

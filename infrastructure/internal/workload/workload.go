@@ -4,8 +4,10 @@ package workload
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
+	"k8s.io/klog/v2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/controllers/clustercache"
 	"sigs.k8s.io/cluster-api/util/conditions"
@@ -13,9 +15,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/machineindex"
 	"github.com/werft-capi/werft/infrastructure/internal/runner"
@@ -29,41 +31,113 @@ type Task struct {
 	Name string
 	// Kind is an empty object of the kind to watch.
 	Kind client.Object
-	// NodeOf returns the name of the node that an object concerns, or nothing.
-	NodeOf func(client.Object) string
-	// Wanted says whether a cluster has asked for the task.
-	Wanted func(*infrav1.HetznerCluster) bool
-	// Do does the work for one provisioned machine.
-	Do func(ctx context.Context, workload client.Client, member machineindex.Machine) error
+	// NodeName returns the name of the node that an object concerns, or nothing.
+	NodeName func(client.Object) string
+	// Enabled says whether a cluster has asked for the task.
+	Enabled func(*infrav1.HetznerCluster) bool
+	// Reconcile does the work for one provisioned machine.
+	Reconcile func(ctx context.Context, workload client.Client, machine machineindex.Machine) error
 }
 
-// Controllers starts tasks.
-type Controllers struct {
+// Reconciler runs a Task. The name in a request is "cluster/node", since Cluster API's builder and the source of
+// its cluster cache take no typed requests.
+type Reconciler struct {
 	runner.Runner
 	Workloads clustercache.ClusterCache
-}
+	Task      Task
 
-type reconciler struct {
-	Controllers
-	task       Task
 	controller controller.Controller
 }
 
-// Start adds a controller for a task.
-func (r Controllers) Start(ctx context.Context, mgr ctrl.Manager, task Task, options controller.Options) (err error) {
-	rec := &reconciler{Controllers: r, task: task}
-	all := handler.EnqueueRequestsFromMapFunc(rec.allNodes)
-	b := reconcile.NewControllerManagedBy(mgr, options).Named(task.Name).
+// Reconcile runs the task for one node.
+func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	clusterName, node, _ := strings.Cut(req.Name, "/")
+	cluster := client.ObjectKey{Namespace: req.Namespace, Name: clusterName}
+	machine, err := r.activeMachine(ctx, cluster, node)
+	if machine == nil {
+		return ctrl.Result{}, err
+	}
+	workload, err := r.connect(ctx, cluster)
+	if err == nil {
+		log := ctrl.LoggerFrom(ctx).WithValues("Cluster", cluster, machine.Kind, klog.KObj(machine.Object), "Node", klog.KRef("", node))
+		err = r.Task.Reconcile(ctrl.LoggerInto(ctx, log), workload, *machine)
+	}
+	if err == nil || errors.Is(err, clustercache.ErrClusterNotConnected) { // Connecting enqueues all of the cluster's nodes.
+		return ctrl.Result{}, nil
+	}
+	// A controller without a kind of its own logs errors without the request.
+	return reconcile.ToControllerResult(reconcile.Result{}, fmt.Errorf("reconciling the Node of %s %s: %w", machine.Kind, klog.KObj(machine.Object), err))
+}
+
+// activeMachine returns the node's machine. It returns nil if that is not provisioned, is paused or is another
+// manager's, or if the task is not enabled.
+func (r *Reconciler) activeMachine(ctx context.Context, key client.ObjectKey, node string) (*machineindex.Machine, error) {
+	machine, err := machineindex.ForNode(ctx, r.Client, key, node)
+	if machine == nil || !machine.Observed() {
+		return nil, err
+	}
+	cluster, err := lookup.Cluster(ctx, r.Client, machine.Object)
+	if err != nil {
+		return nil, err
+	}
+	hetzner, err := lookup.HetznerCluster(ctx, r.Client, cluster)
+	if hetzner == nil || !r.Task.Enabled(hetzner) {
+		return nil, err
+	}
+	for _, obj := range []client.Object{hetzner, machine.Object} {
+		if active, err := r.Active(ctx, cluster, obj); !active {
+			return nil, err
+		}
+	}
+	return machine, nil
+}
+
+// connect returns the client of a workload cluster, and makes sure that the task's kind is watched there.
+func (r *Reconciler) connect(ctx context.Context, cluster client.ObjectKey) (client.Client, error) {
+	err := r.Workloads.Watch(ctx, cluster, clustercache.NewWatcher(clustercache.WatcherOptions{
+		Name:    r.Task.Name,
+		Watcher: r.controller,
+		Kind:    r.Task.Kind,
+		EventHandler: handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []ctrl.Request {
+			return request(cluster, r.Task.NodeName(obj))
+		}),
+	}))
+	if err != nil {
+		return nil, err
+	}
+	return r.Workloads.GetClient(ctx, cluster)
+}
+
+// SetupWithManager starts the controller.
+func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, options controller.Options) (err error) {
+	all := handler.EnqueueRequestsFromMapFunc(r.toAllNodes)
+	b := reconcile.NewControllerManagedBy(mgr, options).Named(r.Task.Name).
 		Watches(&clusterv1.Cluster{}, all, runner.ClusterChanged()).
 		Watches(&infrav1.HetznerCluster{}, all, reconcile.Changed(func(c *infrav1.HetznerCluster) []bool {
-			return []bool{task.Wanted(c), conditions.IsTrue(c, clusterv1.PausedCondition)}
+			return []bool{r.Task.Enabled(c), conditions.IsTrue(c, clusterv1.PausedCondition)}
 		})).
-		WatchesRawSource(r.Workloads.GetClusterSource(task.Name, rec.allNodes))
+		WatchesRawSource(r.Workloads.GetClusterSource(r.Task.Name, r.toAllNodes))
 	for _, kind := range machineindex.Kinds() {
-		b = b.Watches(kind, handler.EnqueueRequestsFromMapFunc(rec.ownNode))
+		// Watches would drop the resyncs, which make up for what is not watched, such as a skipped namespace.
+		b = b.WatchesRawSource(source.Kind(mgr.GetCache(), kind, handler.EnqueueRequestsFromMapFunc(toOwnNode)))
 	}
-	rec.controller, err = r.WatchCAPH(b, &infrav1.HetznerClusterList{}, rec.allNodes).Build(ctx, rec)
+	r.controller, err = r.WatchCAPH(b, &infrav1.HetznerClusterList{}, r.toAllNodes).Build(ctx, r)
 	return err
+}
+
+func (r *Reconciler) toAllNodes(ctx context.Context, obj client.Object) (requests []ctrl.Request) {
+	machines, _ := machineindex.List(ctx, r.Client, clusterOf(obj)) // The cache fails only while the manager stops.
+	for _, machine := range machines {
+		requests = append(requests, request(clusterOf(obj), machine.NodeName)...)
+	}
+	return requests
+}
+
+func toOwnNode(_ context.Context, obj client.Object) []ctrl.Request {
+	if machine := machineindex.From(obj); machine.Observed() {
+		return request(clusterOf(obj), machine.NodeName)
+	}
+	return nil
 }
 
 // request names a node of a cluster. Neither name can hold a slash.
@@ -76,83 +150,4 @@ func request(cluster client.ObjectKey, node string) []ctrl.Request {
 
 func clusterOf(obj client.Object) client.ObjectKey {
 	return client.ObjectKey{Namespace: obj.GetNamespace(), Name: lookup.ClusterName(obj)}
-}
-
-func (r *reconciler) allNodes(ctx context.Context, obj client.Object) []ctrl.Request {
-	return r.nodesWhere(ctx, obj, func(machineindex.Machine) bool { return true })
-}
-
-func (r *reconciler) ownNode(ctx context.Context, machine client.Object) []ctrl.Request {
-	if cloud, isCloud := machine.(*infrav1.HCloudMachine); isCloud {
-		if len(cloud.Status.Addresses) == 0 {
-			return nil // It would not be admitted.
-		}
-		return request(clusterOf(machine), machine.GetName()) // Spares listing a thousand machines.
-	}
-	return r.nodesWhere(ctx, machine, func(m machineindex.Machine) bool { return m.Object.GetUID() == machine.GetUID() })
-}
-
-func (r *reconciler) nodesWhere(ctx context.Context, obj client.Object, match func(machineindex.Machine) bool) []ctrl.Request {
-	cluster := clusterOf(obj)
-	members, _ := machineindex.List(ctx, r.Client, cluster) // The cache only fails while the manager stops.
-	var requests []ctrl.Request
-	for _, member := range members {
-		if match(member) {
-			requests = append(requests, request(cluster, member.NodeName)...)
-		}
-	}
-	return requests
-}
-
-func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	clusterName, node, _ := strings.Cut(req.Name, "/")
-	key := client.ObjectKey{Namespace: req.Namespace, Name: clusterName}
-	member, err := r.admit(ctx, key, node)
-	if member == nil {
-		return ctrl.Result{}, err
-	}
-	workload, err := r.connect(ctx, key)
-	if errors.Is(err, clustercache.ErrClusterNotConnected) {
-		return ctrl.Result{}, nil // Connecting wakes all of the cluster's nodes.
-	} else if err != nil {
-		return ctrl.Result{}, err
-	}
-	return pass.Result(r.task.Do(ctx, workload, *member))
-}
-
-// admit returns the node's machine, or nil if there is nothing to do for it now.
-func (r *reconciler) admit(ctx context.Context, key client.ObjectKey, node string) (*machineindex.Machine, error) {
-	member, err := machineindex.ForNode(ctx, r.Client, key, node)
-	if member == nil || !member.Observed() {
-		return nil, err
-	}
-	cluster, err := reconcile.GetShared(ctx, r.Client, key.Namespace, key.Name, &clusterv1.Cluster{})
-	if err != nil {
-		return nil, err
-	}
-	hetzner, err := lookup.HetznerCluster(ctx, r.Client, cluster)
-	if hetzner == nil || !r.task.Wanted(hetzner) {
-		return nil, err
-	}
-	for _, obj := range []client.Object{hetzner, member.Object} {
-		if active, err := r.Active(ctx, cluster, obj); !active {
-			return nil, err
-		}
-	}
-	return member, nil
-}
-
-func (r *reconciler) connect(ctx context.Context, cluster client.ObjectKey) (client.Client, error) {
-	err := r.Workloads.Watch(ctx, cluster, clustercache.NewWatcher(clustercache.WatcherOptions{
-		Name:    r.task.Name,
-		Watcher: r.controller,
-		Kind:    r.task.Kind,
-		EventHandler: handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []ctrl.Request {
-			return request(cluster, r.task.NodeOf(obj))
-		}),
-	}))
-	if err != nil {
-		return nil, err
-	}
-	return r.Workloads.GetClient(ctx, cluster)
 }

@@ -42,6 +42,12 @@ func TestHostsThatShareAFaultAreNeitherRebootedNorReplaced(t *testing.T) {
 	assert.Equal(t, boots, first.inRobot().Boots)
 
 	r.setNodeReady(other, metav1.ConditionTrue)
+	r.until("the end of the fault", func() bool {
+		return conditions.GetReason(fresh(t, request), infrav1.RemediatedCondition) == infrav1.WaitingForRecoveryReason
+	})
+	edit(t, request, func(request *infrav1.HetznerBareMetalRemediation) {
+		request.Annotations[infrav1.RebootsAnnotation] = `{"count":0,"resumed":"2001-01-01T00:00:00Z"}` // The time to recover is over.
+	})
 	r.until("the reboot", func() bool { return first.inRobot().Boots > boots })
 	assert.False(t, conditions.Has(r.ownerOf(broken), clusterv1.MachineOwnerRemediatedCondition))
 	assert.Equal(t, 1, first.Installs())

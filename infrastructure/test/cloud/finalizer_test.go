@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/internal/reconcile"
 )
 
 // stallDeletion sends a request to delete obj, and returns once the API server has read the object. An admission
@@ -83,7 +84,7 @@ func (w *world) stallDeletion(obj client.Object) (finish func()) {
 	}
 }
 
-func TestDeletionThatOvertakesTheFirstPassLeaksNothing(t *testing.T) {
+func TestDeletionThatOvertakesTheFirstReconcileLeaksNothing(t *testing.T) {
 	t.Parallel()
 	// Each case returns an object on which the manager has not begun to work, and what lets it begin.
 	for name, prepare := range map[string]func(*world) (client.Object, func()){
@@ -124,7 +125,7 @@ func TestObjectThatMissedTheWebhookWaitsOutEarlierDeletions(t *testing.T) {
 	}
 	finish := w.stallDeletion(doomed.hetzner)
 	w.start()
-	w.blocked(other.hetzner, infrav1.WaitingForFinalizerReason)
+	w.blocked(other.hetzner, reconcile.WaitingForFinalizerReason)
 	w.eventually(func(c *assert.CollectT) {
 		if fresh := w.latest(c, doomed.hetzner); fresh != nil {
 			assert.NotEmpty(c, fresh.GetFinalizers())
@@ -133,11 +134,11 @@ func TestObjectThatMissedTheWebhookWaitsOutEarlierDeletions(t *testing.T) {
 	finish()
 	assert.Nil(t, w.latest(t, doomed.hetzner), "the API server has removed it despite its finalizer")
 
-	annotate(w, other.hetzner, infrav1.FinalizerAddedAnnotation, time.Now().Add(-time.Minute).Format(time.RFC3339))
+	annotate(w, other.hetzner, reconcile.FinalizerAddedAnnotation, time.Now().Add(-time.Minute).Format(time.RFC3339))
 	other.up()
 	assert.Equal(t, "other", one(t, w.project().Networks).Name)
 	assert.Equal(t, []string{infrav1.HetznerClusterFinalizer}, read(w, t, other.hetzner).Finalizers)
-	assert.NotContains(t, read(w, t, other.hetzner).Annotations, infrav1.FinalizerAddedAnnotation)
+	assert.NotContains(t, read(w, t, other.hetzner).Annotations, reconcile.FinalizerAddedAnnotation)
 }
 
 func TestQuickDeletionsLeakNothing(t *testing.T) {

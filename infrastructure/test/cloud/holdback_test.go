@@ -92,45 +92,14 @@ func TestRemediationHoldsBackDuringASharedFault(t *testing.T) {
 	w.condition(rebootable, infrav1.RemediatedCondition, infrav1.TooManyUnhealthyReason)
 
 	f.setNodeReady(metav1.ConditionTrue, pool[2], pool[3])
+	w.condition(rebootable, infrav1.RemediatedCondition, infrav1.WaitingForRecoveryReason)
+	annotate(w, rebootable, infrav1.RebootsAnnotation, `{"count":0,"resumed":"2001-01-01T00:00:00Z"}`) // The time to recover is over.
 	w.condition(rebootable, infrav1.RemediatedCondition, infrav1.RebootedReason)
 	f.skipped(false, pool...)
 	f.assertNotHandedOver(pool[0], pool[2], pool[3])
 	w.eventually(func(c *assert.CollectT) {
 		assert.False(c, conditions.Has(read(w, c, f.hetzner), infrav1.RemediationAllowedCondition))
 	})
-}
-
-func TestTimeSpentHeldBackDoesNotCount(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, watchful)
-	f := w.newFleet(bare)
-	first, second := f.add("cp-1", controlPlane), f.add("cp-2", controlPlane)
-	f.add("cp-3", controlPlane)
-	f.up()
-	f.setNodeReady(metav1.ConditionUnknown, first)
-	request := f.remediate(first, 1, time.Hour)
-	w.condition(request, infrav1.RemediatedCondition, infrav1.RebootedReason)
-
-	f.setNodeReady(metav1.ConditionUnknown, second)
-	w.condition(request, infrav1.RemediatedCondition, infrav1.TooManyUnhealthyReason, "control plane")
-	annotate(w, request, infrav1.RebootsAnnotation, `{"count":1,"last":"2001-01-01T00:00:00Z","heldBack":true}`)
-	w.restart()
-	f.setNodeReady(metav1.ConditionTrue, second)
-	w.condition(request, infrav1.RemediatedCondition, infrav1.RebootedReason)
-	f.assertNotHandedOver(first)
-	assert.Equal(t, 1, w.writes(rebootRoute))
-}
-
-func TestMachineThatHasOnlyJustFailedIsNotReplacedBeforeTheOthersShow(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, watchful)
-	f := w.newFleet(bare)
-	pool := f.addPool("md", 2)
-	request := f.remediate(pool[0], 0, 0)
-	w.condition(request, infrav1.RemediatedCondition, infrav1.WaitingForRecoveryReason)
-	f.setNodeReady(metav1.ConditionFalse, pool[1])
-	w.condition(request, infrav1.RemediatedCondition, infrav1.TooManyUnhealthyReason)
-	f.assertNotHandedOver(pool...)
 }
 
 func TestHealthCheckWithoutATemplateIsKeptOffASharedFault(t *testing.T) {

@@ -84,6 +84,7 @@ func (w *world) start() {
 	for _, namespace := range w.namespaces {
 		options.Cache.DefaultNamespaces[namespace] = cache.Config{}
 	}
+	options.Cache.SyncPeriod = w.syncPeriod
 	provider.Configure(&options)
 	var err error
 	p.Manager, err = ctrl.NewManager(config, options)

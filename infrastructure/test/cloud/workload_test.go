@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"testing"
+	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 	"github.com/stretchr/testify/assert"
@@ -110,7 +111,7 @@ func TestServerThatTheListMissesKeepsItsTargetAndRoute(t *testing.T) {
 	w.atHetzner(func(c *assert.CollectT, p hetznersim.ProjectState) { assert.Len(c, one(c, p.Networks).Routes, 1) })
 	f.settle()
 
-	// The machine's own pass would read the server, and might be first.
+	// The machine's own reconcile would read the server, and might be first.
 	annotate(w, cp.hcloud, clusterv1.PausedAnnotation, "")
 	w.process.Load().stop()
 	w.byHand(func() (*hcloud.Action, *hcloud.Response, error) {
@@ -118,7 +119,7 @@ func TestServerThatTheListMissesKeepsItsTargetAndRoute(t *testing.T) {
 	})
 	w.sim.ResetRequests()
 	w.start()
-	// Prices are the last thing that a pass reads.
+	// Prices are the last thing that a reconcile reads.
 	w.eventually(func(c *assert.CollectT) {
 		assert.Positive(c, w.sim.Counts(hetznersim.Filter{Route: "GET /pricing"}).Total())
 	})
@@ -167,4 +168,29 @@ func TestServingCertificatesAreApprovedForAMachinesOwnAddresses(t *testing.T) {
 		assert.Equal(c, certificatesv1.CertificateDenied, one(c, read(w, c, stolen).Status.Conditions).Type)
 	})
 	assert.Empty(t, read(w, t, stranger).Status.Conditions, "a node without a machine is not ours to judge")
+}
+
+// Namespaces are not watched for this, and nothing else changes.
+func TestNodeIsInitialisedByAResyncOnceItsNamespaceIsNoLongerSkipped(t *testing.T) {
+	w := newWorld(t, eventDriven, func(w *world) { w.syncPeriod = new(time.Second) })
+	f := w.newFleet(bare, spec(func(s *infrav1.HetznerClusterSpec) { s.InitializeNodes = true }))
+	m, first := f.addNamed("node"), f.addNamed("first")
+	f.connect()
+	f.up()
+	initialised := func(node *corev1.Node) {
+		w.eventually(func(c *assert.CollectT) { assert.NotEmpty(c, read(w, c, node).Spec.ProviderID) })
+	}
+	initialised(f.register(first.hcloud.Name, ""))
+
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.cluster.Namespace}}
+	annotate(w, namespace, infrav1.SkipNamespaceAnnotation, "true")
+	w.eventually(func(c *assert.CollectT) {
+		cached := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}}
+		require.NoError(c, w.process.Load().GetClient().Get(t.Context(), client.ObjectKeyFromObject(namespace), cached))
+		assert.Contains(c, cached.Annotations, infrav1.SkipNamespaceAnnotation)
+	})
+	node := f.register(m.hcloud.Name, "")
+	assert.Never(t, func() bool { return read(w, t, node).Spec.ProviderID != "" }, 300*time.Millisecond, 100*time.Millisecond)
+	annotate(w, namespace, infrav1.SkipNamespaceAnnotation, "false")
+	initialised(node)
 }

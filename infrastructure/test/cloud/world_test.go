@@ -37,6 +37,7 @@ type world struct {
 	timing             timing.Scale
 	watchFilter        string
 	disableCSRApproval bool
+	syncPeriod         *time.Duration
 }
 
 // newWorld starts a simulator and a manager.

@@ -7,10 +7,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/cluster-api/util/annotations"
@@ -23,7 +23,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/caph"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
@@ -43,17 +43,18 @@ var (
 	keptEvent    = reconcile.Event{Reason: "BootstrapSecretKept", Action: "Adopt", Warning: true}
 )
 
-// Reconcile does one pass over a Secret that a host owns.
+// Reconcile handles a Secret that a host owns. It reads past the cache, which has no managed fields.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	secret, err := reconcile.Get(ctx, r.APIReader, req.Namespace, req.Name, &corev1.Secret{})
-	if secret == nil || !ownedByHost(secret) || !secret.DeletionTimestamp.IsZero() {
+	if secret == nil || !caph.SecretOwnedByHost(secret) || !secret.DeletionTimestamp.IsZero() {
 		return ctrl.Result{}, err
 	}
 	host, err := r.activeOwner(ctx, secret)
-	if host == nil {
+	if host == nil || err != nil {
 		return ctrl.Result{}, err
 	}
-	others := slices.DeleteFunc(slices.Clone(secret.OwnerReferences), isHost)
+	ctx = ctrl.LoggerInto(ctx, ctrl.LoggerFrom(ctx).WithValues("HetznerBareMetalHost", klog.KObj(host)))
+	others := slices.DeleteFunc(slices.Clone(secret.OwnerReferences), caph.IsHostReference)
 	abandoned := len(others) == 0
 	if abandoned {
 		live, terminating, err := r.users(ctx, secret)
@@ -61,27 +62,31 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 			return ctrl.Result{}, err
 		}
 		if terminating && !live {
-			return ctrl.Result{}, nil // The host's reference stays, so that the Machine's end brings another pass.
+			return ctrl.Result{}, nil // The host's reference stays, so that this is decided again once the Machine is gone.
 		}
 		abandoned = !live
 	}
-	if abandoned && isGenerated(secret) {
+	if abandoned && caph.IsGeneratedSecret(secret) {
 		return ctrl.Result{}, r.delete(ctx, secret, host)
 	}
 	err = reconcile.Patch(ctx, r.Client, secret, func(secret *corev1.Secret) {
 		secret.OwnerReferences = others
 		if len(others) == 0 {
-			// It has moved along with the host so far.
+			// clusterctl has moved it along with the host so far, and now needs the label.
 			metav1.SetMetaDataLabel(&secret.ObjectMeta, clusterctlv1.ClusterctlMoveLabel, secret.Labels[clusterctlv1.ClusterctlMoveLabel])
 		}
 	})
-	if err == nil && abandoned {
+	if err != nil {
+		return reconcile.ToControllerResult(reconcile.Result{}, err)
+	}
+	ctrl.LoggerFrom(ctx).Info("Removed the host from the owners of a bootstrap Secret")
+	if abandoned {
 		keptEvent.Emit(r.Recorder, host, "CAPH read Secret %s for this host, and no Machine names it. It may be yours, so it stays: delete it if it is not needed", secret.Name)
 	}
-	return pass.Result(err)
+	return ctrl.Result{}, nil
 }
 
-// activeOwner returns a host that owns the Secret and is this manager's business, or nil if there is none or the
+// activeOwner returns a host that owns the Secret and that this manager works on, or nil if there is none or the
 // Secret's cluster is paused. A Secret whose hosts are all gone is left to the garbage collector.
 func (r *Reconciler) activeOwner(ctx context.Context, secret *corev1.Secret) (*infrav1.HetznerBareMetalHost, error) {
 	cluster, err := lookup.Cluster(ctx, r.Client, secret)
@@ -89,7 +94,7 @@ func (r *Reconciler) activeOwner(ctx context.Context, secret *corev1.Secret) (*i
 		return nil, err
 	}
 	for _, ref := range secret.OwnerReferences {
-		if !isHost(ref) {
+		if !caph.IsHostReference(ref) {
 			continue
 		}
 		host, err := reconcile.Get(ctx, r.Client, secret.Namespace, ref.Name, &infrav1.HetznerBareMetalHost{})
@@ -99,10 +104,8 @@ func (r *Reconciler) activeOwner(ctx context.Context, secret *corev1.Secret) (*i
 		if host == nil {
 			continue
 		}
-		if active, err := r.Active(ctx, cluster, host); err != nil {
-			return nil, err
-		} else if active {
-			return host, nil
+		if active, err := r.Active(ctx, cluster, host); active || err != nil {
+			return host, err
 		}
 	}
 	return nil, nil
@@ -134,23 +137,14 @@ func (r *Reconciler) delete(ctx context.Context, secret *corev1.Secret, host *in
 	if err := r.Client.Delete(ctx, secret, client.Preconditions{UID: &secret.UID, ResourceVersion: &secret.ResourceVersion}); err != nil {
 		return client.IgnoreNotFound(fmt.Errorf("deleting the Secret: %w", err))
 	}
-	ctrl.LoggerFrom(ctx).Info("Deleted a bootstrap Secret whose Machine is gone", "HetznerBareMetalHost", client.ObjectKeyFromObject(host))
+	ctrl.LoggerFrom(ctx).Info("Deleted a bootstrap Secret whose Machine is gone")
 	deletedEvent.Emit(r.Recorder, host, "Deleted Secret %s, the bootstrap data of a Machine that is gone", secret.Name)
 	return nil
 }
 
-func isHost(ref metav1.OwnerReference) bool {
-	return ref.Kind == "HetznerBareMetalHost" && strings.HasPrefix(ref.APIVersion, infrav1.GroupVersion.Group+"/")
-}
-
-func ownedByHost(secret client.Object) bool {
-	_, claimed := secret.GetLabels()[infrav1.CAPHSecretLabel]
-	return claimed && slices.ContainsFunc(secret.GetOwnerReferences(), isHost)
-}
-
 // SetupWithManager starts the controller.
 func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) error {
-	nearby := handler.EnqueueRequestsFromMapFunc(r.ownedNear)
+	secrets := handler.EnqueueRequestsFromMapFunc(r.toSecrets)
 	pauseChanged := reconcile.Changed(func(obj client.Object) bool {
 		cluster, isCluster := obj.(*clusterv1.Cluster)
 		return annotations.HasPaused(obj) || isCluster && annotations.IsPaused(cluster, obj)
@@ -159,22 +153,20 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) err
 		CreateFunc: func(event.CreateEvent) bool { return false },
 		UpdateFunc: func(event.UpdateEvent) bool { return false },
 	}
-	return r.WatchCAPH(reconcile.NewControllerManagedBy(mgr, controller.Options{}), &infrav1.HetznerBareMetalHostList{}, r.ownedNear).Named("bootstrapsecret").
-		For(secretcache.Metadata(), builder.OnlyMetadata, builder.WithPredicates(predicate.NewPredicateFuncs(ownedByHost))).
-		Watches(&clusterv1.Cluster{}, nearby, pauseChanged).
-		Watches(&infrav1.HetznerBareMetalHost{}, nearby, pauseChanged).
-		Watches(&clusterv1.Machine{}, nearby, deleted).
+	return r.WatchCAPH(reconcile.NewControllerManagedBy(mgr, controller.Options{}), &infrav1.HetznerBareMetalHostList{}, r.toSecrets).Named("bootstrapsecret").
+		For(secretcache.Metadata(), builder.OnlyMetadata, builder.WithPredicates(predicate.NewPredicateFuncs(caph.SecretOwnedByHost))).
+		Watches(&clusterv1.Cluster{}, secrets, pauseChanged).
+		Watches(&infrav1.HetznerBareMetalHost{}, secrets, pauseChanged).
+		Watches(&clusterv1.Machine{}, secrets, deleted).
 		Complete(ctx, r)
 }
 
-// ownedNear returns the Secrets in an object's namespace that a host owns.
-func (r *Reconciler) ownedNear(ctx context.Context, obj client.Object) (requests []ctrl.Request) {
-	secrets := secretcache.MetadataList()
-	if err := r.Client.List(ctx, secrets, client.InNamespace(obj.GetNamespace()), client.HasLabels{infrav1.CAPHSecretLabel}); err != nil {
-		return nil // The cache fails only while the manager stops.
-	}
-	for i := range secrets.Items {
-		if secret := &secrets.Items[i]; ownedByHost(secret) {
+// toSecrets returns a request for each Secret in an object's namespace that a host owns.
+func (r *Reconciler) toSecrets(ctx context.Context, obj client.Object) (requests []ctrl.Request) {
+	// The cache fails only while the manager stops.
+	secrets, _ := reconcile.List[client.Object](ctx, r.Client, secretcache.MetadataList(), client.InNamespace(obj.GetNamespace()), client.HasLabels{caph.SecretLabel})
+	for _, secret := range secrets {
+		if caph.SecretOwnedByHost(secret) {
 			requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKeyFromObject(secret)})
 		}
 	}

@@ -17,9 +17,9 @@ import (
 
 const nodesGroup = "system:nodes"
 
-// objection says why a request must not be approved for a machine, or returns nil.
-func objection(spec certificatesv1.CertificateSigningRequestSpec, member machineindex.Machine) error {
-	if spec.Username != nodeUserPrefix+member.NodeName || !slices.Contains(spec.Groups, nodesGroup) {
+// validate returns an error that says why a request must not be approved for a machine, or nil.
+func validate(spec certificatesv1.CertificateSigningRequestSpec, machine machineindex.Machine) error {
+	if spec.Username != nodeUserPrefix+machine.NodeName || !slices.Contains(spec.Groups, nodesGroup) {
 		return errors.New("the request does not come from the node itself")
 	}
 	// A kubelet asks for key encipherment only with an RSA key.
@@ -42,10 +42,10 @@ func objection(spec certificatesv1.CertificateSigningRequestSpec, member machine
 	if len(subject.Names) != 2 || subject.CommonName != spec.Username || !slices.Equal(subject.Organization, []string{nodesGroup}) {
 		return fmt.Errorf("the subject is not CN=%s,O=%s", spec.Username, nodesGroup)
 	}
-	return foreignName(request, member)
+	return validateNames(request, machine)
 }
 
-func foreignName(request *x509.CertificateRequest, member machineindex.Machine) error {
+func validateNames(request *x509.CertificateRequest, machine machineindex.Machine) error {
 	switch {
 	case len(request.EmailAddresses)+len(request.URIs) > 0:
 		return errors.New("the request has e-mail addresses or URIs")
@@ -53,12 +53,12 @@ func foreignName(request *x509.CertificateRequest, member machineindex.Machine) 
 		return errors.New("the request has neither names nor addresses")
 	}
 	for _, name := range request.DNSNames {
-		if name != member.NodeName {
+		if name != machine.NodeName {
 			return fmt.Errorf("%q is not the machine's name", name)
 		}
 	}
 	for _, ip := range request.IPAddresses {
-		if !slices.ContainsFunc(member.Addresses, func(a clusterv1.MachineAddress) bool { return ip.Equal(net.ParseIP(a.Address)) }) {
+		if !slices.ContainsFunc(machine.Addresses, func(a clusterv1.MachineAddress) bool { return ip.Equal(net.ParseIP(a.Address)) }) {
 			return fmt.Errorf("%s is not an address of the machine", ip)
 		}
 	}

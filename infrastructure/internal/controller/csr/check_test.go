@@ -24,8 +24,8 @@ type draft struct {
 	forged bool
 }
 
-func TestObjection(t *testing.T) {
-	member := machineindex.Machine{NodeName: "node", Addresses: []clusterv1.MachineAddress{{Address: "10.0.0.2"}, {Address: "2001:db8::1"}}}
+func TestOnlyAKubeletsRequestForItsOwnNamesIsValid(t *testing.T) {
+	machine := machineindex.Machine{NodeName: "node", Addresses: []clusterv1.MachineAddress{{Address: "10.0.0.2"}, {Address: "2001:db8::1"}}}
 	for name, test := range map[string]struct {
 		change func(*draft)
 		want   string
@@ -68,7 +68,7 @@ func TestObjection(t *testing.T) {
 			}
 			d.spec.Request = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: der})
 
-			if why := objection(d.spec, member); test.want == "" {
+			if why := validate(d.spec, machine); test.want == "" {
 				assert.NoError(t, why)
 			} else {
 				assert.ErrorContains(t, why, test.want)
@@ -79,7 +79,7 @@ func TestObjection(t *testing.T) {
 
 func TestOnlyUndecidedServingRequestsOfNodesAreConsidered(t *testing.T) {
 	request := func(signer, user string, conditions ...certificatesv1.CertificateSigningRequestCondition) string {
-		return undecidedOf(&certificatesv1.CertificateSigningRequest{
+		return waitingNode(&certificatesv1.CertificateSigningRequest{
 			Spec:   certificatesv1.CertificateSigningRequestSpec{SignerName: signer, Username: user},
 			Status: certificatesv1.CertificateSigningRequestStatus{Conditions: conditions},
 		})

@@ -11,6 +11,7 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/cluster-api/controllers/clustercache"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -22,17 +23,17 @@ import (
 
 const (
 	nodeUserPrefix = "system:node:"
-	nodeIndex      = "undecidedOfNode"
+	nodeIndex      = "waitingNode"
 )
 
-// Task decides the requests of nodes that have a machine. Other requests are left to others.
+// Task approves or denies the requests of nodes that have a machine, and leaves all others alone.
 func Task() workload.Task {
 	return workload.Task{
 		Name:   "csr",
 		Kind:   &certificatesv1.CertificateSigningRequest{},
-		NodeOf: undecidedOf,
-		Wanted: func(*infrav1.HetznerCluster) bool { return true },
-		Do:     decideAll,
+		NodeName: waitingNode,
+		Enabled: func(*infrav1.HetznerCluster) bool { return true },
+		Reconcile:     decideAll,
 	}
 }
 
@@ -41,12 +42,12 @@ func Index() clustercache.CacheOptionsIndex {
 	return clustercache.CacheOptionsIndex{
 		Object:       &certificatesv1.CertificateSigningRequest{},
 		Field:        nodeIndex,
-		ExtractValue: func(obj client.Object) []string { return []string{undecidedOf(obj)} },
+		ExtractValue: func(obj client.Object) []string { return []string{waitingNode(obj)} },
 	}
 }
 
-// undecidedOf returns the node that waits for a serving certificate with this request, or nothing.
-func undecidedOf(obj client.Object) string {
+// waitingNode returns the node that waits for a serving certificate with this request, or nothing.
+func waitingNode(obj client.Object) string {
 	request, ok := obj.(*certificatesv1.CertificateSigningRequest)
 	if !ok || request.Spec.SignerName != certificatesv1.KubeletServingSignerName || len(request.Status.Conditions) > 0 {
 		return ""
@@ -57,33 +58,37 @@ func undecidedOf(obj client.Object) string {
 	return ""
 }
 
-func decideAll(ctx context.Context, c client.Client, member machineindex.Machine) error {
+func decideAll(ctx context.Context, c client.Client, machine machineindex.Machine) error {
 	var requests certificatesv1.CertificateSigningRequestList
-	if err := c.List(ctx, &requests, client.MatchingFields{nodeIndex: member.NodeName}); err != nil {
+	if err := c.List(ctx, &requests, client.MatchingFields{nodeIndex: machine.NodeName}); err != nil {
 		return fmt.Errorf("listing certificate signing requests: %w", err)
 	}
 	errs := make([]error, len(requests.Items))
 	for i := range requests.Items {
-		errs[i] = decide(ctx, c, &requests.Items[i], member)
+		errs[i] = decide(ctx, c, &requests.Items[i], machine)
 	}
 	return errors.Join(errs...)
 }
 
-func decide(ctx context.Context, c client.Client, request *certificatesv1.CertificateSigningRequest, member machineindex.Machine) error {
-	verdict := certificatesv1.CertificateSigningRequestCondition{
+func decide(ctx context.Context, c client.Client, request *certificatesv1.CertificateSigningRequest, machine machineindex.Machine) error {
+	decision := certificatesv1.CertificateSigningRequestCondition{
 		Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue,
 		Reason: "MatchesMachine", Message: "werft-hetzner found these names and addresses on the node's machine",
 	}
-	if why := objection(request.Spec, member); why != nil {
-		verdict.Type, verdict.Reason, verdict.Message = certificatesv1.CertificateDenied, "DoesNotMatchMachine", "werft-hetzner: "+why.Error()
+	invalid := validate(request.Spec, machine)
+	if invalid != nil {
+		decision.Type, decision.Reason, decision.Message = certificatesv1.CertificateDenied, "DoesNotMatchMachine", "werft-hetzner: "+invalid.Error()
 	}
-	request.Status.Conditions = append(request.Status.Conditions, verdict)
-	err := c.SubResource("approval").Update(ctx, request)
-	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return nil // The watch brings the newer version.
-	} else if err != nil {
+	request.Status.Conditions = append(request.Status.Conditions, decision)
+	log := ctrl.LoggerFrom(ctx).WithValues("CertificateSigningRequest", klog.KObj(request))
+	switch err := c.SubResource("approval").Update(ctx, request); {
+	case apierrors.IsConflict(err) || apierrors.IsNotFound(err): // The watch brings the newer version.
+	case err != nil:
 		return fmt.Errorf("deciding certificate signing request %s: %w", request.Name, err)
+	case invalid != nil:
+		log.Info("Denied the kubelet's serving certificate", "reason", invalid.Error())
+	default:
+		log.Info("Approved the kubelet's serving certificate")
 	}
-	ctrl.LoggerFrom(ctx).Info("Decided a kubelet's serving certificate", "request", request.Name, "verdict", verdict.Type, "message", verdict.Message)
 	return nil
 }

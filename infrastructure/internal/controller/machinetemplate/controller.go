@@ -4,7 +4,6 @@ package machinetemplate
 
 import (
 	"context"
-	"errors"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 	corev1 "k8s.io/api/core/v1"
@@ -12,10 +11,10 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	ctrlreconcile "sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/access"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
@@ -30,31 +29,26 @@ type Reconciler struct {
 	Projects access.Projects
 }
 
-// Reconcile does one pass.
-func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	template, err := reconcile.Get(ctx, r.Client, req.Namespace, req.Name, &infrav1.HCloudMachineTemplate{})
-	if template == nil {
-		return ctrl.Result{}, err
-	}
+// Reconcile fills in a template's status.
+func (r *Reconciler) Reconcile(ctx context.Context, template *infrav1.HCloudMachineTemplate) (ctrl.Result, error) {
 	// One that no Cluster uses, such as a ClusterClass's own, has no credentials and nothing to scale.
 	cluster, err := lookup.Cluster(ctx, r.Client, template)
 	if cluster == nil {
 		return ctrl.Result{}, err
 	}
-	return r.Run(ctx, cluster, template, pass.Step(func() error {
-		err := pass.Report(template, infrav1.CapacityKnownCondition, r.describe(ctx, cluster, template))
-		if reconcile.HasReason(err, infrav1.ServerTypeNotFoundReason) {
-			return nil // The template cannot be corrected, and each look would list the types again.
+	return r.Run(ctx, cluster, template, func(ctx context.Context) (reconcile.Result, error) {
+		err := r.ensureCapacity(ctx, cluster, template)
+		reconcile.SetCondition(template, infrav1.CapacityKnownCondition, reconcile.Result{}, err)
+		// An unknown type is not tried again: the template cannot be corrected, and each try would list the types.
+		if err == nil || reconcile.HasReason(err, infrav1.ServerTypeNotFoundReason) {
+			return reconcile.Result{}, nil
 		}
-		if err != nil {
-			// Asking again costs no request, and spares watching all that the credentials depend on.
-			return errors.Join(err, pass.Again(5*r.Projects.Pool.Timing().PollInterval))
-		}
-		return nil
-	}))
+		// Trying again costs no request, and spares watching all that the credentials depend on.
+		return reconcile.Result{RequeueAfter: 5 * r.Projects.Pool.Timing().PollInterval}, err
+	})
 }
 
-func (r *Reconciler) describe(ctx context.Context, cluster *clusterv1.Cluster, template *infrav1.HCloudMachineTemplate) error {
+func (r *Reconciler) ensureCapacity(ctx context.Context, cluster *clusterv1.Cluster, template *infrav1.HCloudMachineTemplate) error {
 	status := &template.Status
 	if len(status.Capacity) > 0 && status.NodeInfo.Architecture != "" {
 		return nil // Neither the template nor a server type ever changes.
@@ -90,5 +84,5 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) err
 	templates := &infrav1.HCloudMachineTemplateList{}
 	return r.NewController(mgr, controller.Options{}, &infrav1.HCloudMachineTemplate{}, templates).
 		Watches(&clusterv1.Cluster{}, r.EnqueueSameCluster(templates), runner.ClusterChanged()).
-		Complete(ctx, r)
+		Complete(ctx, ctrlreconcile.AsReconciler(r.Client, r))
 }

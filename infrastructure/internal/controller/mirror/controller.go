@@ -17,10 +17,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	ctrlreconcile "sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/access"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
@@ -34,11 +35,10 @@ type Reconciler struct {
 	Workloads clustercache.ClusterCache
 }
 
-// Reconcile does one pass.
-func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	hetzner, err := reconcile.Get(ctx, r.Client, req.Namespace, req.Name, &infrav1.HetznerCluster{})
-	if hetzner == nil || !hetzner.DeletionTimestamp.IsZero() || !hetzner.Status.Initialization.Done() {
-		return ctrl.Result{}, err
+// Reconcile creates, updates or deletes the mirrors of a cluster's credentials.
+func (r *Reconciler) Reconcile(ctx context.Context, hetzner *infrav1.HetznerCluster) (ctrl.Result, error) {
+	if !hetzner.DeletionTimestamp.IsZero() || !hetzner.Status.Initialization.Done() {
+		return ctrl.Result{}, nil
 	}
 	cluster, err := lookup.Cluster(ctx, r.Client, hetzner)
 	if cluster == nil {
@@ -47,18 +47,22 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if active, err := r.Active(ctx, cluster, hetzner); !active {
 		return ctrl.Result{}, err
 	}
-	if annotations.IsExternallyManaged(hetzner) {
-		_, err := r.sync(ctx, cluster, hetzner)
-		return pass.Result(err) // Its status is not ours to write.
+	var result reconcile.Result
+	mirrored, err := r.sync(ctx, cluster, hetzner)
+	if mirrored && err == nil {
+		result.RequeueAfter = r.Projects.Pool.Timing().ResyncPeriod // Secrets in the workload cluster are not watched.
 	}
-	return r.RunAlways(ctx, hetzner, pass.Step(func() error {
-		mirrored, err := r.sync(ctx, cluster, hetzner)
-		if !mirrored {
+	if annotations.IsExternallyManaged(hetzner) {
+		return reconcile.ToControllerResult(result, err) // Its status is not ours to write.
+	}
+	return r.RunAlways(ctx, hetzner, func(context.Context) (reconcile.Result, error) {
+		if mirrored {
+			reconcile.SetCondition(hetzner, infrav1.WorkloadSecretsReadyCondition, result, err)
+		} else {
 			conditions.Delete(hetzner, infrav1.WorkloadSecretsReadyCondition)
-			return err
 		}
-		return pass.Report(hetzner, infrav1.WorkloadSecretsReadyCondition, err)
-	}))
+		return result, err
+	})
 }
 
 // policy says what becomes of a cluster's mirror.
@@ -105,11 +109,9 @@ func (r *Reconciler) sync(ctx context.Context, cluster *clusterv1.Cluster, hetzn
 		return true, err
 	}
 	if policy == createMirror {
-		if err := prune(ctx, workload, names); err != nil {
-			return true, err
-		}
+		err = prune(ctx, workload, names)
 	}
-	return true, pass.Again(r.Projects.Pool.Timing().ResyncPeriod) // Secrets in the workload cluster are not watched.
+	return true, err
 }
 
 // update writes the mirrors of those names.
@@ -142,7 +144,7 @@ func (r *Reconciler) update(ctx context.Context, workload client.Client, cluster
 // that is set up for hosts needs Robot's login to start, also while their pool is scaled to zero.
 func (r *Reconciler) hasHosts(ctx context.Context, cluster *clusterv1.Cluster) (bool, error) {
 	var machines infrav1.HetznerBareMetalMachineList
-	err := r.Client.List(ctx, &machines, client.InNamespace(cluster.Namespace), client.MatchingFields{lookup.ClusterIndex: cluster.Name}, client.UnsafeDisableDeepCopy)
+	err := r.Client.List(ctx, &machines, append(lookup.InClusterOf(cluster), client.UnsafeDisableDeepCopy)...)
 	if err != nil || len(machines.Items) > 0 {
 		return err == nil, err
 	}
@@ -176,13 +178,13 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, opt
 	inNamespace := func(ctx context.Context, obj client.Object) []ctrl.Request {
 		return reconcile.Requests(ctx, r.Client, &infrav1.HetznerClusterList{}, client.InNamespace(obj.GetNamespace()))
 	}
-	return r.WatchCAPH(reconcile.NewControllerManagedBy(mgr, options), &infrav1.HetznerClusterList{}, nil).Named("mirror").
-		For(&infrav1.HetznerCluster{}, builder.WithPredicates(reconcile.Changed(inputsOf))).
+	changedOrResync := predicate.Or(reconcile.Changed(inputsOf), predicate.Not[client.Object](predicate.ResourceVersionChangedPredicate{}))
+	return r.NewController(mgr, options, &infrav1.HetznerCluster{}, &infrav1.HetznerClusterList{}, builder.WithPredicates(changedOrResync)).Named("mirror").
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.ToHetznerCluster), runner.ClusterChanged()).
 		Watches(&infrav1.HetznerBareMetalMachine{}, handler.EnqueueRequestsFromMapFunc(r.ToHetznerCluster),
 			reconcile.Changed(func(machine client.Object) string { return lookup.ClusterName(machine) })).
 		Watches(&infrav1.HetznerBareMetalMachineTemplate{}, handler.EnqueueRequestsFromMapFunc(inNamespace), reconcile.Changed(clustersOf)).
 		WatchesMetadata(secretcache.Metadata(), handler.EnqueueRequestsFromMapFunc(r.Projects.ClustersUsing)).
 		WatchesRawSource(r.Workloads.GetClusterSource("mirror", r.ToHetznerCluster)).
-		Complete(ctx, r)
+		Complete(ctx, ctrlreconcile.AsReconciler(r.Client, r))
 }

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -90,10 +91,10 @@ func existing(ctx context.Context, workload client.Client, names []string) ([]st
 	return found, nil
 }
 
-// write leaves the entries that others have added.
+// write creates or updates a mirror. It keeps the entries that others have added.
 func write(ctx context.Context, workload client.Client, name string, want content, hasHosts bool) error {
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: name}}
-	_, err := controllerutil.CreateOrUpdate(ctx, workload, secret, func() error {
+	operation, err := controllerutil.CreateOrUpdate(ctx, workload, secret, func() error {
 		if secret.ResourceVersion == "" {
 			secret.Labels = map[string]string{mirrorLabel: "true"}
 		}
@@ -105,14 +106,17 @@ func write(ctx context.Context, workload client.Client, name string, want conten
 			maps.Copy(secret.Data, want.robot)
 			return nil
 		}
-		return withdrawLogin(ctx, workload, secret, want)
+		return removeRobotLogin(ctx, workload, secret, want)
 	})
+	if err == nil && operation != controllerutil.OperationResultNone {
+		ctrl.LoggerFrom(ctx).Info("Copied the credentials into the workload cluster", "Secret", client.ObjectKeyFromObject(secret), "operation", operation)
+	}
 	return err
 }
 
-// withdrawLogin takes Robot's login out of a mirror. That the cluster has no bare-metal machines is no proof
-// that it has no hosts, since they may be in the middle of a restore. So its Nodes are asked too.
-func withdrawLogin(ctx context.Context, workload client.Client, secret *corev1.Secret, want content) error {
+// removeRobotLogin takes Robot's login out of a mirror. That the cluster has no bare-metal machines is no proof
+// that it has no hosts, since they may be in the middle of a restore. So its Nodes are checked too.
+func removeRobotLogin(ctx context.Context, workload client.Client, secret *corev1.Secret, want content) error {
 	mirrored := slices.ContainsFunc(slices.Collect(maps.Keys(want.robot)), func(key string) bool {
 		return bytes.Equal(secret.Data[key], []byte(want.robotUser))
 	})
@@ -153,6 +157,7 @@ func prune(ctx context.Context, workload client.Client, wanted []string) error {
 		if err := workload.Delete(ctx, &secret); client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("deleting Secret %s in the workload cluster: %w", secret.Name, err)
 		}
+		ctrl.LoggerFrom(ctx).Info("Deleted a copy of the credentials in the workload cluster", "Secret", client.ObjectKeyFromObject(&secret))
 	}
 	return nil
 }

@@ -34,49 +34,52 @@ func Task() workload.Task {
 	return workload.Task{
 		Name:   "node",
 		Kind:   &corev1.Node{},
-		NodeOf: client.Object.GetName,
-		Wanted: func(cluster *infrav1.HetznerCluster) bool { return cluster.Spec.InitializeNodes },
-		Do:     initialize,
+		NodeName: client.Object.GetName,
+		Enabled: func(cluster *infrav1.HetznerCluster) bool { return cluster.Spec.InitializeNodes },
+		Reconcile:     initialize,
 	}
 }
 
-// Slim cuts a Node down to what the provider reads.
-func Slim(node *corev1.Node) {
+// Trim cuts a Node down to what the provider reads. It is for the caches of workload clusters.
+func Trim(node *corev1.Node) {
 	node.Labels = reconcile.KeepKeys(node.Labels, corev1.LabelInstanceTypeStable, corev1.LabelTopologyRegion, corev1.LabelTopologyZone)
 	node.Annotations = reconcile.KeepKeys(node.Annotations, addressesAnnotation, providedIPAnnotation)
 	node.Status = corev1.NodeStatus{Addresses: node.Status.Addresses}
 }
 
-func initialize(ctx context.Context, c client.Client, member machineindex.Machine) error {
-	node, err := reconcile.Get(ctx, c, "", member.NodeName, &corev1.Node{})
+func initialize(ctx context.Context, c client.Client, machine machineindex.Machine) error {
+	node, err := reconcile.Get(ctx, c, "", machine.NodeName, &corev1.Node{})
 	if node == nil {
 		return err
 	}
-	if node.Spec.ProviderID != "" && node.Spec.ProviderID != member.ProviderID {
-		ctrl.LoggerFrom(ctx).Info("Leaving a Node alone that has its machine's name and another providerID", "providerID", node.Spec.ProviderID)
+	log := ctrl.LoggerFrom(ctx).WithValues("providerID", machine.ProviderID)
+	if node.Spec.ProviderID != "" && node.Spec.ProviderID != machine.ProviderID {
+		log.Info("Ignored a Node that has its machine's name and another providerID", "nodeProviderID", node.Spec.ProviderID)
 		return nil
 	}
 
 	// The addresses come first: lifting the taint tells that the Node is complete.
-	_, ours := node.Annotations[addressesAnnotation]
-	ours = ours || slices.ContainsFunc(node.Spec.Taints, isCloudTaint)
-	if want := addresses(node, member); ours && !slices.Equal(node.Status.Addresses, want) {
+	_, setsAddresses := node.Annotations[addressesAnnotation]
+	setsAddresses = setsAddresses || slices.ContainsFunc(node.Spec.Taints, isCloudTaint)
+	if want := addresses(node, machine); setsAddresses && !slices.Equal(node.Status.Addresses, want) {
 		before := node.DeepCopy()
 		node.Status.Addresses = want
 		if err := c.Status().Patch(ctx, node, client.MergeFrom(before)); err != nil {
 			return client.IgnoreNotFound(fmt.Errorf("setting the Node's addresses: %w", err))
 		}
+		log.Info("Set the Node's addresses", "addresses", want)
 	}
-	return reconcile.Patch(ctx, c, node, func(node *corev1.Node) {
-		node.Spec.ProviderID = member.ProviderID
+	version := node.ResourceVersion
+	err = reconcile.Patch(ctx, c, node, func(node *corev1.Node) {
+		node.Spec.ProviderID = machine.ProviderID
 		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isCloudTaint)
-		if ours {
+		if setsAddresses {
 			metav1.SetMetaDataAnnotation(&node.ObjectMeta, addressesAnnotation, "true")
 		}
 		for key, value := range map[string]string{
-			corev1.LabelInstanceTypeStable: member.Topology.InstanceType,
-			corev1.LabelTopologyRegion:     member.Topology.Region,
-			corev1.LabelTopologyZone:       member.Topology.Zone,
+			corev1.LabelInstanceTypeStable: machine.Topology.InstanceType,
+			corev1.LabelTopologyRegion:     machine.Topology.Region,
+			corev1.LabelTopologyZone:       machine.Topology.Zone,
 		} {
 			// Volumes are bound by these, so what a cloud controller manager or a person set stays.
 			if _, set := node.Labels[key]; !set && value != "" {
@@ -84,15 +87,19 @@ func initialize(ctx context.Context, c client.Client, member machineindex.Machin
 			}
 		}
 	})
+	if node.ResourceVersion != version {
+		log.Info("Initialized the Node")
+	}
+	return err
 }
 
 func isCloudTaint(taint corev1.Taint) bool { return taint.Key == cloudTaint }
 
 // addresses returns the machine's addresses, led by those that the kubelet was told to use.
-func addresses(node *corev1.Node, member machineindex.Machine) []corev1.NodeAddress {
+func addresses(node *corev1.Node, machine machineindex.Machine) []corev1.NodeAddress {
 	provided := strings.Split(node.Annotations[providedIPAnnotation], ",")
 	var first, rest []corev1.NodeAddress
-	for _, a := range member.Addresses {
+	for _, a := range machine.Addresses {
 		address := corev1.NodeAddress{Type: corev1.NodeAddressType(a.Type), Address: a.Address}
 		if slices.Contains(provided, a.Address) {
 			first = append(first, address)

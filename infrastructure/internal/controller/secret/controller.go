@@ -8,9 +8,7 @@ import (
 	"context"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,7 +19,6 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/access"
 	"github.com/werft-capi/werft/infrastructure/internal/caph"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/runner"
 	"github.com/werft-capi/werft/internal/move"
@@ -33,99 +30,98 @@ import (
 // +kubebuilder:rbac:groups="",resources=secrets,verbs=create;update;patch;delete
 // +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hetznerclustertemplates;hetznerbaremetalmachinetemplates,verbs=list;watch
 
-// Reconciler keeps a finalizer on each Secret that a HetznerCluster names, and makes those move that any
-// of the provider's objects names.
+// Reconciler keeps a finalizer on each Secret that a HetznerCluster names, and has clusterctl move each
+// Secret that any of the provider's objects names.
 type Reconciler struct {
 	runner.Runner
 	Projects access.Projects
 	Move     move.Secrets
 }
 
-// Reconcile does one pass.
+// Reconcile also runs for a Secret that is gone, which may have a copy to delete or to be restored from.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	secret, err := reconcile.Get(ctx, r.Client, req.Namespace, req.Name, secretcache.Metadata())
 	if err != nil {
 		return ctrl.Result{}, err
 	}
 	r.Projects.Secrets.Evict(ctx, req.NamespacedName)
+	users, err := usersOf(ctx, r.Client, req.NamespacedName)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
 	if secret == nil {
-		if err := r.closeProjects(ctx, req.NamespacedName); err != nil {
-			return ctrl.Result{}, err
+		// Stop using the token. A cluster outlives its Secret only if someone has removed the finalizer.
+		for _, user := range users {
+			if cluster, ok := user.(*infrav1.HetznerCluster); ok && cluster.Spec.HetznerSecretRef.Name == req.Name {
+				r.Projects.Close(client.ObjectKeyFromObject(cluster))
+			}
 		}
 		return r.Move.Reconcile(ctx, req.NamespacedName, nil, move.Unused)
 	}
 	if objection, err := caph.Provider.Objection(ctx, r.Client); objection != "" || err != nil {
-		return ctrl.Result{}, err // Its finalizer has the name of ours.
-	}
-	// Clusters of every shard count, since each of them needs it.
-	clusters, err := r.Projects.UsersOf(ctx, secret)
-	if err != nil {
-		return ctrl.Result{}, err
-	}
-	users, err := r.otherUsers(ctx, secret)
-	if err != nil {
-		return ctrl.Result{}, err
-	}
-	for i := range clusters {
-		users = append(users, &clusters[i])
+		return ctrl.Result{}, err // CAPH's finalizer has the name of ours.
 	}
 	use, err := r.use(ctx, users)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	err = reconcile.Patch(ctx, r.Client, secret, func(secret *metav1.PartialObjectMetadata) {
-		if len(clusters) == 0 {
-			controllerutil.RemoveFinalizer(secret, infrav1.SecretFinalizer)
-			controllerutil.RemoveFinalizer(secret, infrav1.OldSecretFinalizer)
-		}
-		if use != move.InUse || !secret.DeletionTimestamp.IsZero() {
-			return
-		}
-		dropCAPHMarks(secret)
-		if len(clusters) > 0 {
-			controllerutil.AddFinalizer(secret, infrav1.SecretFinalizer)
-		}
-		move.Label(secret) // This saves a write.
-	})
-	if err != nil {
-		return pass.Result(err)
+	if err := ensureMetadata(ctx, r.Client, secret, users, use); err != nil {
+		return reconcile.ToControllerResult(reconcile.Result{}, err)
 	}
 	return r.Move.Reconcile(ctx, req.NamespacedName, secret, use)
 }
 
-// closeProjects stops the clients that hold the token of a deleted Secret. A cluster outlives its Secret
-// only if someone has removed the finalizer.
-func (r *Reconciler) closeProjects(ctx context.Context, key client.ObjectKey) error {
-	deleted := secretcache.Metadata()
-	deleted.Namespace, deleted.Name = key.Namespace, key.Name
-	clusters, err := r.Projects.UsersOf(ctx, deleted)
-	for i := range clusters {
-		if clusters[i].Spec.HetznerSecretRef.Name == key.Name {
-			r.Projects.Close(client.ObjectKeyFromObject(&clusters[i]))
+// ensureMetadata adds or removes the finalizer. Any HetznerCluster among the users keeps it in place, even one that
+// is paused or in another shard.
+func ensureMetadata(ctx context.Context, c client.Client, secret *metav1.PartialObjectMetadata, users []client.Object, use move.Use) error {
+	needed := slices.ContainsFunc(users, func(user client.Object) bool {
+		_, isCluster := user.(*infrav1.HetznerCluster)
+		return isCluster
+	})
+	version, wasProtected := secret.ResourceVersion, controllerutil.ContainsFinalizer(secret, infrav1.SecretFinalizer)
+	err := reconcile.Patch(ctx, c, secret, func(secret *metav1.PartialObjectMetadata) {
+		if !needed {
+			controllerutil.RemoveFinalizer(secret, infrav1.SecretFinalizer)
+			controllerutil.RemoveFinalizer(secret, caph.OldSecretFinalizer)
 		}
+		if use != move.InUse || !secret.DeletionTimestamp.IsZero() {
+			return
+		}
+		caph.AdoptSecret(secret)
+		if needed {
+			controllerutil.AddFinalizer(secret, infrav1.SecretFinalizer)
+		}
+		move.Label(secret) // Move.Reconcile would spend a write of its own on this.
+	})
+	switch log := ctrl.LoggerFrom(ctx); {
+	case err != nil:
+		return err
+	case wasProtected && !needed:
+		log.Info("Released the Secret, which no HetznerCluster names any more")
+	case !wasProtected && controllerutil.ContainsFinalizer(secret, infrav1.SecretFinalizer):
+		log.Info("Protected the Secret from deletion")
+	case secret.ResourceVersion != version:
+		log.Info("Updated the Secret's metadata")
 	}
-	return err
+	return nil
 }
 
-// otherUsers returns the templates, bare-metal machines and hosts that name a Secret. They must not be changed.
-func (r *Reconciler) otherUsers(ctx context.Context, secret client.Object) ([]client.Object, error) {
-	var users []client.Object
+// usersOf returns the objects that name a Secret. They must not be changed.
+func usersOf(ctx context.Context, c client.Reader, secret client.ObjectKey) (users []client.Object, _ error) {
 	for _, list := range []client.ObjectList{
-		&infrav1.HetznerClusterTemplateList{}, &infrav1.HetznerBareMetalMachineTemplateList{}, &infrav1.HetznerBareMetalMachineList{}, &infrav1.HetznerBareMetalHostList{},
+		&infrav1.HetznerClusterList{}, &infrav1.HetznerClusterTemplateList{},
+		&infrav1.HetznerBareMetalMachineList{}, &infrav1.HetznerBareMetalMachineTemplateList{}, &infrav1.HetznerBareMetalHostList{},
 	} {
-		if err := r.Client.List(ctx, list, client.InNamespace(secret.GetNamespace()), client.UnsafeDisableDeepCopy); err != nil {
+		objects, err := reconcile.List[client.Object](ctx, c, list, client.InNamespace(secret.Namespace), client.UnsafeDisableDeepCopy)
+		if err != nil {
 			return nil, err
 		}
-		_ = meta.EachListItem(list, func(item runtime.Object) error { // Fails only if the function does.
-			if obj, ok := item.(client.Object); ok && slices.Contains(namedBy(obj), secret.GetName()) {
-				users = append(users, obj)
-			}
-			return nil
-		})
+		users = append(users, slices.DeleteFunc(objects, func(obj client.Object) bool { return !slices.Contains(namedBy(obj), secret.Name) })...)
 	}
 	return users, nil
 }
 
+// namedBy returns the names of the Secrets that an object needs.
 func namedBy(obj client.Object) []string {
 	switch obj := obj.(type) {
 	case *infrav1.HetznerCluster:
@@ -141,12 +137,11 @@ func namedBy(obj client.Object) []string {
 		if claim := obj.Status.Record.Claim; claim != nil && claim.Credentials != nil {
 			return []string{claim.Credentials.Robot.Name, claim.Credentials.Rescue.Name, claim.Credentials.System.SecretRef.Name}
 		}
-		return nil
-	default:
-		return nil
 	}
+	return nil
 }
 
+// use returns InUse if this manager works on one of the users.
 func (r *Reconciler) use(ctx context.Context, users []client.Object) (move.Use, error) {
 	use := move.Unused
 	for _, user := range users {
@@ -164,22 +159,18 @@ func (r *Reconciler) use(ctx context.Context, users []client.Object) (move.Use, 
 
 // SetupWithManager starts the controller.
 func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) error {
-	named := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []ctrl.Request {
-		var requests []ctrl.Request
+	named := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) (requests []ctrl.Request) {
 		for _, name := range namedBy(obj) {
 			requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKey{Namespace: obj.GetNamespace(), Name: name}})
 		}
 		return requests
 	})
-	namesChanged := reconcile.Changed(func(host *infrav1.HetznerBareMetalHost) []string { return namedBy(host) })
-	all := secretcache.MetadataList()
-	return r.WatchCAPH(reconcile.NewControllerManagedBy(mgr, controller.Options{}), all, nil).Named("credentials").
-		For(secretcache.Metadata(), builder.OnlyMetadata).
+	return r.NewController(mgr, controller.Options{}, secretcache.Metadata(), secretcache.MetadataList(), builder.OnlyMetadata).Named("credentials").
 		WatchesMetadata(secretcache.Metadata(), handler.EnqueueRequestsFromMapFunc(r.Move.RequestOriginal)).
 		Watches(&infrav1.HetznerCluster{}, named).
 		Watches(&infrav1.HetznerClusterTemplate{}, named).
 		Watches(&infrav1.HetznerBareMetalMachine{}, named).
 		Watches(&infrav1.HetznerBareMetalMachineTemplate{}, named).
-		Watches(&infrav1.HetznerBareMetalHost{}, named, namesChanged).
+		Watches(&infrav1.HetznerBareMetalHost{}, named, reconcile.Changed(namedBy)).
 		Complete(ctx, r)
 }

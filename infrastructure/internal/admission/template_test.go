@@ -19,12 +19,14 @@ func TestBareMetalTemplateMistakesAreNamedWithoutTheURL(t *testing.T) {
 		Image:      infrav1.Image{Name: "Ubuntu-2404-noble-amd64-custom", URL: "https://me:hunter2@images.invalid/node.tgz"},
 		Partitions: []infrav1.Partition{{Mount: "/", FileSystem: "ext4", Size: "all"}},
 	}
-	require.Empty(t, checkBareMetalTemplate(&template))
+	errs, _ := checkBareMetalTemplate(&template)
+	require.Empty(t, errs)
 
 	spec.InstallImage.Image.URL += ".qcow2"
 	spec.HostSelector.MatchLabels = map[string]string{"pool": "not a label"}
 	spec.SSHSpec = infrav1.SSHSpec{}
-	message := checkBareMetalTemplate(&template).ToAggregate().Error()
+	errs, _ = checkBareMetalTemplate(&template)
+	message := errs.ToAggregate().Error()
 	for _, want := range []string{"spec.template.spec.hostSelector", "image.url: must end in", "sshSpec.secretRef"} {
 		assert.Contains(t, message, want)
 	}
@@ -32,7 +34,7 @@ func TestBareMetalTemplateMistakesAreNamedWithoutTheURL(t *testing.T) {
 }
 
 func TestOnlyANewTemplateIsRefusedForPlainHTTP(t *testing.T) {
-	rules := Rules[*infrav1.HetznerBareMetalMachineTemplate]{Always: checkBareMetalTemplate, OnUpdate: checkBareMetalTemplateUpdate}
+	rules := bareMetalTemplateValidator
 	template := &infrav1.HetznerBareMetalMachineTemplate{}
 	template.Spec.Template.Spec.SSHSpec.SecretRef.Name = "robot-ssh"
 	template.Spec.Template.Spec.InstallImage = infrav1.InstallImage{

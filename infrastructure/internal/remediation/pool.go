@@ -2,7 +2,6 @@ package remediation
 
 import (
 	"context"
-	"fmt"
 
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util"
@@ -39,23 +38,23 @@ func poolOf(machine *clusterv1.Machine) string {
 	return "the cluster that have no MachineSet"
 }
 
-// poolHealth counts the machines of a pool that tell something about a shared fault.
+// poolHealth counts the Machines of a pool whose health says something about a shared fault.
 type poolHealth struct{ total, unhealthy int }
 
-// clusterHealth holds the health of a cluster's pools, by poolOf.
-type clusterHealth map[string]poolHealth
+// ClusterHealth holds the health of a cluster's pools, by poolOf.
+type ClusterHealth map[string]poolHealth
 
-// add counts a Machine whose server or host has run. requested tells that it has a remediation.
-func (h clusterHealth) add(machine *clusterv1.Machine, requested bool) {
+// add counts a Machine whose server or host has run. requested says that a remediation exists for it.
+func (h ClusterHealth) add(machine *clusterv1.Machine, requested bool) {
 	// A machine without a Node does not count as healthy, or a scale-up that the fault has caused would hide it.
 	// Nor does it count as unhealthy: a failed first boot is not repeated, so only a replacement cures it.
 	withoutNode := !machine.Status.NodeRef.IsDefined() && conditions.IsUnknown(machine, clusterv1.MachineNodeReadyCondition)
-	if withoutNode || leaving(machine) {
+	if withoutNode || Leaving(machine) {
 		return
 	}
 	// A health check creates the remediation before it saves its verdict. The verdict alone may be old, since
 	// Cluster API takes it back only for a Machine that has a remediation.
-	unhealthy := nodeDown(machine) || (requested && !conditions.IsTrue(machine, clusterv1.MachineHealthCheckSucceededCondition))
+	unhealthy := NodeDown(machine) || (requested && !conditions.IsTrue(machine, clusterv1.MachineHealthCheckSucceededCondition))
 	pool := h[poolOf(machine)]
 	pool.total++
 	if unhealthy {
@@ -64,21 +63,21 @@ func (h clusterHealth) add(machine *clusterv1.Machine, requested bool) {
 	h[poolOf(machine)] = pool
 }
 
-// nodeDown reports whether a Machine has had a Node, and that is not ready. This shows minutes before a health
+// NodeDown reports whether a Machine has had a Node, and that is not ready. This shows minutes before a health
 // check's timeout ends, and also for machines that it has not got to: it stops at the first that has a remediation.
-func nodeDown(machine *clusterv1.Machine) bool {
+func NodeDown(machine *clusterv1.Machine) bool {
 	return conditions.IsFalse(machine, clusterv1.MachineNodeReadyCondition) ||
 		(machine.Status.NodeRef.IsDefined() && conditions.IsUnknown(machine, clusterv1.MachineNodeReadyCondition))
 }
 
-// leaving reports whether a Machine is to go anyway, as one is whose server is gone.
-func leaving(machine *clusterv1.Machine) bool {
+// Leaving reports whether a Machine is going to be replaced or deleted anyway, for example because its server is gone.
+func Leaving(machine *clusterv1.Machine) bool {
 	return !machine.DeletionTimestamp.IsZero() || annotations.HasRemediateMachine(machine) ||
 		conditions.IsFalse(machine, clusterv1.MachineOwnerRemediatedCondition)
 }
 
-// sharedFault returns a hold if so many machines beside this one are unhealthy that replacing them is unlikely to help.
-func (h clusterHealth) sharedFault(machine *clusterv1.Machine) *reconcile.WaitError {
+// SharedFault returns a WaitError if so many machines beside this one are unhealthy that replacing them is unlikely to help.
+func (h ClusterHealth) SharedFault(machine *clusterv1.Machine) *reconcile.WaitError {
 	const advice = "look for a shared cause, such as the network or the CNI; to replace a Machine anyway, delete it"
 	name := poolOf(machine)
 	if pool := h[name]; pool.unhealthy > 1 && pool.unhealthy*100 > pool.total*maxUnhealthyPercent {
@@ -101,30 +100,28 @@ func (h clusterHealth) sharedFault(machine *clusterv1.Machine) *reconcile.WaitEr
 	return reconcile.Waitf(infrav1.TooManyUnhealthyReason, "remediation holds back while all workers are unhealthy: %s", advice)
 }
 
-// listMachines returns a cluster's Machines, which must not be changed.
-func listMachines(ctx context.Context, c client.Reader, cluster client.ObjectKey) ([]clusterv1.Machine, error) {
-	var machines clusterv1.MachineList
-	err := c.List(ctx, &machines, client.InNamespace(cluster.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: cluster.Name},
-		client.UnsafeDisableDeepCopy)
-	if err != nil {
-		return nil, fmt.Errorf("listing Machines: %w", err)
-	}
-	return machines.Items, nil
+// ListMachines returns a cluster's Machines, which must not be changed.
+func ListMachines(ctx context.Context, c client.Reader, cluster client.ObjectKey) ([]*clusterv1.Machine, error) {
+	return reconcile.List[*clusterv1.Machine](ctx, c, &clusterv1.MachineList{},
+		client.InNamespace(cluster.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: cluster.Name}, client.UnsafeDisableDeepCopy)
 }
 
-// readHealth counts a cluster's Machines. Those that never ran, as for lack of quota or hosts, say nothing about the others.
-func readHealth(ctx context.Context, c client.Reader, cluster client.ObjectKey, machines []clusterv1.Machine) (clusterHealth, error) {
-	members, err := machineindex.List(ctx, c, cluster)
+// ReadHealth counts a cluster's Machines. Those that never ran, as for lack of quota or hosts, say nothing about the others.
+func ReadHealth(ctx context.Context, c client.Reader, cluster client.ObjectKey) (ClusterHealth, error) {
+	machines, err := ListMachines(ctx, c, cluster)
 	if err != nil {
 		return nil, err
 	}
-	providerIDs := make(map[string]string, len(members))
-	for _, member := range members {
-		providerIDs[member.Object.GetName()] = member.ProviderID
+	infraMachines, err := machineindex.List(ctx, c, cluster)
+	if err != nil {
+		return nil, err
 	}
-	health := clusterHealth{}
-	for i := range machines {
-		machine := &machines[i]
+	providerIDs := make(map[string]string, len(infraMachines))
+	for _, infraMachine := range infraMachines {
+		providerIDs[infraMachine.Object.GetName()] = infraMachine.ProviderID
+	}
+	health := ClusterHealth{}
+	for _, machine := range machines {
 		providerID, exists := providerIDs[machine.Spec.InfrastructureRef.Name]
 		if !exists || (providerID == "" && machine.Spec.ProviderID == "") {
 			continue

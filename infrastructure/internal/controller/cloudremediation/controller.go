@@ -1,24 +1,27 @@
-package remediation
+// Package cloudremediation remediates unhealthy cloud servers.
+package cloudremediation
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
+	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	ctrlreconcile "sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/access"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/record"
+	"github.com/werft-capi/werft/infrastructure/internal/remediation"
 	"github.com/werft-capi/werft/infrastructure/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
@@ -26,74 +29,59 @@ import (
 // +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hcloudremediations,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hcloudremediations/status,verbs=patch
 
-// CloudReconciler reconciles HCloudRemediations.
-type CloudReconciler struct {
+// defaultHealthCheckLag allows for Cluster API to hear of a server, and for its health check to run again.
+const defaultHealthCheckLag = 30 * time.Second
+
+// Reconciler reconciles HCloudRemediations.
+type Reconciler struct {
 	runner.Runner
 	Projects access.Projects
-	// HealthCheckLag is how long after a server has come up a health check may still complain of it. Zero means 30 seconds.
+	// HealthCheckLag is how long after a server has come up a health check may still report it. Zero means the default.
 	HealthCheckLag time.Duration
 }
 
-// Reconcile does one pass.
-func (r *CloudReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	request, err := reconcile.Get(ctx, r.Client, req.Namespace, req.Name, &infrav1.HCloudRemediation{})
-	if request == nil || !request.DeletionTimestamp.IsZero() {
+// Reconcile takes the next step of a remediation.
+func (r *Reconciler) Reconcile(ctx context.Context, request *infrav1.HCloudRemediation) (ctrl.Result, error) {
+	rem, err := remediation.New(ctx, r.Runner, request, &request.Status)
+	if rem == nil {
 		return ctrl.Result{}, err
 	}
-	machine, err := lookup.Machine(ctx, r.Client, request)
-	if machine == nil {
-		return ctrl.Result{}, err
+	rem.Strategy = ptr.Deref(request.Spec.Strategy, infrav1.RemediationStrategy{})
+	target := &serverTarget{
+		projects: r.Projects, clock: r.Clock, cluster: rem.Cluster,
+		requested: request.CreationTimestamp.Time, timeout: rem.Strategy.Timeout.Duration, healthCheckLag: cmp.Or(r.HealthCheckLag, defaultHealthCheckLag),
 	}
-	gate, selected, err := r.InShardOf(ctx, machine)
-	if !selected {
-		return ctrl.Result{}, err
-	}
-	cluster, err := lookup.Cluster(ctx, r.Client, machine)
-	if err != nil {
-		return ctrl.Result{}, err
-	}
-	patient := &cloudServer{projects: r.Projects, cluster: cluster, requested: request.CreationTimestamp.Time, healthCheckLag: cmp.Or(r.HealthCheckLag, 30*time.Second)}
-	if strategy := request.Spec.Strategy; strategy != nil {
-		patient.timeout = strategy.Timeout.Duration
-	}
-	course := Course{
-		Client: r.Client, Live: r.APIReader, Recorder: r.Recorder, Request: request, Status: &request.Status,
-		Strategy: request.Spec.Strategy, Machine: machine, Patient: patient, Missing: "HCloudMachine",
-	}
-	if ref := machine.Spec.InfrastructureRef; ref.Kind == "HCloudMachine" {
-		if patient.machine, err = reconcile.Get(ctx, r.Client, req.Namespace, ref.Name, &infrav1.HCloudMachine{}); err != nil {
+	// Checking again costs no request, and spares watching the server and the credentials.
+	rem.Target, rem.PollInterval = target, 5*r.Projects.Pool.Timing().PollInterval
+	if ref := rem.Machine.Spec.InfrastructureRef; ref.Kind == "HCloudMachine" {
+		if target.machine, err = reconcile.Get(ctx, r.Client, request.Namespace, ref.Name, &infrav1.HCloudMachine{}); err != nil {
 			return ctrl.Result{}, err
-		} else if patient.machine != nil {
-			course.InfraMachine, course.Missing = patient.machine, ""
 		}
 	}
-	if util.IsControlPlaneMachine(machine) {
-		ctx = hcloud.WithPriority(ctx, hcloud.PriorityHigh)
+	if target.machine == nil {
+		rem.MissingKind = "HCloudMachine"
 	} else {
-		ctx = hcloud.WithPriority(ctx, hcloud.PriorityMedium)
+		rem.InfraMachine = target.machine
 	}
-	return gate.Run(ctx, cluster, request, pass.Step(func() error {
-		err := pass.Report(request, infrav1.RemediatedCondition, course.Run(ctx))
-		if err != nil && request.Status.Phase != infrav1.RemediationDeleting {
-			// Looking again costs no request, and spares watching the server and the credentials.
-			return errors.Join(err, pass.Again(5*r.Projects.Pool.Timing().PollInterval))
-		}
-		return err
-	}))
+	if util.IsControlPlaneMachine(rem.Machine) {
+		return rem.Run(hcloud.WithPriority(ctx, hcloud.PriorityHigh))
+	}
+	return rem.Run(hcloud.WithPriority(ctx, hcloud.PriorityMedium))
 }
 
 // SetupWithManager starts the controller.
-func (r *CloudReconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) error {
+func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) error {
 	requests := &infrav1.HCloudRemediationList{}
 	return r.NewController(mgr, controller.Options{}, &infrav1.HCloudRemediation{}, requests).
 		Watches(&clusterv1.Machine{}, r.EnqueueSameName(&infrav1.HCloudRemediation{})). // A request is named as its Machine.
 		Watches(&clusterv1.Cluster{}, r.EnqueueSameCluster(requests), runner.ClusterChanged()).
-		Complete(ctx, r)
+		Complete(ctx, ctrlreconcile.AsReconciler(r.Client, r))
 }
 
-// cloudServer is an HCloudMachine as a Patient.
-type cloudServer struct {
+// serverTarget is the remediation.Target of an HCloudMachine.
+type serverTarget struct {
 	projects access.Projects
+	clock    clock.PassiveClock
 	cluster  *clusterv1.Cluster
 	machine  *infrav1.HCloudMachine
 	// requested is when the remediation began.
@@ -102,18 +90,18 @@ type cloudServer struct {
 	timeout        time.Duration
 	healthCheckLag time.Duration
 
-	// Hopeless finds these.
+	// Unrecoverable finds these.
 	project *access.Project
 	server  *hcloud.Server
 }
 
-func (s *cloudServer) Hopeless(ctx context.Context) (string, error) {
+func (s *serverTarget) Unrecoverable(ctx context.Context) (string, error) {
 	if conditions.GetReason(s.machine, infrav1.AdoptedCondition) == infrav1.NeedsReviewReason {
 		return "CAPH left it unfinished", nil
 	}
 	id, provisioned := infrav1.ParseCloudProviderID(s.machine.Spec.ProviderID)
 	if !provisioned {
-		if err := s.onItsWay(ctx); err != nil {
+		if err := s.checkLate(ctx); err != nil {
 			return "", err
 		}
 		return "its server never ran", nil
@@ -131,7 +119,7 @@ func (s *cloudServer) Hopeless(ctx context.Context) (string, error) {
 	return "", nil
 }
 
-func (s *cloudServer) open(ctx context.Context) error {
+func (s *serverTarget) open(ctx context.Context) error {
 	hetzner, err := lookup.HetznerCluster(ctx, s.projects.Client, s.cluster)
 	if err != nil {
 		return err
@@ -143,9 +131,9 @@ func (s *cloudServer) open(ctx context.Context) error {
 	return err
 }
 
-// onItsWay returns a hold for a machine that is only late. A health check's time for a Node to appear also runs
-// while the order waits for the budget, for Hetzner or for the cluster, and a replacement would only wait again.
-func (s *cloudServer) onItsWay(ctx context.Context) error {
+// checkLate returns a WaitError for a machine that is only late. A health check's time for a Node to appear also runs
+// while the server's creation waits for the budget, for Hetzner or for the cluster, and a replacement would only wait again.
+func (s *serverTarget) checkLate(ctx context.Context) error {
 	switch reason := conditions.GetReason(s.machine, infrav1.ServerReadyCondition); reason {
 	case infrav1.WaitingForBudgetReason:
 		return reconcile.Waitf(reason, "the machine is not at fault: its order waits for the project's Hetzner API requests to refill")
@@ -156,63 +144,63 @@ func (s *cloudServer) onItsWay(ctx context.Context) error {
 	case infrav1.NeedsReviewReason:
 		return reconcile.Waitf(reason, "the machine's server may be a live node: its condition ServerReady says what to do")
 	case infrav1.WaitingForHetznerReason, infrav1.ServerStartingReason, infrav1.InstallingImageReason:
-		return s.starting(ctx)
+		return s.checkStarting(ctx)
 	case clusterv1.ReadyReason: // The providerID is about to be saved.
-		return s.late()
+		return s.lateError()
 	case "": // As after a time without a manager.
-		if time.Since(s.requested) < s.timeout {
+		if s.clock.Since(s.requested) < s.timeout {
 			return reconcile.Waitf(infrav1.ServerStartingReason, "the machine has yet to be reconciled, and has %s for that", s.timeout)
 		}
 	}
 	return nil
 }
 
-// starting returns a hold until the server has been seen unfinished after its time. The clock alone does not tell,
+// checkStarting returns a WaitError until the server has been seen unfinished after the timeout. The clock alone does not tell,
 // since requests and reads wait for the budget.
-func (s *cloudServer) starting(ctx context.Context) error {
+func (s *serverTarget) checkStarting(ctx context.Context) error {
 	if err := s.open(ctx); err != nil {
 		return err
 	}
 	servers := s.project.Servers()
 	server := servers.ForMachine(record.Of(s.machine).OwnerID, s.machine.Name)
 	if server == nil {
-		return s.late()
+		return s.lateError()
 	}
-	// One that runs, or is off and ready for the next step, only waits for the machine's next pass.
+	// One that runs, or is off and ready for the next step, only waits for the machine's next reconcile.
 	waitsForUs := s.machine.Spec.ImageURL == "" && !server.Locked && (server.Running() || (server.Off() && servers.CheckIdle(server) == nil))
 	if !waitsForUs && servers.SeenAfter(server, server.Created, s.timeout) {
 		return nil
 	}
-	return s.late()
+	return s.lateError()
 }
 
-func (s *cloudServer) late() error {
+func (s *serverTarget) lateError() error {
 	return reconcile.Waitf(infrav1.ServerStartingReason, "the machine's server came late, and has %s to make the machine healthy", s.timeout)
 }
 
-func (s *cloudServer) Rebootable(context.Context) error {
-	// The health check takes a moment to start its time anew for a server that has come up, and a reboot would
+func (s *serverTarget) CheckRebootable() error {
+	// The health check takes a moment to restart its timeout for a server that has come up, and a reboot would
 	// cut the first boot short.
 	ready := conditions.Get(s.machine, infrav1.ServerReadyCondition)
-	// It may even complain just after, before Cluster API has heard of the server. These times are whole seconds.
+	// It may even create the request just after, before Cluster API has heard of the server. These times are whole seconds.
 	since := s.requested.Add(-s.healthCheckLag.Truncate(time.Second))
 	cameUp := ready != nil && ready.Status == metav1.ConditionTrue && ready.LastTransitionTime.After(since)
 	// The providerID is saved just before status.
-	if !s.machine.Status.Initialization.Done() || (cameUp && time.Since(ready.LastTransitionTime.Time) < s.timeout) {
-		return s.late()
+	if !s.machine.Status.Initialization.Done() || (cameUp && s.clock.Since(ready.LastTransitionTime.Time) < s.timeout) {
+		return s.lateError()
 	}
-	// Whether it is on decides what to ask for.
+	// Reboot needs to know whether the server is on.
 	return s.project.Servers().FreshAt(s.server, s.requested)
 }
 
-func (s *cloudServer) Reboot(ctx context.Context) (bool, error) {
+func (s *serverTarget) Reboot(ctx context.Context) (bool, error) {
 	ask := s.project.Reboot
 	if s.server.Off() {
 		ask = s.project.PowerOn
 	}
-	result, err := ask(ctx, s.server)
+	_, err := ask(ctx, s.server)
 	// A refusal that would only repeat itself counts too, or the machine would never be replaced.
-	return hcloud.MayHaveRun(err) || reconcile.HasReason(err, infrav1.RequestRefusedReason) || reconcile.HasReason(err, infrav1.ActionFailedReason), pass.Outcome(result, err)
+	return hcloud.MayHaveRun(err) || reconcile.HasReason(err, infrav1.RequestRefusedReason) || reconcile.HasReason(err, infrav1.ActionFailedReason), err
 }
 
-func (s *cloudServer) GiveUp(context.Context) error { return nil }
+func (s *serverTarget) BeforeReplacement(context.Context) error { return nil }
