@@ -84,7 +84,7 @@ func (s Secrets) ensureCopy(ctx context.Context, secret, existing *metav1.Partia
 		return nil
 	}
 	var whole corev1.Secret
-	if err := s.Live.Get(ctx, client.ObjectKeyFromObject(secret), &whole); err != nil {
+	if err := s.APIReader.Get(ctx, client.ObjectKeyFromObject(secret), &whole); err != nil {
 		return fmt.Errorf("reading Secret %s: %w", secret.Name, err)
 	}
 	if isCurrent(existing, &whole) {

@@ -43,7 +43,7 @@ func (s Secrets) restoredFrom(arrived metav1.Object) string {
 // exists says whether there is a Secret at key.
 func (s Secrets) receive(ctx context.Context, key client.ObjectKey, existing *metav1.PartialObjectMetadata, exists bool) error {
 	var arrived, secret corev1.Secret
-	if err := s.Live.Get(ctx, client.ObjectKeyFromObject(existing), &arrived); err != nil {
+	if err := s.APIReader.Get(ctx, client.ObjectKeyFromObject(existing), &arrived); err != nil {
 		return fmt.Errorf("reading Secret %s: %w", existing.Name, err)
 	}
 	if !hasArrived(&arrived) {
@@ -52,7 +52,7 @@ func (s Secrets) receive(ctx context.Context, key client.ObjectKey, existing *me
 	if !exists {
 		return s.restore(ctx, key, &arrived)
 	}
-	if err := s.Live.Get(ctx, key, &secret); err != nil {
+	if err := s.APIReader.Get(ctx, key, &secret); err != nil {
 		return fmt.Errorf("reading Secret %s: %w", key.Name, err)
 	}
 	from := secret.Annotations[RestoredAnnotation]

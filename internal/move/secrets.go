@@ -41,11 +41,11 @@ type Secrets struct {
 	// Client reads only the metadata of Secrets. Its cache must keep their owner references, clusterctl's
 	// move label, CopyLabel and CopyAnnotation.
 	Client client.Client
-	// Live reads whole Secrets from the API server.
-	Live     client.Reader
-	Recorder events.EventRecorder
-	Provider string
-	Clock    clock.PassiveClock
+	// APIReader reads whole Secrets from the API server.
+	APIReader client.Reader
+	Recorder  events.EventRecorder
+	Provider  string
+	Clock     clock.PassiveClock
 }
 
 // Reconcile makes the Secret at key move while it is in use, and creates it from a copy that has arrived

@@ -47,7 +47,7 @@ func newSite(t *testing.T, name string) *site {
 	recorder := events.NewFakeRecorder(10)
 	return &site{
 		T: t, User: env.User(t), clock: clock, events: recorder.Events, key: client.ObjectKey{Namespace: env.Namespace(t), Name: name},
-		secrets: move.Secrets{Client: env.Client, Live: env.Client, Recorder: recorder, Provider: "provider", Clock: clock},
+		secrets: move.Secrets{Client: env.Client, APIReader: env.Client, Recorder: recorder, Provider: "provider", Clock: clock},
 	}
 }
 

@@ -60,8 +60,8 @@ func Cache(options *cache.Options) {
 	options.ByObject[Deployment()] = only
 }
 
-// Objection says why nothing may be reconciled, or returns nothing if the provider is not installed.
-func (p Provider) Objection(ctx context.Context, c client.Reader) (string, error) {
+// FindConflict returns a message that says why nothing may be reconciled, or "" if the provider is not installed.
+func (p Provider) FindConflict(ctx context.Context, c client.Reader) (string, error) {
 	deployments := &metav1.PartialObjectMetadataList{}
 	deployments.SetGroupVersionKind(appsv1.SchemeGroupVersion.WithKind("DeploymentList"))
 	if err := c.List(ctx, deployments, client.UnsafeDisableDeepCopy); err != nil {

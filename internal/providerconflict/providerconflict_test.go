@@ -25,9 +25,9 @@ func TestProviderIsKnownByItsDeploymentUnderAnyName(t *testing.T) {
 		"a provider of other kinds": {"capa-controller-manager", "infrastructure-aws", ""},
 	} {
 		deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: c.deployment, Labels: map[string]string{clusterv1.ProviderNameLabel: c.label}}}
-		objection, err := caph.Objection(t.Context(), fake.NewClientBuilder().WithObjects(deployment).Build())
+		conflict, err := caph.FindConflict(t.Context(), fake.NewClientBuilder().WithObjects(deployment).Build())
 		require.NoError(t, err)
-		assert.Equal(t, c.advice != "", objection != "", name)
-		assert.Contains(t, objection, c.advice, name)
+		assert.Equal(t, c.advice != "", conflict != "", name)
+		assert.Contains(t, conflict, c.advice, name)
 	}
 }

@@ -27,13 +27,13 @@ var upstreamProvider = providerconflict.Provider{
 
 // upstreamIsInstalled also reports an installation in an event, because the status is then upstream's to write.
 func upstreamIsInstalled(ctx context.Context, r reconcile.Runner, s *scope) (bool, error) {
-	objection, err := upstreamProvider.Objection(ctx, r.Client)
+	conflict, err := upstreamProvider.FindConflict(ctx, r.Client)
 	if err != nil {
 		return false, err
 	}
-	installed := objection != ""
+	installed := conflict != ""
 	if installed && !s.state.warnedUpstream {
-		eventUpstreamInstalled.Emit(r.Recorder, s.config, "%s", objection)
+		eventUpstreamInstalled.Emit(r.Recorder, s.config, "%s", conflict)
 	}
 	s.state.warnedUpstream = installed
 	return installed, nil

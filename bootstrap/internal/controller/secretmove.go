@@ -65,7 +65,7 @@ type secretMoveReconciler struct {
 func setupSecretMove(ctx context.Context, mgr ctrl.Manager, run reconcile.Runner) (err error) {
 	r := &secretMoveReconciler{
 		cache:   mgr.GetCache(),
-		secrets: move.Secrets{Client: run.Client, Live: run.APIReader, Recorder: run.Recorder, Provider: ProviderName, Clock: run.Clock},
+		secrets: move.Secrets{Client: run.Client, APIReader: run.APIReader, Recorder: run.Recorder, Provider: ProviderName, Clock: run.Clock},
 		pending: []referrerKind{
 			{object: &controlplanev1.KubeadmControlPlane{}, list: &controlplanev1.KubeadmControlPlaneList{}, crd: controlPlaneCRD},
 			{object: &controlplanev1.KubeadmControlPlaneTemplate{}, list: &controlplanev1.KubeadmControlPlaneTemplateList{}, crd: controlPlaneTemplateCRD, inClass: true},
@@ -95,7 +95,7 @@ func (r *secretMoveReconciler) Reconcile(ctx context.Context, req ctrl.Request) 
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	if objection, err := upstreamProvider.Objection(ctx, r.cache); objection != "" || err != nil {
+	if conflict, err := upstreamProvider.FindConflict(ctx, r.cache); conflict != "" || err != nil {
 		return ctrl.Result{}, err
 	}
 	found, err := reconcile.Get(ctx, r.cache, req.Namespace, req.Name, secretcache.Metadata())

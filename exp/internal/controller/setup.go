@@ -124,7 +124,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, common manager.Options, settin
 		networkpolicy.Setup(ctx, mgr, env, set),
 		common.Export(mgr, newCollector(env)),
 		(&headscale.Reconciler{Runner: env, AgentImage: settings.AgentImage}).SetupWithManager(ctx, mgr),
-		(&secret.Reconciler{Runner: env, Secrets: move.Secrets{Client: mgr.GetClient(), Live: live, Recorder: env.Recorder, Provider: ProviderName, Clock: settings.Clock}}).SetupWithManager(ctx, mgr),
+		(&secret.Reconciler{Runner: env, Secrets: move.Secrets{Client: mgr.GetClient(), APIReader: live, Recorder: env.Recorder, Provider: ProviderName, Clock: settings.Clock}}).SetupWithManager(ctx, mgr),
 		(&user.Reconciler{Runner: env}).SetupWithManager(ctx, mgr),
 		(&preauthkey.Reconciler{Runner: env}).SetupWithManager(ctx, mgr),
 		(&mesh.Reconciler{Runner: env}).SetupWithManager(ctx, mgr),

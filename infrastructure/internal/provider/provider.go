@@ -96,7 +96,7 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 	perMachine := controller.Options{MaxConcurrentReconciles: o.MachineConcurrency}
 	accounts := robot.NewAccounts(o.BareMetal.RobotEndpoint, run.Clock,
 		robot.LoginLease{APIReader: run.APIReader, Writer: run.Client, Namespace: cmp.Or(os.Getenv("POD_NAMESPACE"), metav1.NamespaceDefault)})
-	movable := move.Secrets{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Recorder: run.Recorder, Provider: Name, Clock: run.Clock}
+	movable := move.Secrets{Client: mgr.GetClient(), APIReader: mgr.GetAPIReader(), Recorder: run.Recorder, Provider: Name, Clock: run.Clock}
 	provisioning := newProvisioningMetric(mgr.GetCache(), run)
 
 	errs := []error{

@@ -46,7 +46,7 @@ func (r Runner) selects(ctx context.Context, obj client.Object) (bool, error) {
 	if !r.InShard(obj) {
 		return false, nil
 	}
-	if objection, err := caph.Provider.Objection(ctx, r.Client); objection != "" || err != nil {
+	if conflict, err := caph.Provider.FindConflict(ctx, r.Client); conflict != "" || err != nil {
 		return false, err
 	}
 	namespace := namespaceMetadata()

@@ -32,10 +32,10 @@ var (
 // handleCAPH does the pass instead of Reconcile while CAPH is installed, and until what it made for the
 // cluster is adopted. Before that, the cluster's resources would look missing and be created again.
 func (v *visit) handleCAPH(ctx context.Context) (result ctrl.Result, handled bool, err error) {
-	if objection, err := caph.Provider.Objection(ctx, v.Client); err != nil {
+	if conflict, err := caph.Provider.FindConflict(ctx, v.Client); err != nil {
 		return ctrl.Result{}, true, err
-	} else if objection != "" {
-		yieldedEvent.Emit(v.Recorder, v.hetzner, "%s", objection) // The status is CAPH's to write.
+	} else if conflict != "" {
+		yieldedEvent.Emit(v.Recorder, v.hetzner, "%s", conflict) // The status is CAPH's to write.
 		return ctrl.Result{}, true, nil
 	}
 	deleting := !v.hetzner.DeletionTimestamp.IsZero()

@@ -58,7 +58,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		}
 		return r.Move.Reconcile(ctx, req.NamespacedName, nil, move.Unused)
 	}
-	if objection, err := caph.Provider.Objection(ctx, r.Client); objection != "" || err != nil {
+	if conflict, err := caph.Provider.FindConflict(ctx, r.Client); conflict != "" || err != nil {
 		return ctrl.Result{}, err // CAPH's finalizer has the name of ours.
 	}
 	use, err := r.use(ctx, users)

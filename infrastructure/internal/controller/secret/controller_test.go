@@ -47,7 +47,7 @@ func TestContentLeavesMemoryWithItsSecret(t *testing.T) {
 		})
 		run, key := fakeapi.Runner(api, nil), client.ObjectKeyFromObject(object)
 		r := &secret.Reconciler{Runner: run, Projects: access.Projects{Client: api, Secrets: credentials.NewStore(api, live)}}
-		r.Move = move.Secrets{Client: api, Live: api, Provider: providerName}
+		r.Move = move.Secrets{Client: api, APIReader: api, Provider: providerName}
 		inMemory := func() bool {
 			_, err := r.Reconcile(t.Context(), ctrl.Request{NamespacedName: key})
 			require.NoError(t, err)
@@ -72,7 +72,7 @@ func TestSecretsThatOnlyAWipingHostNeedsAreCopied(t *testing.T) {
 	api := fakeapi.New(host)
 	run := fakeapi.Runner(api, nil)
 	r := &secret.Reconciler{Runner: run, Projects: access.Projects{Client: api, Secrets: credentials.NewStore(api, api)}}
-	r.Move = move.Secrets{Client: api, Live: api, Provider: providerName}
+	r.Move = move.Secrets{Client: api, APIReader: api, Provider: providerName}
 	for name, needed := range map[string]bool{"robot": true, "rescue": true, "other": false} {
 		object := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: name, OwnerReferences: []metav1.OwnerReference{
 			{APIVersion: "bitnami.com/v1alpha1", Kind: "SealedSecret", Name: name, UID: "1"},
@@ -94,7 +94,7 @@ func TestSecretIsProtectedUntilItsLastClusterIsGone(t *testing.T) {
 	object.OwnerReferences = []metav1.OwnerReference{{Kind: "HetznerCluster", Name: "a"}}
 	api, key := fakeapi.New(cluster, otherShard, object), client.ObjectKeyFromObject(object)
 	r := &secret.Reconciler{Runner: fakeapi.Runner(api, nil), Projects: access.Projects{Client: api, Secrets: credentials.NewStore(api, api)}}
-	r.WatchFilter, r.Move = "mine", move.Secrets{Client: api, Live: api, Provider: providerName}
+	r.WatchFilter, r.Move = "mine", move.Secrets{Client: api, APIReader: api, Provider: providerName}
 	finalizers := func() []string {
 		_, err := r.Reconcile(t.Context(), ctrl.Request{NamespacedName: key})
 		require.NoError(t, err)
