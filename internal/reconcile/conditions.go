@@ -13,13 +13,15 @@ import (
 // maxMessage is the longest message of a condition, in bytes.
 const maxMessage = 4096
 
-// SetCondition sets a condition from what a step has returned.
+// SetCondition sets a condition from what a step has returned. A step that worked with a stale object leaves it as
+// it is, generation included.
 func SetCondition(obj Object, conditionType string, result Result, err error) {
+	if IsStale(err) {
+		return
+	}
 	condition, transient := ConditionFor(result, err)
 	if transient && conditions.IsTrue(obj, conditionType) {
 		condition, _ = ConditionFor(Result{}, nil)
-	} else if transient && IsStale(err) {
-		return
 	}
 	condition.Type = conditionType
 	conditions.Set(obj, condition)

@@ -93,3 +93,14 @@ func TestConditionFollowsWhatAStepReturned(t *testing.T) {
 		assert.Equal(t, c.want, fmt.Sprintf("%s %s %s", got.Status, got.Reason, got.Message), name)
 	}
 }
+
+func TestAStaleStepDoesNotConfirmAConditionForANewGeneration(t *testing.T) {
+	for _, err := range []error{staleError(), errors.Join(Waitf("Refused", "decided on the old version"), staleError())} {
+		obj := &clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Generation: 1}}
+		SetCondition(obj, "Step", Result{}, nil)
+		obj.Generation = 2
+		before := Copy(obj)
+		SetCondition(obj, "Step", Result{}, err)
+		assert.Equal(t, before, obj)
+	}
+}

@@ -23,6 +23,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
+// writtenTTL is how long Run remembers a write. A cache normally shows it within a second.
+const writtenTTL = time.Minute
+
 // Object is an object with conditions and a field named Status.
 type Object interface {
 	client.Object
@@ -81,7 +84,7 @@ func (r Runner) Run(ctx context.Context, cluster *clusterv1.Cluster, obj Object,
 	SetPaused(cluster, obj)
 	err = errors.Join(err, r.saveStatus(ctx, before, obj))
 	if r.written != nil && obj.GetResourceVersion() != before.GetResourceVersion() {
-		r.written.Set(obj.GetUID(), obj.GetResourceVersion(), time.Minute)
+		r.written.Set(obj.GetUID(), obj.GetResourceVersion(), writtenTTL)
 	}
 	return ToControllerResult(result, err)
 }
