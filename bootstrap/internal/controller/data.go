@@ -43,15 +43,15 @@ func (r *Reconciler) reconcileData(ctx context.Context, s *scope) (reconcile.Res
 		markDataAvailable(s.config, name) // the user brought the data
 		return reconcile.Result{}, nil
 	}
-	secret, err := findData(ctx, r.Runner, s)
 	left := cacheLag - r.Clock.Since(s.state.dataCreated)
+	secret, err := findData(ctx, r.Runner, s, left > 0)
 	switch {
 	case err != nil:
 		return reconcile.Result{}, err
 	case secret != nil:
 		markDataAvailable(s.config, s.config.Name)
 		return reconcile.Result{}, r.updateData(ctx, s, secret)
-	case left > 0:
+	case left > 0 && !s.state.dataCreated.IsZero():
 		markDataAvailable(s.config, s.config.Name) // the cache has yet to show it
 		return reconcile.Result{RequeueAfter: left}, nil
 	case s.owner.DataSecretName != "" && (s.owner.HasServer || s.owner.Deleting):
@@ -105,13 +105,13 @@ func (r *Reconciler) inheritPoolData(ctx context.Context, s *scope, secret *meta
 	})
 }
 
-// findData returns the metadata of the config's data Secret, or nil. For cacheLag after we have created the
-// Secret, only the cache is asked.
-func findData(ctx context.Context, r reconcile.Runner, s *scope) (*metav1.PartialObjectMetadata, error) {
+// findData returns the metadata of the config's data Secret, or nil. If we have just created the Secret, the API
+// server is not asked about one that the cache lacks.
+func findData(ctx context.Context, r reconcile.Runner, s *scope, justCreated bool) (*metav1.PartialObjectMetadata, error) {
 	key, secret := client.ObjectKeyFromObject(s.config), secretcache.Metadata()
 	err := r.Client.Get(ctx, key, secret)
 	stillNeeded := (s.config.Status.DataSecretName != "" || s.owner.DataSecretName != "") && !s.owner.HasServer
-	if apierrors.IsNotFound(err) && stillNeeded && r.Clock.Since(s.state.dataCreated) >= cacheLag {
+	if apierrors.IsNotFound(err) && stillNeeded && !justCreated {
 		err = r.APIReader.Get(ctx, key, secret)
 	}
 	if err != nil {

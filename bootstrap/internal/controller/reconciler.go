@@ -79,7 +79,7 @@ type configState struct {
 	lockChecked, warnedNotJoined, warnedUpstream bool
 }
 
-// Reconcile implements reconcile.Reconciler.
+// Reconcile reconciles a KubeadmConfig, once Cluster API has given it an owner.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	config, err := reconcile.Get(ctx, r.Client, req.Namespace, req.Name, &bootstrapv1.KubeadmConfig{})
 	if config == nil && err == nil {

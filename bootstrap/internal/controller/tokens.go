@@ -48,15 +48,16 @@ func (r *Reconciler) reconcileToken(ctx context.Context, s *scope) (reconcile.Re
 	case s.owner.Deleting || s.owner.Joined && !s.owner.isPool():
 		return reconcile.Result{}, r.revokeToken(ctx, s)
 	}
-	last := &s.state.tokenCheck
-	if last.id != id || last.joined != s.owner.Joined || !r.Clock.Now().Before(last.next) {
-		err := r.checkToken(ctx, s, id)
-		if err != nil && !reconcile.HasReason(err, reasonTokenNotFound) && !reconcile.HasReason(err, reasonTokenNotRotated) {
-			return reconcile.Result{}, err // the check has no outcome
-		}
-		r.rememberTokenCheck(s, err)
+	last := s.state.tokenCheck
+	if left := last.next.Sub(r.Clock.Now()); left > 0 && last.id == id && last.joined == s.owner.Joined {
+		return reconcile.Result{RequeueAfter: left}, last.err
 	}
-	return reconcile.Result{RequeueAfter: last.next.Sub(r.Clock.Now())}, last.err
+	err := r.checkToken(ctx, s, id)
+	if err != nil && !reconcile.HasReason(err, reasonTokenNotFound) && !reconcile.HasReason(err, reasonTokenNotRotated) {
+		return reconcile.Result{}, err // the check has no outcome
+	}
+	r.rememberTokenCheck(s, err)
+	return reconcile.Result{RequeueAfter: r.tokenCheckInterval()}, err
 }
 
 // checkToken reads a token from the workload cluster. Unless it is the user's, it extends, rotates or recreates it.

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clocktesting "k8s.io/utils/clock/testing"
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/controllers/clustercache"
@@ -88,6 +89,25 @@ func TestATokenLivesUntilItsNodeJoins(t *testing.T) {
 	assert.Nil(t, f.tokenSecret(made))
 	d.restart()
 	assert.Empty(t, d.during(func() { d.reconcile("node") }), "a joined worker costs no request")
+}
+
+// tickingClock advances by a millisecond each time that it is read.
+type tickingClock struct{ *clocktesting.FakePassiveClock }
+
+func (c tickingClock) Now() time.Time {
+	c.SetTime(c.FakePassiveClock.Now().Add(time.Millisecond))
+	return c.FakePassiveClock.Now()
+}
+
+func TestACheckThatFallsDueDuringAReconcileIsNotLost(t *testing.T) {
+	f, d := joining(t)
+	f.addWorker("node")
+	d.Clock = tickingClock{d.clock}
+	d.reconcile("node")
+	for early := time.Duration(0); early < 4*time.Millisecond; early += time.Millisecond {
+		d.clock.SetTime(d.stateOf(f.config("node")).tokenCheck.next.Add(-early))
+		assert.Positive(t, d.reconcile("node"), "without a requeue the token would expire")
+	}
 }
 
 func TestTheTokenOfADeletedMachineIsRevoked(t *testing.T) {
