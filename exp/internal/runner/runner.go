@@ -64,6 +64,8 @@ func (r Runner) Run(ctx context.Context, cluster *clusterv1.Cluster, obj meshv1.
 	err := r.Moves.Await(ctx, obj)
 	if err == nil {
 		err = r.ensureFinalizer(ctx, obj)
+	} else if Failure(err) != nil {
+		return ctrl.Result{}, err // Moves may not have read status.lastMoveTime yet, and setReady would clear it.
 	}
 	// The condition Paused is what says that work has begun, to ensureFinalizer and to Moves. So a wait must not
 	// set it, and it is saved before the first step.

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -220,4 +221,28 @@ func TestSaveConditionsKeepsWhatOthersHaveWritten(t *testing.T) {
 	for _, conditionType := range []string{meshv1.ReadyCondition, "First", "Second"} {
 		assert.Equal(t, conditionType, conditions.GetReason(f.stored(), conditionType))
 	}
+}
+
+func TestAFailedCheckForAMoveKeepsTheSavedMove(t *testing.T) {
+	f := begun(t)
+	f.clock.Step(time.Minute)
+	user := f.stored()
+	user.Status.LastMoveTime = new(metav1.NewMicroTime(f.clock.Now()))
+	require.NoError(t, f.Client.Status().Update(t.Context(), user))
+
+	// The next manager's first list fails.
+	listErr := errors.New("too many requests")
+	live := interceptor.NewClient(f.Client.(client.WithWatch), interceptor.Funcs{
+		List: func(ctx context.Context, c client.WithWatch, list client.ObjectList, opts ...client.ListOption) error {
+			return cmp.Or(listErr, c.List(ctx, list, opts...))
+		},
+	})
+	f.Moves = movedetect.New(f.Client, live, f.clock)
+	_, err := f.run(reconcile.Result{}, nil)
+	require.ErrorIs(t, err, listErr)
+
+	listErr = nil
+	f.requeueAfter(reconcile.Result{}, nil)
+	assert.Zero(t, f.calls)
+	assert.Equal(t, meshv1.MovingReason, f.ready().Reason)
 }
