@@ -2,6 +2,7 @@ package member
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"k8s.io/utils/ptr"
@@ -34,14 +35,16 @@ func (r *Reconciler) leave(ctx context.Context, m *meshv1.ClusterMeshMember, clu
 	}
 	result, err = r.uninstall(ctx, m)
 	if !ptr.Deref(cluster.Status.Initialization.ControlPlaneInitialized, false) {
-		return reconcile.Result{}, nil // One that never came up has none, and may never answer.
+		return reconcile.Result{}, nil // A cluster that never came up has no agents, and may never answer.
 	}
 	if err = asUnreachable(m, err); !reconcile.HasReason(err, meshv1.ClusterUnreachableReason) {
 		return result, err
 	}
-	return reconcile.Result{}, runner.First(reconcile.Waitf(meshv1.ClusterUnreachableReason,
+	wait := reconcile.Waitf(meshv1.ClusterUnreachableReason,
 		"its access is revoked; its agents are removed once the API server of Cluster %s answers. To give up on that, remove the finalizer of ClusterMeshMember %[1]s. "+
-			"If the cluster returns, delete its ValidatingAdmissionPolicyBinding %[2]s and its namespace %[3]s", m.Name, agentmanifest.TaintPolicyName, agentconfig.Namespace), err)
+			"If the cluster returns, delete its ValidatingAdmissionPolicyBinding %[2]s and its namespace %[3]s", m.Name, agentmanifest.TaintPolicyName, agentconfig.Namespace)
+	wait.Cause = errors.Unwrap(err)
+	return reconcile.Result{}, runner.First(wait, err)
 }
 
 func (r *Reconciler) removeAllNodes(ctx context.Context, m *meshv1.ClusterMeshMember) error {
