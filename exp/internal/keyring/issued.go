@@ -58,7 +58,8 @@ func (i issuedKeys) pruned(keys []headscale.Key, now time.Time) issuedKeys {
 func (i issuedKeys) save(ctx context.Context, c client.Client, owner client.Object) error {
 	encoded, _ := json.Marshal(i) // It holds only text, and times that were parsed or are near the present.
 	return reconcile.Patch(ctx, c, owner, func(owner client.Object) {
-		if delete(owner.GetAnnotations(), meshv1.IssuedKeysAnnotation); len(i) > 0 {
+		delete(owner.GetAnnotations(), meshv1.IssuedKeysAnnotation)
+		if len(i) > 0 {
 			annotations.AddAnnotations(owner, map[string]string{meshv1.IssuedKeysAnnotation: string(encoded)})
 		}
 	})

@@ -18,7 +18,7 @@ import (
 
 var owner = Owner{Name: "ns/hs", ID: "abcd1234"}
 
-// rejecting objects to any policy that holds one of these texts.
+// rejecting returns a Check that rejects any policy that contains one of these texts.
 func rejecting(texts ...string) Check {
 	return func(policy string) (string, error) {
 		if i := slices.IndexFunc(texts, func(text string) bool { return strings.Contains(policy, text) }); i >= 0 {
