@@ -2,6 +2,8 @@ package v1beta1
 
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 )
 
 // HetznerClusterSpec describes what a cluster needs at Hetzner besides its machines.
@@ -126,6 +128,14 @@ func (s *HetznerClusterSpec) APIPort() int32 {
 	return s.ControlPlaneLoadBalancer.Port
 }
 
+// FailureDomains returns one for each of the control plane's regions.
+func (s *HetznerClusterSpec) FailureDomains() (domains FailureDomains) {
+	for _, region := range sets.List(sets.New(s.ControlPlaneRegions...)) {
+		domains = append(domains, clusterv1.FailureDomain{Name: string(region), ControlPlane: new(true)})
+	}
+	return domains
+}
+
 // SSHKeys are the keys for logging in to a cluster's machines.
 type SSHKeys struct {
 	// hcloud are the keys put on new cloud servers whose machine names none.
@@ -233,6 +243,14 @@ type HetznerClusterStatus struct {
 	// record is a copy of the provider's record annotation.
 	// +optional
 	Record Record `json:"record,omitempty,omitzero"`
+}
+
+// LoadBalancerID returns the load balancer's ID, or zero.
+func (s *HetznerClusterStatus) LoadBalancerID() int64 {
+	if s.ControlPlaneLoadBalancer == nil {
+		return 0
+	}
+	return s.ControlPlaneLoadBalancer.ID
 }
 
 // HetznerCluster is the infrastructure that the machines of one Cluster share.

@@ -22,6 +22,8 @@ type Projects struct {
 	Client  client.Reader
 	Secrets *credentials.Store
 	Pool    *hcloud.Pool
+	// KnownIDs are by kind. Open makes sure that the inventory has each of them that exists.
+	KnownIDs map[hcloud.Kind]KnownIDs
 }
 
 // Credentials returns the Secret that a cluster names.
@@ -48,7 +50,7 @@ func (p Projects) Open(ctx context.Context, cluster *infrav1.HetznerCluster, kin
 		return nil, err
 	}
 	stored := record.Of(cluster)
-	project := checkKinds(ctx, shared, knownIDs(&cluster.Status, stored))
+	project := checkKinds(ctx, shared, p.KnownIDs, cluster, stored)
 	if err := project.Require(kinds...); err != nil {
 		return nil, err
 	}

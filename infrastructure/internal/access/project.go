@@ -3,7 +3,6 @@ package access
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
@@ -17,12 +16,19 @@ type Project struct {
 	unlisted error
 }
 
-// checkKinds also reads each of the IDs that no list has shown. From then on the inventory follows it, so a
+// KnownIDs returns the resources of one kind that a cluster's status and record name.
+type KnownIDs func(*infrav1.HetznerCluster, infrav1.Record) []int64
+
+// checkKinds also reads each of the known IDs that no list has shown. From then on the inventory follows it, so a
 // resource that the inventory lacks is gone.
-func checkKinds(ctx context.Context, shared *hcloud.Project, ids map[hcloud.Kind][]int64) *Project {
+func checkKinds(ctx context.Context, shared *hcloud.Project, known map[hcloud.Kind]KnownIDs, cluster *infrav1.HetznerCluster, stored infrav1.Record) *Project {
 	p := &Project{Project: shared, unusable: map[hcloud.Kind]error{}}
 	for _, kind := range shared.Kinds() {
-		err := shared.CheckListed(hcloud.WithPriority(ctx, hcloud.PriorityHigh), kind, ids[kind]...)
+		var ids []int64
+		if known[kind] != nil {
+			ids = known[kind](cluster, stored)
+		}
+		err := shared.CheckListed(hcloud.WithPriority(ctx, hcloud.PriorityHigh), kind, ids...)
 		p.unlisted, p.unusable[kind] = cmp.Or(p.unlisted, err), cmp.Or(shared.Ready(kind), err)
 	}
 	return p
@@ -47,19 +53,4 @@ func (p *Project) HasResources(ownerID string) (bool, error) {
 		return true, nil
 	}
 	return false, p.unlisted
-}
-
-// knownIDs returns the resources that a cluster's status and record name.
-func knownIDs(status *infrav1.HetznerClusterStatus, stored infrav1.Record) map[hcloud.Kind][]int64 {
-	ids := map[hcloud.Kind][]int64{hcloud.KindNetwork: {status.Network.ID}, hcloud.KindFirewall: slices.Clone(stored.Firewalls)}
-	if lb := status.ControlPlaneLoadBalancer; lb != nil {
-		ids[hcloud.KindLoadBalancer] = []int64{lb.ID}
-	}
-	for _, firewall := range status.HCloudFirewalls {
-		ids[hcloud.KindFirewall] = append(ids[hcloud.KindFirewall], firewall.ID)
-	}
-	for _, group := range status.HCloudPlacementGroups {
-		ids[hcloud.KindPlacementGroup] = append(ids[hcloud.KindPlacementGroup], group.ID)
-	}
-	return ids
 }

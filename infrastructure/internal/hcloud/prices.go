@@ -60,17 +60,25 @@ func (p *Prices) add(what article, netText, grossText string) {
 	}
 }
 
-// Total returns the price of servers with their addresses, and of a load balancer, which may be nil. It
-// is nil if one of them is off the list, as a retired type is: a sum that is too low would mislead.
-func (p *Prices) Total(lb *LoadBalancer, servers ...*Server) *infrav1.Cost {
-	var articles []article
-	if lb != nil {
-		articles = append(articles, article{lb.Type, lb.Location})
+// Billed is a resource that costs money.
+type Billed interface{ articles() []article }
+
+func (lb *LoadBalancer) articles() []article { return []article{{lb.Type, lb.Location}} }
+
+func (s *Server) articles() []article {
+	if s.IPv4.IsValid() {
+		return []article{{s.Type, s.Location}, {"ipv4", s.Location}}
 	}
-	for _, server := range servers {
-		articles = append(articles, article{server.Type, server.Location})
-		if server.IPv4.IsValid() {
-			articles = append(articles, article{"ipv4", server.Location})
+	return []article{{s.Type, s.Location}}
+}
+
+// Total returns the price of resources. It is nil if one of them is off the list, as a retired type is: a sum that
+// is too low would mislead.
+func (p *Prices) Total(resources ...Billed) *infrav1.Cost {
+	var articles []article
+	for _, resource := range resources {
+		if resource != nil {
+			articles = append(articles, resource.articles()...)
 		}
 	}
 	var sum price

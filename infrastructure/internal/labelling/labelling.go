@@ -32,6 +32,33 @@ func MarkCluster(labels map[string]string, clusterName string) {
 	}
 }
 
+// HasCluster reports whether labels hold the one that MarkCluster adds.
+func HasCluster(labels map[string]string, clusterName string) bool {
+	return labels[ClusterKey(clusterName)] == infrav1.ClusterLabelValue
+}
+
+// OtherCluster returns the name of the HetznerCluster that a resource's labels say it was made for, unless that
+// is clusterName. It tells apart the resources of clusters that were given the same owner ID.
+func OtherCluster(resourceName string, labels map[string]string, clusterName string) string {
+	var clusters []string
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		if name, ok := strings.CutPrefix(key, infrav1.ClusterLabelPrefix); ok && labels[key] == infrav1.ClusterLabelValue {
+			clusters = append(clusters, name)
+		}
+	}
+	// Of several, the one that the resource is named after made it. In sorted order, the longest match comes last.
+	for _, name := range slices.Backward(clusters) {
+		if resourceName == name || strings.HasPrefix(resourceName, name+"-") {
+			clusters = []string{name}
+			break
+		}
+	}
+	if i := slices.IndexFunc(clusters, func(name string) bool { return name != clusterName }); i >= 0 {
+		return clusters[i]
+	}
+	return ""
+}
+
 // ForServer returns the labels of a machine's server. own are the machine's, which win over the cluster's.
 func ForServer(cluster *infrav1.HetznerCluster, ownerID, machineName string, controlPlane bool, own map[string]string) map[string]string {
 	labels := ForCluster(cluster, ownerID, infrav1.MachineServerRole)

@@ -91,7 +91,7 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 		return fmt.Errorf("setting up connections to workload clusters: %w", err)
 	}
 	run := runner.Runner{Runner: reconcile.NewRunner(mgr, Name, shared.WatchFilter, clock.RealClock{}), DeleteTimeout: cmp.Or(o.DeleteTimeout, reconcile.DefaultDeleteTimeout)}
-	projects := access.Projects{Client: run.Client, Secrets: credentials.NewStore(mgr.GetClient(), mgr.GetAPIReader()), Pool: hcloud.NewPool(o.Cloud)}
+	projects := access.Projects{Client: run.Client, Secrets: credentials.NewStore(mgr.GetClient(), mgr.GetAPIReader()), Pool: hcloud.NewPool(o.Cloud), KnownIDs: cluster.KnownIDs()}
 	perCluster := controller.Options{MaxConcurrentReconciles: o.ClusterConcurrency}
 	perMachine := controller.Options{MaxConcurrentReconciles: o.MachineConcurrency}
 	accounts := robot.NewAccounts(o.BareMetal.RobotEndpoint, run.Clock,

@@ -61,7 +61,7 @@ func set[T cmp.Ordered](values []T) []T { return slices.Compact(slices.Sorted(sl
 // Store keeps an object's record and finalizer during one reconcile. Each write is saved before it returns,
 // so that an intent is on record before it is carried out.
 type Store struct {
-	// Record is for reading. Write and Update change it.
+	// Record is for reading. Write, Update and Stage change it.
 	infrav1.Record
 
 	client    client.Client
@@ -119,6 +119,13 @@ func (s *Store) Update(ctx context.Context, edit func(*infrav1.Record)) error {
 		return nil
 	}
 	return s.Write(ctx, edit)
+}
+
+// Stage changes the record without saving it, so that the next Write saves that too.
+func (s *Store) Stage(edit func(*infrav1.Record)) {
+	if record, changed := s.edited(edit); changed {
+		s.Record, s.encoded = record, ""
+	}
 }
 
 func (s *Store) edited(edit func(*infrav1.Record)) (record infrav1.Record, changed bool) {

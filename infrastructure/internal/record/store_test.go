@@ -46,8 +46,10 @@ func TestOldFormatIsRewrittenOnlyForAChange(t *testing.T) {
 func TestWritePutsBackALostCopy(t *testing.T) {
 	for name, lose := range map[string]func(*infrav1.HCloudMachine){
 		"stripped annotation": func(m *infrav1.HCloudMachine) { m.Annotations, m.Finalizers = nil, nil },
-		"mangled annotation":  func(m *infrav1.HCloudMachine) { m.Annotations[infrav1.RecordAnnotation] = `{"ownerID":"other","firewalls":"x"}` },
-		"dropped status":      func(m *infrav1.HCloudMachine) { m.Status.Record = infrav1.Record{} },
+		"mangled annotation": func(m *infrav1.HCloudMachine) {
+			m.Annotations[infrav1.RecordAnnotation] = `{"ownerID":"other","firewalls":"x"}`
+		},
+		"dropped status": func(m *infrav1.HCloudMachine) { m.Status.Record = infrav1.Record{} },
 	} {
 		t.Run(name, func(t *testing.T) {
 			machine, store := oldMachine(t, lose)
@@ -64,4 +66,12 @@ func TestUpdateWithoutAChangeAddsNoFinalizer(t *testing.T) {
 	machine, store := oldMachine(t, func(m *infrav1.HCloudMachine) { m.Finalizers = nil })
 	require.NoError(t, store.Update(t.Context(), addKeys("team")))
 	assert.Empty(t, machine.Finalizers)
+}
+
+func TestStagedChangeIsSavedByTheNextWrite(t *testing.T) {
+	machine, store := oldMachine(t, func(*infrav1.HCloudMachine) {})
+	store.Stage(addKeys("pool"))
+	assert.JSONEq(t, oldFormat, machine.Annotations[infrav1.RecordAnnotation])
+	require.NoError(t, store.Write(t.Context(), addKeys()))
+	assert.Equal(t, []string{"pool", "team"}, record.Of(machine).LabelKeys)
 }

@@ -26,7 +26,7 @@ func TestClusterStoredWithValuesThatAreNowRefusedCanBeDeleted(t *testing.T) {
 			s.ControlPlaneEndpoint.Host = "https://api.example.com\n"
 			s.HCloudLabels = map[string]string{}
 			for i := range 10_000 {
-				s.HCloudLabels[fmt.Sprint(strings.Repeat("k", 10), i)] = "v"
+				s.HCloudLabels[fmt.Sprint(strings.Repeat("k", 30), i)] = "v"
 			}
 		})
 	})

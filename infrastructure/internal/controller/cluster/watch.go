@@ -2,9 +2,15 @@ package cluster
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/controllers/clustercache"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -17,29 +23,35 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/caph"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/machineindex"
+	"github.com/werft-capi/werft/infrastructure/internal/resource/loadbalancer"
 	"github.com/werft-capi/werft/infrastructure/internal/runner"
 	"github.com/werft-capi/werft/internal/providerconflict"
 	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/internal/secretcache"
 )
 
+// otherClustersDelay, in poll intervals, is how long the other clusters let a change to one cluster's resource wait.
+// Any of them may have brought it by name. Few do, so they hear of many changes at once.
+const otherClustersDelay = 10
+
 // SetupWithManager starts the controller.
 func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, options controller.Options) (err error) {
 	infrastructure := handler.EnqueueRequestsFromMapFunc(r.ToHetznerCluster)
 	b := r.NewController(mgr, options, &infrav1.HetznerCluster{}, &infrav1.HetznerClusterList{}).
 		Watches(&clusterv1.Cluster{}, infrastructure, runner.ClusterChanged()).
-		Watches(&clusterv1.Machine{}, infrastructure, predicate.NewPredicateFuncs(inControlPlane), reconcile.Changed(standingOf)).
+		Watches(&clusterv1.Machine{}, infrastructure, predicate.NewPredicateFuncs(inControlPlane), reconcile.Changed(loadbalancer.StateOf)).
 		WatchesMetadata(secretcache.Metadata(), handler.EnqueueRequestsFromMapFunc(r.Projects.ClustersUsing)).
 		WatchesMetadata(providerconflict.Deployment(), handler.Funcs{}, caph.Provider.ComesOrGoes(mgr.GetLogger())). // Tells the log, once.
 		WatchesRawSource(r.Workloads.GetClusterSource("hetznercluster", r.ToHetznerCluster)).
-		WatchesRawSource(r.Projects.Changes(r.wake))
+		WatchesRawSource(r.Projects.Changes(r.enqueueForChange))
+	enqueue := func(ctx context.Context, machine client.Object, queue reconcile.Queue) {
+		r.enqueueDebounced(queue, r.ToHetznerCluster(ctx, machine), inControlPlane(machine))
+	}
 	for _, kind := range machineindex.Kinds() {
 		b = b.Watches(kind, handler.Funcs{
-			CreateFunc: func(ctx context.Context, e event.CreateEvent, queue reconcile.Queue) { r.wakeFor(ctx, e.Object, queue) },
-			UpdateFunc: func(ctx context.Context, e event.UpdateEvent, queue reconcile.Queue) {
-				r.wakeFor(ctx, e.ObjectNew, queue)
-			},
-			DeleteFunc: func(ctx context.Context, e event.DeleteEvent, queue reconcile.Queue) { r.wakeFor(ctx, e.Object, queue) },
+			CreateFunc: func(ctx context.Context, e event.CreateEvent, q reconcile.Queue) { enqueue(ctx, e.Object, q) },
+			UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q reconcile.Queue) { enqueue(ctx, e.ObjectNew, q) },
+			DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q reconcile.Queue) { enqueue(ctx, e.Object, q) },
 		})
 	}
 	r.controller, err = b.Build(ctx, r)
@@ -47,51 +59,66 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, opt
 }
 
 func inControlPlane(machine client.Object) bool {
-	_, is := machine.GetLabels()[clusterv1.MachineControlPlaneLabel]
-	return is
+	return machineindex.Machine{Object: machine}.ControlPlane()
 }
 
-// wakeFor queues the cluster of a machine.
-func (r *Reconciler) wakeFor(ctx context.Context, machine client.Object, queue reconcile.Queue) {
-	for _, request := range r.ToHetznerCluster(ctx, machine) {
-		queue.AddAfter(request, r.lull(request, inControlPlane(machine)))
+// enqueueDebounced enqueues clusters after a change to a machine or its server, late enough that a burst of changes
+// costs one reconcile. That goes over all machines. So a cluster that is too large for a network, and has no routes to
+// add, hears of its workers the less often the larger it is.
+func (r *Reconciler) enqueueDebounced(queue reconcile.Queue, clusters []ctrl.Request, controlPlane bool) {
+	for _, request := range clusters {
+		delay := r.Projects.Pool.Timing().PollInterval
+		stored, _ := r.sizes.Load(request)
+		if size, _ := stored.(int); !controlPlane {
+			delay *= time.Duration(max(1, size/hcloud.ServersPerNetwork))
+		}
+		queue.AddAfter(request, delay)
 	}
 }
 
-// lull is how long a cluster lets the news of a machine wait, so that a burst of them costs one pass. A pass goes
-// over all machines. So a cluster that is too large for a network, and has no routes to add, hears of its
-// workers the less often the larger it is.
-func (r *Reconciler) lull(request ctrl.Request, controlPlane bool) time.Duration {
-	fast := r.Projects.Pool.Timing().PollInterval
-	if controlPlane {
-		return fast
+// enqueueForChange enqueues the clusters that a change at Hetzner may concern.
+func (r *Reconciler) enqueueForChange(ctx context.Context, change hcloud.Change, queue reconcile.Queue) {
+	owners := reconcile.Requests(ctx, r.Client, &infrav1.HetznerClusterList{}, client.MatchingFields{access.OwnerIndex: change.Meta.Owner()})
+	if change.Kind == hcloud.KindServer {
+		r.enqueueDebounced(queue, owners, change.Meta.Labels[infrav1.MachineTypeLabel] != infrav1.MachineTypeWorker)
+		return
 	}
-	stored, _ := r.sizes.Load(request)
-	size, _ := stored.(int)
-	return fast * time.Duration(max(1, size/hcloud.ServersPerNetwork))
-}
-
-// wake queues the clusters that a change at Hetzner may concern.
-func (r *Reconciler) wake(ctx context.Context, change hcloud.Change, queue reconcile.Queue) {
-	clusters := func(opts ...client.ListOption) []ctrl.Request {
-		return reconcile.Requests(ctx, r.Client, &infrav1.HetznerClusterList{}, opts...)
-	}
-	after := func(delay time.Duration, requests []ctrl.Request) {
-		for _, request := range requests {
-			queue.AddAfter(request, delay)
+	for _, request := range reconcile.Requests(ctx, r.Client, &infrav1.HetznerClusterList{}) {
+		if change.Meta.Owner() == "" || slices.Contains(owners, request) {
+			queue.Add(request)
+		} else {
+			queue.AddAfter(request, otherClustersDelay*r.Projects.Pool.Timing().PollInterval)
 		}
 	}
-	owner := client.MatchingFields{access.OwnerIndex: change.Meta.Owner()}
+}
+
+// watchNodes returns a workload cluster's Nodes, which must not be changed, and from now on enqueues request for them.
+func (r *Reconciler) watchNodes(ctx context.Context, cluster *clusterv1.Cluster, request ctrl.Request) ([]corev1.Node, error) {
+	key := client.ObjectKeyFromObject(cluster)
+	routing := func(node *corev1.Node) []string { return append([]string{node.Spec.ProviderID}, node.Spec.PodCIDRs...) }
+	err := r.Workloads.Watch(ctx, key, clustercache.NewWatcher(clustercache.WatcherOptions{
+		Name:         "hetznercluster-nodes",
+		Watcher:      r.controller,
+		Kind:         &corev1.Node{},
+		EventHandler: handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request { return []ctrl.Request{request} }),
+		Predicates:   []predicate.Predicate{reconcile.Changed(routing)},
+	}))
+	var workload client.Reader
+	if err == nil {
+		workload, err = r.Workloads.GetReader(ctx, key)
+	}
 	switch {
-	case change.Kind == hcloud.KindServer:
-		for _, request := range clusters(owner) {
-			queue.AddAfter(request, r.lull(request, change.Meta.Labels[infrav1.MachineTypeLabel] != infrav1.MachineTypeWorker))
-		}
-	case change.Meta.Owner() == "":
-		after(0, clusters())
-	default:
-		// Any cluster may name another's network, load balancer or firewall. Few do, so they hear of many changes at once.
-		after(0, clusters(owner))
-		after(10*r.Projects.Pool.Timing().PollInterval, clusters())
+	case errors.Is(err, clustercache.ErrClusterNotConnected) && !ptr.Deref(cluster.Status.Initialization.ControlPlaneInitialized, false):
+		return nil, nil
+	case errors.Is(err, clustercache.ErrClusterNotConnected):
+		// Cluster API reports a lost connection itself, and the routes that exist keep working.
+		return nil, &reconcile.WaitError{Reason: infrav1.WaitingForWorkloadClusterReason, Message: "new Nodes get their routes once the cluster's API server answers", Transient: true}
+	case err != nil:
+		return nil, err
 	}
+	var nodes corev1.NodeList
+	if err := workload.List(ctx, &nodes, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, fmt.Errorf("listing Nodes: %w", err)
+	}
+	return nodes.Items, nil
 }
