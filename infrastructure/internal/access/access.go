@@ -5,13 +5,20 @@ package access
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/record"
+	"github.com/werft-capi/werft/internal/kubectl"
+	"github.com/werft-capi/werft/internal/ownerid"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
@@ -82,4 +89,109 @@ func (p Projects) Close(cluster client.ObjectKey) { p.Pool.Release(cluster.Strin
 func WrongProject(cluster *infrav1.HetznerCluster) *reconcile.WaitError {
 	return reconcile.Waitf(infrav1.WrongProjectReason,
 		"the new token in Secret %q shows none of the cluster's resources: use a token of the project that the cluster was created in", cluster.Spec.HetznerSecretRef.Name)
+}
+
+// Project is a cluster's Hetzner project during one reconcile. It knows which kinds could be relied on when it was
+// opened, so that a kind that recovers meanwhile does not vouch for what was read from it before.
+type Project struct {
+	*hcloud.Project
+	unusable map[hcloud.Kind]error
+	unlisted error
+}
+
+// KnownIDs returns the resources of one kind that a cluster's status and record name.
+type KnownIDs func(*infrav1.HetznerCluster, infrav1.Record) []int64
+
+// checkKinds also reads each of the known IDs that no list has shown. From then on the inventory follows it, so a
+// resource that the inventory lacks is gone.
+func checkKinds(ctx context.Context, shared *hcloud.Project, known map[hcloud.Kind]KnownIDs, cluster *infrav1.HetznerCluster, stored infrav1.Record) *Project {
+	p := &Project{Project: shared, unusable: map[hcloud.Kind]error{}}
+	for _, kind := range shared.Kinds() {
+		var ids []int64
+		if known[kind] != nil {
+			ids = known[kind](cluster, stored)
+		}
+		err := shared.CheckListed(hcloud.WithPriority(ctx, hcloud.PriorityHigh), kind, ids...)
+		p.unlisted, p.unusable[kind] = cmp.Or(p.unlisted, err), cmp.Or(shared.Ready(kind), err)
+	}
+	return p
+}
+
+// Require returns nil if the inventory of the kinds is complete and up to date. Pass Kinds() before ending a deletion.
+func (p *Project) Require(kinds ...hcloud.Kind) (err error) {
+	for _, kind := range kinds {
+		err = cmp.Or(err, p.unusable[kind])
+	}
+	return err
+}
+
+// RequireListed returns nil if each kind has been listed, even if its reads fail now. It comes before concluding
+// that the project has no resource, of whichever kind, with some label.
+func (p *Project) RequireListed() error { return p.unlisted }
+
+// HasResources reports whether the project has any resource that the owner made or uses. It returns an error if
+// none is known and a kind has never been listed.
+func (p *Project) HasResources(ownerID string) (bool, error) {
+	if p.Project.HasResources(ownerID) {
+		return true, nil
+	}
+	return false, p.unlisted
+}
+
+// OfferAbandon adds the advice to abandon the resources to the error of a deletion that is blocked for more than moments.
+func OfferAbandon(obj metav1.Object, err error) error {
+	waits, _ := reconcile.Split(err)
+	i := slices.IndexFunc(waits, func(w *reconcile.WaitError) bool { return !w.Transient })
+	if i < 0 {
+		return err
+	}
+	return errors.Join(err, reconcile.Waitf(waits[i].Reason, "or, to leave its resources at Hetzner, run: %s", kubectl.Annotate(obj, infrav1.AbandonAnnotation, "true")))
+}
+
+// checkSoleOwner stops a cluster that was copied, annotations and all, from acting on the original's resources.
+func (p Projects) checkSoleOwner(ctx context.Context, cluster *infrav1.HetznerCluster, ownerID string) error {
+	clusters, err := p.ClustersWithOwnerID(ctx, ownerID)
+	if err != nil {
+		return err
+	}
+	self := client.ObjectKeyFromObject(cluster).String()
+	for i := range clusters {
+		other := client.ObjectKeyFromObject(&clusters[i]).String()
+		// The one whose status has the ID worked with it first. After a restore neither has, and age decides.
+		order := cmp.Or(
+			cmp.Compare(rank(&clusters[i], ownerID), rank(cluster, ownerID)),
+			clusters[i].CreationTimestamp.Compare(cluster.CreationTimestamp.Time),
+			strings.Compare(other, self))
+		if other != self && order < 0 {
+			return reconcile.Waitf(infrav1.OwnershipConflictReason,
+				"HetznerCluster %s has the owner ID %s too: create this one without the annotations that start with %s", other, ownerID, infrav1.Prefix).
+				RetryAfter(p.Pool.Timing().RecheckInterval)
+		}
+	}
+	return nil
+}
+
+func rank(cluster *infrav1.HetznerCluster, ownerID string) int {
+	if cluster.Status.Record.OwnerID == ownerID {
+		return 0
+	}
+	return 1
+}
+
+// ClustersWithOwnerID returns the HetznerClusters that have an owner ID on record. They must not be changed.
+func (p Projects) ClustersWithOwnerID(ctx context.Context, ownerID string) ([]infrav1.HetznerCluster, error) {
+	var clusters infrav1.HetznerClusterList
+	if err := p.Client.List(ctx, &clusters, client.MatchingFields{OwnerIndex: ownerID}, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, fmt.Errorf("listing HetznerClusters: %w", err)
+	}
+	return clusters.Items, nil
+}
+
+// OwnerID returns the ID that a cluster is to use, or nothing if it has none yet. The user's annotation
+// decides until the cluster has resources.
+func OwnerID(cluster *infrav1.HetznerCluster, record infrav1.Record) string {
+	if wanted, ok := ownerid.Parse(cluster.Annotations[infrav1.OwnerIDAnnotation]); ok && record.TokenDigest == "" {
+		return wanted
+	}
+	return record.OwnerID
 }

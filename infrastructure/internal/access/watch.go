@@ -29,10 +29,8 @@ func Index(ctx context.Context, mgr ctrl.Manager) error {
 		SecretIndex: SecretsOf,
 	} {
 		err := mgr.GetFieldIndexer().IndexField(ctx, &infrav1.HetznerCluster{}, name, func(obj client.Object) []string {
-			if cluster, ok := obj.(*infrav1.HetznerCluster); ok {
-				return value(cluster)
-			}
-			return nil
+			cluster, _ := obj.(*infrav1.HetznerCluster)
+			return value(cluster)
 		})
 		if err != nil {
 			return err

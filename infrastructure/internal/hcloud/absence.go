@@ -25,10 +25,7 @@ func (t *Table[T]) readIfUnknown(ctx context.Context, id int64) error {
 	if _, known := t.lookup(id); known {
 		return nil
 	}
-	return t.project.readWithBackoff(ctx, fmt.Sprintf("reading %s %d", t.kind, id), func() error {
-		_, err := t.read(ctx, id)
-		return err
-	})
+	return t.project.readWithBackoff(ctx, fmt.Sprintf("reading %s %d", t.kind, id), func() error { return t.read(ctx, id) })
 }
 
 // CheckListed returns nil if a kind has been listed at least once, and each of the IDs that no list has shown has
@@ -87,15 +84,15 @@ func (t *Table[T]) Named(ctx context.Context, name string) ([]T, error) {
 // Search asks Hetzner, and adds what it finds to the inventory.
 func (t *Table[T]) Search(ctx context.Context, query Query) error {
 	return t.project.readWithBackoff(ctx, fmt.Sprintf("searching %ss for %s%s", t.kind, query.Name, query.Selector), func() error {
-		return t.listWithoutGaps(ctx, query)
+		_, err := t.listAll(ctx, query, true)
+		return err
 	})
 }
 
 // discover reads a list once, and reports whether it had a resource that the inventory lacked.
 func (t *Table[T]) discover(ctx context.Context, query Query) (discovered bool, err error) {
 	err = t.project.readWithBackoff(ctx, fmt.Sprintf("searching %ss for %s%s", t.kind, query.Name, query.Selector), func() error {
-		list, err := t.listPages(ctx, query, 0)
-		discovered = list.discovered
+		discovered, err = t.listAll(ctx, query, false)
 		return err
 	})
 	return discovered, err

@@ -45,30 +45,26 @@ func (p *Project) untrack(op *operation) {
 }
 
 // pollActions reads the actions of the operations in batches, and ends the operations that are over.
-func (p *Project) pollActions(ctx context.Context, mode pollMode) (requests int, err error) {
+func (p *Project) pollActions(ctx context.Context, mode pollMode) (err error) {
 	unlock := p.lock()
 	open := slices.DeleteFunc(slices.Clone(p.operations), func(op *operation) bool { return mode == burstPause && op.lifecycle != nil })
 	unlock()
 	if mode == burstPoll {
 		// If the list fails, the actions tell instead.
-		if open, requests, err = p.listNewServers(ctx, open); concernsProject(err) {
-			return requests, err
+		if open, err = p.listNewServers(ctx, open); concernsProject(err) {
+			return err
 		}
 	}
 	for len(open) > 0 {
 		batch := open[:min(len(open), actionsPerPoll)]
-		ids := make([]int64, len(batch))
-		for i, op := range batch {
-			ids[i] = op.actions[0].ID
-		}
-		requests++
+		ids := mapSlice(batch, func(op *operation) int64 { return op.actions[0].ID })
 		actions, _, err := p.api.Action.List(ctx, hcloudgo.ActionListOpts{ID: ids, ListOpts: hcloudgo.ListOpts{PerPage: pageSize}})
 		if err != nil {
-			return requests, p.requestFailed("reading actions", err)
+			return p.requestFailed("reading actions", err)
 		}
 		open = slices.Concat(open[len(batch):], p.advance(batch, actions))
 	}
-	return requests, nil
+	return nil
 }
 
 // advance applies one poll, and returns the operations that have moved on to a further action.
@@ -94,4 +90,88 @@ func (p *Project) advance(batch []*operation, actions []*hcloudgo.Action) (moved
 		op.end(action)
 	}
 	return moved
+}
+
+// In a burst, many servers are created or deleted at once. Each poll then finds something new, and polling once
+// a second would spend the whole refill for as long as it lasts. So servers are polled a few times in
+// Timing.BurstWindow, and new ones by the list, where one page covers 50. The same holds while the budget is low.
+const (
+	// burstSize is how many creates and deletes, under way or within Timing.BurstWindow, make a burst.
+	burstSize = 5
+	// pollsPerWindow gives a poll every 10 seconds, which is less than a server needs to start its kubelet.
+	pollsPerWindow = 3
+)
+
+type burst struct {
+	// recent are the times of the last creates and deletes of servers, oldest first.
+	recent   [burstSize]time.Time
+	nextPoll time.Time
+}
+
+// pollMode is how a round treats servers.
+type pollMode int
+
+const (
+	// normalPoll polls the actions of each change.
+	normalPoll pollMode = iota
+	// burstPoll lists new servers, and polls only the actions that the list leaves open.
+	burstPoll
+	// burstPause is between two burstPolls. Only the other kinds are polled.
+	burstPause
+)
+
+func (p *Project) choosePollMode(now time.Time) pollMode {
+	low := p.budget.low(now)
+	defer p.lock()()
+	var underWay int
+	for _, op := range p.operations {
+		if op.lifecycle != nil {
+			underWay++
+		}
+	}
+	switch {
+	case p.actions.err != nil || p.Servers().err != nil:
+		return normalPoll // The backoff sets the pace, and a pause would pass for a recovery.
+	case !low && underWay < burstSize && now.Sub(p.burst.recent[0]) > p.timing.BurstWindow:
+		return normalPoll
+	case now.Before(p.burst.nextPoll):
+		return burstPause
+	}
+	p.burst.nextPoll = now.Add(p.timing.BurstWindow / pollsPerWindow)
+	return burstPoll
+}
+
+// listNewServers ends the creates whose servers run. It returns the operations that the list does not account
+// for: only its action says why a server is missing or off.
+func (p *Project) listNewServers(ctx context.Context, open []*operation) ([]*operation, error) {
+	servers, began := p.Servers(), p.clock.Now()
+	// One create that hangs must not make every list reach back to it.
+	recent := func(op *operation) bool { return op.ready != nil && began.Sub(op.began) < 4*p.timing.BurstWindow }
+	var floor int64
+	for _, op := range open {
+		if recent(op) && (floor == 0 || op.id < floor) {
+			floor = op.id
+		}
+	}
+	if floor == 0 {
+		return open, nil
+	}
+	if _, err := servers.listPages(ctx, servers.scope, floor); err != nil {
+		return open, err
+	}
+	defer p.lock()()
+	return slices.DeleteFunc(open, func(op *operation) bool {
+		e := servers.entries[op.id]
+		if !recent(op) || !e.exists() || e.asOf.Before(began) {
+			return false
+		}
+		if e.item.InTransition() || !op.ready(e.item) {
+			return e.item.InTransition()
+		}
+		p.untrack(op)
+		op.log.Info(op.lifecycle.ended)
+		e.changing = false
+		servers.notify(e)
+		return true
+	}), nil
 }

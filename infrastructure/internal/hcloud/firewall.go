@@ -35,15 +35,11 @@ type Rule struct {
 
 // SameRules reports whether two lists hold the same rules, in whatever order.
 func SameRules(a, b []Rule) bool {
-	canonical := func(rules []Rule) []string {
-		lines := make([]string, len(rules))
-		for i, rule := range rules {
-			rule.Peers = slices.Compact(slices.SortedFunc(slices.Values(rule.Peers), netip.Prefix.Compare))
-			lines[i] = fmt.Sprint(rule)
-		}
-		slices.Sort(lines)
-		return lines
+	text := func(rule Rule) string {
+		rule.Peers = slices.Compact(slices.SortedFunc(slices.Values(rule.Peers), netip.Prefix.Compare))
+		return fmt.Sprint(rule)
 	}
+	canonical := func(rules []Rule) []string { return slices.Sorted(slices.Values(mapSlice(rules, text))) }
 	return slices.Equal(canonical(a), canonical(b))
 }
 
@@ -82,37 +78,24 @@ const KindFirewall Kind = "firewall"
 func (p *Project) Firewalls() *Table[*Firewall] { return tableOf[*Firewall](p, KindFirewall) }
 
 func firewallSource(api *hcloudgo.Client) source[*Firewall] {
-	return source[*Firewall]{
-		kind: KindFirewall,
-		list: func(ctx context.Context, page hcloudgo.ListOpts, name string) ([]*Firewall, *hcloudgo.Response, error) {
-			items, response, err := api.Firewall.List(ctx, hcloudgo.FirewallListOpts{ListOpts: page, Name: name})
-			return convertAll(items, firewallOf), response, err
+	return newSource(KindFirewall, &api.Firewall, firewallOf,
+		func(id int64) *hcloudgo.Firewall { return &hcloudgo.Firewall{ID: id} },
+		func(page hcloudgo.ListOpts, name string) hcloudgo.FirewallListOpts {
+			return hcloudgo.FirewallListOpts{ListOpts: page, Name: name}
 		},
-		get: getter(api.Firewall.GetByID, firewallOf),
-		relabel: func(ctx context.Context, id int64, labels Labels) error {
-			_, _, err := api.Firewall.Update(ctx, &hcloudgo.Firewall{ID: id}, hcloudgo.FirewallUpdateOpts{Labels: labels})
-			return err
-		},
-		remove: func(ctx context.Context, id int64) (*hcloudgo.Action, error) {
-			_, err := api.Firewall.Delete(ctx, &hcloudgo.Firewall{ID: id})
-			return nil, err
-		},
-	}
+		func(labels Labels) hcloudgo.FirewallUpdateOpts { return hcloudgo.FirewallUpdateOpts{Labels: labels} })
 }
 
 func wireRules(rules []Rule) []hcloudgo.FirewallRule {
 	wired := make([]hcloudgo.FirewallRule, len(rules))
 	for i, rule := range rules {
 		wired[i] = hcloudgo.FirewallRule{
-			Description: unlessZero(rule.Description),
+			Description: unlessEmpty(rule.Description),
 			Direction:   hcloudgo.FirewallRuleDirection(rule.Direction),
 			Protocol:    hcloudgo.FirewallRuleProtocol(rule.Protocol),
-			Port:        unlessZero(rule.Port),
+			Port:        unlessEmpty(rule.Port),
 		}
-		peers := make([]net.IPNet, len(rule.Peers))
-		for j, peer := range rule.Peers {
-			peers[j] = *ipNetOf(peer)
-		}
+		peers := mapSlice(rule.Peers, func(peer netip.Prefix) net.IPNet { return *ipNetOf(peer) })
 		if wired[i].Direction == hcloudgo.FirewallRuleDirectionIn {
 			wired[i].SourceIPs = peers
 		} else {
@@ -153,12 +136,10 @@ func (p *Project) RemoveFirewall(ctx context.Context, firewall *Firewall, server
 type appliedToCall func(context.Context, *hcloudgo.Firewall, []hcloudgo.FirewallResource) ([]*hcloudgo.Action, *hcloudgo.Response, error)
 
 func (p *Project) changeAppliedTo(ctx context.Context, firewall *Firewall, verb string, servers []*Server, call appliedToCall) (reconcile.Result, error) {
-	ids := make([]int64, len(servers))
-	resources := make([]hcloudgo.FirewallResource, len(servers))
-	for i, server := range servers {
-		ids[i] = server.ID
-		resources[i] = hcloudgo.FirewallResource{Type: hcloudgo.FirewallResourceTypeServer, Server: &hcloudgo.FirewallResourceServer{ID: server.ID}}
-	}
+	ids := mapSlice(servers, func(server *Server) int64 { return server.ID })
+	resources := mapSlice(ids, func(id int64) hcloudgo.FirewallResource {
+		return hcloudgo.FirewallResource{Type: hcloudgo.FirewallResourceTypeServer, Server: &hcloudgo.FirewallResourceServer{ID: id}}
+	})
 	r := request{what: verb + " " + p.Firewalls().describe(firewall), content: fmt.Sprint(ids), touches: ids}
 	return p.Firewalls().send(ctx, firewall, r, nil, func() ([]*hcloudgo.Action, error) {
 		actions, _, err := call(ctx, &hcloudgo.Firewall{ID: firewall.ID}, resources)
@@ -166,11 +147,10 @@ func (p *Project) changeAppliedTo(ctx context.Context, firewall *Firewall, verb 
 	})
 }
 
-// unlessZero returns nil for a zero value, which leaves the field out of a request.
-func unlessZero[T comparable](value T) *T {
-	var zero T
-	if value == zero {
+// unlessEmpty returns nil for an empty text, which leaves the field out of a request.
+func unlessEmpty(text string) *string {
+	if text == "" {
 		return nil
 	}
-	return &value
+	return &text
 }

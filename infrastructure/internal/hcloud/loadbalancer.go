@@ -3,11 +3,14 @@ package hcloud
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
+	"time"
 
 	hcloudgo "github.com/hetznercloud/hcloud-go/v2/hcloud"
 
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
@@ -52,6 +55,7 @@ func loadBalancerOf(l *hcloudgo.LoadBalancer) *LoadBalancer {
 		Public:    l.PublicNet.Enabled,
 		IPv4:      addrOf(l.PublicNet.IPv4.IP),
 		IPv6:      addrOf(l.PublicNet.IPv6.IP),
+		Services:  mapSlice(l.Services, serviceOf),
 	}
 	if l.LoadBalancerType != nil {
 		lb.Type = l.LoadBalancerType.Name
@@ -61,9 +65,6 @@ func loadBalancerOf(l *hcloudgo.LoadBalancer) *LoadBalancer {
 	}
 	for _, private := range l.PrivateNet {
 		lb.Private = append(lb.Private, Attachment{NetworkID: private.Network.ID, IP: addrOf(private.IP)})
-	}
-	for _, service := range l.Services {
-		lb.Services = append(lb.Services, serviceOf(service))
 	}
 	for _, t := range l.Targets {
 		target := Target{Private: t.UsePrivateIP}
@@ -98,24 +99,20 @@ func (p *Project) LoadBalancers() *Table[*LoadBalancer] {
 }
 
 func loadBalancerSource(api *hcloudgo.Client) source[*LoadBalancer] {
-	return source[*LoadBalancer]{
-		kind: KindLoadBalancer,
-		// Its labels say whose its protection is, and that decides whether it is deleted.
-		rereadBeforeLabelling: true,
-		list: func(ctx context.Context, page hcloudgo.ListOpts, name string) ([]*LoadBalancer, *hcloudgo.Response, error) {
-			items, response, err := api.LoadBalancer.List(ctx, hcloudgo.LoadBalancerListOpts{ListOpts: page, Name: name})
-			return convertAll(items, loadBalancerOf), response, err
+	s := newSource(KindLoadBalancer, &api.LoadBalancer, loadBalancerOf,
+		func(id int64) *hcloudgo.LoadBalancer { return &hcloudgo.LoadBalancer{ID: id} },
+		func(page hcloudgo.ListOpts, name string) hcloudgo.LoadBalancerListOpts {
+			return hcloudgo.LoadBalancerListOpts{ListOpts: page, Name: name}
 		},
-		get: getter(api.LoadBalancer.GetByID, loadBalancerOf),
-		relabel: func(ctx context.Context, id int64, labels Labels) error {
-			_, _, err := api.LoadBalancer.Update(ctx, &hcloudgo.LoadBalancer{ID: id}, hcloudgo.LoadBalancerUpdateOpts{Labels: labels})
-			return err
-		},
-		remove: func(ctx context.Context, id int64) (*hcloudgo.Action, error) {
-			result, _, err := api.LoadBalancer.DeleteWithResult(ctx, &hcloudgo.LoadBalancer{ID: id})
-			return result.Action, err
-		},
+		func(labels Labels) hcloudgo.LoadBalancerUpdateOpts {
+			return hcloudgo.LoadBalancerUpdateOpts{Labels: labels}
+		})
+	s.rereadBeforeLabelling = true // Its labels say whose its protection is, and that decides whether it is deleted.
+	s.remove = func(ctx context.Context, id int64) (*hcloudgo.Action, error) {
+		result, _, err := api.LoadBalancer.DeleteWithResult(ctx, &hcloudgo.LoadBalancer{ID: id})
+		return result.Action, err
 	}
+	return s
 }
 
 // LoadBalancerSpec describes a load balancer to create, without services and targets.
@@ -147,30 +144,22 @@ func (p *Project) CreateLoadBalancer(ctx context.Context, spec LoadBalancerSpec)
 	})
 }
 
-type loadBalancerCall func(context.Context, *hcloudgo.LoadBalancer) (*hcloudgo.Action, *hcloudgo.Response, error)
-
 // changeLoadBalancer sends a change. r.what is completed with the load balancer's name.
-func (p *Project) changeLoadBalancer(ctx context.Context, lb *LoadBalancer, r request, call loadBalancerCall) (reconcile.Result, error) {
+func (p *Project) changeLoadBalancer(ctx context.Context, lb *LoadBalancer, r request, call actionCall[hcloudgo.LoadBalancer]) (reconcile.Result, error) {
 	r.what += " " + p.LoadBalancers().describe(lb)
-	return p.LoadBalancers().send(ctx, lb, r, nil, func() ([]*hcloudgo.Action, error) {
-		return oneAction(call(ctx, &hcloudgo.LoadBalancer{ID: lb.ID}))
-	})
+	return p.LoadBalancers().send(ctx, lb, r, nil, call.on(ctx, &hcloudgo.LoadBalancer{ID: lb.ID}))
 }
 
 // SetLoadBalancerType resizes a load balancer.
 func (p *Project) SetLoadBalancerType(ctx context.Context, lb *LoadBalancer, name string) (reconcile.Result, error) {
-	return p.changeLoadBalancer(ctx, lb, request{what: "setting type " + name + " on"},
-		func(ctx context.Context, l *hcloudgo.LoadBalancer) (*hcloudgo.Action, *hcloudgo.Response, error) {
-			return p.api.LoadBalancer.ChangeType(ctx, l, hcloudgo.LoadBalancerChangeTypeOpts{LoadBalancerType: &hcloudgo.LoadBalancerType{Name: name}})
-		})
+	options := hcloudgo.LoadBalancerChangeTypeOpts{LoadBalancerType: &hcloudgo.LoadBalancerType{Name: name}}
+	return p.changeLoadBalancer(ctx, lb, request{what: "setting type " + name + " on"}, with(p.api.LoadBalancer.ChangeType, options))
 }
 
 // SetAlgorithm changes how a load balancer spreads connections.
 func (p *Project) SetAlgorithm(ctx context.Context, lb *LoadBalancer, algorithm string) (reconcile.Result, error) {
-	return p.changeLoadBalancer(ctx, lb, request{what: "setting algorithm " + algorithm + " on"},
-		func(ctx context.Context, l *hcloudgo.LoadBalancer) (*hcloudgo.Action, *hcloudgo.Response, error) {
-			return p.api.LoadBalancer.ChangeAlgorithm(ctx, l, hcloudgo.LoadBalancerChangeAlgorithmOpts{Type: hcloudgo.LoadBalancerAlgorithmType(algorithm)})
-		})
+	options := hcloudgo.LoadBalancerChangeAlgorithmOpts{Type: hcloudgo.LoadBalancerAlgorithmType(algorithm)}
+	return p.changeLoadBalancer(ctx, lb, request{what: "setting algorithm " + algorithm + " on"}, with(p.api.LoadBalancer.ChangeAlgorithm, options))
 }
 
 // SetPublic switches a load balancer's public interface.
@@ -188,51 +177,133 @@ func (p *Project) ProtectLoadBalancer(ctx context.Context, lb *LoadBalancer, pro
 	if protected {
 		r = request{what: "protecting"}
 	}
-	return p.changeLoadBalancer(ctx, lb, r, func(ctx context.Context, l *hcloudgo.LoadBalancer) (*hcloudgo.Action, *hcloudgo.Response, error) {
-		return p.api.LoadBalancer.ChangeProtection(ctx, l, hcloudgo.LoadBalancerChangeProtectionOpts{Delete: &protected})
-	})
+	return p.changeLoadBalancer(ctx, lb, r, with(p.api.LoadBalancer.ChangeProtection, hcloudgo.LoadBalancerChangeProtectionOpts{Delete: &protected}))
 }
 
 // AttachLoadBalancer gives a load balancer an address in a subnet.
 func (p *Project) AttachLoadBalancer(ctx context.Context, lb *LoadBalancer, network *Network, subnet netip.Prefix) (reconcile.Result, error) {
-	return p.changeLoadBalancer(ctx, lb, request{what: "attaching " + p.Networks().describe(network) + " to"},
-		func(ctx context.Context, l *hcloudgo.LoadBalancer) (*hcloudgo.Action, *hcloudgo.Response, error) {
-			return p.api.LoadBalancer.AttachToNetwork(ctx, l,
-				hcloudgo.LoadBalancerAttachToNetworkOpts{Network: &hcloudgo.Network{ID: network.ID}, IPRange: ipNetOf(subnet)})
-		})
+	options := hcloudgo.LoadBalancerAttachToNetworkOpts{Network: &hcloudgo.Network{ID: network.ID}, IPRange: ipNetOf(subnet)}
+	return p.changeLoadBalancer(ctx, lb, request{what: "attaching " + p.Networks().describe(network) + " to"}, with(p.api.LoadBalancer.AttachToNetwork, options))
 }
 
 // DetachLoadBalancer takes a load balancer out of a network.
 func (p *Project) DetachLoadBalancer(ctx context.Context, lb *LoadBalancer, networkID int64) (reconcile.Result, error) {
-	return p.changeLoadBalancer(ctx, lb, request{what: fmt.Sprintf("detaching network %d from", networkID)},
-		func(ctx context.Context, l *hcloudgo.LoadBalancer) (*hcloudgo.Action, *hcloudgo.Response, error) {
-			return p.api.LoadBalancer.DetachFromNetwork(ctx, l, hcloudgo.LoadBalancerDetachFromNetworkOpts{Network: &hcloudgo.Network{ID: networkID}})
-		})
+	options := hcloudgo.LoadBalancerDetachFromNetworkOpts{Network: &hcloudgo.Network{ID: networkID}}
+	return p.changeLoadBalancer(ctx, lb, request{what: fmt.Sprintf("detaching network %d from", networkID)}, with(p.api.LoadBalancer.DetachFromNetwork, options))
 }
 
 // AddTarget adds a server or an IP address as a target.
 func (p *Project) AddTarget(ctx context.Context, lb *LoadBalancer, target Target) (reconcile.Result, error) {
-	return p.changeLoadBalancer(ctx, lb, request{what: fmt.Sprintf("adding target %s to", target)},
-		func(ctx context.Context, l *hcloudgo.LoadBalancer) (*hcloudgo.Action, *hcloudgo.Response, error) {
-			if target.IP.IsValid() {
-				return p.api.LoadBalancer.AddIPTarget(ctx, l, hcloudgo.LoadBalancerAddIPTargetOpts{IP: target.IP.AsSlice()})
-			}
-			return p.api.LoadBalancer.AddServerTarget(ctx, l,
-				hcloudgo.LoadBalancerAddServerTargetOpts{Server: &hcloudgo.Server{ID: target.ServerID}, UsePrivateIP: &target.Private})
-		})
+	call := with(p.api.LoadBalancer.AddServerTarget, hcloudgo.LoadBalancerAddServerTargetOpts{Server: &hcloudgo.Server{ID: target.ServerID}, UsePrivateIP: &target.Private})
+	if target.IP.IsValid() {
+		call = with(p.api.LoadBalancer.AddIPTarget, hcloudgo.LoadBalancerAddIPTargetOpts{IP: target.IP.AsSlice()})
+	}
+	return p.changeLoadBalancer(ctx, lb, request{what: fmt.Sprintf("adding target %s to", target)}, call)
 }
 
 // RemoveTarget removes a target of any type.
 func (p *Project) RemoveTarget(ctx context.Context, lb *LoadBalancer, target Target) (reconcile.Result, error) {
-	return p.changeLoadBalancer(ctx, lb, request{what: fmt.Sprintf("removing target %s from", target)},
-		func(ctx context.Context, l *hcloudgo.LoadBalancer) (*hcloudgo.Action, *hcloudgo.Response, error) {
-			switch {
-			case target.ServerID != 0:
-				return p.api.LoadBalancer.RemoveServerTarget(ctx, l, &hcloudgo.Server{ID: target.ServerID})
-			case target.IP.IsValid():
-				return p.api.LoadBalancer.RemoveIPTarget(ctx, l, target.IP.AsSlice())
-			default:
-				return p.api.LoadBalancer.RemoveLabelSelectorTarget(ctx, l, target.Selector)
+	call := with(p.api.LoadBalancer.RemoveLabelSelectorTarget, target.Selector)
+	if target.ServerID != 0 {
+		call = with(p.api.LoadBalancer.RemoveServerTarget, &hcloudgo.Server{ID: target.ServerID})
+	} else if target.IP.IsValid() {
+		call = with(p.api.LoadBalancer.RemoveIPTarget, net.IP(target.IP.AsSlice()))
+	}
+	return p.changeLoadBalancer(ctx, lb, request{what: fmt.Sprintf("removing target %s from", target)}, call)
+}
+
+// Service is a port that a load balancer forwards.
+type Service struct {
+	Protocol                    infrav1.Protocol
+	ListenPort, DestinationPort int
+	ProxyProtocol               bool
+	// Check is left to Hetzner if it has no protocol.
+	Check HealthCheck
+}
+
+// HealthCheck says how a service's targets are probed.
+type HealthCheck struct {
+	// Protocol is https for what Hetzner calls http with TLS.
+	Protocol               infrav1.Protocol
+	Port, Retries          int
+	Interval, Timeout      time.Duration
+	Domain, Path, Response string
+	StatusCodes            []string
+}
+
+// HTTP reports whether the check asks the server, and does not just connect to it.
+func (c HealthCheck) HTTP() bool {
+	return c.Protocol == infrav1.ProtocolHTTP || c.Protocol == infrav1.ProtocolHTTPS
+}
+
+func serviceOf(s hcloudgo.LoadBalancerService) Service {
+	c := s.HealthCheck
+	check := HealthCheck{Protocol: infrav1.Protocol(c.Protocol), Port: c.Port, Retries: c.Retries, Interval: c.Interval, Timeout: c.Timeout}
+	if check.HTTP() && c.HTTP != nil {
+		check.Domain, check.Path, check.Response, check.StatusCodes = c.HTTP.Domain, c.HTTP.Path, c.HTTP.Response, c.HTTP.StatusCodes
+		if c.HTTP.TLS {
+			check.Protocol = infrav1.ProtocolHTTPS
+		}
+	}
+	return Service{
+		Protocol: infrav1.Protocol(s.Protocol), ListenPort: s.ListenPort, DestinationPort: s.DestinationPort,
+		ProxyProtocol: s.Proxyprotocol, Check: check,
+	}
+}
+
+// wire returns the check as a change from before. Text is left out while it stays empty.
+func (c HealthCheck) wire(before HealthCheck) *hcloudgo.LoadBalancerUpdateServiceOptsHealthCheck {
+	if c.Protocol == "" {
+		return nil
+	}
+	check := &hcloudgo.LoadBalancerUpdateServiceOptsHealthCheck{
+		Protocol: hcloudgo.LoadBalancerServiceProtocolTCP, Port: &c.Port, Interval: &c.Interval, Timeout: &c.Timeout, Retries: &c.Retries,
+	}
+	if c.HTTP() {
+		text := func(now, before string) *string {
+			if now == "" && before == "" {
+				return nil
 			}
+			return &now
+		}
+		check.Protocol = hcloudgo.LoadBalancerServiceProtocolHTTP
+		check.HTTP = &hcloudgo.LoadBalancerUpdateServiceOptsHealthCheckHTTP{
+			Domain: text(c.Domain, before.Domain), Path: &c.Path, Response: text(c.Response, before.Response),
+			StatusCodes: c.StatusCodes, TLS: new(c.Protocol == infrav1.ProtocolHTTPS),
+		}
+	}
+	return check
+}
+
+// AddService adds a service.
+func (p *Project) AddService(ctx context.Context, lb *LoadBalancer, service Service) (reconcile.Result, error) {
+	options := hcloudgo.LoadBalancerAddServiceOpts{
+		Protocol:   hcloudgo.LoadBalancerServiceProtocol(service.Protocol),
+		ListenPort: &service.ListenPort, DestinationPort: &service.DestinationPort, Proxyprotocol: &service.ProxyProtocol,
+	}
+	if c := service.Check.wire(HealthCheck{}); c != nil {
+		options.HealthCheck = &hcloudgo.LoadBalancerAddServiceOptsHealthCheck{
+			Protocol: c.Protocol, Port: c.Port, Interval: c.Interval, Timeout: c.Timeout, Retries: c.Retries,
+			HTTP: (*hcloudgo.LoadBalancerAddServiceOptsHealthCheckHTTP)(c.HTTP),
+		}
+	}
+	return p.changeLoadBalancer(ctx, lb, request{what: fmt.Sprintf("adding port %d to", service.ListenPort), content: fmt.Sprint(service)},
+		with(p.api.LoadBalancer.AddService, options))
+}
+
+// UpdateService changes a service, apart from its listen port.
+func (p *Project) UpdateService(ctx context.Context, lb *LoadBalancer, before, after Service) (reconcile.Result, error) {
+	return p.changeLoadBalancer(ctx, lb, request{what: fmt.Sprintf("updating port %d of", before.ListenPort), content: fmt.Sprint(after)},
+		func(ctx context.Context, l *hcloudgo.LoadBalancer) (*hcloudgo.Action, *hcloudgo.Response, error) {
+			return p.api.LoadBalancer.UpdateService(ctx, l, before.ListenPort, hcloudgo.LoadBalancerUpdateServiceOpts{
+				Protocol:        hcloudgo.LoadBalancerServiceProtocol(after.Protocol),
+				DestinationPort: &after.DestinationPort, Proxyprotocol: &after.ProxyProtocol,
+				HealthCheck: after.Check.wire(before.Check),
+			})
 		})
+}
+
+// DeleteService removes a service.
+func (p *Project) DeleteService(ctx context.Context, lb *LoadBalancer, listenPort int) (reconcile.Result, error) {
+	return p.changeLoadBalancer(ctx, lb, request{what: fmt.Sprintf("removing port %d from", listenPort)}, with(p.api.LoadBalancer.DeleteService, listenPort))
 }

@@ -3,6 +3,7 @@ package hcloud
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 
@@ -41,19 +42,13 @@ func (r Route) String() string { return fmt.Sprintf("%s via %s", r.Destination, 
 
 // CloudSubnets counts the subnets that a cloud server can land in.
 func (n *Network) CloudSubnets() int {
-	var count int
-	for _, subnet := range n.Subnets {
-		if !subnet.VSwitch {
-			count++
-		}
-	}
-	return count
+	return len(slices.DeleteFunc(slices.Clone(n.Subnets), func(s Subnet) bool { return s.VSwitch }))
 }
 
-// without returns a copy of the network that lacks a route.
-func (n *Network) without(route Route) *Network {
+// replaceRoute returns a copy of the network that has the added routes in place of route.
+func (n *Network) replaceRoute(route Route, added ...Route) *Network {
 	next := *n
-	next.Routes = slices.DeleteFunc(slices.Clone(n.Routes), func(r Route) bool { return r == route })
+	next.Routes = append(slices.DeleteFunc(slices.Clone(n.Routes), func(r Route) bool { return r == route }), added...)
 	return &next
 }
 
@@ -65,12 +60,8 @@ func networkOf(n *hcloudgo.Network) *Network {
 	for _, r := range n.Routes {
 		network.Routes = append(network.Routes, Route{Destination: prefixOf(r.Destination), Gateway: addrOf(r.Gateway)})
 	}
-	for _, lb := range n.LoadBalancers {
-		network.LoadBalancerIDs = append(network.LoadBalancerIDs, lb.ID)
-	}
-	for _, server := range n.Servers {
-		network.serverIDs = append(network.serverIDs, server.ID)
-	}
+	network.LoadBalancerIDs = mapSlice(n.LoadBalancers, func(lb *hcloudgo.LoadBalancer) int64 { return lb.ID })
+	network.serverIDs = mapSlice(n.Servers, func(s *hcloudgo.Server) int64 { return s.ID })
 	return network
 }
 
@@ -81,22 +72,12 @@ const KindNetwork Kind = "network"
 func (p *Project) Networks() *Table[*Network] { return tableOf[*Network](p, KindNetwork) }
 
 func networkSource(api *hcloudgo.Client) source[*Network] {
-	return source[*Network]{
-		kind: KindNetwork,
-		list: func(ctx context.Context, page hcloudgo.ListOpts, name string) ([]*Network, *hcloudgo.Response, error) {
-			items, response, err := api.Network.List(ctx, hcloudgo.NetworkListOpts{ListOpts: page, Name: name})
-			return convertAll(items, networkOf), response, err
+	return newSource(KindNetwork, &api.Network, networkOf,
+		func(id int64) *hcloudgo.Network { return &hcloudgo.Network{ID: id} },
+		func(page hcloudgo.ListOpts, name string) hcloudgo.NetworkListOpts {
+			return hcloudgo.NetworkListOpts{ListOpts: page, Name: name}
 		},
-		get: getter(api.Network.GetByID, networkOf),
-		relabel: func(ctx context.Context, id int64, labels Labels) error {
-			_, _, err := api.Network.Update(ctx, &hcloudgo.Network{ID: id}, hcloudgo.NetworkUpdateOpts{Labels: labels})
-			return err
-		},
-		remove: func(ctx context.Context, id int64) (*hcloudgo.Action, error) {
-			_, err := api.Network.Delete(ctx, &hcloudgo.Network{ID: id})
-			return nil, err
-		},
-	}
+		func(labels Labels) hcloudgo.NetworkUpdateOpts { return hcloudgo.NetworkUpdateOpts{Labels: labels} })
 }
 
 func (s Subnet) wire() hcloudgo.NetworkSubnet {
@@ -118,40 +99,74 @@ func (p *Project) CreateNetwork(ctx context.Context, meta Meta, ipRange netip.Pr
 	})
 }
 
+// changeNetwork sends a change. what is completed with the network's name.
+func (p *Project) changeNetwork(ctx context.Context, network *Network, what string, after effect[*Network], call actionCall[hcloudgo.Network]) (reconcile.Result, error) {
+	r := request{what: what + " " + p.Networks().describe(network)}
+	return p.Networks().send(ctx, network, r, after, call.on(ctx, &hcloudgo.Network{ID: network.ID}))
+}
+
 // AddSubnet adds a cloud subnet.
 func (p *Project) AddSubnet(ctx context.Context, network *Network, subnet Subnet) (reconcile.Result, error) {
-	r := request{what: fmt.Sprintf("adding subnet %s to %s", subnet.Range, p.Networks().describe(network))}
-	return p.Networks().send(ctx, network, r, nil, func() ([]*hcloudgo.Action, error) {
-		return oneAction(p.api.Network.AddSubnet(ctx, &hcloudgo.Network{ID: network.ID}, hcloudgo.NetworkAddSubnetOpts{Subnet: subnet.wire()}))
-	})
+	call := with(p.api.Network.AddSubnet, hcloudgo.NetworkAddSubnetOpts{Subnet: subnet.wire()})
+	return p.changeNetwork(ctx, network, fmt.Sprintf("adding subnet %s to", subnet.Range), nil, call)
 }
 
 // DeleteSubnet removes a subnet.
 func (p *Project) DeleteSubnet(ctx context.Context, network *Network, subnet Subnet) (reconcile.Result, error) {
-	r := request{what: fmt.Sprintf("removing subnet %s from %s", subnet.Range, p.Networks().describe(network))}
-	return p.Networks().send(ctx, network, r, nil, func() ([]*hcloudgo.Action, error) {
-		return oneAction(p.api.Network.DeleteSubnet(ctx, &hcloudgo.Network{ID: network.ID}, hcloudgo.NetworkDeleteSubnetOpts{Subnet: subnet.wire()}))
-	})
+	call := with(p.api.Network.DeleteSubnet, hcloudgo.NetworkDeleteSubnetOpts{Subnet: subnet.wire()})
+	return p.changeNetwork(ctx, network, fmt.Sprintf("removing subnet %s from", subnet.Range), nil, call)
 }
 
 // AddRoute adds a route.
 func (p *Project) AddRoute(ctx context.Context, network *Network, route Route) (reconcile.Result, error) {
-	r := request{what: fmt.Sprintf("adding route %s to %s", route, p.Networks().describe(network))}
-	added := func(n *Network) *Network {
-		next := n.without(route)
-		next.Routes = append(next.Routes, route)
-		return next
-	}
-	return p.Networks().send(ctx, network, r, added, func() ([]*hcloudgo.Action, error) {
-		return oneAction(p.api.Network.AddRoute(ctx, &hcloudgo.Network{ID: network.ID}, hcloudgo.NetworkAddRouteOpts{Route: route.wire()}))
-	})
+	added := func(n *Network) *Network { return n.replaceRoute(route, route) }
+	call := with(p.api.Network.AddRoute, hcloudgo.NetworkAddRouteOpts{Route: route.wire()})
+	return p.changeNetwork(ctx, network, fmt.Sprintf("adding route %s to", route), added, call)
 }
 
 // DeleteRoute removes a route.
 func (p *Project) DeleteRoute(ctx context.Context, network *Network, route Route) (reconcile.Result, error) {
-	r := request{what: fmt.Sprintf("removing route %s from %s", route, p.Networks().describe(network))}
-	removed := func(n *Network) *Network { return n.without(route) }
-	return p.Networks().send(ctx, network, r, removed, func() ([]*hcloudgo.Action, error) {
-		return oneAction(p.api.Network.DeleteRoute(ctx, &hcloudgo.Network{ID: network.ID}, hcloudgo.NetworkDeleteRouteOpts{Route: route.wire()}))
-	})
+	removed := func(n *Network) *Network { return n.replaceRoute(route) }
+	call := with(p.api.Network.DeleteRoute, hcloudgo.NetworkDeleteRouteOpts{Route: route.wire()})
+	return p.changeNetwork(ctx, network, fmt.Sprintf("removing route %s from", route), removed, call)
+}
+
+// Attachment is a server's or load balancer's place in a private network.
+type Attachment struct {
+	NetworkID int64
+	IP        netip.Addr
+}
+
+// Attachments are all the private networks of one resource.
+type Attachments []Attachment
+
+// In returns the address in a network, which is not valid if there is none.
+func (a Attachments) In(networkID int64) netip.Addr {
+	for _, attachment := range a {
+		if attachment.NetworkID == networkID {
+			return attachment.IP
+		}
+	}
+	return netip.Addr{}
+}
+
+func addrOf(ip net.IP) netip.Addr {
+	addr, _ := netip.AddrFromSlice(ip)
+	if addr = addr.Unmap(); addr.IsUnspecified() {
+		return netip.Addr{}
+	}
+	return addr
+}
+
+func prefixOf(network *net.IPNet) netip.Prefix {
+	if network == nil {
+		return netip.Prefix{}
+	}
+	addr, _ := netip.AddrFromSlice(network.IP)
+	ones, _ := network.Mask.Size()
+	return netip.PrefixFrom(addr.Unmap(), ones)
+}
+
+func ipNetOf(prefix netip.Prefix) *net.IPNet {
+	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())}
 }

@@ -29,22 +29,14 @@ func (p *Project) PlacementGroups() *Table[*PlacementGroup] {
 }
 
 func placementGroupSource(api *hcloudgo.Client) source[*PlacementGroup] {
-	return source[*PlacementGroup]{
-		kind: KindPlacementGroup,
-		list: func(ctx context.Context, page hcloudgo.ListOpts, name string) ([]*PlacementGroup, *hcloudgo.Response, error) {
-			items, response, err := api.PlacementGroup.List(ctx, hcloudgo.PlacementGroupListOpts{ListOpts: page, Name: name})
-			return convertAll(items, placementGroupOf), response, err
+	return newSource(KindPlacementGroup, &api.PlacementGroup, placementGroupOf,
+		func(id int64) *hcloudgo.PlacementGroup { return &hcloudgo.PlacementGroup{ID: id} },
+		func(page hcloudgo.ListOpts, name string) hcloudgo.PlacementGroupListOpts {
+			return hcloudgo.PlacementGroupListOpts{ListOpts: page, Name: name}
 		},
-		get: getter(api.PlacementGroup.GetByID, placementGroupOf),
-		relabel: func(ctx context.Context, id int64, labels Labels) error {
-			_, _, err := api.PlacementGroup.Update(ctx, &hcloudgo.PlacementGroup{ID: id}, hcloudgo.PlacementGroupUpdateOpts{Labels: labels})
-			return err
-		},
-		remove: func(ctx context.Context, id int64) (*hcloudgo.Action, error) {
-			_, err := api.PlacementGroup.Delete(ctx, &hcloudgo.PlacementGroup{ID: id})
-			return nil, err
-		},
-	}
+		func(labels Labels) hcloudgo.PlacementGroupUpdateOpts {
+			return hcloudgo.PlacementGroupUpdateOpts{Labels: labels}
+		})
 }
 
 // CreatePlacementGroup creates a spread group.

@@ -9,6 +9,7 @@ package hcloud
 import (
 	"cmp"
 	"context"
+	"maps"
 	"net/http"
 	"sync"
 	"time"
@@ -155,12 +156,9 @@ func (p *Pool) Release(name string) {
 }
 
 func (p *Pool) prune() {
+	maps.DeleteFunc(p.users, func(_ string, u user) bool { return p.options.Clock.Now().After(u.until) })
 	used := map[string]bool{}
-	for name, u := range p.users {
-		if p.options.Clock.Now().After(u.until) {
-			delete(p.users, name)
-			continue
-		}
+	for _, u := range p.users {
 		used[u.token] = true
 	}
 	for token, project := range p.projects {

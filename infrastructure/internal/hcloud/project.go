@@ -109,7 +109,6 @@ func (p *Project) Kinds() []Kind { return p.kinds }
 // HasResources reports whether the inventory holds any resource that the owner made or uses. That it holds none
 // proves nothing before CheckListed has passed for all kinds.
 func (p *Project) HasResources(ownerID string) bool {
-	defer p.lock()()
 	return slices.ContainsFunc(p.kinds, func(kind Kind) bool { return p.tables[kind].hasResources(ownerID) })
 }
 

@@ -24,7 +24,7 @@ type Query struct {
 
 func ownedBy(ownerID string) Query { return Query{Selector: infrav1.OwnerLabel + "=" + ownerID} }
 
-// source is how one kind is read and written with hcloud-go. All but kind and the four calls is optional.
+// source is how one kind is read and written with hcloud-go. newSource sets kind and the four calls.
 type source[T Resource] struct {
 	kind    Kind
 	list    func(ctx context.Context, page hcloudgo.ListOpts, name string) ([]T, *hcloudgo.Response, error)
@@ -50,19 +50,52 @@ type source[T Resource] struct {
 	onGone func(id int64)
 }
 
-// listWithoutGaps is for when no known resource would reveal a gap in a list. It reads the list again if that is
-// empty or has shrunk between two pages.
-func (t *Table[T]) listWithoutGaps(ctx context.Context, query Query) error {
+// resourceClient is what hcloud-go's client for each kind offers. H is its resource, and L and U are its options.
+type resourceClient[H, L, U any] interface {
+	List(context.Context, L) ([]*H, *hcloudgo.Response, error)
+	GetByID(context.Context, int64) (*H, *hcloudgo.Response, error)
+	Update(context.Context, *H, U) (*H, *hcloudgo.Response, error)
+	Delete(context.Context, *H) (*hcloudgo.Response, error)
+}
+
+// newSource returns the source of a kind whose deletion has no action. The last three functions make hcloud-go's
+// arguments: the one that names a resource, the options of a list, and those that set labels.
+func newSource[T Resource, H, L, U any](kind Kind, api resourceClient[H, L, U], convert func(*H) T,
+	ref func(id int64) *H, listOpts func(page hcloudgo.ListOpts, name string) L, labelOpts func(Labels) U,
+) source[T] {
+	return source[T]{
+		kind: kind,
+		list: func(ctx context.Context, page hcloudgo.ListOpts, name string) ([]T, *hcloudgo.Response, error) {
+			items, response, err := api.List(ctx, listOpts(page, name))
+			return mapSlice(items, convert), response, err
+		},
+		get: func(ctx context.Context, id int64) (T, error) {
+			item, _, err := api.GetByID(ctx, id)
+			return convertOne(item, convert), err
+		},
+		relabel: func(ctx context.Context, id int64, labels Labels) error {
+			_, _, err := api.Update(ctx, ref(id), labelOpts(labels))
+			return err
+		},
+		remove: func(ctx context.Context, id int64) (*hcloudgo.Action, error) {
+			_, err := api.Delete(ctx, ref(id))
+			return nil, err
+		},
+	}
+}
+
+// listAll reads a whole list, and reports whether it had a resource that the inventory lacked. With verify, it reads
+// it again if it is empty or has shrunk between two pages. That is for when no known resource would reveal a gap.
+func (t *Table[T]) listAll(ctx context.Context, query Query, verify bool) (discovered bool, err error) {
 	list, err := t.listPages(ctx, query, 0)
-	if err == nil && (list.empty || list.shrank) {
+	if verify && err == nil && (list.empty || list.shrank) {
 		_, err = t.listPages(ctx, query, 0)
 	}
-	return err
+	return list.discovered, err
 }
 
 // listing is the outcome of reading a list.
 type listing struct {
-	requests int
 	// discovered is true if it had a resource that the inventory lacked.
 	discovered bool
 	empty      bool
@@ -76,7 +109,6 @@ func (t *Table[T]) listPages(ctx context.Context, query Query, floor int64) (lis
 	var total int
 	for page := 1; page != 0; {
 		began := t.project.clock.Now()
-		list.requests++
 		items, response, err := t.list(ctx, hcloudgo.ListOpts{Page: page, PerPage: pageSize, LabelSelector: query.Selector}, query.Name)
 		if err != nil {
 			return list, t.project.requestFailed(fmt.Sprintf("listing %ss", t.kind), err)
@@ -101,37 +133,29 @@ func (t *Table[T]) listPages(ctx context.Context, query Query, floor int64) (lis
 
 // read reads one resource. Taking it for gone cannot be undone, since its Machine is then replaced or its
 // finalizer removed. So a 404 counts only if a list by its name lacks it too, and a second read agrees.
-func (t *Table[T]) read(ctx context.Context, id int64) (requests int, err error) {
-	var item, none T
-	var began time.Time
-	get := func() (err error) {
-		began = t.project.clock.Now()
-		requests++
-		if item, err = t.get(ctx, id); err != nil {
-			return t.project.requestFailed(fmt.Sprintf("reading %s %d", t.kind, id), err)
-		}
-		return nil
-	}
-	if err := get(); err != nil {
-		return requests, err
-	}
-	if item == none {
-		if known := t.Get(id); known != none {
-			list, err := t.listPages(ctx, Query{Name: known.Info().Name}, 0)
-			if requests += list.requests; err != nil || !t.missed(id, began) {
-				return requests, err
+func (t *Table[T]) read(ctx context.Context, id int64) error {
+	var none T
+	began := t.project.clock.Now()
+	item, err := t.get(ctx, id)
+	known := t.Get(id)
+	if err == nil && item == none {
+		if known != none {
+			if _, err := t.listPages(ctx, Query{Name: known.Info().Name}, 0); err != nil || !t.missed(id, began) {
+				return err
 			}
 		}
-		if err := get(); err != nil {
-			return requests, err
-		}
+		began = t.project.clock.Now()
+		item, err = t.get(ctx, id)
+	}
+	if err != nil {
+		return t.project.requestFailed(fmt.Sprintf("reading %s %d", t.kind, id), err)
+	}
+	if item == none && known != none {
+		t.logger(ctx, known.Info().Name).Info("Resource is gone at Hetzner", "id", id)
 	}
 	defer t.project.lock()()
-	if e := t.entries[id]; e.exists() && item == none {
-		t.logger(ctx, e.item.Info().Name).Info("Resource is gone at Hetzner", "id", id)
-	}
 	t.observe(id, item, began)
-	return requests, nil
+	return nil
 }
 
 // resync lists the whole kind if that is due, and reads each known resource that the list lacks.
@@ -143,22 +167,15 @@ func (t *Table[T]) resync(ctx context.Context) error {
 	if !due || t.onDemand {
 		return nil
 	}
-	var err error
-	if first {
-		err = t.listWithoutGaps(ctx, t.scope)
-	} else {
-		_, err = t.listPages(ctx, t.scope, 0)
-	}
-	if err != nil {
+	if _, err := t.listAll(ctx, t.scope, first); err != nil {
 		return err
 	}
-
 	unlock = t.project.lock()
 	// Only a read under way could bring a deleted resource back, and none takes this long.
 	maps.DeleteFunc(t.entries, func(_ int64, e *entry[T]) bool { return !e.exists() && began.Sub(e.asOf) > time.Hour })
 	ids := slices.Collect(maps.Keys(t.entries))
 	unlock()
-	if _, err := t.readMissed(ctx, ids, began); err != nil {
+	if err := t.readMissed(ctx, ids, began); err != nil {
 		return err
 	}
 
@@ -168,13 +185,13 @@ func (t *Table[T]) resync(ctx context.Context) error {
 }
 
 // sync resyncs the kind if that is due. It then reads the resources that are stale or in transition, by a list
-// where that takes fewer requests, and returns how many requests that took.
-func (t *Table[T]) sync(ctx context.Context, mode pollMode) (requests int, err error) {
+// where that takes fewer requests.
+func (t *Table[T]) sync(ctx context.Context, mode pollMode) error {
 	if t.kind != KindServer {
 		mode = normalPoll
 	}
-	if err := t.resync(ctx); err != nil || mode == burstPause {
-		return 0, err
+	if err := t.resync(context.WithValue(ctx, costKey{}, nil)); err != nil || mode == burstPause {
+		return err
 	}
 	began := t.project.clock.Now()
 	unlock := t.project.lock()
@@ -183,26 +200,23 @@ func (t *Table[T]) sync(ctx context.Context, mode pollMode) (requests int, err e
 	unlock()
 	// In a burst more will follow, and the list serves those too.
 	if len(ids) > pages || (mode == burstPoll && len(ids)*burstSize > pages) {
-		list, err := t.listPages(ctx, t.scope, floor)
-		if requests = list.requests; err != nil {
-			return requests, err
+		if _, err := t.listPages(ctx, t.scope, floor); err != nil {
+			return err
 		}
 	}
-	reads, err := t.readMissed(ctx, ids, began)
-	return requests + reads, err
+	return t.readMissed(ctx, ids, began)
 }
 
 // readMissed reads those of the resources that no read has shown since a time.
-func (t *Table[T]) readMissed(ctx context.Context, ids []int64, since time.Time) (requests int, err error) {
+func (t *Table[T]) readMissed(ctx context.Context, ids []int64, since time.Time) error {
 	for _, id := range ids {
 		if t.missed(id, since) {
-			reads, err := t.read(ctx, id)
-			if requests += reads; err != nil {
-				return requests, err
+			if err := t.read(ctx, id); err != nil {
+				return err
 			}
 		}
 	}
-	return requests, nil
+	return nil
 }
 
 // missed reports whether nothing has shown a resource since a time, and we are not changing or deleting it ourselves.
@@ -240,11 +254,10 @@ func (t *Table[T]) pagesFor(ids []int64) (floor int64, pages int) {
 	return floor, (ahead + pageSize - 1) / pageSize
 }
 
-// convertAll converts a page of hcloud-go's resources.
-func convertAll[H any, T Resource](items []*H, convert func(*H) T) []T {
-	converted := make([]T, len(items))
-	for i, item := range items {
-		converted[i] = convert(item)
+// mapSlice converts each item. It returns nil for none.
+func mapSlice[A, B any](items []A, convert func(A) B) (converted []B) {
+	for _, item := range items {
+		converted = append(converted, convert(item))
 	}
 	return converted
 }
@@ -255,12 +268,4 @@ func convertOne[H any, T Resource](item *H, convert func(*H) T) (converted T) {
 		converted = convert(item)
 	}
 	return converted
-}
-
-// getter makes a source's get from one of hcloud-go's GetByID.
-func getter[H any, T Resource](getByID func(context.Context, int64) (*H, *hcloudgo.Response, error), convert func(*H) T) func(context.Context, int64) (T, error) {
-	return func(ctx context.Context, id int64) (T, error) {
-		item, _, err := getByID(ctx, id)
-		return convertOne(item, convert), err
-	}
 }

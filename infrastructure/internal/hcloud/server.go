@@ -11,6 +11,7 @@ import (
 	"time"
 
 	hcloudgo "github.com/hetznercloud/hcloud-go/v2/hcloud"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/internal/reconcile"
@@ -90,30 +91,23 @@ const KindServer Kind = "server"
 func (p *Project) Servers() *Table[*Server] { return tableOf[*Server](p, KindServer) }
 
 func serverSource(p *Project) source[*Server] {
-	api := p.api
-	return source[*Server]{
-		kind:  KindServer,
-		scope: Query{Selector: infrav1.OwnerLabel},
-		// Servers in transition are mostly new ones, so the first pages cover them.
-		newestFirst:  true,
-		inTransition: (*Server).InTransition,
-		uniqueNames:  true,
-		deletion:     &lifecycle{began: "Deleting server", ended: "Server is deleted"},
-		onGone:       p.invalidateLoadBalancersOf,
-		list: func(ctx context.Context, page hcloudgo.ListOpts, name string) ([]*Server, *hcloudgo.Response, error) {
-			items, response, err := api.Server.List(ctx, hcloudgo.ServerListOpts{ListOpts: page, Name: name, Sort: []string{"id:desc"}})
-			return convertAll(items, serverOf), response, err
+	s := newSource(KindServer, &p.api.Server, serverOf,
+		func(id int64) *hcloudgo.Server { return &hcloudgo.Server{ID: id} },
+		func(page hcloudgo.ListOpts, name string) hcloudgo.ServerListOpts {
+			return hcloudgo.ServerListOpts{ListOpts: page, Name: name, Sort: []string{"id:desc"}}
 		},
-		get: getter(api.Server.GetByID, serverOf),
-		relabel: func(ctx context.Context, id int64, labels Labels) error {
-			_, _, err := api.Server.Update(ctx, &hcloudgo.Server{ID: id}, hcloudgo.ServerUpdateOpts{Labels: labels})
-			return err
-		},
-		remove: func(ctx context.Context, id int64) (*hcloudgo.Action, error) {
-			result, _, err := api.Server.DeleteWithResult(ctx, &hcloudgo.Server{ID: id})
-			return cmp.Or(result, &hcloudgo.ServerDeleteResult{}).Action, err
-		},
+		func(labels Labels) hcloudgo.ServerUpdateOpts { return hcloudgo.ServerUpdateOpts{Labels: labels} })
+	s.scope = Query{Selector: infrav1.OwnerLabel}
+	s.newestFirst = true // Servers in transition are mostly new ones, so the first pages cover them.
+	s.uniqueNames = true
+	s.inTransition = (*Server).InTransition
+	s.onGone = p.invalidateLoadBalancersOf
+	s.deletion = &lifecycle{began: "Deleting server", ended: "Server is deleted"}
+	s.remove = func(ctx context.Context, id int64) (*hcloudgo.Action, error) {
+		result, _, err := p.api.Server.DeleteWithResult(ctx, &hcloudgo.Server{ID: id})
+		return cmp.Or(result, &hcloudgo.ServerDeleteResult{}).Action, err
 	}
+	return s
 }
 
 // ServerSpec describes a server to create. An ID that is zero means none.
@@ -141,12 +135,10 @@ func (p *Project) CreateServer(ctx context.Context, spec ServerSpec) (reconcile.
 		ServerType:       &hcloudgo.ServerType{Name: spec.Type},
 		Location:         &hcloudgo.Location{Name: spec.Location},
 		Image:            &hcloudgo.Image{ID: spec.ImageID},
+		SSHKeys:          mapSlice(spec.SSHKeyIDs, func(id int64) *hcloudgo.SSHKey { return &hcloudgo.SSHKey{ID: id} }),
 		UserData:         spec.UserData,
 		StartAfterCreate: new(!spec.Stopped),
 		PublicNet:        &hcloudgo.ServerCreatePublicNet{EnableIPv4: spec.IPv4, EnableIPv6: spec.IPv6},
-	}
-	for _, id := range spec.SSHKeyIDs {
-		options.SSHKeys = append(options.SSHKeys, &hcloudgo.SSHKey{ID: id})
 	}
 	for _, id := range spec.FirewallIDs {
 		options.Firewalls = append(options.Firewalls, &hcloudgo.ServerCreateFirewall{Firewall: hcloudgo.Firewall{ID: id}})
@@ -223,29 +215,86 @@ func (p *Project) EnableRescue(ctx context.Context, server *Server, sshKeyID int
 	})
 }
 
-type serverCall func(context.Context, *hcloudgo.Server) (*hcloudgo.Action, *hcloudgo.Response, error)
-
-func (p *Project) power(ctx context.Context, server *Server, verb string, call serverCall) (reconcile.Result, error) {
-	r := request{what: verb + " " + p.Servers().describe(server)}
-	return p.Servers().send(ctx, server, r, nil, func() ([]*hcloudgo.Action, error) {
-		return oneAction(call(ctx, &hcloudgo.Server{ID: server.ID}))
-	})
+func (p *Project) power(ctx context.Context, server *Server, verb string, call actionCall[hcloudgo.Server]) (reconcile.Result, error) {
+	return p.Servers().send(ctx, server, request{what: verb + " " + p.Servers().describe(server)}, nil, call.on(ctx, &hcloudgo.Server{ID: server.ID}))
 }
 
 // AttachServer gives a server an address in a subnet.
 func (p *Project) AttachServer(ctx context.Context, server *Server, network *Network, subnet netip.Prefix) (reconcile.Result, error) {
 	r := request{what: fmt.Sprintf("attaching %s to %s", p.Servers().describe(server), p.Networks().describe(network))}
-	return p.Servers().send(ctx, server, r, nil, func() ([]*hcloudgo.Action, error) {
-		return oneAction(p.api.Server.AttachToNetwork(ctx, &hcloudgo.Server{ID: server.ID},
-			hcloudgo.ServerAttachToNetworkOpts{Network: &hcloudgo.Network{ID: network.ID}, IPRange: ipNetOf(subnet)}))
-	})
+	call := with(p.api.Server.AttachToNetwork, hcloudgo.ServerAttachToNetworkOpts{Network: &hcloudgo.Network{ID: network.ID}, IPRange: ipNetOf(subnet)})
+	return p.Servers().send(ctx, server, r, nil, call.on(ctx, &hcloudgo.Server{ID: server.ID}))
 }
 
 // DetachServer takes a server out of a network.
 func (p *Project) DetachServer(ctx context.Context, server *Server, network *Network) (reconcile.Result, error) {
 	r := request{what: fmt.Sprintf("detaching %s from %s", p.Servers().describe(server), p.Networks().describe(network))}
-	return p.Servers().send(ctx, server, r, nil, func() ([]*hcloudgo.Action, error) {
-		return oneAction(p.api.Server.DetachFromNetwork(ctx, &hcloudgo.Server{ID: server.ID},
-			hcloudgo.ServerDetachFromNetworkOpts{Network: &hcloudgo.Network{ID: network.ID}}))
-	})
+	call := with(p.api.Server.DetachFromNetwork, hcloudgo.ServerDetachFromNetworkOpts{Network: &hcloudgo.Network{ID: network.ID}})
+	return p.Servers().send(ctx, server, r, nil, call.on(ctx, &hcloudgo.Server{ID: server.ID}))
 }
+
+// Hetzner's limits on the servers that share one resource.
+const (
+	ServersPerNetwork        = 100
+	ServersPerPlacementGroup = 10
+)
+
+// Group is a resource that has servers as members: a network, a placement group or a firewall.
+type Group interface {
+	Info() *Meta
+	// listed returns the members as of the group's last read.
+	listed() []int64
+	// has reports whether a server, as of its own last read, is a member.
+	has(*Server) bool
+}
+
+// Members returns the IDs of a group's servers, in order. A group is not read again when a server
+// comes or goes, so for each server in the inventory, its own last read decides.
+func (p *Project) Members(group Group) []int64 {
+	defer p.lock()()
+	return p.members(group)
+}
+
+func (p *Project) members(group Group) []int64 {
+	ids := sets.New(group.listed()...)
+	for id, e := range p.Servers().entries {
+		if e.exists() && group.has(e.item) {
+			ids.Insert(id)
+		} else {
+			ids.Delete(id)
+		}
+	}
+	return sets.List(ids)
+}
+
+// ReserveSlot keeps room in a group for a server that is about to be created, so that concurrent creates do
+// not take it beyond its limit. release is nil if the group is full, and is otherwise to be called
+// once CreateServer has returned.
+func (p *Project) ReserveSlot(group Group, limit int) (release func()) {
+	defer p.lock()()
+	id := group.Info().ID
+	if len(p.members(group))+p.reserved[id] >= limit {
+		return nil
+	}
+	p.reserved[id]++
+	return func() {
+		defer p.lock()()
+		if p.reserved[id]--; p.reserved[id] == 0 {
+			delete(p.reserved, id)
+		}
+	}
+}
+
+func (n *Network) listed() []int64 { return n.serverIDs }
+
+func (n *Network) has(s *Server) bool {
+	return slices.ContainsFunc(s.Private, func(a Attachment) bool { return a.NetworkID == n.ID })
+}
+
+func (g *PlacementGroup) listed() []int64 { return g.serverIDs }
+
+func (g *PlacementGroup) has(s *Server) bool { return s.PlacementGroupID == g.ID }
+
+func (f *Firewall) listed() []int64 { return f.serverIDs }
+
+func (f *Firewall) has(s *Server) bool { return slices.Contains(s.FirewallIDs, f.ID) }

@@ -80,17 +80,12 @@ const kindSSHKey Kind = "SSH key"
 func (p *Project) placeholderKeys() *Table[*Meta] { return tableOf[*Meta](p, kindSSHKey) }
 
 func sshKeySource(api *hcloudgo.Client) source[*Meta] {
-	return source[*Meta]{
-		kind:     kindSSHKey,
-		onDemand: true, // Most projects have none.
-		list: func(ctx context.Context, page hcloudgo.ListOpts, name string) ([]*Meta, *hcloudgo.Response, error) {
-			items, response, err := api.SSHKey.List(ctx, hcloudgo.SSHKeyListOpts{ListOpts: page, Name: name})
-			return convertAll(items, sshKeyOf), response, err
+	s := newSource(kindSSHKey, &api.SSHKey, sshKeyOf,
+		func(id int64) *hcloudgo.SSHKey { return &hcloudgo.SSHKey{ID: id} },
+		func(page hcloudgo.ListOpts, name string) hcloudgo.SSHKeyListOpts {
+			return hcloudgo.SSHKeyListOpts{ListOpts: page, Name: name}
 		},
-		get: getter(api.SSHKey.GetByID, sshKeyOf),
-		remove: func(ctx context.Context, id int64) (*hcloudgo.Action, error) {
-			_, err := api.SSHKey.Delete(ctx, &hcloudgo.SSHKey{ID: id})
-			return nil, err
-		},
-	}
+		func(labels Labels) hcloudgo.SSHKeyUpdateOpts { return hcloudgo.SSHKeyUpdateOpts{Labels: labels} })
+	s.onDemand = true // Most projects have none.
+	return s
 }

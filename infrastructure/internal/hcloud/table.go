@@ -287,12 +287,7 @@ func (t *Table[T]) notify(e *entry[T]) {
 }
 
 func (t *Table[T]) hasResources(ownerID string) bool {
-	for _, e := range t.entries {
-		if e.exists() && e.item.Info().User() == ownerID {
-			return true
-		}
-	}
-	return false
+	return len(t.Where(func(item T) bool { return item.Info().User() == ownerID })) > 0
 }
 
 // matching returns the items with a name, or if there are none, those that have it in another letter case.

@@ -43,9 +43,22 @@ func (t *Table[T]) Delete(ctx context.Context, item T) (reconcile.Result, error)
 // argument alone, and that may already show the change. A nil effect is one that has to be read.
 type effect[T Resource] func(T) T
 
-// oneAction adapts the return values of those of hcloud-go's calls that start one action.
-func oneAction(action *hcloudgo.Action, _ *hcloudgo.Response, err error) ([]*hcloudgo.Action, error) {
-	return actionsOf(action), err
+// actionCall is one of hcloud-go's calls that start one action on a resource H.
+type actionCall[H any] func(context.Context, *H) (*hcloudgo.Action, *hcloudgo.Response, error)
+
+// with makes an actionCall from a call that takes a further argument.
+func with[H, A any](call func(context.Context, *H, A) (*hcloudgo.Action, *hcloudgo.Response, error), arg A) actionCall[H] {
+	return func(ctx context.Context, target *H) (*hcloudgo.Action, *hcloudgo.Response, error) {
+		return call(ctx, target, arg)
+	}
+}
+
+// on returns the call for a target, in the form that send takes.
+func (call actionCall[H]) on(ctx context.Context, target *H) func() ([]*hcloudgo.Action, error) {
+	return func() ([]*hcloudgo.Action, error) {
+		action, _, err := call(ctx, target)
+		return actionsOf(action), err
+	}
 }
 
 // send asks for a change to a resource, provided that item is its latest state and nothing else is
@@ -82,10 +95,7 @@ func (t *Table[T]) begin(ctx context.Context, item T, r request) error {
 	p, id := t.project, item.Info().ID
 	err := cmp.Or(p.checkBackoff(r), t.CheckIdle(item))
 	if err == nil && r.rereads {
-		err = p.readWithBackoff(ctx, "reading before "+r.what, func() error {
-			_, err := t.read(ctx, id)
-			return err
-		})
+		err = p.readWithBackoff(ctx, "reading before "+r.what, func() error { return t.read(ctx, id) })
 	}
 	defer p.lock()()
 	if err := cmp.Or(err, t.checkIdle(item)); err != nil {

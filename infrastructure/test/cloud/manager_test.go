@@ -92,7 +92,7 @@ func (w *world) start() {
 
 	settings := provider.Options{
 		// Without keep-alive, Go does not quietly repeat a read whose reply was lost.
-		Cloud:              cloud.Options{Endpoint: w.sim.CloudEndpoint(), Transport: p.mortal(&http.Transport{DisableKeepAlives: true})},
+		Cloud:              cloud.Options{Endpoint: w.endpoint, Transport: p.mortal(&http.Transport{DisableKeepAlives: true})},
 		ClusterConcurrency: 2, MachineConcurrency: 10, DisableCSRApproval: w.disableCSRApproval,
 	}
 	w.timing.Apply(&settings)

@@ -33,6 +33,7 @@ type world struct {
 	events  eventLog
 
 	// These configure the next manager.
+	endpoint           string
 	namespaces         []string
 	timing             timing.Scale
 	watchFilter        string
@@ -57,7 +58,7 @@ func newIdleWorld(t *testing.T, scale timing.Scale, adjust ...func(*world)) *wor
 	t.Cleanup(sim.Close)
 	_, err = sim.AddSSHKey(hetznersim.DefaultProject, "admin", "")
 	require.NoError(t, err)
-	w := &world{t: t, sim: sim, timing: scale, namespaces: []string{env.Namespace(t)}}
+	w := &world{t: t, sim: sim, endpoint: sim.CloudEndpoint(), timing: scale, namespaces: []string{env.Namespace(t)}}
 	w.console = hcloud.NewClient(hcloud.WithEndpoint(sim.CloudEndpoint()), hcloud.WithToken(sim.ConsoleToken(hetznersim.DefaultProject)),
 		hcloud.WithPollOpts(hcloud.PollOpts{BackoffFunc: hcloud.ConstantBackoff(2 * time.Millisecond)}))
 	for _, f := range adjust {
