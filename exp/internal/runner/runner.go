@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/client-go/util/retry"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -81,7 +82,7 @@ func (r Runner) Run(ctx context.Context, cluster *clusterv1.Cluster, obj meshv1.
 	return r.Runner.Run(ctx, cluster, obj, func(ctx context.Context) (reconcile.Result, error) {
 		result, err := step(movedetect.IntoContext(ctx, obj))
 		if deleting && err == nil && result.Done() {
-			return reconcile.Result{}, reconcile.Patch(ctx, r.Client, obj, func(obj meshv1.Object) { controllerutil.RemoveFinalizer(obj, meshv1.Finalizer) })
+			return reconcile.Result{}, r.removeFinalizer(ctx, obj)
 		}
 		previous := conditions.GetReason(obj, meshv1.ReadyCondition)
 		if result = r.setReady(obj, result, err); conditions.GetReason(obj, meshv1.ReadyCondition) != previous {
@@ -102,6 +103,17 @@ func (r Runner) ensureFinalizer(ctx context.Context, obj meshv1.Object) error {
 	return reconcile.Patch(ctx, r.Client, obj, func(obj meshv1.Object) {
 		CreationFinalizer.Remove(obj)
 		controllerutil.AddFinalizer(obj, meshv1.Finalizer)
+	})
+}
+
+// removeFinalizer retries a conflict at once. A deletion that has revoked its own credentials cannot run again.
+func (r Runner) removeFinalizer(ctx context.Context, obj meshv1.Object) error {
+	return retry.OnError(retry.DefaultRetry, reconcile.IsStale, func() error {
+		latest, err := reconcile.Get(ctx, r.APIReader, obj.GetNamespace(), obj.GetName(), reconcile.Copy(obj))
+		if latest == nil || latest.GetUID() != obj.GetUID() {
+			return err
+		}
+		return reconcile.Patch(ctx, r.Client, latest, func(obj meshv1.Object) { controllerutil.RemoveFinalizer(obj, meshv1.Finalizer) })
 	})
 }
 

@@ -151,6 +151,16 @@ func TestTheFinalizerGoesOnlyWhenTheDeletionIsDone(t *testing.T) {
 	assert.Nil(t, f.stored())
 }
 
+func TestAFinishedDeletionIsNotRepeatedAfterAnEdit(t *testing.T) {
+	f := begun(t)
+	require.NoError(t, f.Client.Delete(t.Context(), f.stored()))
+	_, err := f.Run(t.Context(), nil, f.stored(), nil, func(ctx context.Context) (reconcile.Result, error) {
+		return reconcile.Result{}, reconcile.Patch(ctx, f.Client, f.stored(), func(u *meshv1.HeadscaleUser) { u.Labels = map[string]string{"by": "another"} })
+	})
+	require.NoError(t, err)
+	assert.Nil(t, f.stored())
+}
+
 func TestWhatAStepReturnsDecidesReadyAndTheNextReconcile(t *testing.T) {
 	for name, c := range map[string]struct {
 		result reconcile.Result
