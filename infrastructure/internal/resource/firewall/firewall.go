@@ -59,13 +59,17 @@ func (m manager) ensure(ctx context.Context) (reconcile.Result, error) {
 	return m.retire(ctx, own)
 }
 
-// ensureFirewall returns the firewall once it exists, also alongside an error.
+// ensureFirewall returns the firewall once it may be applied, also alongside an error. The user's has to be on record
+// first, or it would stay on the servers after it has left the spec.
 func (m manager) ensureFirewall(ctx context.Context, spec infrav1.FirewallSpec, own []*hcloud.Firewall) (firewall *hcloud.Firewall, result reconcile.Result, err error) {
 	if spec.Existing {
-		if firewall, err = m.Existing(ctx, spec.Name, "hcloudFirewalls", infrav1.FirewallNotFoundReason); err == nil {
-			err = m.Record.Update(ctx, func(r *infrav1.Record) { r.Firewalls = append(r.Firewalls, firewall.ID) })
+		if firewall, err = m.Existing(ctx, spec.Name, "hcloudFirewalls", infrav1.FirewallNotFoundReason); err != nil {
+			return nil, result, err
 		}
-		return firewall, result, err
+		if err := m.Record.Update(ctx, func(r *infrav1.Record) { r.Firewalls = append(r.Firewalls, firewall.ID) }); err != nil {
+			return nil, result, err
+		}
+		return firewall, result, nil
 	}
 	rules, err := rulesOf(spec)
 	if err != nil {
