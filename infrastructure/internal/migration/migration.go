@@ -69,8 +69,8 @@ func HasRole(labels map[string]string, role infrav1.ResourceRole) bool {
 	return labelled == role || (labelled == "" && slices.Contains(unlabelledRoles, role))
 }
 
-// SameLabels reports whether a resource that has some labels need not be given those in want. A role that goes
-// without saying is not worth a request, and is added when other labels change.
+// SameLabels reports whether a resource that has some labels need not be given those in want. A missing role label
+// that HasRole implies is not worth a request, and is added when other labels change.
 func SameLabels(have, want map[string]string) bool {
 	if role, wanted := want[infrav1.RoleLabel]; wanted && HasRole(have, infrav1.ResourceRole(role)) {
 		have = maps.Collect(maps.All(have))

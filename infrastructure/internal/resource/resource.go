@@ -128,12 +128,12 @@ func (s *Scope) Created(result reconcile.Result, err error) (reconcile.Result, e
 	return s.emit(reconcile.Event{Reason: "Created", Action: "Create"}, result), err
 }
 
-// Changed is Created for a change.
+// Changed records an event if Hetzner has accepted a change, and returns its arguments.
 func (s *Scope) Changed(result reconcile.Result, err error) (reconcile.Result, error) {
 	return s.emit(reconcile.Event{Reason: "Changed", Action: "Update"}, result), err
 }
 
-// Deleted is Created for a deletion.
+// Deleted records an event if Hetzner has accepted a deletion, and returns its arguments.
 func (s *Scope) Deleted(result reconcile.Result, err error) (reconcile.Result, error) {
 	return s.emit(reconcile.Event{Reason: "Deleted", Action: "Delete"}, result), err
 }

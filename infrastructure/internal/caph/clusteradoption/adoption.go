@@ -49,7 +49,7 @@ func Reconcile(ctx context.Context, r runner.Runner, projects access.Projects, s
 	if !caph.Adopting(s.Hetzner) || (deleting && (abandoned || unreadable != nil || empty)) {
 		return result, false, nil
 	}
-	// Waiting for machines or for a person is no reason to neglect the load balancer.
+	// While only machines or a person are awaited, the normal reconcile runs and keeps the load balancer's targets.
 	if resourcesAdopted(s.Hetzner) {
 		if active, err := r.Active(ctx, s.Cluster, s.Hetzner); active || err != nil {
 			return result, err != nil, err

@@ -30,8 +30,8 @@ import (
 	"github.com/werft-capi/werft/internal/secretcache"
 )
 
-// otherClustersDelay, in poll intervals, is how long the other clusters let a change to one cluster's resource wait.
-// Any of them may have brought it by name. Few do, so they hear of many changes at once.
+// otherClustersDelay is the number of poll intervals after which a change to one cluster's resource enqueues the other
+// clusters. Any of them may name it in its spec. Few do, so the delay lets many changes share one reconcile.
 const otherClustersDelay = 10
 
 // SetupWithManager starts the controller.
@@ -41,7 +41,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, opt
 		Watches(&clusterv1.Cluster{}, infrastructure, runner.ClusterChanged()).
 		Watches(&clusterv1.Machine{}, infrastructure, predicate.NewPredicateFuncs(inControlPlane), reconcile.Changed(loadbalancer.StateOf)).
 		WatchesMetadata(secretcache.Metadata(), handler.EnqueueRequestsFromMapFunc(r.Projects.ClustersUsing)).
-		WatchesMetadata(providerconflict.Deployment(), handler.Funcs{}, caph.Provider.ComesOrGoes(mgr.GetLogger())). // Tells the log, once.
+		WatchesMetadata(providerconflict.Deployment(), handler.Funcs{}, caph.Provider.ComesOrGoes(mgr.GetLogger())). // Only logs that CAPH has come or gone.
 		WatchesRawSource(r.Workloads.GetClusterSource("hetznercluster", r.ToHetznerCluster)).
 		WatchesRawSource(r.Projects.Changes(r.enqueueForChange))
 	enqueue := func(ctx context.Context, machine client.Object, queue reconcile.Queue) {
@@ -63,8 +63,8 @@ func inControlPlane(machine client.Object) bool {
 }
 
 // enqueueDebounced enqueues clusters after a change to a machine or its server, late enough that a burst of changes
-// costs one reconcile. That goes over all machines. So a cluster that is too large for a network, and has no routes to
-// add, hears of its workers the less often the larger it is.
+// costs one reconcile. A reconcile reads all machines, so for a worker the delay grows with the cluster's size. It only
+// does so for a cluster that is too large for a network, which has no routes waiting to be added.
 func (r *Reconciler) enqueueDebounced(queue reconcile.Queue, clusters []ctrl.Request, controlPlane bool) {
 	for _, request := range clusters {
 		delay := r.Projects.Pool.Timing().PollInterval

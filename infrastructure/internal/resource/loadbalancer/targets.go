@@ -81,7 +81,7 @@ func ensureTargets(ctx context.Context, s *resource.Scope, lb *hcloud.LoadBalanc
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	if len(unaccountedTargets(s, lb)) > 0 { // So a machine that is leaving is not the last.
+	if len(unaccountedTargets(s, lb)) > 0 { // Those may still serve, so a leaving machine need not stay as the last target.
 		candidates = slices.DeleteFunc(candidates, func(c candidate) bool { return c.Leaving })
 	}
 	service := serviceOn(lb.Services, int(s.Hetzner.Spec.APIPort()))
