@@ -41,8 +41,9 @@ func current(tb testing.TB, c client.Reader, obj *unstructured.Unstructured) *un
 	return now
 }
 
-// MarkUnobserved sets observedGeneration of the objects' Ready condition to 0. The stored objects are Ready
-// already, so only this lets AwaitReady tell that a controller has looked at them.
+// MarkUnobserved sets observedGeneration of the objects' Ready condition to one that they never reach. The stored
+// objects are Ready already, so only this lets AwaitReady tell that a controller has looked at them. Zero would not
+// do: werft-hetzner takes such a condition for CAPH's, and adopts the object.
 func (o Objects) MarkUnobserved(tb testing.TB, c client.Client) {
 	tb.Helper()
 	require.NotEmpty(tb, o)
@@ -51,7 +52,7 @@ func (o Objects) MarkUnobserved(tb testing.TB, c client.Client) {
 		require.NoError(tb, err)
 		i := slices.IndexFunc(all, func(c metav1.Condition) bool { return c.Type == clusterv1.ReadyCondition })
 		require.GreaterOrEqual(tb, i, 0, "%s has no Ready condition", describe(obj))
-		patch := fmt.Appendf(nil, `[{"op": "add", "path": "/status/conditions/%d/observedGeneration", "value": 0}]`, i)
+		patch := fmt.Appendf(nil, `[{"op": "add", "path": "/status/conditions/%d/observedGeneration", "value": 1000000}]`, i)
 		require.NoError(tb, c.Status().Patch(tb.Context(), obj.DeepCopy(), client.RawPatch(types.JSONPatchType, patch)))
 	}
 }

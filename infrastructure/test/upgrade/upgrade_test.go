@@ -137,6 +137,11 @@ func (u *upgrade) awaitFullReads(t *testing.T, n int) {
 // assertUndisturbed checks that the manager has changed nothing at Hetzner, not even a label.
 func (u *upgrade) assertUndisturbed(t *testing.T) {
 	u.objects.AssertKept(t, u.env.Client)
+	for _, obj := range u.objects.OfKind("HetznerCluster") {
+		cluster := released.As[infrav1.HetznerCluster](t, obj)
+		require.NoError(t, testenv.Reread(t.Context(), u.env.Client, cluster))
+		assert.False(t, conditions.Has(cluster, infrav1.AdoptedCondition), "%s was taken for CAPH's", cluster.Name)
+	}
 	for _, obj := range u.objects.OfKind("Machine") {
 		machine := released.As[clusterv1.Machine](t, obj)
 		require.NoError(t, testenv.Reread(t.Context(), u.env.Client, machine))
