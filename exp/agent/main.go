@@ -97,14 +97,15 @@ func runNode(ctx context.Context, args []string) error {
 
 	// The Expirer ends with ctx, as the agent does, and then empties its filter.
 	var expiring sync.WaitGroup
-	defer expiring.Wait()
 	expiring.Go(func() {
 		expirer := &node.Expirer{Filter: &hostnet.Blocklist{Table: netpol.LeaseName}, Clock: clock.RealClock{}, Interval: 10 * time.Second}
 		if err := expirer.Run(ctx, config); err != nil {
 			klog.FromContext(ctx).Error(err, "Cannot expire companions")
 		}
 	})
-	return agent.Run(ctx)
+	err = agent.Run(ctx)
+	expiring.Wait() // If deferred, it would keep a panic from ending the process.
+	return err
 }
 
 func runGuard(ctx context.Context, args []string) error {

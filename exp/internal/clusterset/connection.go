@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/wait"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
@@ -36,6 +37,7 @@ import (
 //   - Its probe is GET /, which succeeds while etcd is down or our rights are revoked. Open watches show neither.
 //
 // So the features share one cache of their own for each member, which is dropped at its first failure, and one probe.
+// The member controller keeps its Nodes in clustercache's, so that no feature's failure delays a guard.
 
 const (
 	// missesAllowed spares a busy API server the lists that follow a new connection.
@@ -79,7 +81,7 @@ func (m *member) connect(ctx context.Context) error {
 	defer disconnect(nil)
 	config = rest.CopyConfig(config)
 	config.QPS = -1 // The workers bound the load, and the API server's own fairness does the rest.
-	remote, errClient := client.New(config, client.Options{Scheme: shared.Scheme(), Mapper: shared.RESTMapper(), FieldOwner: "werft-mesh"})
+	remote, errClient := client.NewWithWatch(config, client.Options{Scheme: shared.Scheme(), Mapper: shared.RESTMapper()})
 	informers, errCache := newCache(config, shared, m.set.features, disconnect)
 	if err := errors.Join(errClient, errCache); err != nil {
 		return err
@@ -148,8 +150,9 @@ func trim(in any, features []*Feature) any {
 }
 
 // runFeature starts a feature's informers, and runs its workers until ctx ends.
-func (m *member) runFeature(ctx context.Context, f *featureState, remote client.Client, informers cache.Cache) error {
-	if err := m.awaitKinds(ctx, f, remote); err != nil {
+func (m *member) runFeature(ctx context.Context, f *featureState, direct client.WithWatch, informers cache.Cache) error {
+	remote := client.WithFieldOwner(direct, "werft-mesh") // NewWithWatch ignores the option.
+	if err := m.awaitKinds(ctx, f, remote, direct); err != nil {
 		return err
 	}
 	m.locked(func() { f.firstSync, f.syncTried = !f.syncTried, true })
@@ -178,9 +181,9 @@ func (m *member) runFeature(ctx context.Context, f *featureState, remote client.
 	return nil
 }
 
-// awaitKinds returns nil once all of a feature's kinds are installed and can be listed. Until then the feature gets
-// no informers, since one that fails would stop the cache for the other features too.
-func (m *member) awaitKinds(ctx context.Context, f *featureState, remote client.Client) error {
+// awaitKinds returns nil once all of a feature's kinds are installed and can be listed and watched. Until then the
+// feature gets no informers, since one that fails would stop the cache for the other features too.
+func (m *member) awaitKinds(ctx context.Context, f *featureState, remote client.Client, watcher client.WithWatch) error {
 	var logged string
 	backoff := wait.Backoff{Duration: crdDelay, Factor: 2, Steps: math.MaxInt, Cap: m.set.probeInterval}
 	return backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
@@ -189,7 +192,7 @@ func (m *member) awaitKinds(ctx context.Context, f *featureState, remote client.
 			err = f.Install(ctx, remote)
 		}
 		for i := 0; err == nil && i < len(f.Watches); i++ {
-			err = checkListable(ctx, remote, f.Watches[i].kind)
+			err = checkWatchable(ctx, watcher, f.Watches[i].kind)
 		}
 		if err == nil || ctx.Err() != nil {
 			return true, ctx.Err()
@@ -203,18 +206,29 @@ func (m *member) awaitKinds(ctx context.Context, f *featureState, remote client.
 	})
 }
 
-func checkListable(ctx context.Context, remote client.Client, kind client.Object) error {
-	gvk, err := remote.GroupVersionKindFor(kind)
-	if err != nil {
+// checkWatchable makes the requests of an informer. It lists all objects of a custom kind, since a CRD's schema can
+// accept one that cannot be decoded.
+func checkWatchable(ctx context.Context, remote client.WithWatch, kind client.Object) error {
+	gvk, errKind := remote.GroupVersionKindFor(kind)
+	empty, errList := remote.Scheme().New(gvk.GroupVersion().WithKind(gvk.Kind + "List"))
+	if err := errors.Join(errKind, errList); err != nil {
 		return err
 	}
-	list := &metav1.PartialObjectMetadataList{}
-	list.SetGroupVersionKind(gvk.GroupVersion().WithKind(gvk.Kind + "List"))
-	if err := remote.List(ctx, list, client.Limit(1)); meta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
+	list, _ := empty.(client.ObjectList)
+	var limit client.Limit
+	if clientgoscheme.Scheme.Recognizes(gvk) {
+		limit = 1
+	}
+	if err := remote.List(ctx, list, limit); meta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
 		return reconcile.Waitf(meshv1.CRDUnusableReason, "waiting for the cluster to serve the kind %s", gvk.Kind)
 	} else if err != nil {
 		return fmt.Errorf("listing the kind %s: %w", gvk.Kind, err)
 	}
+	events, err := remote.Watch(ctx, list, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.GetResourceVersion()}})
+	if err != nil {
+		return fmt.Errorf("watching the kind %s: %w", gvk.Kind, err)
+	}
+	events.Stop()
 	return nil
 }
 

@@ -89,7 +89,7 @@ type site struct {
 	client client.Client
 	proxy  *httptest.Server
 
-	down, slicesFail atomic.Bool
+	down, slicesFail, sliceWatchesFail atomic.Bool
 	// probes counts the manager's, answered or not.
 	probes atomic.Int64
 	// podWatches counts those that are open.
@@ -133,7 +133,8 @@ func (w *world) newSite(name string, server *testenv.Env) *site {
 			s.podWatches.Add(1)
 			defer s.podWatches.Add(-1)
 		}
-		if s.down.Load() || s.slicesFail.Load() && strings.HasSuffix(req.URL.Path, "/endpointslices") {
+		failing := s.slicesFail.Load() || s.sliceWatchesFail.Load() && req.URL.Query().Has("watch")
+		if s.down.Load() || failing && strings.HasSuffix(req.URL.Path, "/endpointslices") {
 			rw.WriteHeader(http.StatusBadGateway)
 			return
 		}

@@ -5,9 +5,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	mcsv1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
 
 	meshv1 "github.com/werft-capi/werft/exp/api/v1alpha1"
 	"github.com/werft-capi/werft/exp/internal/clusterset"
@@ -67,8 +70,47 @@ func TestAMemberThatAnswersOnlyTheProbeIsNotCurrent(t *testing.T) {
 	w.east.awaitEndpoints(solo)
 
 	t.Log("the feature that reads no EndpointSlices goes on")
-	w.west.awaitReason(meshv1.ServicesSharedCondition, meshv1.InternalErrorReason)
-	w.west.awaitReason(meshv1.PoliciesWatchedCondition, meshv1.PoliciesWatchedCondition)
+	w.west.awaitServicesAloneFail()
+}
+
+// awaitServicesAloneFail checks that a lasting failure of Services leaves the member's cache running for NetworkPolicies.
+func (s *site) awaitServicesAloneFail() {
+	s.Helper()
+	s.awaitReason(meshv1.ServicesSharedCondition, meshv1.InternalErrorReason)
+	s.awaitReason(meshv1.PoliciesWatchedCondition, meshv1.PoliciesWatchedCondition)
+	cache := func() client.Reader {
+		return s.set.View("networkpolicy", client.ObjectKeyFromObject(s.mesh)).Members[1].Cache
+	}
+	before := cache()
+	s.takeWrites()
+	assert.Same(s, before, cache())
+}
+
+func TestAKindThatIsListedButCannotBeWatchedStopsOnlyItsFeature(t *testing.T) {
+	west := newWorld(t).west
+	west.sliceWatchesFail.Store(true)
+	west.proxy.CloseClientConnections()
+	west.awaitServicesAloneFail()
+	west.sliceWatchesFail.Store(false)
+	west.awaitState(clusterset.Current)
+}
+
+func TestAnObjectThatCannotBeDecodedStopsOnlyItsFeature(t *testing.T) {
+	w := newWorld(t)
+	first, last := &mcsv1.ServiceExport{ObjectMeta: w.meta("a")}, &mcsv1.ServiceExport{ObjectMeta: w.meta("z")}
+	w.west.Create(first, last)
+	w.stopManager()
+	// The CRD's schema accepts a time in lower case, and Go does not.
+	status := `{"status":{"conditions":[{"type":"A","status":"True","reason":"A","message":"","lastTransitionTime":"2026-01-01t00:00:00z"}]}}`
+	metadata := &metav1.PartialObjectMetadata{ObjectMeta: w.meta(last.Name)}
+	metadata.SetGroupVersionKind(mcsv1.SchemeGroupVersion.WithKind("ServiceExport"))
+	require.NoError(t, w.west.client.Status().Patch(t.Context(), metadata.DeepCopy(), client.RawPatch(types.MergePatchType, []byte(status))))
+	defer func() { // Other tests share the API server.
+		assert.NoError(t, w.west.client.Delete(t.Context(), metadata))
+		w.west.awaitState(clusterset.Current)
+	}()
+	w.startManager()
+	w.west.awaitServicesAloneFail()
 }
 
 func TestTheFeaturesShareACacheAndAnOutageIsOneWrite(t *testing.T) {
