@@ -4,7 +4,11 @@ import (
 	"context"
 	"crypto/ed25519"
 	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -145,6 +149,23 @@ func TestUnansweredResetCountsAsSent(t *testing.T) {
 	require.NoError(t, err)
 	assert.True(t, sent)
 	assert.Len(t, r.sim.State().RobotServers[0].Resets, 1)
+}
+
+func TestResetWhoseReplyBreaksOffCountsAsSent(t *testing.T) {
+	var resets atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if request.Method == http.MethodPost {
+			resets.Add(1)
+			w.Header().Set("Content-Length", "1000")
+		}
+		_, _ = io.WriteString(w, `{"reset":{"type":["hw"]}}`)
+	}))
+	t.Cleanup(server.Close)
+	accounts := robot.NewAccounts(server.URL, clocktesting.NewFakeClock(time.Now()), leaseIn(fake.NewClientBuilder().Build()))
+	sent, err := accounts.Client(valid).Reset(t.Context(), 1, true, nil)
+	require.NoError(t, err)
+	assert.True(t, sent)
+	assert.EqualValues(t, 1, resets.Load())
 }
 
 func TestArmRescueReplacesAnEarlierActivation(t *testing.T) {

@@ -230,7 +230,7 @@ func keepsTheTargets(t *testing.T, l *legacy) {
 	second.annotate(infrav1.RecordAnnotation, "damaged")
 	l.setPaused(false)
 	l.startManager()
-	l.until("a pass over the load balancer", func() bool {
+	l.until("a reconcile of the load balancer", func() bool {
 		return conditions.GetReason(fresh(t, l.infra), infrav1.LoadBalancerReadyCondition) == clusterv1.ReadyReason // CAPH's has no reason.
 	})
 	assert.Equal(t, infrav1.WaitingForMachinesReason, conditions.GetReason(fresh(t, l.infra), infrav1.AdoptedCondition))

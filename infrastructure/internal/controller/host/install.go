@@ -3,11 +3,13 @@ package host
 import (
 	"cmp"
 	"context"
+	"maps"
 	"os"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
@@ -135,7 +137,8 @@ func haltInstall(ctx context.Context, access *hostaccess.SSH) {
 	if session, err := access.ConnectRescue(ctx); err == nil {
 		defer session.Close()
 		if job, err := session.Status(ctx, rescue.InstallJob); err == nil && job.State == rescue.Running && !job.Writing {
-			_ = session.Cancel(ctx, rescue.InstallJob) // The release tries again.
+			err := session.Cancel(ctx, rescue.InstallJob) // If this fails, the release tries again.
+			ctrl.LoggerFrom(ctx).Info("Called off the install", "stopped", err == nil)
 		}
 	}
 }
@@ -221,12 +224,15 @@ func (h installHandler) protectDataDisks(ctx context.Context, session *rescue.Se
 
 // findingsFailure returns a failure if the findings forbid the install, and otherwise an empty outcome.
 func findingsFailure(host *infrav1.HetznerBareMetalHost, findings rescue.Findings, all []infrav1.Disk) outcome {
-	if len(findings.Failing) > 0 {
-		failing := slices.DeleteFunc(slices.Clone(all), func(disk infrav1.Disk) bool { return !slices.Contains(findings.Failing, disk.Name) })
-		return failure(infrav1.DiskUnhealthyReason, "SMART reports bad health for %s. Have Hetzner replace it, or run: %s",
-			disks.Describe(failing...), kubectl.Annotate(host, infrav1.IgnoreCheckDiskAnnotation, "true"))
+	named := func(names []string) []infrav1.Disk {
+		return slices.DeleteFunc(slices.Clone(all), func(disk infrav1.Disk) bool { return !slices.Contains(names, disk.Name) })
 	}
-	if others := slices.DeleteFunc(slices.Clone(all), func(disk infrav1.Disk) bool { return findings.Systems[disk.Name] == "" }); len(others) > 0 {
+	if len(findings.Failing) > 0 {
+		return failure(infrav1.DiskUnhealthyReason, "SMART reports bad health for %s. Have Hetzner replace it, or run: %s",
+			disks.Describe(named(findings.Failing)...), kubectl.Annotate(host, infrav1.IgnoreCheckDiskAnnotation, "true"))
+	}
+	if len(findings.Systems) > 0 {
+		others := named(slices.Collect(maps.Keys(findings.Systems)))
 		return failure(infrav1.OtherSystemFoundReason,
 			"%s is not among the root device hints and holds %s, which might boot instead or be broken. Nothing was written. To erase it, run: %s",
 			disks.Describe(others[0]), findings.Systems[others[0].Name], wipeCommand(host, others...))

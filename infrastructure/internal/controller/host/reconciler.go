@@ -93,6 +93,9 @@ func withStatus(s *scope, step reconcile.Step) reconcile.Step {
 	}
 	return func(ctx context.Context) (reconcile.Result, error) {
 		result, err := step(ctx)
+		if reconcile.IsStale(err) {
+			return result, err // The record in memory may not have been saved.
+		}
 		if s.record.Claim == nil || s.record.Wiping() {
 			conditions.Delete(s.host, infrav1.SSHKeyCurrentCondition)
 		}

@@ -306,6 +306,9 @@ func (t *timer) timedOut(start *metav1.Time, d time.Duration) bool {
 
 // elapsed reports whether d has passed since start, which may be nil. Time before the last pause or move does not count.
 func (t *timer) elapsed(start *metav1.Time, d time.Duration) bool {
+	if conditions.IsTrue(t.host, clusterv1.PausedCondition) {
+		return false // The pause has just ended, and the condition shows that only after this reconcile.
+	}
 	if resumed := conditions.GetLastTransitionTime(t.host, clusterv1.PausedCondition); start.Before(resumed) {
 		start = resumed
 	}

@@ -2,15 +2,19 @@ package host
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	clocktesting "k8s.io/utils/clock/testing"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/hostrecord"
@@ -95,6 +99,39 @@ func TestTimeBeforeAPauseDoesNotCount(t *testing.T) {
 	now.Step(2 * time.Minute)
 	assert.True(t, m.timer.elapsed(start, time.Minute))
 	assert.False(t, m.timer.elapsed(nil, time.Minute))
+}
+
+func TestPauseDoesNotCountInTheReconcileThatEndsIt(t *testing.T) {
+	m, now := newMachine(newScope(infrav1.HostRecord{}))
+	start := m.timer.now()
+	m.host.Status.Conditions = []metav1.Condition{{Type: clusterv1.PausedCondition, Status: metav1.ConditionTrue, LastTransitionTime: *start}}
+	now.Step(time.Hour)
+	assert.False(t, m.timer.elapsed(start, time.Minute))
+}
+
+func TestReadyNamesTheStateThatWasEntered(t *testing.T) {
+	for state, want := range map[infrav1.HostState]metav1.ConditionStatus{infrav1.HostProvisioned: metav1.ConditionTrue, infrav1.HostBooting: metav1.ConditionFalse} {
+		m, _ := newMachine(newScope(infrav1.HostRecord{State: state}))
+		result, err := withStatus(m.scope, func(context.Context) (reconcile.Result, error) { return m.entered(), nil })(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, m.timer.poll, result.RequeueAfter)
+		ready := conditions.Get(m.host, clusterv1.ReadyCondition)
+		assert.Equal(t, want, ready.Status)
+		assert.Equal(t, string(state), ready.Reason)
+	}
+}
+
+func TestStatusNeverShowsAStateThatWasNotSaved(t *testing.T) {
+	s := newScope(infrav1.HostRecord{State: infrav1.HostAvailable})
+	setCondition(s.host, clusterv1.ReadyCondition, metav1.ConditionTrue, string(infrav1.HostAvailable), "")
+	s.host.Generation++
+	before := s.host.Status.DeepCopy()
+	_, err := withStatus(s, func(context.Context) (reconcile.Result, error) {
+		s.record.State = infrav1.HostPreparing
+		return reconcile.Result{}, apierrors.NewConflict(schema.GroupResource{}, "host", errors.New("edited"))
+	})(t.Context())
+	require.True(t, reconcile.IsStale(err))
+	assert.Equal(t, before, &s.host.Status)
 }
 
 func TestRebootEscalatesAndThenFails(t *testing.T) {
