@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/base64"
-	"fmt"
 	"slices"
 	"unicode/utf8"
 
@@ -45,9 +44,7 @@ func Fit(data []byte) (string, error) {
 			return "", reconcile.Waitf(infrav1.UserDataTooLargeReason,
 				"the bootstrap data is %d bytes, Hetzner takes %d bytes of text, and only cloud-init's formats can be compressed: %s", len(data), Limit, advice)
 		}
-		if packed, err = compress(data); err != nil {
-			return "", fmt.Errorf("compressing the bootstrap data: %w", err)
-		}
+		packed = compress(data)
 	}
 	text := base64.StdEncoding.EncodeToString(packed)
 	if len(text) > Limit {
@@ -67,15 +64,11 @@ func forCloudInit(data []byte) bool {
 	})
 }
 
-func compress(data []byte) ([]byte, error) {
+// compress cannot fail: the level is valid, and a Buffer takes every write.
+func compress(data []byte) []byte {
 	var packed bytes.Buffer
-	writer, err := gzip.NewWriterLevel(&packed, gzip.BestCompression)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := writer.Write(data); err != nil {
-		return nil, err
-	}
-	err = writer.Close()
-	return packed.Bytes(), err
+	writer, _ := gzip.NewWriterLevel(&packed, gzip.BestCompression)
+	_, _ = writer.Write(data)
+	_ = writer.Close()
+	return packed.Bytes()
 }

@@ -1,26 +1,25 @@
-// Package machine reconciles HCloudMachines: it orders, observes and deletes cloud servers.
+// Package machine reconciles HCloudMachines. The steps that act on their servers are in resource/server.
 package machine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/access"
+	"github.com/werft-capi/werft/infrastructure/internal/annotation"
 	"github.com/werft-capi/werft/infrastructure/internal/caph"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
+	"github.com/werft-capi/werft/infrastructure/internal/caph/machineadoption"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/install"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/record"
+	"github.com/werft-capi/werft/infrastructure/internal/resource/server"
 	"github.com/werft-capi/werft/infrastructure/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
@@ -28,14 +27,18 @@ import (
 // +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hcloudmachines,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hcloudmachines/status,verbs=patch
 
+var goneEvent = reconcile.Event{Reason: "ServerNotFound", Action: "Observe", Warning: true}
+
 // Reconciler reconciles HCloudMachines.
 type Reconciler struct {
 	runner.Runner
 	Projects access.Projects
 	ImageURL install.Options
-
 	Timing   Timing
-	symptoms symptoms
+
+	creator   server.Creator
+	installer *server.Installer
+	deleter   server.Deleter
 }
 
 // Timing holds the reconciler's own durations. A zero field has its default.
@@ -44,159 +47,142 @@ type Timing struct {
 	ShutdownGrace time.Duration
 	// FirstStatusGrace is how long a new machine waits for its Machine and its bootstrap data before status says so.
 	FirstStatusGrace time.Duration
-	// SymptomDuration is how long a sign that an install has ended or failed must last before it counts.
-	SymptomDuration time.Duration
+	// ConfirmInstallAfter is how long a sign that an install has ended or failed must last before it counts.
+	ConfirmInstallAfter time.Duration
 }
 
-func (t Timing) withDefaults() Timing {
-	return Timing{
-		ShutdownGrace:    cmp.Or(t.ShutdownGrace, 30*time.Second),
-		FirstStatusGrace: cmp.Or(t.FirstStatusGrace, 30*time.Second),
-		SymptomDuration:  cmp.Or(t.SymptomDuration, 2*time.Minute),
-	}
-}
-
-// visit is what one pass knows about a machine. Each object but hcloud is nil if it is missing, and
-// cluster and hetzner must not be changed.
-type visit struct {
-	*Reconciler
-	hcloud  *infrav1.HCloudMachine
-	machine *clusterv1.Machine
-	cluster *clusterv1.Cluster
-	hetzner *infrav1.HetznerCluster
-	book    *record.Store
-	project *access.Project
-	ownerID string
-}
-
-// Reconcile does one pass.
-func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	hcloudMachine, err := reconcile.Get(ctx, r.Client, req.Namespace, req.Name, &infrav1.HCloudMachine{})
-	if hcloudMachine == nil {
-		return ctrl.Result{}, err
-	}
-	v, err := r.gather(ctx, hcloudMachine)
+// Reconcile brings a machine's server and status up to date.
+func (r *Reconciler) Reconcile(ctx context.Context, machine *infrav1.HCloudMachine) (ctrl.Result, error) {
+	s, cluster, err := r.newScope(ctx, machine)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	if err := r.ReleaseInactive(ctx, v.cluster, hcloudMachine); err != nil {
-		return pass.Result(err)
+	if err := r.ReleaseInactive(ctx, cluster, machine); err != nil {
+		return reconcile.ToControllerResult(reconcile.Result{}, err)
 	}
-	deleting := !hcloudMachine.DeletionTimestamp.IsZero()
-	if v.controlPlane() {
-		ctx = hcloud.WithPriority(ctx, hcloud.PriorityHigh)
-	} else if deleting {
-		ctx = hcloud.WithPriority(ctx, hcloud.PriorityMedium)
+	ctx = machineContext(ctx, s)
+	switch {
+	case !machine.DeletionTimestamp.IsZero():
+		return r.Run(ctx, cluster, machine, reconcile.WithDeleting(machine, func(ctx context.Context) (reconcile.Result, error) {
+			return r.reconcileDelete(ctx, s)
+		}))
+	case caph.Adopting(machine):
+		return r.Adopt(ctx, cluster, machine, []string{infrav1.ServerReadyCondition}, func(ctx context.Context) (reconcile.Result, error) {
+			adopted, result, err := machineadoption.Adopt(ctx, s, r.Projects)
+			if adopted != nil {
+				// What these find shows in conditions of its own, and does not hold up the adoption.
+				reconcile.SetCondition(machine, infrav1.ServerReadyCondition, result, server.CheckRunning(adopted))
+				_, _ = syncServer(ctx, s, adopted)
+			}
+			return result, err
+		})
+	default:
+		return r.Run(ctx, cluster, machine, func(ctx context.Context) (reconcile.Result, error) { return r.reconcileNormal(ctx, s) })
 	}
-	if !deleting && caph.Adopting(hcloudMachine) {
-		return v.adoptFromCAPH(ctx)
-	}
-	return r.Run(ctx, v.cluster, hcloudMachine, pass.Step(func() error {
-		v.book = record.NewStore(r.Client, hcloudMachine, infrav1.HCloudMachineFinalizer)
-		if deleting {
-			return pass.ReportDeleting(hcloudMachine, v.remove(ctx))
-		}
-		server, err := v.ensure(ctx)
-		if grace := v.grace(err); grace > 0 {
-			return pass.Again(grace)
-		}
-		return errors.Join(
-			pass.Report(hcloudMachine, infrav1.ServerReadyCondition, err),
-			v.keep(ctx, server),
-			reconcile.SetReady(hcloudMachine, infrav1.ServerReadyCondition),
-		)
-	}))
 }
 
-func (r *Reconciler) gather(ctx context.Context, hcloudMachine *infrav1.HCloudMachine) (v *visit, err error) {
-	c := r.Client
-	v = &visit{Reconciler: r, hcloud: hcloudMachine}
-	if v.machine, err = lookup.Machine(ctx, c, hcloudMachine); err != nil {
-		return nil, err
+// newScope reads the objects that a machine belongs to. The Cluster is nil if it is missing.
+func (r *Reconciler) newScope(ctx context.Context, machine *infrav1.HCloudMachine) (s *server.Scope, cluster *clusterv1.Cluster, err error) {
+	s = &server.Scope{HCloudMachine: machine, Record: record.NewStore(r.Client, machine, infrav1.HCloudMachineFinalizer)}
+	if s.Machine, err = lookup.Machine(ctx, r.Client, machine); err != nil {
+		return nil, nil, err
 	}
-	if v.cluster, err = lookup.Cluster(ctx, c, hcloudMachine); err != nil {
-		return nil, err
+	if cluster, err = lookup.Cluster(ctx, r.Client, machine); err != nil {
+		return nil, nil, err
 	}
 	// The record still leads to the credentials when the Cluster is gone.
-	if name := record.Of(hcloudMachine).HetznerCluster; name != "" {
-		v.hetzner, err = reconcile.GetShared(ctx, c, hcloudMachine.Namespace, name, &infrav1.HetznerCluster{})
+	if name := s.Record.HetznerCluster; name != "" {
+		s.Hetzner, err = reconcile.GetShared(ctx, r.Client, machine.Namespace, name, &infrav1.HetznerCluster{})
 	}
-	if v.hetzner == nil && err == nil {
-		v.hetzner, err = lookup.HetznerCluster(ctx, c, v.cluster)
+	if s.Hetzner == nil && err == nil {
+		s.Hetzner, err = lookup.HetznerCluster(ctx, r.Client, cluster)
 	}
-	return v, err
+	return s, cluster, err
 }
 
-// ensure takes the machine towards a running server. It returns the server if there is one, also
+// machineContext adds a machine's keys to the logger, and the priority of its requests to Hetzner.
+func machineContext(ctx context.Context, s *server.Scope) context.Context {
+	machine := s.HCloudMachine
+	log := ctrl.LoggerFrom(ctx).WithValues("Machine", klog.KObj(s.Machine), "Cluster", klog.KRef(machine.Namespace, lookup.ClusterName(machine)))
+	if machine.Status.ServerID != 0 {
+		log = log.WithValues("serverID", machine.Status.ServerID)
+	}
+	if s.ControlPlane() {
+		ctx = hcloud.WithPriority(ctx, hcloud.PriorityHigh)
+	} else if !machine.DeletionTimestamp.IsZero() {
+		ctx = hcloud.WithPriority(ctx, hcloud.PriorityMedium)
+	}
+	return ctrl.LoggerInto(ctx, log)
+}
+
+func (r *Reconciler) reconcileNormal(ctx context.Context, s *server.Scope) (reconcile.Result, error) {
+	found, result, err := r.ensureServer(ctx, s)
+	if reconcile.IsStale(err) {
+		return result, err // Status would conflict too. The newer version has its own reconcile.
+	}
+	if delay := firstStatusDelay(s.HCloudMachine, err, r.Clock, r.Timing.FirstStatusGrace); delay > 0 {
+		return reconcile.Result{RequeueAfter: delay}, nil
+	}
+	reconcile.SetCondition(s.HCloudMachine, infrav1.ServerReadyCondition, result, err)
+	synced, syncErr := syncServer(ctx, s, found)
+	return result.Merge(synced), errors.Join(err, syncErr, reconcile.SetReady(s.HCloudMachine, infrav1.ServerReadyCondition))
+}
+
+// ensureServer is done while the machine's server runs. It returns the server once its owner is on record, also
 // alongside an error.
-func (v *visit) ensure(ctx context.Context) (*hcloud.Server, error) {
-	if v.machine == nil {
-		return nil, reconcile.Waitf(infrav1.WaitingForMachineReason, "no Machine has this HCloudMachine as its infrastructureRef yet")
+func (r *Reconciler) ensureServer(ctx context.Context, s *server.Scope) (found *hcloud.Server, result reconcile.Result, err error) {
+	if err := server.Open(ctx, s, r.Projects); err != nil {
+		return nil, result, err
 	}
-	if err := v.open(ctx); err != nil {
-		return nil, err
-	}
-	server, err := v.find(ctx)
-	switch {
+	switch found, err = server.Find(ctx, s); {
 	case err != nil:
-		return nil, err
-	case server == nil && v.provisioned():
-		return nil, v.mourn(ctx)
-	case server == nil:
-		err := v.order(ctx)
-		if _, accepted := pass.Accepted(err); !accepted {
-			return nil, err
+		return nil, result, err
+	case found == nil && s.Provisioned():
+		return nil, result, r.handleServerGone(ctx, s)
+	case found == nil:
+		if err := r.creator.Create(ctx, s); err != nil {
+			return nil, result, err
 		}
-		return v.findByLabels(), v.starting()
+		return server.FindByLabels(s), server.Starting(s), nil
 	}
-
-	if err := v.claim(ctx); err != nil {
-		return nil, err
+	if err := server.SaveOwner(ctx, s); err != nil {
+		return nil, result, err
 	}
-	if !v.provisioned() {
-		if err := v.start(ctx, server); err != nil {
-			return server, err
+	if !s.Provisioned() {
+		if result, err = server.Start(ctx, s, found, r.installer); err != nil || !result.Done() {
+			return found, result, err
 		}
 	}
-	if err := reconcile.Patch(ctx, v.Client, v.hcloud, func(m *infrav1.HCloudMachine) { m.Spec.ProviderID = infrav1.CloudProviderID(server.ID) }); err != nil {
-		return server, err
+	if err := saveProviderID(ctx, r.Client, s, found); err != nil {
+		return found, result, err
 	}
-	v.hcloud.Status.Initialization.Provisioned = new(true)
-	if since := silentSince(v.machine); since != nil {
-		// The server may be gone or off. One read tells, minutes before the next full one would.
-		_ = v.project.Servers().ReadSince(server, since.Time) // Its outcome wakes the machine.
+	if since := nodeUnknownSince(s.Machine); since != nil {
+		// The server may be gone or off. One read tells, minutes before the next resync would.
+		_ = s.Project.Servers().ReadSince(found, since.Time) // The read's outcome enqueues the machine.
 	}
-	return server, running(server)
+	return found, result, server.CheckRunning(found)
 }
 
-// silentSince returns when a Machine's Node stopped reporting, or nil.
-func silentSince(machine *clusterv1.Machine) *metav1.Time {
-	if !machine.Status.NodeRef.IsDefined() || !conditions.IsUnknown(machine, clusterv1.MachineNodeReadyCondition) {
-		return nil
+// handleServerGone is for a server that is confirmed gone. A new one would not be the same Node, so the Machine
+// has to be replaced, and its health check is asked to do that without waiting for its timeout.
+func (r *Reconciler) handleServerGone(ctx context.Context, s *server.Scope) error {
+	if requested, err := annotation.RequestRemediation(ctx, r.Client, s.Machine); err != nil {
+		return err
+	} else if requested {
+		goneEvent.Emit(r.Recorder, s.HCloudMachine, "Server %s was deleted at Hetzner", s.ProviderID())
 	}
-	return conditions.GetLastTransitionTime(machine, clusterv1.MachineNodeReadyCondition)
+	s.HCloudMachine.Status.InstanceState, s.HCloudMachine.Status.MonthlyCost = "", nil
+	return reconcile.Waitf(infrav1.ServerNotFoundReason, "server %s was deleted at Hetzner: a MachineHealthCheck replaces the Machine; without one, delete it", s.ProviderID())
 }
 
-// providerID is also read from the Machine, in case a re-apply has stripped it here.
-func (v *visit) providerID() string {
-	if v.machine == nil {
-		return v.hcloud.Spec.ProviderID
+func (r *Reconciler) reconcileDelete(ctx context.Context, s *server.Scope) (reconcile.Result, error) {
+	if result, err := r.deleter.Delete(ctx, s); err != nil || !result.Done() {
+		return result, err
 	}
-	return cmp.Or(v.hcloud.Spec.ProviderID, v.machine.Spec.ProviderID)
-}
-
-// provisioned reports whether the server has ever run. From then on it is never created or started
-// again, whatever becomes of status.
-func (v *visit) provisioned() bool {
-	return v.providerID() != "" || v.hcloud.Status.Initialization.Done()
-}
-
-func (v *visit) controlPlane() bool {
-	_, is := v.hcloud.Labels[clusterv1.MachineControlPlaneLabel]
-	if v.machine != nil && !is {
-		_, is = v.machine.Labels[clusterv1.MachineControlPlaneLabel]
+	finalizers := len(s.HCloudMachine.Finalizers)
+	err := s.Record.Release(ctx)
+	if len(s.HCloudMachine.Finalizers) < finalizers {
+		ctrl.LoggerFrom(ctx).Info("Removed the finalizer")
 	}
-	return is
+	return reconcile.Result{}, err
 }
-
-func (v *visit) client() client.Client { return v.Client }

@@ -4,120 +4,86 @@ import (
 	"context"
 	"errors"
 	"net/netip"
-	"slices"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
-	"github.com/werft-capi/werft/infrastructure/internal/controller/pass"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
-	"github.com/werft-capi/werft/infrastructure/internal/labelling"
-	"github.com/werft-capi/werft/infrastructure/internal/migration"
+	"github.com/werft-capi/werft/infrastructure/internal/resource/server"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
-// grace returns how much longer a new machine may wait for its Machine and its bootstrap data before status
-// says so. Every machine begins with these waits.
-func (v *visit) grace(outcome error) time.Duration {
-	ordinary := reconcile.HasReason(outcome, infrav1.WaitingForMachineReason) || reconcile.HasReason(outcome, infrav1.WaitingForBootstrapDataReason)
-	if !ordinary || len(v.hcloud.Status.Conditions) > 0 {
+// firstStatusDelay returns how much longer a new machine may wait for its Machine or its bootstrap data before
+// status says so. Every machine begins with these waits, and they are not worth a write.
+func firstStatusDelay(machine *infrav1.HCloudMachine, err error, clock clock.PassiveClock, grace time.Duration) time.Duration {
+	usual := reconcile.HasReason(err, infrav1.WaitingForMachineReason) || reconcile.HasReason(err, infrav1.WaitingForBootstrapDataReason)
+	if !usual || len(machine.Status.Conditions) > 0 {
 		return 0
 	}
-	return min(v.Timing.FirstStatusGrace, time.Until(v.hcloud.CreationTimestamp.Add(v.Timing.FirstStatusGrace)))
+	return min(grace, grace-clock.Since(machine.CreationTimestamp.Time))
 }
 
-// keep describes a server in status, repairs its labels and reports other drift. server may be nil.
-func (v *visit) keep(ctx context.Context, server *hcloud.Server) error {
-	if server == nil {
-		return nil
+// saveProviderID is for a server that has had its first boot. It also puts back a providerID that a re-apply has stripped.
+func saveProviderID(ctx context.Context, c client.Client, s *server.Scope, found *hcloud.Server) error {
+	id, first := infrav1.CloudProviderID(found.ID), !s.Provisioned()
+	if s.HCloudMachine.Spec.ProviderID == id {
+		return nil // Patch would find that out from a deep copy.
 	}
-	status := &v.hcloud.Status
-	status.ServerType, status.Region, status.FailureDomain = server.Type, server.Location, server.Location
-	status.ServerID, status.InstanceState = server.ID, string(server.Status)
-	if !v.provisioned() {
-		return nil
+	err := reconcile.Patch(ctx, c, s.HCloudMachine, func(m *infrav1.HCloudMachine) { m.Spec.ProviderID = id })
+	if err == nil && first {
+		ctrl.LoggerFrom(ctx).Info("Server is running", "providerID", id, "addresses", addresses(found, s.Hetzner.Status.Network.ID))
 	}
-	status.Addresses = addresses(server, v.hetzner.Status.Network.ID)
-	if last, err := time.Parse(time.RFC3339, v.hcloud.Annotations[infrav1.LastRemediatedAnnotation]); err == nil {
+	return err
+}
+
+// syncServer describes a server in status. Once that has run, it also repairs its labels and reports other drift.
+// found may be nil.
+func syncServer(ctx context.Context, s *server.Scope, found *hcloud.Server) (reconcile.Result, error) {
+	if found == nil {
+		return reconcile.Result{}, nil
+	}
+	status := &s.HCloudMachine.Status
+	status.ServerType, status.Region, status.FailureDomain = found.Type, found.Location, found.Location
+	status.ServerID, status.InstanceState = found.ID, string(found.Status)
+	if !s.Provisioned() {
+		return reconcile.Result{}, nil
+	}
+	if s.HCloudMachine.Spec.ProviderID != "" { // Cluster API expects it in a machine that is provisioned.
+		status.Initialization.Provisioned = new(true)
+	}
+	status.Addresses = addresses(found, s.Hetzner.Status.Network.ID)
+	if last, err := time.Parse(time.RFC3339, s.HCloudMachine.Annotations[infrav1.LastRemediatedAnnotation]); err == nil {
 		status.LastRemediatedAt = new(metav1.NewTime(last.Local()))
 	}
-	prices, err := v.project.Prices(ctx)
-	if err == nil {
-		status.MonthlyCost = prices.Total(nil, server)
+	prices, pricesErr := s.Project.Prices(ctx)
+	if pricesErr == nil {
+		status.MonthlyCost = prices.Total(nil, found)
 	}
-	return errors.Join(err, pass.Report(v.hcloud, infrav1.ServerInSyncCondition, errors.Join(v.drift(server), v.ensureLabels(ctx, server))))
+	result, err := server.EnsureLabels(ctx, s, found)
+	err = errors.Join(server.CheckDrift(s.HCloudMachine, s.Hetzner, found), err)
+	reconcile.SetCondition(s.HCloudMachine, infrav1.ServerInSyncCondition, result, err)
+	return result, errors.Join(pricesErr, err)
 }
 
 // addresses puts the address in the cluster's network first, which makes it the Node's.
-func addresses(server *hcloud.Server, networkID int64) []clusterv1.MachineAddress {
-	var list []clusterv1.MachineAddress
-	for _, attachment := range server.Private {
-		if !attachment.IP.IsValid() {
-			continue
-		}
-		at := len(list)
-		if attachment.NetworkID == networkID {
-			at = 0
-		}
-		list = slices.Insert(list, at, clusterv1.MachineAddress{Type: clusterv1.MachineInternalIP, Address: attachment.IP.String()})
-	}
-	for _, ip := range []netip.Addr{server.IPv4, server.IPv6} {
+func addresses(found *hcloud.Server, networkID int64) (list []clusterv1.MachineAddress) {
+	add := func(kind clusterv1.MachineAddressType, ip netip.Addr) {
 		if ip.IsValid() {
-			list = append(list, clusterv1.MachineAddress{Type: clusterv1.MachineExternalIP, Address: ip.String()})
+			list = append(list, clusterv1.MachineAddress{Type: kind, Address: ip.String()})
 		}
 	}
+	add(clusterv1.MachineInternalIP, found.Private.In(networkID))
+	for _, attachment := range found.Private {
+		if attachment.NetworkID != networkID {
+			add(clusterv1.MachineInternalIP, attachment.IP)
+		}
+	}
+	add(clusterv1.MachineExternalIP, found.IPv4)
+	add(clusterv1.MachineExternalIP, found.IPv6)
 	return list
-}
-
-// drift reports changes by hand that only a reboot or a new server would undo.
-func (v *visit) drift(server *hcloud.Server) error {
-	spec, public, networkID := v.hcloud.Spec, v.publicNetwork(), v.hetzner.Status.Network.ID
-	isType := func(name string) bool { return strings.EqualFold(strings.TrimSpace(name), server.Type) }
-	var found []string
-	for _, check := range []struct {
-		drifted bool
-		what    string
-	}{
-		{!isType(spec.Type) && !slices.ContainsFunc(spec.FallbackTypes, isType), "has the type " + server.Type},
-		{server.Name != v.hcloud.Name, "is named " + server.Name},
-		{networkID != 0 && !server.Private.In(networkID).IsValid(), "is not in the cluster's network"},
-		{server.IPv4.IsValid() != public.EnableIPv4, "differs from publicNetwork.enableIPv4"},
-		{server.IPv6.IsValid() != public.EnableIPv6, "differs from publicNetwork.enableIPv6"},
-		{spec.PlacementGroupName != "" && server.PlacementGroupID == 0, "is in no placement group"},
-	} {
-		if check.drifted {
-			found = append(found, check.what)
-		}
-	}
-	if len(found) == 0 {
-		return nil
-	}
-	return reconcile.Waitf(infrav1.DriftedReason, "the server %s: undo that at Hetzner, or delete the Machine to get a new one", strings.Join(found, ", and "))
-}
-
-// labels returns the labels that the server should have.
-func (v *visit) labels() (hcloud.Labels, error) {
-	own, err := labelling.Parse(v.hcloud.Annotations[infrav1.HCloudLabelsAnnotation])
-	if err != nil {
-		return nil, reconcile.Waitf(infrav1.InvalidConfigurationReason, "annotation %s: %v", infrav1.HCloudLabelsAnnotation, err)
-	}
-	return labelling.ForServer(v.hetzner, v.ownerID, v.hcloud.Name, v.controlPlane(), own), nil
-}
-
-func (v *visit) ensureLabels(ctx context.Context, server *hcloud.Server) error {
-	want, err := v.labels()
-	if err != nil {
-		return err
-	}
-	keys := labelling.UserKeys(want)
-	if merged := labelling.Merge(server.Labels, want, v.book.LabelKeys); !migration.SameLabels(server.Labels, merged) {
-		if err := v.book.Update(ctx, func(r *infrav1.Record) { r.LabelKeys = append(r.LabelKeys, keys...) }); err != nil {
-			return err
-		}
-		return pass.Outcome(v.project.Servers().SetLabels(ctx, server, merged))
-	}
-	return v.book.Update(ctx, func(r *infrav1.Record) { r.LabelKeys = keys })
 }

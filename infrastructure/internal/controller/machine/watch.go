@@ -1,21 +1,27 @@
 package machine
 
 import (
+	"cmp"
 	"context"
+	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	ctrlreconcile "sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/record"
+	"github.com/werft-capi/werft/infrastructure/internal/resource/server"
 	"github.com/werft-capi/werft/infrastructure/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/internal/secretcache"
@@ -26,8 +32,14 @@ const nameIndex = "name"
 
 // SetupWithManager starts the controller.
 func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, options controller.Options) error {
-	r.Timing = r.Timing.withDefaults()
-	r.symptoms = symptoms{byUID: cache.NewExpiring()}
+	r.Timing.FirstStatusGrace = cmp.Or(r.Timing.FirstStatusGrace, 30*time.Second)
+	r.installer = &server.Installer{
+		Client: r.Client, Secrets: r.Projects.Secrets, Clock: r.Clock, Options: r.ImageURL,
+		ConfirmAfter: cmp.Or(r.Timing.ConfirmInstallAfter, 2*time.Minute), Verdicts: cache.NewExpiring(),
+	}
+	r.creator = server.Creator{Client: r.Client, Recorder: r.Recorder, Projects: r.Projects, Installer: r.installer}
+	r.deleter = server.Deleter{Recorder: r.Recorder, Projects: r.Projects, Clock: r.Clock, ShutdownGrace: cmp.Or(r.Timing.ShutdownGrace, 30*time.Second)}
+
 	err := mgr.GetFieldIndexer().IndexField(ctx, &infrav1.HCloudMachine{}, nameIndex, func(obj client.Object) []string { return []string{obj.GetName()} })
 	if err != nil {
 		return err
@@ -35,72 +47,78 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, opt
 	ofMachine := util.MachineToInfrastructureMapFunc(infrav1.GroupVersion.WithKind("HCloudMachine"))
 	ofCluster := r.EnqueueSameCluster(&infrav1.HCloudMachineList{})
 	return r.NewController(mgr, options, &infrav1.HCloudMachine{}, &infrav1.HCloudMachineList{}).
-		Watches(&clusterv1.Machine{}, handler.EnqueueRequestsFromMapFunc(ofMachine), reconcile.Changed(demandOf)).
+		Watches(&clusterv1.Machine{}, handler.EnqueueRequestsFromMapFunc(ofMachine), reconcile.Changed(viewMachine)).
 		Watches(&clusterv1.Cluster{}, ofCluster, runner.ClusterChanged()).
-		Watches(&infrav1.HetznerCluster{}, ofCluster, reconcile.Changed(groundOf)).
-		WatchesMetadata(secretcache.Metadata(), handler.EnqueueRequestsFromMapFunc(r.usingSecret)).
-		WatchesRawSource(r.Projects.Changes(r.wake)).
-		Complete(ctx, r)
+		Watches(&infrav1.HetznerCluster{}, ofCluster, reconcile.Changed(viewCluster)).
+		WatchesMetadata(secretcache.Metadata(), handler.EnqueueRequestsFromMapFunc(r.machinesUsingSecret)).
+		WatchesRawSource(r.Projects.Changes(r.enqueueForChange)).
+		Complete(ctx, ctrlreconcile.AsReconciler(r.Client, r))
 }
 
-// demand is what an HCloudMachine depends on in its Machine.
-type demand struct {
-	Generation  int64
-	SilentSince *metav1.Time
+// machineView is what an HCloudMachine depends on in its Machine.
+type machineView struct {
+	Generation       int64
+	NodeUnknownSince *metav1.Time
 }
 
-func demandOf(machine *clusterv1.Machine) demand {
-	return demand{Generation: machine.Generation, SilentSince: silentSince(machine)}
+func viewMachine(machine *clusterv1.Machine) machineView {
+	return machineView{Generation: machine.Generation, NodeUnknownSince: nodeUnknownSince(machine)}
 }
 
-// ground is what machines depend on in a HetznerCluster. The rest of its status changes with every
-// server, and must not wake them all.
-type ground struct {
+// nodeUnknownSince returns when a Machine's Node stopped reporting, or nil.
+func nodeUnknownSince(machine *clusterv1.Machine) *metav1.Time {
+	if !machine.Status.NodeRef.IsDefined() || !conditions.IsUnknown(machine, clusterv1.MachineNodeReadyCondition) {
+		return nil
+	}
+	return conditions.GetLastTransitionTime(machine, clusterv1.MachineNodeReadyCondition)
+}
+
+// clusterView is what machines depend on in a HetznerCluster. The rest of its status changes with every server,
+// and must not enqueue them all.
+type clusterView struct {
 	Generation           int64
 	OwnerID, TokenDigest string
 	Abandon              map[string]string
-	Usable               bool
+	Provisioned          bool
 	IDs                  []int64
 }
 
-func groundOf(hetzner *infrav1.HetznerCluster) ground {
-	record, status := record.Of(hetzner), hetzner.Status
-	g := ground{
-		Generation: hetzner.Generation, OwnerID: record.OwnerID, TokenDigest: record.TokenDigest,
-		Abandon: reconcile.KeepKeys(hetzner.Annotations, infrav1.AbandonAnnotation), Usable: status.Initialization.Done(), IDs: []int64{status.Network.ID},
+func viewCluster(hetzner *infrav1.HetznerCluster) clusterView {
+	stored, status := record.Of(hetzner), &hetzner.Status
+	view := clusterView{
+		Generation: hetzner.Generation, OwnerID: stored.OwnerID, TokenDigest: stored.TokenDigest,
+		Abandon: reconcile.KeepKeys(hetzner.Annotations, infrav1.AbandonAnnotation), Provisioned: status.Initialization.Done(), IDs: []int64{status.Network.ID},
 	}
 	for _, group := range status.HCloudPlacementGroups {
-		g.IDs = append(g.IDs, group.ID)
+		view.IDs = append(view.IDs, group.ID)
 	}
 	for _, firewall := range status.HCloudFirewalls {
-		g.IDs = append(g.IDs, firewall.ID)
+		view.IDs = append(view.IDs, firewall.ID)
 	}
-	return g
+	return view
 }
 
-func (r *Reconciler) usingSecret(ctx context.Context, secret client.Object) []ctrl.Request {
+func (r *Reconciler) machinesUsingSecret(ctx context.Context, secret client.Object) (requests []ctrl.Request) {
 	clusters, _ := r.Projects.UsersOf(ctx, secret) // The cache only fails while the manager stops.
-	var requests []ctrl.Request
 	for i := range clusters {
-		requests = append(requests, reconcile.Requests(ctx, r.Client, &infrav1.HCloudMachineList{},
-			client.InNamespace(secret.GetNamespace()), client.MatchingFields{lookup.ClusterIndex: lookup.ClusterName(&clusters[i])})...)
+		requests = append(requests, reconcile.Requests(ctx, r.Client, &infrav1.HCloudMachineList{}, lookup.InClusterOf(&clusters[i])...)...)
 	}
 	return requests
 }
 
-// wake queues the machines that a change at Hetzner concerns.
-func (r *Reconciler) wake(ctx context.Context, change hcloud.Change, queue reconcile.Queue) {
-	var requests []ctrl.Request
-	switch change.Kind {
-	case "":
-		requests = reconcile.Requests(ctx, r.Client, &infrav1.HCloudMachineList{})
-	case hcloud.KindServer:
-		requests = reconcile.Requests(ctx, r.Client, &infrav1.HCloudMachineList{}, client.MatchingFields{nameIndex: change.Meta.Machine()})
-		if change.Meta.Name != change.Meta.Machine() {
-			requests = append(requests, reconcile.Requests(ctx, r.Client, &infrav1.HCloudMachineList{}, client.MatchingFields{nameIndex: change.Meta.Name})...)
+// enqueueForChange enqueues the machines that a change at Hetzner concerns.
+func (r *Reconciler) enqueueForChange(ctx context.Context, change hcloud.Change, queue reconcile.Queue) {
+	enqueue := func(options ...client.ListOption) {
+		for _, request := range reconcile.Requests(ctx, r.Client, &infrav1.HCloudMachineList{}, options...) {
+			queue.Add(request)
 		}
 	}
-	for _, request := range requests {
-		queue.Add(request)
+	switch change.Kind {
+	case "":
+		enqueue()
+	case hcloud.KindServer:
+		for _, name := range slices.Compact([]string{change.Meta.Machine(), change.Meta.Name}) {
+			enqueue(client.MatchingFields{nameIndex: name})
+		}
 	}
 }

@@ -1,0 +1,233 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/cluster-api/util/annotations"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/access"
+	"github.com/werft-capi/werft/infrastructure/internal/caph"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/infrastructure/internal/labelling"
+	"github.com/werft-capi/werft/infrastructure/internal/userdata"
+	"github.com/werft-capi/werft/internal/reconcile"
+	"github.com/werft-capi/werft/internal/usertext"
+)
+
+var (
+	orderedEvent  = reconcile.Event{Reason: "ServerOrdered", Action: "Create"}
+	fallbackEvent = reconcile.Event{Reason: "FallbackChosen", Action: "Create", Warning: true}
+)
+
+// Creator creates the server of a machine that has none.
+type Creator struct {
+	Client    client.Reader
+	Recorder  events.EventRecorder
+	Projects  access.Projects
+	Installer *Installer
+}
+
+// Create returns nil once Hetzner has accepted the new server, which FindByLabels then finds.
+func (c Creator) Create(ctx context.Context, s *Scope) error {
+	if !s.Machine.DeletionTimestamp.IsZero() || !s.Hetzner.DeletionTimestamp.IsZero() {
+		return reconcile.Waitf(infrav1.WaitingForMachineReason, "no server is ordered, since the Machine or the HetznerCluster is being deleted")
+	}
+	if err := checkSuperseded(ctx, c.Client, s); err != nil {
+		return err
+	}
+	// The user's own mistakes come first, so that they show while everything else is still waited for.
+	offerings, serverType, err := listOfferings(ctx, s)
+	if err != nil {
+		return err
+	}
+	spec, err := c.serverSpec(ctx, s, serverType)
+	if err != nil {
+		return err
+	}
+
+	if !s.Hetzner.Status.Initialization.Done() {
+		return waitForCluster(s.Hetzner)
+	}
+	if spec.IPv4 || spec.IPv6 { // Otherwise there is nothing to guard, and Hetzner would refuse.
+		if spec.FirewallIDs, err = firewallIDs(s.Hetzner, s.ControlPlane()); err != nil {
+			return err
+		}
+	}
+	if spec.UserData, err = userData(ctx, c.Client, s); err != nil {
+		return err
+	}
+	releaseNetwork, err := reserveNetwork(s.Project, s.Hetzner, &spec)
+	if err != nil {
+		return err
+	}
+	defer releaseNetwork()
+	releaseGroup, err := reservePlacementGroup(s.Project, s.Hetzner, s.HCloudMachine.Spec.PlacementGroupName, &spec)
+	if err != nil {
+		return err
+	}
+	defer releaseGroup()
+
+	// Without a record, a machine that is deleted while it waits for the budget costs no search for its server.
+	if err := s.Project.CheckBudget(ctx); err != nil {
+		return err
+	}
+	if err := saveIntent(ctx, s, spec); err != nil {
+		return err
+	}
+	if len(spec.SSHKeyIDs) == 0 { // Hetzner would set a root password.
+		id, err := s.Project.PlaceholderKey(ctx, s.OwnerID)
+		if err != nil {
+			return err
+		}
+		spec.SSHKeyIDs = []int64{id}
+	}
+	return c.createServer(ctx, s, spec, offerings)
+}
+
+// checkSuperseded stops a control plane machine that was restored without a server, while the cluster has control
+// plane servers that the backup does not know. Its bootstrap data may start a second cluster behind the same endpoint.
+func checkSuperseded(ctx context.Context, c client.Reader, s *Scope) error {
+	restored := s.Record.OwnerID != "" && s.HCloudMachine.Status.Record.OwnerID == "" // A restore drops status.
+	if !restored || !s.ControlPlane() {
+		return nil
+	}
+	for _, server := range s.Project.Servers().Owned(s.OwnerID) {
+		if !server.HasRole(infrav1.MachineServerRole) || server.Labels[infrav1.MachineTypeLabel] != infrav1.MachineTypeControlPlane {
+			continue
+		}
+		other, err := reconcile.GetShared(ctx, c, s.HCloudMachine.Namespace, server.Machine(), &infrav1.HCloudMachine{})
+		if err != nil {
+			return err
+		}
+		if other == nil {
+			return reconcile.Waitf(infrav1.NeedsReviewReason,
+				"this machine was restored without a server, and the control plane server %q has no machine: restore a newer backup, or delete that server to start anew",
+				server.Name).RetryAfter(s.Project.Timing().RecheckInterval)
+		}
+	}
+	return nil
+}
+
+// serverSpec returns the parts of the new server that follow from the specs alone.
+func (c Creator) serverSpec(ctx context.Context, s *Scope, serverType *hcloud.ServerType) (spec hcloud.ServerSpec, err error) {
+	public := caph.PublicNetwork(s.HCloudMachine, s.Hetzner)
+	spec = hcloud.ServerSpec{Name: s.HCloudMachine.Name, IPv4: public.EnableIPv4, IPv6: public.EnableIPv6}
+	switch {
+	case spec.IPv4 || s.Hetzner.Spec.HCloudNetwork.Enabled:
+	case !spec.IPv6:
+		return spec, reconcile.Waitf(infrav1.InvalidConfigurationReason,
+			"the server would have no address: enable one in publicNetwork, or create the cluster with hcloudNetwork.enabled")
+	case s.ControlPlane() && s.Hetzner.Spec.ControlPlaneLoadBalancer.Enabled:
+		return spec, reconcile.Waitf(infrav1.InvalidConfigurationReason,
+			"the load balancer reaches a server by IPv4 or a private network: set publicNetwork.enableIPv4, or create the cluster with hcloudNetwork.enabled")
+	}
+	if spec.Labels, err = desiredLabels(s); err != nil {
+		return spec, err
+	}
+	image, imageErr := s.HCloudMachine.Spec.ImageName, error(nil)
+	if s.HCloudMachine.Spec.ImageURL != "" {
+		image, imageErr = placeholderImage, c.Installer.prepare(ctx, s, &spec)
+	}
+	if imageErr == nil {
+		spec.ImageID, imageErr = s.Project.Image(ctx, image, serverType.Architecture)
+	}
+	spec.SSHKeyIDs, err = sshKeyIDs(ctx, c.Projects, s)
+	return spec, errors.Join(imageErr, err)
+}
+
+func sshKeyIDs(ctx context.Context, projects access.Projects, s *Scope) ([]int64, error) {
+	keys := s.HCloudMachine.Spec.SSHKeys
+	if len(keys) == 0 {
+		keys = s.Hetzner.Spec.SSHKeys.HCloud
+	}
+	secret, err := projects.Credentials(ctx, s.Hetzner)
+	if err != nil {
+		return nil, err
+	}
+	if name := secret.Optional(s.Hetzner.Spec.HetznerSecretRef.Key.SSHKey); name != "" {
+		keys = append(slices.Clone(keys), infrav1.SSHKey{Name: name})
+	}
+	return s.Project.SSHKeys(ctx, keys)
+}
+
+// bootstrapData reads the Machine's bootstrap data from the API server. That Secret is neither cached nor watched.
+func bootstrapData(ctx context.Context, c client.Reader, s *Scope) ([]byte, error) {
+	name := ptr.Deref(s.Machine.Spec.Bootstrap.DataSecretName, "")
+	if name == "" {
+		return nil, reconcile.Waitf(infrav1.WaitingForBootstrapDataReason, "waiting for the bootstrap data: the Machine's BootstrapConfigReady condition says for what")
+	}
+	secret, err := reconcile.Get(ctx, c, s.Machine.Namespace, name, &corev1.Secret{})
+	if err != nil {
+		return nil, fmt.Errorf("reading the bootstrap data: %w", err)
+	}
+	if secret == nil || len(secret.Data["value"]) == 0 {
+		return nil, reconcile.Waitf(infrav1.WaitingForBootstrapDataReason, "Secret %q is missing or has no \"value\": create it, or correct the Machine's dataSecretName", name).
+			RetryAfter(s.Project.Timing().RecheckInterval)
+	}
+	return usertext.Decode(secret.Data["value"]), nil
+}
+
+func userData(ctx context.Context, c client.Reader, s *Scope) (string, error) {
+	data, err := bootstrapData(ctx, c, s)
+	if err != nil || s.HCloudMachine.Spec.ImageURL != "" { // imageURLCommand gets the data, of any size, over SSH.
+		return "", err
+	}
+	text, err := userdata.Fit(data)
+	if wait, ok := errors.AsType[*reconcile.WaitError](err); ok {
+		return "", wait.RetryAfter(s.Project.Timing().RecheckInterval)
+	}
+	return text, err
+}
+
+// saveIntent puts on record all that is about to be made at Hetzner.
+func saveIntent(ctx context.Context, s *Scope, spec hcloud.ServerSpec) error {
+	if err := SaveOwner(ctx, s); err != nil {
+		return err
+	}
+	return s.Record.Update(ctx, func(r *infrav1.Record) {
+		r.ImageInstall = nil // It is about an earlier server.
+		r.LabelKeys = append(r.LabelKeys, labelling.UserKeys(spec.Labels)...)
+		if len(spec.SSHKeyIDs) == 0 && annotations.IsExternallyManaged(s.Hetzner) {
+			r.PlaceholderKeys = append(r.PlaceholderKeys, s.OwnerID) // The ID is the machine's own, so no cluster deletes the key.
+		}
+	})
+}
+
+// createServer creates the server as the first offering that Hetzner can deliver.
+func (c Creator) createServer(ctx context.Context, s *Scope, spec hcloud.ServerSpec, offerings []offering) error {
+	var skipped []error
+	for _, o := range offerings {
+		if o.unavailable != nil {
+			skipped = append(skipped, o.unavailable)
+			continue
+		}
+		spec.Type, spec.Location = o.serverType, o.location
+		log := ctrl.LoggerFrom(ctx).WithValues("serverType", spec.Type, "location", spec.Location, "fallback", len(skipped) > 0)
+		_, err := s.Project.CreateServer(ctrl.LoggerInto(ctx, log), spec) // Start follows the server from here.
+		switch {
+		case reconcile.HasReason(err, infrav1.SoldOutReason):
+			skipped = append(skipped, err)
+			continue
+		case err == nil && len(skipped) == 0:
+			orderedEvent.Emit(c.Recorder, s.HCloudMachine, "Ordered a %s server in %s", spec.Type, spec.Location)
+		case err == nil:
+			fallbackEvent.Emit(c.Recorder, s.HCloudMachine, "Ordered a %s server in %s as a fallback: %s",
+				spec.Type, spec.Location, strings.ReplaceAll(errors.Join(skipped...).Error(), "\n", "; "))
+		}
+		return err
+	}
+	// At least one was sold out. It gives the condition its reason, since that wait ends by itself.
+	i := slices.IndexFunc(skipped, func(err error) bool { return reconcile.HasReason(err, infrav1.SoldOutReason) })
+	advice := reconcile.Waitf(infrav1.SoldOutReason, "this is tried again unaided, and fallbackTypes or fallbackLocations avoid the wait")
+	return errors.Join(slices.Concat(skipped[i:], skipped[:i], []error{advice})...)
+}

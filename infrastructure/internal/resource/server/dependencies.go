@@ -1,0 +1,177 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"hash/fnv"
+	"net/netip"
+	"slices"
+	"strings"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/access"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/internal/reconcile"
+)
+
+// offering is a server type in a location.
+type offering struct {
+	serverType, location string
+	// unavailable says why it cannot be created at all, or is nil. Whether it is sold out, only a create finds out.
+	unavailable error
+}
+
+// listOfferings returns each of the machine's types in each of its locations, best first. It also returns the first
+// type that exists, whose architecture they all have. If no offering is available, the error says why for each.
+func listOfferings(ctx context.Context, s *Scope) (offerings []offering, first *hcloud.ServerType, err error) {
+	// The network's own zone counts, since the spec's need not be that of a network which the user labelled.
+	zone := s.Hetzner.Spec.HCloudNetwork.NetworkZone
+	if err := s.Project.Require(hcloud.KindNetwork); err != nil && s.Hetzner.Spec.HCloudNetwork.Enabled {
+		return nil, nil, err
+	} else if network := s.Project.Networks().Get(s.Hetzner.Status.Network.ID); network != nil && len(network.Subnets) > 0 {
+		zone = infrav1.NetworkZone(network.Subnets[0].Zone)
+	}
+	allowed := locations(s.HCloudMachine, s.Machine.Spec.FailureDomain, s.Hetzner.Spec.ControlPlaneRegions)
+	if len(allowed) == 0 {
+		return nil, nil, reconcile.Waitf(infrav1.InvalidConfigurationReason, "the server has no location: set the Machine's failureDomain, or controlPlaneRegions of the HetznerCluster")
+	}
+	for _, name := range append([]string{s.HCloudMachine.Spec.Type}, s.HCloudMachine.Spec.FallbackTypes...) {
+		serverType, err := s.Project.ServerType(ctx, name)
+		if reconcile.HasReason(err, infrav1.ServerTypeNotFoundReason) {
+			offerings = append(offerings, offering{unavailable: err})
+			continue
+		} else if err != nil {
+			return nil, nil, err
+		}
+		if first = cmp.Or(first, serverType); serverType.Architecture != first.Architecture {
+			return nil, nil, reconcile.Waitf(infrav1.InvalidConfigurationReason, "server type %s is %s and %s is %s: list only types of one architecture in fallbackTypes",
+				first.Name, first.Architecture, serverType.Name, serverType.Architecture)
+		}
+		for _, location := range allowed {
+			err := s.Project.CheckOffered(serverType, location)
+			if err == nil && s.Hetzner.Spec.HCloudNetwork.Enabled && infrav1.Region(location).Zone() != zone {
+				err = reconcile.Waitf(infrav1.InvalidConfigurationReason, "%s lies outside the network's zone %s: choose a location in it", location, zone)
+			}
+			offerings = append(offerings, offering{serverType: serverType.Name, location: location, unavailable: err})
+		}
+	}
+	for _, o := range offerings {
+		if o.unavailable == nil {
+			return offerings, first, nil
+		}
+		err = errors.Join(err, o.unavailable)
+	}
+	return nil, nil, err
+}
+
+// locations returns where a machine's server may be, best first. A Machine's failure domain has no fallback, since
+// its owner counts on it.
+func locations(machine *infrav1.HCloudMachine, failureDomain string, regions []infrav1.Region) (locations []string) {
+	if failureDomain != "" {
+		return []string{strings.ToLower(failureDomain)}
+	}
+	if regions = slices.Sorted(slices.Values(regions)); len(regions) > 0 {
+		// A hash spreads the machines, and gives the same answer in each reconcile.
+		hash := fnv.New32a()
+		hash.Write([]byte(machine.Name))
+		locations = append(locations, string(regions[hash.Sum32()%uint32(len(regions))]))
+	}
+	for _, fallback := range machine.Spec.FallbackLocations {
+		if !slices.Contains(locations, string(fallback)) {
+			locations = append(locations, string(fallback))
+		}
+	}
+	return locations
+}
+
+// A server's firewalls, network and placement group are found by the IDs in the HetznerCluster's status. Whoever
+// manages an externally managed cluster writes them there too. Open has read each of those IDs.
+
+// firewallIDs returns the firewalls for a role, or a WaitError until all exist: a server never starts without one.
+func firewallIDs(hetzner *infrav1.HetznerCluster, controlPlane bool) (ids []int64, err error) {
+	known := hetzner.Status.HCloudFirewalls
+	for _, spec := range hetzner.Spec.HCloudFirewalls {
+		if !spec.Role.Covers(controlPlane) {
+			continue
+		}
+		i := slices.IndexFunc(known, func(s infrav1.FirewallStatus) bool { return s.Name == spec.Name })
+		if i < 0 {
+			return nil, reconcile.Waitf(infrav1.FirewallNotFoundReason, "waiting for firewall %q: the conditions of HetznerCluster %s say why", spec.Name, hetzner.Name)
+		}
+		ids = append(ids, known[i].ID)
+	}
+	return ids, nil
+}
+
+// clusterNetwork returns the cluster's network and the subnet for its servers, or nil if it has none.
+func clusterNetwork(project *access.Project, hetzner *infrav1.HetznerCluster) (network *hcloud.Network, subnet netip.Prefix, err error) {
+	if !hetzner.Spec.HCloudNetwork.Enabled {
+		return nil, subnet, nil
+	}
+	if err := project.Require(hcloud.KindNetwork); err != nil {
+		return nil, subnet, err
+	}
+	network = project.Networks().Get(hetzner.Status.Network.ID)
+	if subnet, err = netip.ParsePrefix(hetzner.Spec.HCloudNetwork.SubnetCIDRBlock); network == nil || err != nil {
+		return nil, subnet, waitForCluster(hetzner)
+	}
+	return network, subnet.Masked(), nil
+}
+
+// reserveNetwork puts the cluster's network into spec, and keeps a slot in it until release is called.
+func reserveNetwork(project *access.Project, hetzner *infrav1.HetznerCluster, spec *hcloud.ServerSpec) (release func(), err error) {
+	network, _, err := clusterNetwork(project, hetzner)
+	if network == nil {
+		return func() {}, err
+	}
+	if release = project.ReserveSlot(network, hcloud.ServersPerNetwork); release == nil {
+		return nil, project.Networks().AwaitFix(network, reconcile.Waitf(infrav1.NetworkFullReason,
+			"network %q has the %d servers that Hetzner allows in one: remove some, or use larger servers", network.Name, hcloud.ServersPerNetwork))
+	}
+	spec.NetworkID = network.ID
+	// A create cannot choose among subnets. With several, the server stays off until Start has put it into ours.
+	// Only one without public addresses has to start out in whichever Hetzner picks.
+	if network.CloudSubnets() > 1 {
+		spec.Stopped = true
+		if spec.IPv4 || spec.IPv6 {
+			spec.NetworkID = 0
+		}
+	}
+	return release, nil
+}
+
+// reservePlacementGroup puts a group of that name with room into spec, and keeps a slot in it until release is called.
+func reservePlacementGroup(project *access.Project, hetzner *infrav1.HetznerCluster, name string, spec *hcloud.ServerSpec) (release func(), err error) {
+	if name == "" {
+		return func() {}, nil
+	}
+	if err := project.Require(hcloud.KindPlacementGroup); err != nil {
+		return nil, err
+	}
+	declared := slices.IndexFunc(hetzner.Spec.HCloudPlacementGroups, func(s infrav1.PlacementGroupSpec) bool { return s.Name == name })
+	if declared < 0 {
+		return nil, reconcile.Waitf(infrav1.PlacementGroupNotFoundReason,
+			"HetznerCluster %s has no placement group %q: add it to hcloudPlacementGroups, or correct placementGroupName", hetzner.Name, name)
+	}
+	var full bool
+	for _, status := range hetzner.Status.HCloudPlacementGroups {
+		group := project.PlacementGroups().Get(status.ID)
+		if status.Name != name || group == nil {
+			continue
+		}
+		if release = project.ReserveSlot(group, hcloud.ServersPerPlacementGroup); release != nil {
+			spec.PlacementGroupID = group.ID
+			return release, nil
+		}
+		full = true
+	}
+	// Slots come free without an event for this machine, and checking costs no request.
+	recheck := min(project.Timing().RecheckInterval, 10*project.Timing().PollInterval)
+	if full && !hetzner.Spec.HCloudPlacementGroups[declared].Overflow {
+		return nil, reconcile.Waitf(infrav1.PlacementGroupFullReason,
+			"placement group %q has the %d servers that Hetzner allows in one: set overflow on it in the HetznerCluster, or use another group",
+			name, hcloud.ServersPerPlacementGroup).RetryAfter(recheck)
+	}
+	return nil, reconcile.Waitf(infrav1.WaitingForInfrastructureReason, "waiting for room in placement group %q: the conditions of HetznerCluster %s say why", name, hetzner.Name).RetryAfter(recheck)
+}
