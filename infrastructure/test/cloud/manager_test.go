@@ -42,7 +42,8 @@ type process struct {
 	// dead cuts it off from both APIs at once, as a kill would.
 	dead atomic.Bool
 	// writes counts its writes to the management cluster.
-	writes atomic.Int64
+	writes      atomic.Int64
+	beforeWrite func(*http.Request)
 }
 
 // GetEventRecorder keeps events in memory, where a test sees them without delay.
@@ -65,6 +66,9 @@ func (p *process) counting(next http.RoundTripper) http.RoundTripper {
 	return roundTripper(func(r *http.Request) (*http.Response, error) {
 		if r.Method != http.MethodGet {
 			p.writes.Add(1)
+			if p.beforeWrite != nil {
+				p.beforeWrite(r)
+			}
 		}
 		return next.RoundTrip(r)
 	})
@@ -73,12 +77,13 @@ func (p *process) counting(next http.RoundTripper) http.RoundTripper {
 // start runs a manager for the world's namespaces.
 func (w *world) start() {
 	w.t.Helper()
-	p := &process{events: &w.events, metrics: prometheus.NewPedanticRegistry()}
+	p := &process{events: &w.events, beforeWrite: w.beforeWrite, metrics: prometheus.NewPedanticRegistry()}
 	config := rest.CopyConfig(managerConfig)
 	config.Wrap(p.mortal)
 	config.Wrap(p.counting)
 
 	options := env.ManagerOptions()
+	options.Logger = w.logger
 	options.MapperProvider = func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return env.Client.RESTMapper(), nil }
 	options.Cache.DefaultNamespaces = map[string]cache.Config{}
 	for _, namespace := range w.namespaces {

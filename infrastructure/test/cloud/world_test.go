@@ -2,12 +2,14 @@ package cloud_test
 
 import (
 	"fmt"
+	"net/http"
 	"reflect"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -39,6 +41,9 @@ type world struct {
 	watchFilter        string
 	disableCSRApproval bool
 	syncPeriod         *time.Duration
+	logger             logr.Logger
+	// beforeWrite, unless nil, sees each write to the management cluster before it is sent.
+	beforeWrite func(*http.Request)
 }
 
 // newWorld starts a simulator and a manager.
