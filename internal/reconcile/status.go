@@ -103,11 +103,15 @@ func (r Runner) mergeStatus(ctx context.Context, before, obj Object) error {
 	return nil
 }
 
-// logConditions logs the conditions that have changed. Ready repeats the reason of another, so each reason is logged once.
+// logConditions logs the conditions that have changed. Ready repeats the reason of another, so each reason is logged
+// once. During a deletion it repeats the message of Deleting, and is left out.
 func logConditions(ctx context.Context, before, obj Object) {
 	logged := sets.New[string]()
 	if !conditions.IsTrue(before, clusterv1.PausedCondition) {
 		logged.Insert(clusterv1.NotPausedReason)
+	}
+	if conditions.IsTrue(obj, clusterv1.DeletingCondition) && conditions.GetReason(obj, clusterv1.DeletingCondition) != clusterv1.DeletingReason {
+		logged.Insert(clusterv1.DeletingReason)
 	}
 	for _, c := range obj.GetConditions() {
 		old := conditions.Get(before, c.Type)

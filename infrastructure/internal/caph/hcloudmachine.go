@@ -25,7 +25,7 @@ func PublicNetwork(machine *infrav1.HCloudMachine, hetzner *infrav1.HetznerClust
 func CheckUnsavedServer(ctx context.Context, servers *hcloud.Table[*hcloud.Server], clusterName, machineName string) error {
 	named, err := servers.Named(ctx, machineName)
 	for _, server := range named {
-		if server.Owner() == "" && server.Labels[labelling.ClusterKey(clusterName)] == infrav1.ClusterLabelValue {
+		if server.Owner() == "" && labelling.HasCluster(server.Labels, clusterName) {
 			return servers.AwaitFix(server, reconcile.Waitf(infrav1.NeedsReviewReason,
 				"CAPH may have created server %q for this machine: if so, set spec.providerID to %s, or delete the server", server.Name, infrav1.CloudProviderID(server.ID)))
 		}

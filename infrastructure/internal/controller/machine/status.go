@@ -62,7 +62,7 @@ func syncServer(ctx context.Context, s *server.Scope, found *hcloud.Server) (rec
 	}
 	prices, pricesErr := s.Project.Prices(ctx)
 	if pricesErr == nil {
-		status.MonthlyCost = prices.Total(nil, found)
+		status.MonthlyCost = prices.Total(found)
 	}
 	result, err := server.EnsureLabels(ctx, s, found)
 	err = errors.Join(server.CheckDrift(s.HCloudMachine, s.Hetzner, found), err)

@@ -1,5 +1,5 @@
-// Package server finds, creates, converges and deletes the cloud server of an HCloudMachine. After Open and Find, a
-// server goes through Creator, Start (with Installer for an imageURL), EnsureLabels and CheckDrift, and Deleter.
+// Package server finds, creates, converges and deletes the cloud server of an HCloudMachine. After Open and Find, its
+// steps are Creator, Start (with Installer for an imageURL), EnsureLabels with CheckDrift, and Deleter.
 package server
 
 import (
