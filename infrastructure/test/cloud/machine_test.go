@@ -70,7 +70,7 @@ func TestLogTellsAMachinesLife(t *testing.T) {
 	told("Server is created", "Server is running", "Condition changed Ready")
 	server := w.serverOf(t, m)
 	f.register(m.hcloud.Name, "")
-	told("Set the Node's addresses", "Initialized the Node")
+	told("Initialized the Node")
 	w.requestCertificate(m.hcloud.Name, server.IPv4)
 	told("Approved the kubelet's serving certificate")
 
@@ -81,8 +81,9 @@ func TestLogTellsAMachinesLife(t *testing.T) {
 	w.delete(m.hcloud)
 	w.gone(m.hcloud)
 	told("Hetzner accepted a change", "Condition changed ShuttingDown", "Deleting server", "Server is deleted", "Removed the finalizer")
-	w.process.Load().stop()
 
+	mu.Lock()
+	defer mu.Unlock()
 	var got []string
 	for _, line := range lines {
 		got = append(got, strings.TrimSpace(line.Msg+" "+line.Reason))

@@ -67,7 +67,10 @@ func initialize(ctx context.Context, c client.Client, machine machineindex.Machi
 		if err := c.Status().Patch(ctx, node, client.MergeFrom(before)); err != nil {
 			return client.IgnoreNotFound(fmt.Errorf("setting the Node's addresses: %w", err))
 		}
-		log.Info("Set the Node's addresses", "addresses", want)
+		// A new Node's are logged below, and so only once, even if the cache has yet to show this write.
+		if !slices.ContainsFunc(before.Spec.Taints, isCloudTaint) {
+			log.Info("Set the Node's addresses", "addresses", want)
+		}
 	}
 	version := node.ResourceVersion
 	err = reconcile.Patch(ctx, c, node, func(node *corev1.Node) {
@@ -88,7 +91,7 @@ func initialize(ctx context.Context, c client.Client, machine machineindex.Machi
 		}
 	})
 	if node.ResourceVersion != version {
-		log.Info("Initialized the Node")
+		log.Info("Initialized the Node", "addresses", node.Status.Addresses)
 	}
 	return err
 }
