@@ -32,11 +32,11 @@ const (
 // Task initialises Nodes.
 func Task() workload.Task {
 	return workload.Task{
-		Name:   "node",
-		Kind:   &corev1.Node{},
-		NodeName: client.Object.GetName,
-		Enabled: func(cluster *infrav1.HetznerCluster) bool { return cluster.Spec.InitializeNodes },
-		Reconcile:     initialize,
+		Name:      "node",
+		Kind:      &corev1.Node{},
+		NodeName:  client.Object.GetName,
+		Enabled:   func(cluster *infrav1.HetznerCluster) bool { return cluster.Spec.InitializeNodes },
+		Reconcile: initialize,
 	}
 }
 
