@@ -232,3 +232,15 @@ func TestProjectIsSharedAndEndsWithItsLastUser(t *testing.T) {
 	assert.NotSame(t, shared, pool.Acquire("b", "rotated"))
 	assert.Len(t, pool.projects, 1)
 }
+
+func TestUsersKeysStayOutOfTheInventory(t *testing.T) {
+	f := newFixture(t)
+	_, err := f.sim.AddSSHKey(hetznersim.DefaultProject, "admin", "")
+	require.NoError(t, err)
+	for _, owner := range []string{"first", "second"} {
+		_, err := f.PlaceholderKey(t.Context(), owner)
+		require.NoError(t, err)
+	}
+	assert.Equal(t, 1, f.requests(f.step), "one list reads both new keys")
+	assert.Len(t, f.placeholderKeys().Where(func(*Meta) bool { return true }), 2)
+}

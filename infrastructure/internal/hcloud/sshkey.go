@@ -86,6 +86,7 @@ func sshKeySource(api *hcloudgo.Client) source[*Meta] {
 			return hcloudgo.SSHKeyListOpts{ListOpts: page, Name: name}
 		},
 		func(labels Labels) hcloudgo.SSHKeyUpdateOpts { return hcloudgo.SSHKeyUpdateOpts{Labels: labels} })
+	s.scope = Query{Selector: infrav1.OwnerLabel}
 	s.onDemand = true // Most projects have none.
 	return s
 }

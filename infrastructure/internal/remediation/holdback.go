@@ -34,7 +34,9 @@ func awaitHealthCheck(request reconcile.Object, machine *clusterv1.Machine, now 
 	}
 	// If nothing reports on the Machine at all, the request is all there is to go by.
 	since := request.GetCreationTimestamp().Time
-	if unpaused := conditions.GetLastTransitionTime(request, clusterv1.PausedCondition); unpaused != nil && unpaused.After(since) {
+	if conditions.IsTrue(request, clusterv1.PausedCondition) {
+		since = now // This is the first reconcile after a pause, and the condition changes at its end.
+	} else if unpaused := conditions.GetLastTransitionTime(request, clusterv1.PausedCondition); unpaused != nil && unpaused.After(since) {
 		since = unpaused.Time
 	}
 	return waitFor(since.Add(healthCheckGrace).Sub(now), infrav1.WaitingForHealthCheckReason, message)

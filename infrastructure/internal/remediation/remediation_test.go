@@ -230,6 +230,16 @@ func TestRestoredRequestWaitsForAReportOnItsMachine(t *testing.T) {
 	f.after(0, infrav1.RebootedReason, "")
 }
 
+func TestTimeSpentPausedIsNoTimeToReportOnTheMachine(t *testing.T) {
+	f := newFixture(t, 1, 1)
+	f.setConditions(0)
+	conditions.Set(f.request, metav1.Condition{Type: clusterv1.PausedCondition, Status: metav1.ConditionTrue, Reason: clusterv1.PausedReason})
+	require.NoError(t, f.api.Status().Update(t.Context(), f.request))
+	f.after(timeout, infrav1.WaitingForHealthCheckReason, "")
+	assert.Zero(t, f.reboots)
+	assert.True(t, conditions.IsFalse(f.request, clusterv1.PausedCondition))
+}
+
 func TestMissingHostGetsTheTimeoutToComeBack(t *testing.T) {
 	f := newFixture(t, 1, 1)
 	require.NoError(t, f.api.Delete(t.Context(), &infrav1.HetznerBareMetalHost{ObjectMeta: fakeapi.Meta("m0")}))
