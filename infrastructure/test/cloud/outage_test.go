@@ -105,9 +105,12 @@ func TestOutageCostsEachMachineOneWrite(t *testing.T) {
 	for _, obj := range append(f.hcloudMachines(), f.hetzner) {
 		w.blocked(obj, infrav1.HetznerUnreachableReason)
 	}
-	w.blocked(f.add("latecomer").hcloud, infrav1.HetznerUnreachableReason)
-	api.awaitFailures(w, 5)
 	assert.EqualValues(t, len(f.machines)+1, writes.Load(), "one for each machine, and one for the cluster")
+	// A new machine may first report that it waits for its Machine, which the manager can see later.
+	w.blocked(f.add("latecomer").hcloud, infrav1.HetznerUnreachableReason)
+	writes.Store(0)
+	api.awaitFailures(w, 5)
+	assert.Zero(t, writes.Load())
 	// A busy test machine can only make the retries fewer.
 	failed := api.failed.Load()
 	assert.LessOrEqual(t, failed, kinds+quickRetries+int64(time.Since(began)/(2*watchful.HalfMinute)))
