@@ -131,7 +131,7 @@ func (p *Project) choosePollMode(now time.Time) pollMode {
 	}
 	switch {
 	case p.actions.err != nil || p.Servers().err != nil:
-		return normalPoll // The backoff sets the pace, and a pause would pass for a recovery.
+		return normalPoll // The backoff sets the pace, and a round without requests would count as a recovery.
 	case !low && underWay < burstSize && now.Sub(p.burst.recent[0]) > p.timing.BurstWindow:
 		return normalPoll
 	case now.Before(p.burst.nextPoll):

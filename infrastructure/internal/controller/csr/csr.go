@@ -29,11 +29,11 @@ const (
 // Task approves or denies the requests of nodes that have a machine, and leaves all others alone.
 func Task() workload.Task {
 	return workload.Task{
-		Name:   "csr",
-		Kind:   &certificatesv1.CertificateSigningRequest{},
-		NodeName: waitingNode,
-		Enabled: func(*infrav1.HetznerCluster) bool { return true },
-		Reconcile:     decideAll,
+		Name:      "csr",
+		Kind:      &certificatesv1.CertificateSigningRequest{},
+		NodeName:  waitingNode,
+		Enabled:   func(*infrav1.HetznerCluster) bool { return true },
+		Reconcile: decideAll,
 	}
 }
 

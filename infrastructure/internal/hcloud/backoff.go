@@ -1,0 +1,149 @@
+package hcloud
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"time"
+
+	"github.com/go-logr/logr"
+	hcloudgo "github.com/hetznercloud/hcloud-go/v2/hcloud"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/internal/reconcile"
+)
+
+// request describes a request, so that its outcome can be remembered. Objects are reconciled far more often
+// than a refused request is worth repeating, and would otherwise spend the budget on the same refusal.
+type request struct {
+	// what is for messages: `adding route x to network "y"`.
+	what string
+	// content tells apart requests with the same what, so that a corrected one is sent at once.
+	content string
+	// offer is the type and location of a new server. Whether that is sold out or over quota holds for all
+	// servers in the project.
+	offer string
+	// touches are further servers that the change shows on, which are read again after it.
+	touches []int64
+	// rereads has the resource read just before the request, which is not sent if it has changed.
+	rereads bool
+	// deletes is true if the resource goes.
+	deletes bool
+	// lifecycle is nil unless a server is created or deleted.
+	lifecycle *lifecycle
+	// ready reports whether a new server shows all that the actions of its create bring about.
+	ready func(*Server) bool
+	// log names the resource and the object that asked, also once that reconcile has ended.
+	log logr.Logger
+}
+
+// lifecycle holds the log messages for the creation or deletion of a server.
+type lifecycle struct{ began, ended string }
+
+// key returns under which key a refusal for a reason is remembered.
+func (r request) key(reason string) string {
+	if r.offer != "" && (reason == infrav1.SoldOutReason || reason == infrav1.QuotaExceededReason) {
+		return "offer " + r.offer
+	}
+	return r.what + r.content
+}
+
+func (r request) logRefusal(why *reconcile.WaitError) {
+	if action, ok := errors.AsType[hcloudgo.ActionError](why.Cause); ok {
+		r.log.Info("Action failed at Hetzner", "request", r.what, "code", action.Code, "err", why.Cause)
+	} else if answer, ok := errors.AsType[hcloudgo.Error](why.Cause); ok {
+		r.log.Info("Hetzner refused a request", "request", r.what, "code", answer.Code, "err", why.Cause)
+	} else if why.Cause != nil {
+		r.log.Info("Hetzner did not answer a request", "request", r.what, "err", why.Cause)
+	}
+}
+
+type refusal struct {
+	why   *reconcile.WaitError
+	until time.Time
+	// failures counts the refusals, and successes the times that the same request was accepted.
+	failures, successes int
+	// logged is the message of the last refusal since the request was accepted. It is not logged again.
+	logged string
+}
+
+// maxSuccesses is how often the same change may succeed before it is clear that something undoes it.
+const maxSuccesses = 5
+
+// checkBackoff returns the remembered refusal of a request that is not yet to be repeated.
+func (p *Project) checkBackoff(r request) error {
+	defer p.lock()()
+	now := p.clock.Now()
+	for _, key := range []string{r.key(""), r.key(infrav1.SoldOutReason)} {
+		if known := p.refusals[key]; known != nil && now.Before(known.until) {
+			remembered := known.why.RetryAfter(known.until.Sub(now))
+			remembered.Cause = nil // Nothing was sent this time.
+			return remembered
+		}
+	}
+	// One request finds out whether an offer is back, while the others keep waiting.
+	if known := p.refusals[r.key(infrav1.SoldOutReason)]; known != nil && r.offer != "" {
+		known.until = now.Add(p.timing.RefusalBackoff)
+	}
+	return nil
+}
+
+// recordRefusal logs and remembers a refusal, and returns it with the time of the next attempt. The lock is held.
+func (p *Project) recordRefusal(r request, why *reconcile.WaitError) *reconcile.WaitError {
+	if concernsProject(why) {
+		if known := p.refusals[r.key(infrav1.SoldOutReason)]; known != nil && r.offer != "" {
+			known.until = p.clock.Now() // This request has found out nothing, and leaves that to the next.
+		}
+		r.logRefusal(why)
+		return why
+	}
+	key := r.key(why.Reason)
+	known := cmp.Or(p.refusals[key], &refusal{})
+	if known.logged != why.Message {
+		r.logRefusal(why)
+	}
+	known.failures++
+	limit := p.timing.ResyncPeriod
+	if key != r.key("") || why.RequeueAfter < p.timing.RefusalBackoff {
+		limit = p.timing.MaxRetryInterval // It will end by itself.
+	}
+	known.why, known.logged = why.RetryAfter(backoff(why.RequeueAfter, known.failures, limit)), why.Message
+	known.until = p.clock.Now().Add(known.why.RequeueAfter)
+	p.refusals[key] = known
+	return known.why
+}
+
+// recordSuccess remembers that Hetzner accepted a request. The lock is held.
+func (p *Project) recordSuccess(r request) {
+	if r.offer != "" {
+		delete(p.refusals, r.key(infrav1.SoldOutReason))
+	}
+	known := cmp.Or(p.refusals[r.key("")], &refusal{})
+	known.until, known.logged = p.clock.Now(), ""
+	if known.successes++; known.successes >= maxSuccesses {
+		known.why = reconcile.Waitf(infrav1.DriftedReason, "%s keeps being needed: stop whatever undoes it", r.what)
+		known.until = known.until.Add(backoff(p.timing.RefusalBackoff, known.successes-maxSuccesses+1, p.timing.ResyncPeriod))
+	}
+	p.refusals[r.key("")] = known
+}
+
+// readWithBackoff makes a reconciler's read, unless the same one has just failed. That failure is then returned again.
+func (p *Project) readWithBackoff(ctx context.Context, what string, read func() error) error {
+	r := request{what: what, log: log.FromContext(ctx)}
+	if err := p.checkBackoff(r); err != nil {
+		return err
+	}
+	if why, failed := errors.AsType[*reconcile.WaitError](read()); failed {
+		defer p.lock()()
+		return p.recordRefusal(r, why)
+	}
+	return nil
+}
+
+// expireRefusals drops the refusals and searches that have not been repeated for a while. The lock is held.
+func (p *Project) expireRefusals(now time.Time) {
+	maps.DeleteFunc(p.refusals, func(_ string, r *refusal) bool { return now.Sub(r.until) > p.timing.MaxRetryInterval })
+	maps.DeleteFunc(p.nameSearches, func(_ string, at time.Time) bool { return now.Sub(at) > p.timing.RecheckInterval })
+}
