@@ -77,9 +77,7 @@ func (s *Server) articles() []article {
 func (p *Prices) Total(resources ...Billed) *infrav1.Cost {
 	var articles []article
 	for _, resource := range resources {
-		if resource != nil {
-			articles = append(articles, resource.articles()...)
-		}
+		articles = append(articles, resource.articles()...)
 	}
 	var sum price
 	for _, what := range articles {
