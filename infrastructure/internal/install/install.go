@@ -47,13 +47,13 @@ func (o Options) WithDefaults() Options {
 	return o
 }
 
-// SlowPoll, by default a minute, is for a check that costs a request, or whose subject is not watched.
+// SlowPoll is for a check that costs a request, or whose subject is not watched. Its default is a minute.
 func (o Options) SlowPoll() time.Duration { return 12 * o.Poll }
 
-// RetryPoll, by default five minutes, is for a fault that ends by itself and harms no running node.
+// RetryPoll is for a fault that ends by itself and harms no running node. Its default is five minutes.
 func (o Options) RetryPoll() time.Duration { return 5 * o.SlowPoll() }
 
-// IdlePoll, by default ten minutes, is for a fault that most likely needs a person.
+// IdlePoll is for a fault that most likely needs a person. Its default is ten minutes.
 func (o Options) IdlePoll() time.Duration { return 10 * o.SlowPoll() }
 
 // Redact returns a log of the install or of cloud-init without the secrets that the install was given.
