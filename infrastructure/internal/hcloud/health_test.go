@@ -172,6 +172,18 @@ func TestRejectedTokenConcernsAllKindsUntilAListSucceeds(t *testing.T) {
 	assert.NoError(t, f.Ready(f.Kinds()...))
 }
 
+func TestLogHasAnIDOnceUnderTheKeyOfItsKind(t *testing.T) {
+	f := newFixture(t)
+	ctx := WithServerID(f.contextOf("worker"), 7)
+	f.Servers().logger(ctx, "a", 7).Info("")
+	f.LoadBalancers().logger(ctx, "a", 7).Info("")
+	f.placeholderKeys().logger(ctx, "a", 8).Info("")
+	assert.Len(t, f.logged(`"serverID"=7`), 3)
+	assert.Empty(t, f.logged(`"resourceName"="a" "serverID"`))
+	assert.Len(t, f.logged(`"loadBalancerID"=7`), 1)
+	assert.Len(t, f.logged(`"sshKeyID"=8`), 1)
+}
+
 func TestLogTellsAServersLife(t *testing.T) {
 	f := newFixture(t)
 	f.fault("POST /servers", 2, hetznersim.Effect{Error: "resource_limit_exceeded"})
@@ -195,7 +207,7 @@ func TestLogTellsAServersLife(t *testing.T) {
 		assert.Contains(t, f.logs[i], message)
 		assert.Contains(t, f.logs[i], `"HCloudMachine"="worker" "kind"="server" "resourceName"="worker"`)
 	}
-	assert.Len(t, f.logged(fmt.Sprintf(`"id"=%d`, id)), len(story)-1)
+	assert.Len(t, f.logged(fmt.Sprintf(`"serverID"=%d`, id)), len(story)-1)
 	assert.Len(t, f.logged(`"code"="resource_limit_exceeded"`), 1)
 	assert.Len(t, f.logged(`"code"="action_failed"`), 1)
 }

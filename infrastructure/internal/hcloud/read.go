@@ -151,7 +151,7 @@ func (t *Table[T]) read(ctx context.Context, id int64) error {
 		return t.project.requestFailed(fmt.Sprintf("reading %s %d", t.kind, id), err)
 	}
 	if item == none && known != none {
-		t.logger(ctx, known.Info().Name).Info("Resource is gone at Hetzner", "id", id)
+		t.logger(ctx, known.Info().Name, id).Info("Resource is gone at Hetzner")
 	}
 	defer t.project.lock()()
 	t.observe(id, item, began)

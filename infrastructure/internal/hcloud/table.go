@@ -20,6 +20,15 @@ import (
 // Kind is a kind of resource, in the words that messages use.
 type Kind string
 
+// idKey returns the key of a resource's ID in the log, such as serverID or loadBalancerID.
+func (k Kind) idKey() string {
+	key, second, _ := strings.Cut(strings.ToLower(string(k)), " ")
+	if second != "" {
+		key += strings.ToUpper(second[:1]) + second[1:]
+	}
+	return key + "ID"
+}
+
 // Labels are a resource's labels at Hetzner.
 type Labels map[string]string
 
@@ -230,8 +239,20 @@ func (t *Table[T]) AwaitFix(item T, why *reconcile.WaitError) error {
 	return why.RetryAfter(2 * t.project.timing.MaxReadAge)
 }
 
-func (t *Table[T]) logger(ctx context.Context, name string) logr.Logger {
-	return log.FromContext(ctx).WithValues("kind", t.kind, "resourceName", name)
+type loggedServerKey struct{}
+
+// WithServerID adds a server's ID to ctx's logger, so that this package's lines about that server do not repeat the key.
+func WithServerID(ctx context.Context, id int64) context.Context {
+	return log.IntoContext(context.WithValue(ctx, loggedServerKey{}, id), log.FromContext(ctx, KindServer.idKey(), id))
+}
+
+// logger returns the logger for a resource. id is zero if it has none yet.
+func (t *Table[T]) logger(ctx context.Context, name string, id int64) logr.Logger {
+	logger := log.FromContext(ctx, "kind", t.kind, "resourceName", name)
+	if id == 0 || (t.kind == KindServer && ctx.Value(loggedServerKey{}) == id) {
+		return logger
+	}
+	return logger.WithValues(t.kind.idKey(), id)
 }
 
 func (t *Table[T]) describe(item T) string { return fmt.Sprintf("%s %q", t.kind, item.Info().Name) }

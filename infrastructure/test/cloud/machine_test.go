@@ -2,7 +2,6 @@ package cloud_test
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -28,24 +27,35 @@ import (
 type logLine struct {
 	Msg, Reason                     string
 	HCloudMachine, Machine, Cluster klog.ObjectRef
-	// ID is in the lines of the package hcloud.
-	ID, ServerID int64
-	ProviderID   string
+	ServerID                        int64
+	ProviderID                      string
 }
 
 // The API server is the workload cluster too, so this test does not run beside others.
 func TestLogTellsAMachinesLife(t *testing.T) {
 	var mu sync.Mutex
 	var lines []logLine
+	var waited bool // The last condition was a wait for the inventory.
 	w := newIdleWorld(t, eventDriven)
 	w.logger = funcr.NewJSON(func(text string) {
 		var line logLine
-		// How often the inventory is waited for depends on timing.
-		if json.Unmarshal([]byte(text), &line) == nil && line.HCloudMachine.Name != "" && line.Reason != infrav1.WaitingForHetznerReason {
-			mu.Lock()
-			defer mu.Unlock()
-			lines = append(lines, line)
-			t.Log(text)
+		if json.Unmarshal([]byte(text), &line) != nil || line.HCloudMachine.Name == "" {
+			return
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		t.Log(text)
+		assert.LessOrEqual(t, strings.Count(text, `"serverID":`), 1, text)
+		// These depend on timing: what the caches lack at first, how often the inventory is waited for, and so how
+		// often a condition comes back after such a wait.
+		switch {
+		case len(lines) == 0 && strings.HasPrefix(line.Reason, "WaitingFor"):
+		case line.Reason == infrav1.WaitingForHetznerReason:
+			waited = true
+		case waited && line.Reason != "" && line.Reason == lines[len(lines)-1].Reason:
+			waited = false
+		default:
+			lines, waited = append(lines, line), false
 		}
 	}, funcr.Options{})
 	var story []string
@@ -90,7 +100,7 @@ func TestLogTellsAMachinesLife(t *testing.T) {
 		assert.Equal(t, klog.KObj(f.cluster), line.Cluster, line.Msg)
 		if line.Machine.Name != "" && line.Reason != infrav1.ServerStartingReason { // The next reconcile knows the ID.
 			assert.Equal(t, klog.KObj(m.owner), line.Machine, line.Msg)
-			assert.Equal(t, server.ID, cmp.Or(line.ID, line.ServerID), line.Msg)
+			assert.Equal(t, server.ID, line.ServerID, line.Msg)
 		}
 	}
 	require.Equal(t, story, got)

@@ -103,16 +103,16 @@ func (r *Reconciler) newScope(ctx context.Context, machine *infrav1.HCloudMachin
 // machineContext adds a machine's keys to the logger, and the priority of its requests to Hetzner.
 func machineContext(ctx context.Context, s *server.Scope) context.Context {
 	machine := s.HCloudMachine
-	log := ctrl.LoggerFrom(ctx).WithValues("Machine", klog.KObj(s.Machine), "Cluster", klog.KRef(machine.Namespace, lookup.ClusterName(machine)))
+	ctx = ctrl.LoggerInto(ctx, ctrl.LoggerFrom(ctx, "Machine", klog.KObj(s.Machine), "Cluster", klog.KRef(machine.Namespace, lookup.ClusterName(machine))))
 	if machine.Status.ServerID != 0 {
-		log = log.WithValues("serverID", machine.Status.ServerID)
+		ctx = hcloud.WithServerID(ctx, machine.Status.ServerID)
 	}
 	if s.ControlPlane() {
 		ctx = hcloud.WithPriority(ctx, hcloud.PriorityHigh)
 	} else if !machine.DeletionTimestamp.IsZero() {
 		ctx = hcloud.WithPriority(ctx, hcloud.PriorityMedium)
 	}
-	return ctrl.LoggerInto(ctx, log)
+	return ctx
 }
 
 func (r *Reconciler) reconcileNormal(ctx context.Context, s *server.Scope) (reconcile.Result, error) {

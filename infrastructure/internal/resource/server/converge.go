@@ -45,7 +45,7 @@ func Start(ctx context.Context, s *Scope, server *hcloud.Server, installer *Inst
 			return result, err
 		}
 	}
-	if server.Off() { // It was created so, or it is one of the new servers that stay off.
+	if server.Off() { // It was created switched off, or Hetzner has failed to start it, which happens.
 		return s.Project.PowerOn(ctx, server)
 	}
 	return reconcile.Result{}, nil

@@ -57,7 +57,7 @@ func (d Deleter) Delete(ctx context.Context, s *Scope) (reconcile.Result, error)
 	return result, access.OfferAbandon(s.HCloudMachine, err)
 }
 
-// open is Open, and reports whether the machine may have something at Hetzner.
+// open calls Open, and reports whether the machine may have something at Hetzner.
 func (d Deleter) open(ctx context.Context, s *Scope) (bool, error) {
 	err := Open(ctx, s, d.Projects)
 	if !s.Provisioned() && caph.Adopting(s.HCloudMachine) {
@@ -125,7 +125,8 @@ func (d Deleter) deleteServer(ctx context.Context, s *Scope, server *hcloud.Serv
 
 // checkDeletable returns nil if the record is saved, and a recent read shows nothing that stops a deletion.
 func checkDeletable(ctx context.Context, s *Scope, server *hcloud.Server) error {
-	// The token may be new, and the server proves that it is for the right project. So it is saved before that goes.
+	// The token may be new, and the server proves that it is for the right project. So its digest is saved
+	// before the server is deleted.
 	if err := SaveOwner(ctx, s); err != nil {
 		return err
 	}

@@ -91,7 +91,8 @@ func retry(doing string, err error) observation {
 	return observation{message: doing + ": " + install.StableText(err)}
 }
 
-// prepare checks what the install will need before a server is paid for, and has that created switched off.
+// prepare checks what the install will need before a server is paid for. It sets spec to create that server
+// switched off, and labelled as not yet installed.
 func (i *Installer) prepare(ctx context.Context, s *Scope, spec *hcloud.ServerSpec) error {
 	if !spec.IPv4 {
 		return reconcile.Waitf(infrav1.InvalidConfigurationReason, "imageURL is installed over the server's public IPv4 address: set publicNetwork.enableIPv4")
