@@ -82,8 +82,8 @@ func (p Provider) message(deployment client.Object) string {
 		p.Ours, p.Title, client.ObjectKeyFromObject(deployment), p.Type, name)
 }
 
-// ComesOrGoes passes the creation and the deletion of the Deployment, and logs them.
-func (p Provider) ComesOrGoes(log logr.Logger) predicate.Predicate {
+// InstallationChanged passes the creation and the deletion of the Deployment, and logs them.
+func (p Provider) InstallationChanged(log logr.Logger) predicate.Predicate {
 	logChange := func(deployment client.Object, was, is bool) bool {
 		if is && !was {
 			log.Error(errors.New(p.message(deployment)), "A conflicting provider is installed")

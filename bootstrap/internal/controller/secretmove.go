@@ -76,7 +76,7 @@ func setupSecretMove(ctx context.Context, mgr ctrl.Manager, run reconcile.Runner
 		For(secretcache.Metadata(), builder.OnlyMetadata).
 		WatchesMetadata(secretcache.Metadata(), handler.EnqueueRequestsFromMapFunc(r.secrets.RequestOriginal)).
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.secretsOfCluster), reconcile.Changed(classNamespace)).
-		WatchesMetadata(providerconflict.Deployment(), all, upstreamProvider.ComesOrGoes(logr.Discard())).
+		WatchesMetadata(providerconflict.Deployment(), all, upstreamProvider.InstallationChanged(logr.Discard())).
 		WatchesMetadata(crdMetadata(), all, predicate.NewPredicateFuncs(isControlPlaneCRD)).
 		Build(ctx, r)
 	if err != nil {

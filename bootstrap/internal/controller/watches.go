@@ -43,7 +43,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, opt
 		// Every config is reconciled after the initial list anyway.
 		WatchesMetadata(secretcache.Metadata(), handler.EnqueueRequestsFromMapFunc(r.configsOfSecret), notInitialList).
 		WatchesMetadata(providerconflict.Deployment(), handler.EnqueueRequestsFromMapFunc(r.allConfigs),
-			upstreamProvider.ComesOrGoes(mgr.GetLogger().WithValues("controller", controllerName))).
+			upstreamProvider.InstallationChanged(mgr.GetLogger().WithValues("controller", controllerName))).
 		WatchesRawSource(r.ClusterCache.GetClusterSource(controllerName, r.configsOfCluster))
 
 	owners := []client.Object{&clusterv1.Machine{}}

@@ -51,7 +51,7 @@ func (r Runner) WatchCAPH(b *capicontroller.Builder, list client.ObjectList, toR
 		}
 		return requests
 	}
-	return b.WatchesMetadata(providerconflict.Deployment(), handler.EnqueueRequestsFromMapFunc(all), caph.Provider.ComesOrGoes(logr.Discard()))
+	return b.WatchesMetadata(providerconflict.Deployment(), handler.EnqueueRequestsFromMapFunc(all), caph.Provider.InstallationChanged(logr.Discard()))
 }
 
 // EnqueueSameCluster enqueues the objects of list's kind that belong to the Cluster that an event's object is, or

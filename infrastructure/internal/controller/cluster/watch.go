@@ -41,7 +41,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, opt
 		Watches(&clusterv1.Cluster{}, infrastructure, runner.ClusterChanged()).
 		Watches(&clusterv1.Machine{}, infrastructure, predicate.NewPredicateFuncs(inControlPlane), reconcile.Changed(loadbalancer.StateOf)).
 		WatchesMetadata(secretcache.Metadata(), handler.EnqueueRequestsFromMapFunc(r.Projects.ClustersUsing)).
-		WatchesMetadata(providerconflict.Deployment(), handler.Funcs{}, caph.Provider.ComesOrGoes(mgr.GetLogger())). // Only logs that CAPH has come or gone.
+		WatchesMetadata(providerconflict.Deployment(), handler.Funcs{}, caph.Provider.InstallationChanged(mgr.GetLogger())). // Only logs that CAPH has come or gone.
 		WatchesRawSource(r.Workloads.GetClusterSource("hetznercluster", r.ToHetznerCluster)).
 		WatchesRawSource(r.Projects.Changes(r.enqueueForChange))
 	enqueue := func(ctx context.Context, machine client.Object, queue reconcile.Queue) {
