@@ -241,7 +241,10 @@ func keepsTheTargets(t *testing.T, l *legacy) {
 	assert.Equal(t, targetsOf(l.servers["first"])[1], fresh(t, l.machine("first")).Status.Server.IPv6)
 	assert.Equal(t, 1, l.sim.Counts(hetznersim.Filter{Writes: true}).Total(), "one label")
 
-	l.remove(l.machine("second"))
+	// The finalizer stands for the drain that comes first in a real deletion. A machine that is gone before its
+	// cluster has seen it leave keeps its target until the health check fails.
+	edit(t, l.machine("second"), func(m *machineObject) { m.Finalizers = append(m.Finalizers, "example.com/drain") })
+	require.NoError(t, api.Delete(t.Context(), l.machine("second")))
 	want := slices.DeleteFunc(before, func(ip string) bool { return slices.Contains(targetsOf(second), ip) })
 	l.until("CAPH's target to go, and the user's to stay", func() bool { return slices.Equal(want, targets()) })
 }
