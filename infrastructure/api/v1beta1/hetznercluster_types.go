@@ -58,6 +58,11 @@ type HetznerClusterSpec struct {
 	// +optional
 	InitializeNodes bool `json:"initializeNodes,omitempty"`
 
+	// nodeSetup makes the provider prepare each new machine for kubeadm. Left out, the bootstrap data or the
+	// image has to.
+	// +optional
+	NodeSetup NodeSetupSpec `json:"nodeSetup,omitempty,omitzero"`
+
 	// skipCreatingHetznerSecretInWorkloadCluster says whether the credentials are mirrored into the workload
 	// cluster's kube-system, for Hetzner's cloud controller manager and CSI driver. False mirrors them, and
 	// true deletes the mirror. Left out, a mirror is created only if initializeNodes is off, and one that
@@ -282,6 +287,7 @@ type HetznerCluster struct {
 	// +kubebuilder:validation:XValidation:rule="self.?controlPlaneLoadBalancer.?enableProxyProtocol.orValue(false) || !oldSelf.?controlPlaneLoadBalancer.?enableProxyProtocol.orValue(false)",fieldPath=".controlPlaneLoadBalancer.enableProxyProtocol",message="cannot be switched off, since the control plane expects it: leave it true"
 	// +kubebuilder:validation:XValidation:rule="!has(self.controlPlaneLoadBalancer) || !self.controlPlaneLoadBalancer.enabled || has(self.controlPlaneLoadBalancer.region) || (has(self.controlPlaneLoadBalancer.name) && self.controlPlaneLoadBalancer.name.size() > 0)",fieldPath=".controlPlaneLoadBalancer.region",message="is required: set the load balancer's location, such as fsn1, or name an existing load balancer"
 	// +kubebuilder:validation:XValidation:rule="!self.?controlPlaneLoadBalancer.?privateOnly.orValue(false) || self.?hcloudNetwork.enabled.orValue(false)",fieldPath=".controlPlaneLoadBalancer.privateOnly",message="needs a private network: set hcloudNetwork.enabled to true"
+	// +kubebuilder:validation:XValidation:rule="self.?nodeSetup.?podNetwork.orValue('None') != 'Routes' || self.?hcloudNetwork.?podRoutes.orValue(false)",fieldPath=".nodeSetup.podNetwork",message="Routes needs hcloudNetwork.podRoutes: set that to true, or set this to None and install a CNI"
 	Spec HetznerClusterSpec `json:"spec"`
 
 	// status is the observed state.

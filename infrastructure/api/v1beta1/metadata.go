@@ -25,6 +25,10 @@ const (
 	// control plane without a rollout.
 	HCloudLabelsAnnotation = Prefix + "hcloud-labels"
 
+	// SkipNodeSetupAnnotation, set to "true" on a machine, leaves its bootstrap data as it is in a cluster that has
+	// nodeSetup enabled.
+	SkipNodeSetupAnnotation = Prefix + "skip-node-setup"
+
 	// LastRemediatedAnnotation on a machine holds the time of its last remediation by reboot.
 	LastRemediatedAnnotation = Prefix + "last-remediated"
 

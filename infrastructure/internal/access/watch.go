@@ -48,7 +48,7 @@ func (p Projects) UsersOf(ctx context.Context, secret client.Object) ([]infrav1.
 
 // SecretsOf names the Secrets that a cluster needs until its last machine has gone.
 func SecretsOf(cluster *infrav1.HetznerCluster) []string {
-	return present(cluster.Spec.HetznerSecretRef.Name, cluster.Spec.SSHKeys.RobotRescueSecretRef.Name)
+	return present(append(cluster.Spec.NodeSetup.SecretNames(), cluster.Spec.HetznerSecretRef.Name, cluster.Spec.SSHKeys.RobotRescueSecretRef.Name)...)
 }
 
 func present(values ...string) []string {
