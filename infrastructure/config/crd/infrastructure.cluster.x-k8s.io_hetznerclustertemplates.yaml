@@ -627,6 +627,172 @@ spec:
                           providerID, addresses and topology labels, and remove the cloud provider taint. Leave it off if
                           Hetzner's cloud controller manager runs in the cluster.
                         type: boolean
+                      nodeSetup:
+                        description: |-
+                          nodeSetup makes the provider prepare each new machine for kubeadm. Left out, the bootstrap data or the
+                          image has to.
+                        properties:
+                          downloads:
+                            description: downloads says where nodes get the programs
+                              that their image lacks.
+                            properties:
+                              cniPlugins:
+                                description: |-
+                                  cniPlugins serves /<version>/cni-plugins-linux-<arch>-<version>.tgz. Left out, it is the releases of
+                                  github.com/containernetworking/plugins.
+                                properties:
+                                  secretName:
+                                    description: |-
+                                      secretName names a Secret with "username" and "password" for basic authentication, with "ca.crt" for a
+                                      private certificate authority, or with all three.
+                                    maxLength: 253
+                                    type: string
+                                  url:
+                                    description: url is what the files' paths are
+                                      appended to.
+                                    maxLength: 1024
+                                    type: string
+                                    x-kubernetes-validations:
+                                    - message: must be an address such as https://mirror.example.com/path,
+                                        without white space, a query or a fragment
+                                      rule: self.matches('^(?i:https?)://[^/?#[:space:]][^?#[:space:]]*$')
+                                        && isURL(self)
+                                  version:
+                                    description: version is the release to install.
+                                      Left out, it is v1.8.0.
+                                    maxLength: 64
+                                    type: string
+                                    x-kubernetes-validations:
+                                    - message: must be a release with its leading
+                                        v, such as v1.8.0
+                                      rule: self.matches('^v[0-9A-Za-z.-]+$')
+                                type: object
+                                x-kubernetes-validations:
+                                - message: 'secretName needs url: set the address
+                                    of the server that the credentials are for'
+                                  rule: self.?secretName.orValue('') == '' || has(self.url)
+                              kubernetes:
+                                description: kubernetes serves /release/<version>/bin/linux/<arch>/<name>.
+                                  Left out, it is https://dl.k8s.io.
+                                properties:
+                                  secretName:
+                                    description: |-
+                                      secretName names a Secret with "username" and "password" for basic authentication, with "ca.crt" for a
+                                      private certificate authority, or with all three.
+                                    maxLength: 253
+                                    type: string
+                                  url:
+                                    description: url is what the files' paths are
+                                      appended to.
+                                    maxLength: 1024
+                                    type: string
+                                    x-kubernetes-validations:
+                                    - message: must be an address such as https://mirror.example.com/path,
+                                        without white space, a query or a fragment
+                                      rule: self.matches('^(?i:https?)://[^/?#[:space:]][^?#[:space:]]*$')
+                                        && isURL(self)
+                                type: object
+                                x-kubernetes-validations:
+                                - message: 'secretName needs url: set the address
+                                    of the server that the credentials are for'
+                                  rule: self.?secretName.orValue('') == '' || has(self.url)
+                            type: object
+                          enabled:
+                            description: |-
+                              enabled adds the set-up to each machine's cloud-init bootstrap data. It installs containerd and
+                              Kubernetes, gives kubeadm the node's address, and keeps pods from reading the user data.
+                            type: boolean
+                          packages:
+                            description: packages are further packages to install
+                              with apt, each as "name" or "name=version".
+                            items:
+                              maxLength: 128
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be one package's name in lower case,
+                                  such as nfs-common, optionally followed by =version
+                                rule: self.matches('^[a-z0-9][a-z0-9+.-]*[a-z0-9+](=[A-Za-z0-9.+:~*-]+)?$')
+                            maxItems: 64
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          podNetwork:
+                            description: |-
+                              podNetwork says what connects pods. With Routes, each node serves its own pod CIDR, and the Hetzner
+                              network routes between nodes. With None, or left out, you install a CNI.
+                            enum:
+                            - Routes
+                            - None
+                            type: string
+                          registryMirrors:
+                            description: registryMirrors are asked for images before
+                              their registry is, in this order.
+                            items:
+                              description: RegistryMirror is a registry that serves
+                                another's images.
+                              properties:
+                                registry:
+                                  description: registry is the host in the images'
+                                    names, such as docker.io, or "*" for every registry.
+                                  maxLength: 260
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be a host alone, such as docker.io
+                                      or registry.example.com:5000, or * for every
+                                      registry
+                                    rule: self == '*' || self.matches('^[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?(:[0-9]{1,5})?$')
+                                secretName:
+                                  description: |-
+                                    secretName names a Secret with "username" and "password", with "ca.crt" for a private certificate
+                                    authority, or with all three.
+                                  maxLength: 253
+                                  type: string
+                                url:
+                                  description: url is the mirror's address. A path
+                                    is the whole root of its API, such as /v2/dockerhub.
+                                  maxLength: 1024
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: 'must hold no credentials: put them into
+                                      a Secret, and set secretName'
+                                    rule: '!self.matches(''^[^/]*//[^/]*@'')'
+                                  - message: must be an address such as https://mirror.example.com/path,
+                                      without white space, a query or a fragment
+                                    rule: self.matches('^(?i:https?)://[^/?#[:space:]][^?#[:space:]]*$')
+                                      && isURL(self)
+                              required:
+                              - registry
+                              - url
+                              type: object
+                            maxItems: 16
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          resolvers:
+                            description: |-
+                              resolvers are the DNS servers of nodes, and so of the cluster's DNS. Left out, a node keeps its own, and
+                              pods get those of them that they can reach. A node without any uses Hetzner's.
+                            items:
+                              maxLength: 45
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be one IP address that pods can reach,
+                                  such as 185.12.64.1
+                                rule: isIP(self) && ip(self).isGlobalUnicast()
+                            maxItems: 3
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          sandboxImage:
+                            description: sandboxImage is the image that holds each
+                              pod's namespaces. Left out, it is the one that kubeadm
+                              names.
+                            maxLength: 512
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be an image with its registry and tag,
+                                such as registry.k8s.io/pause:3.10.2
+                              rule: self.matches('^([A-Za-z0-9.:-]+/[a-z0-9._/-]+[:@][A-Za-z0-9._:@-]+)?$')
+                        required:
+                        - enabled
+                        type: object
                       skipCreatingHetznerSecretInWorkloadCluster:
                         description: |-
                           skipCreatingHetznerSecretInWorkloadCluster says whether the credentials are mirrored into the workload
