@@ -23,9 +23,10 @@ unset NO_PROXY no_proxy
 `
 
 // clusterctlScript is needed because clusterctl reads no variable for its configuration file, and
-// because the endpoints that it puts into a provider's Deployment must be those inside the lab.
+// because the addresses that it puts into a provider's Deployment must be those inside the lab.
 // A kubeconfig that it prints is localized, since other programs than the lab's kubectl may get it.
 const clusterctlScript = `export CLUSTERCTL_DISABLE_VERSIONCHECK=true HCLOUD_ENDPOINT=%[1]s ROBOT_ENDPOINT=%[2]s
+export HCLOUD_METADATA_ADDRESSES=` + layout.MetadataIPv4 + "," + layout.MetadataIPv6 + `
 case " $* " in
 *" --help "* | *" -h "* | " help "* | " __complete"*) ;;
 *" get kubeconfig "* | *" get "*" kubeconfig "*)

@@ -32,6 +32,8 @@ const (
 	StartCapture Call[Capture, None] = "start-capture"
 	// TakeCaptured takes a node's name.
 	TakeCaptured Call[string, []Packet] = "take-captured"
+	// UserDataServed takes a cloud server's ID.
+	UserDataServed Call[int64, int] = "user-data-served"
 	// Forward turns an address in the lab into a loopback address of the host.
 	Forward Call[string, string] = "forward"
 )

@@ -41,6 +41,7 @@ func (d *daemon) api(lifetime context.Context) http.Handler {
 		d.mirror.AddRelease(release.Version, release.Dir)
 		return none{}, nil
 	})
+	control.UserDataServed.Handle(mux, func(_ context.Context, id int64) (int, error) { return d.metadata.UserDataServed(id), nil })
 	control.Forward.Handle(mux, func(_ context.Context, address string) (string, error) { return d.forwards.open(address) })
 	return mux
 }

@@ -81,6 +81,7 @@ func (c *cloud) serverPlan(s hetznersim.Server, firewalls []hetznersim.Firewall)
 	}
 	p := c.powerPlan(s.Ref(), s.Power)
 	p.name, p.wiring = s.Name, serverWiring(s, firewalls)
+	p.wiring.Metadata = c.metadata.Handler(s.ID)
 	p.prepare = image.boot(node.Seed{InstanceID: strconv.FormatInt(s.ID, 10), Hostname: s.Name, PublicKeys: s.SSHKeys, UserData: s.UserData})
 	return p
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/werft-capi/werft/test/lab/internal/cgroup"
 	"github.com/werft-capi/werft/test/lab/internal/fabric"
 	"github.com/werft-capi/werft/test/lab/internal/layout"
+	"github.com/werft-capi/werft/test/lab/internal/metadata"
 	"github.com/werft-capi/werft/test/lab/internal/mirror"
 	"github.com/werft-capi/werft/test/lab/internal/netspace"
 	"github.com/werft-capi/werft/test/lab/internal/rootfs"
@@ -34,6 +35,7 @@ type daemon struct {
 	cgroups  cgroup.Group
 	fabric   *fabric.Fabric
 	sim      *hetznersim.Simulator
+	metadata *metadata.Service
 	mirror   *mirror.Mirror
 	forwards *forwards
 	proxyURL string
@@ -71,6 +73,7 @@ func Run(ctx context.Context, owner Owner) error {
 	if d.sim, err = hetznersim.Start(simulatorOptions); err != nil {
 		return err
 	}
+	d.metadata = metadata.New(d.sim.State)
 	if _, err := d.sim.AddSSHKey(hetznersim.DefaultProject, layout.SSHKeyName, ""); err != nil {
 		return err
 	}

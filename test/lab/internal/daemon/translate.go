@@ -12,6 +12,7 @@ import (
 	"github.com/werft-capi/werft/test/hetznersim"
 	"github.com/werft-capi/werft/test/lab/internal/balancer"
 	"github.com/werft-capi/werft/test/lab/internal/fabric"
+	"github.com/werft-capi/werft/test/lab/internal/metadata"
 )
 
 func networks(state hetznersim.State) []fabric.Network {
@@ -29,10 +30,7 @@ func networks(state hetznersim.State) []fabric.Network {
 }
 
 func serverWiring(server hetznersim.Server, firewalls []hetznersim.Firewall) fabric.Wiring {
-	wiring := fabric.Wiring{Public: fabric.Public{IPv4: server.IPv4}, Private: attachments(server.PrivateNets)}
-	if server.IPv6.IsValid() {
-		wiring.Public.IPv6 = netip.PrefixFrom(server.IPv6.Addr().Next(), server.IPv6.Bits())
-	}
+	wiring := fabric.Wiring{Public: publicSide(server), Private: attachments(server.PrivateNets)}
 	for _, firewall := range firewalls {
 		if !slices.Contains(server.Firewalls, firewall.ID) {
 			continue
@@ -47,6 +45,20 @@ func serverWiring(server hetznersim.Server, firewalls []hetznersim.Firewall) fab
 		}
 	}
 	return wiring
+}
+
+func publicSide(server hetznersim.Server) fabric.Public {
+	if !server.IPv4.IsValid() && !server.IPv6.IsValid() {
+		return fabric.Public{}
+	}
+	public := fabric.Public{IPv4: server.IPv4, MAC: [6]byte(metadata.PublicMAC(server.ID))}
+	if server.IPv6.IsValid() {
+		public.IPv6 = netip.PrefixFrom(server.IPv6.Addr().Next(), server.IPv6.Bits())
+	}
+	if !server.IPv4.IsValid() {
+		public.SharedIPv4 = netip.AddrFrom4([4]byte{100, 64, byte(server.ID >> 8), byte(server.ID)})
+	}
+	return public
 }
 
 // portRange reads "80" and "80-85". The simulator lets only "any" and "" through besides, which give zeros.

@@ -30,8 +30,11 @@ func TestAServerGetsTheRulesOfItsOwnFirewalls(t *testing.T) {
 }
 
 func TestOnlyAddressesThatAreSwitchedOnAreWired(t *testing.T) {
-	ipv6Only := serverWiring(hetznersim.Server{IPv6: netip.MustParsePrefix("2001:db8:1:2::/64")}, nil)
-	assert.Equal(t, fabric.Public{IPv6: netip.MustParsePrefix("2001:db8:1:2::1/64")}, ipv6Only.Public)
+	ipv6Only := serverWiring(hetznersim.Server{Meta: hetznersim.Meta{ID: 7}, IPv6: netip.MustParsePrefix("2001:db8:1:2::/64")}, nil)
+	assert.Equal(t, fabric.Public{
+		IPv6: netip.MustParsePrefix("2001:db8:1:2::1/64"), SharedIPv4: netip.MustParseAddr("100.64.0.7"), MAC: [6]byte{0x96, 0, 0, 0, 0, 7},
+	}, ipv6Only.Public)
+	assert.Zero(t, serverWiring(hetznersim.Server{}, nil).Public)
 
 	private := balancerWiring(hetznersim.LoadBalancer{
 		IPv4: netip.MustParseAddr("198.18.0.2"), PrivateNets: []hetznersim.PrivateNet{{Network: 1, IP: netip.MustParseAddr("10.0.0.2")}},

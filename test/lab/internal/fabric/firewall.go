@@ -43,6 +43,7 @@ func ruleset(link string, firewall *Firewall) []string {
 	// These two hooks also see the traffic of the daemon's own services.
 	commands = append(commands, chain(link, "postrouting", "oifname", inbound)...)
 	if len(outbound) > 0 {
+		outbound = append(outbound, "ip daddr "+metadata4.String(), "ip6 daddr "+metadata6.String())
 		commands = append(commands, chain(link, "prerouting", "iifname", outbound)...)
 	}
 	return commands

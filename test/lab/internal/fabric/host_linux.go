@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -34,6 +35,9 @@ type Host struct {
 	uplink   cable
 	firewall *Firewall
 	private  map[int64]privateLink
+	metadata http.Handler
+	// metadataServers are keyed by the index of the host's interface.
+	metadataServers map[int]*http.Server
 	// tapped are the indexes of the interfaces that are in a capture.
 	tapped []int
 }
@@ -52,7 +56,7 @@ func (f *Fabric) NewHost() (*Host, error) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return &Host{fabric: f, stack: s, port: f.linkName(), private: map[int64]privateLink{}}, nil
+	return &Host{fabric: f, stack: s, port: f.linkName(), private: map[int64]privateLink{}, metadataServers: map[int]*http.Server{}}, nil
 }
 
 // Space is the host's network namespace.
@@ -69,7 +73,8 @@ func (h *Host) Wire(ctx context.Context, wiring Wiring) error {
 		}
 		h.firewall = wiring.Firewall
 	}
-	return errors.Join(h.wirePublic(wiring.Public), h.wirePrivate(wiring.Private))
+	h.metadata = wiring.Metadata
+	return errors.Join(h.wirePublic(ctx, wiring.Public), h.wirePrivate(ctx, wiring.Private))
 }
 
 // Close unplugs the host. The kernel would do that too, but later, when a successor may already
@@ -77,19 +82,20 @@ func (h *Host) Wire(ctx context.Context, wiring Wiring) error {
 func (h *Host) Close(ctx context.Context) error {
 	h.fabric.mu.Lock()
 	defer h.fabric.mu.Unlock()
-	err := errors.Join(h.wirePublic(Public{}), h.wirePrivate(nil), h.stack.close())
+	err := errors.Join(h.wirePublic(ctx, Public{}), h.wirePrivate(ctx, nil), h.stack.close())
 	if h.firewall != nil {
 		err = errors.Join(err, h.fabric.filter(ctx, h.port, nil))
 	}
 	return err
 }
 
-func (h *Host) wirePublic(public Public) error {
+func (h *Host) wirePublic(ctx context.Context, public Public) error {
 	if public == h.public {
 		return nil
 	}
 	internet := h.fabric.internet
 	if h.uplink != (cable{}) {
+		h.stopMetadata(h.uplink)
 		if err := internet.disconnect(h.uplink); err != nil {
 			return err
 		}
@@ -99,14 +105,18 @@ func (h *Host) wirePublic(public Public) error {
 		return nil
 	}
 	var err error
-	if h.uplink, err = internet.connect(h.port, h.stack, "eth0", publicMTU, nil); err != nil {
+	if h.uplink, err = internet.connect(h.port, h.stack, "eth0", publicMTU, public.hardwareAddr()); err != nil {
 		return err
 	}
+	err = h.serveMetadata(ctx, internet, h.uplink)
 	if public.IPv4.IsValid() {
-		err = h.address(single(public.IPv4), single(gateway4), netip.IPv4Unspecified())
+		err = errors.Join(err, h.address(single(public.IPv4), single(gateway4), netip.PrefixFrom(netip.IPv4Unspecified(), 0)))
+	}
+	if public.SharedIPv4.IsValid() {
+		err = errors.Join(err, h.address(single(public.SharedIPv4), single(gateway4), single(metadata4)))
 	}
 	if public.IPv6.IsValid() {
-		err = errors.Join(err, h.address(public.IPv6, gateway6, netip.IPv6Unspecified()))
+		err = errors.Join(err, h.address(public.IPv6, gateway6, netip.PrefixFrom(netip.IPv6Unspecified(), 0)))
 	}
 	if err == nil {
 		h.public = public
@@ -114,25 +124,26 @@ func (h *Host) wirePublic(public Public) error {
 	return err
 }
 
-// address sets up one address family on the uplink.
-func (h *Host) address(own, gateway netip.Prefix, everywhere netip.Addr) error {
+// address sets up one address on the uplink, and a route to destination.
+func (h *Host) address(own, gateway, destination netip.Prefix) error {
 	internet := h.fabric.internet
 	return errors.Join(
 		internet.addAddress(h.uplink.router, gateway),
 		internet.addRoute(h.uplink.router, own, netip.Addr{}),
 		h.stack.addAddress(h.uplink.host, own),
 		h.stack.addRoute(h.uplink.host, single(gateway.Addr()), netip.Addr{}),
-		h.stack.addRoute(h.uplink.host, netip.PrefixFrom(everywhere, 0), gateway.Addr()),
+		h.stack.addRoute(h.uplink.host, destination, gateway.Addr()),
 	)
 }
 
-func (h *Host) wirePrivate(attachments []Attachment) error {
+func (h *Host) wirePrivate(ctx context.Context, attachments []Attachment) error {
 	for network, link := range h.private {
 		same := func(a Attachment) bool { return a.Network == network && a.Address == link.address }
 		if slices.ContainsFunc(attachments, same) {
 			continue
 		}
 		delete(h.private, network)
+		h.stopMetadata(link.cable)
 		if r := h.fabric.routers[network]; r != nil {
 			delete(r.members, link.router)
 			if err := errors.Join(r.syncRoutes(), r.disconnect(link.cable)); err != nil {
@@ -141,14 +152,14 @@ func (h *Host) wirePrivate(attachments []Attachment) error {
 		}
 	}
 	for _, attachment := range attachments {
-		if err := h.attach(attachment); err != nil {
+		if err := h.attach(ctx, attachment); err != nil {
 			return fmt.Errorf("attaching to network %d: %w", attachment.Network, err)
 		}
 	}
 	return nil
 }
 
-func (h *Host) attach(attachment Attachment) error {
+func (h *Host) attach(ctx context.Context, attachment Attachment) error {
 	r := h.fabric.routers[attachment.Network]
 	if r == nil {
 		return errors.New("it does not exist")
@@ -167,7 +178,13 @@ func (h *Host) attach(attachment Attachment) error {
 			h.stack.addAddress(link.host, single(attachment.Address)),
 			h.stack.addRoute(link.host, single(gateway), netip.Addr{}),
 			h.stack.addRoute(link.host, r.network.Range, gateway),
+			h.serveMetadata(ctx, r.stack, link.cable),
 		); err != nil {
+			return err
+		}
+	}
+	if h.metadata != nil && h.public == (Public{}) {
+		if err := h.stack.addRoute(link.host, single(metadata4), r.network.gateway()); err != nil {
 			return err
 		}
 	}

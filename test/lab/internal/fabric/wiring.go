@@ -4,7 +4,15 @@ package fabric
 
 import (
 	"net"
+	"net/http"
 	"net/netip"
+
+	"github.com/werft-capi/werft/test/lab/internal/layout"
+)
+
+var (
+	metadata4 = netip.MustParseAddr(layout.MetadataIPv4)
+	metadata6 = netip.MustParseAddr(layout.MetadataIPv6)
 )
 
 // Wiring is how a host is connected.
@@ -13,6 +21,9 @@ type Wiring struct {
 	// Firewall filters the public side. Nil leaves it open.
 	Firewall *Firewall
 	Private  []Attachment
+	// Metadata, if set, answers the host on the metadata addresses, over each of its links and whatever
+	// the firewall says. A link keeps the handler that it was plugged in with.
+	Metadata http.Handler
 }
 
 // Public holds a host's public addresses. Either or both may be missing.
@@ -20,6 +31,17 @@ type Public struct {
 	IPv4 netip.Addr
 	// IPv6 is the host's address, with the length of the prefix that is routed to it.
 	IPv6 netip.Prefix
+	// SharedIPv4, from 100.64.0.0/10, takes the place of a missing IPv4. It has a route only to the metadata.
+	SharedIPv4 netip.Addr
+	// MAC is the interface's hardware address. Without it the kernel makes one up.
+	MAC [6]byte
+}
+
+func (p Public) hardwareAddr() net.HardwareAddr {
+	if p.MAC == [6]byte{} {
+		return nil
+	}
+	return p.MAC[:]
 }
 
 // Attachment is a host's place in a private network.

@@ -26,6 +26,13 @@ const (
 	SimulatorTCP = ServiceAddress + ":8080"
 )
 
+// Addresses of the mock of Hetzner's metadata service, which are used for nothing else.
+const (
+	MetadataIPv4 = "192.0.2.254"
+	// MetadataIPv6 is link-local, as Hetzner's is.
+	MetadataIPv6 = "fe80::c000:2fe"
+)
+
 // ManagementNode is the name of the management cluster's node.
 const ManagementNode = "management"
 
