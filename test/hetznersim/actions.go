@@ -30,6 +30,8 @@ type action struct {
 	started, finished time.Time
 	duration          time.Duration
 	errorCode         string
+	// end ends the action, unless it has ended.
+	end func()
 }
 
 // start begins an action. It fails if the request was told to, or if one of its
@@ -48,7 +50,10 @@ func (c *call) start(j job) *action {
 	for _, ref := range j.locks {
 		p.busy[ref.ID]++
 	}
-	s.after(a.duration, func() {
+	a.end = func() {
+		if !a.finished.IsZero() {
+			return
+		}
 		a.finished, a.errorCode = s.timestamp(), failWith
 		for _, ref := range j.locks {
 			if p.busy[ref.ID]--; p.busy[ref.ID] == 0 {
@@ -65,7 +70,8 @@ func (c *call) start(j job) *action {
 		case a.errorCode != "" && j.undo != nil:
 			j.undo()
 		}
-	})
+	}
+	s.after(a.duration, a.end)
 	return a
 }
 

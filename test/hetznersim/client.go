@@ -141,6 +141,16 @@ func (c *Client) SetTiming(ctx context.Context, t Timing) error {
 	return c.tell(ctx, "set-timing", controlArgs{Timing: t})
 }
 
+// SetAttachDelay calls [Simulator.SetAttachDelay].
+func (c *Client) SetAttachDelay(ctx context.Context, names string, delay time.Duration) error {
+	return c.tell(ctx, "set-attach-delay", controlArgs{Name: names, Duration: delay})
+}
+
+// ReleaseAttach calls [Simulator.ReleaseAttach].
+func (c *Client) ReleaseAttach(ctx context.Context, serverID int64) error {
+	return c.tell(ctx, "release-attach", controlArgs{ID: serverID})
+}
+
 // Advance calls [Simulator.Advance].
 func (c *Client) Advance(ctx context.Context, d time.Duration) error {
 	return c.tell(ctx, "advance", controlArgs{Duration: d})

@@ -121,6 +121,8 @@ func (s *Simulator) command(operation string, a controlArgs) error {
 		"set-offer":            func() error { return s.SetOffer(a.ServerType, a.Location, a.Offer) },
 		"set-quota":            func() error { return s.SetQuota(a.Project, a.Quota) },
 		"set-rate-limit":       func() error { return s.SetRateLimit(a.Project, a.RateLimit) },
+		"set-attach-delay":     func() error { return s.SetAttachDelay(a.Name, a.Duration) },
+		"release-attach":       func() error { return s.ReleaseAttach(a.ID) },
 		"remove-server":        func() error { return s.RemoveServer(a.ID) },
 		"guest-reboot":         func() error { return s.GuestReboot(a.Machine) },
 		"guest-power-off":      func() error { return s.GuestPowerOff(a.Machine) },

@@ -85,7 +85,7 @@ func TestOneActionOfARequestFails(t *testing.T) {
 	server = failing("attach_to_network")
 	assert.Equal(t, sim.ServerRunning, server.Status)
 	assert.Empty(t, server.PrivateNets)
-	assert.Equal(t, []string{"create_server", "attach_to_network", "start_server"}, w.Requests(sim.Filter{Route: "POST /servers"})[0].Actions)
+	assert.Equal(t, []string{"create_server", "start_server", "attach_to_network"}, w.Requests(sim.Filter{Route: "POST /servers"})[0].Actions)
 
 	w.inject(sim.Fault{Effect: sim.Effect{FailAction: "action_failed"}})
 	w.do(`POST /firewalls {"name":"a","rules":[{"direction":"in","protocol":"icmp","source_ips":["0.0.0.0/0"]}]}`)

@@ -42,6 +42,9 @@ type Timing struct {
 	// StartServer is the duration of start_server, which follows create_server
 	// on a new server. Default: Action.
 	StartServer time.Duration `json:"startServer,omitempty"`
+	// AttachDelay is how long a new server's attach_to_network runs on after the
+	// server has started, or has been created if it stays off. Default: Action.
+	AttachDelay time.Duration `json:"attachDelay,omitempty"`
 	// DeleteServer is the duration of delete_server. Default: Action.
 	DeleteServer time.Duration `json:"deleteServer,omitempty"`
 	// Shutdown is how long a guest runs on after the shutdown action has
@@ -54,7 +57,7 @@ type Timing struct {
 
 func (t Timing) withDefaults() Timing {
 	t.Action = cmp.Or(t.Action, 2*time.Millisecond)
-	for _, d := range []*time.Duration{&t.CreateServer, &t.StartServer, &t.DeleteServer, &t.Shutdown, &t.SelectorLag} {
+	for _, d := range []*time.Duration{&t.CreateServer, &t.StartServer, &t.AttachDelay, &t.DeleteServer, &t.Shutdown, &t.SelectorLag} {
 		*d = cmp.Or(*d, t.Action)
 	}
 	return t

@@ -236,6 +236,8 @@ func (o *serverOrder) build() *server {
 	return srv
 }
 
+// launch starts the actions in Hetzner's order, in which start_server does not wait for attach_to_network:
+// https://github.com/tonobo/hcloud-ruby/pull/72.
 func (o *serverOrder) launch(srv *server) (create *action, next []*action) {
 	timing, locks := o.sim.timing, []resourceRef{srv.ref()}
 	start := valueOr(o.req.StartAfterCreate, true)
@@ -249,16 +251,11 @@ func (o *serverOrder) launch(srv *server) (create *action, next []*action) {
 		},
 		undo: func() { o.removeServer(srv) },
 	})
-	for _, s := range o.seats {
-		next = append(next, o.start(job{
-			command: "attach_to_network", duration: timing.CreateServer, locks: locks, mentions: []resourceRef{s.network.ref()},
-			apply: func() { s.network.confirm(srv.ID) },
-			undo:  func() { s.network.leave(srv.ID) },
-		}))
-	}
+	elapsed := timing.CreateServer
 	if start {
+		elapsed += timing.StartServer
 		next = append(next, o.start(job{
-			command: "start_server", duration: timing.CreateServer + timing.StartServer, locks: locks,
+			command: "start_server", duration: elapsed, locks: locks,
 			apply: func() {
 				srv.transition = ""
 				if !o.effect.StayOff {
@@ -268,5 +265,12 @@ func (o *serverOrder) launch(srv *server) (create *action, next []*action) {
 			undo: func() { srv.transition = "" },
 		}))
 	}
-	return create, next
+	for _, s := range o.seats {
+		srv.attaches = append(srv.attaches, o.start(job{
+			command: "attach_to_network", duration: elapsed + o.sim.attachDelayOf(srv.Name), locks: locks, mentions: []resourceRef{s.network.ref()},
+			apply: func() { s.network.confirm(srv.ID) },
+			undo:  func() { s.network.leave(srv.ID) },
+		}))
+	}
+	return create, append(next, srv.attaches...)
 }

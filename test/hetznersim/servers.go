@@ -14,6 +14,8 @@ type server struct {
 	// transition is the status while an action is under way.
 	transition ServerStatus
 	ipv4, ipv6 *PrimaryIP
+	// attaches are the attach_to_network actions of its create.
+	attaches []*action
 }
 
 func (s *server) ref() resourceRef { return resourceRef{s.ID, "server"} }

@@ -43,10 +43,14 @@ func TestServerFromCreateToDelete(t *testing.T) {
 
 	w.Advance(step)
 	assert.Equal(t, sim.ServerStarting, w.server(id).Status)
-	assert.Equal(t, "10.0.0.2", w.server(id).PrivateNets[0].IP.String())
+
+	w.Advance(step)
+	assert.Equal(t, sim.ServerRunning, w.server(id).Status)
+	assert.Empty(t, w.server(id).PrivateNets, "the server starts before its attach has ended")
 	w.refuses("423 locked", `PUT /servers/%d {"labels":{}}`, id)
 
 	w.Advance(step)
+	assert.Equal(t, "10.0.0.2", w.server(id).PrivateNets[0].IP.String())
 	require.NoError(t, w.cloud.Action.WaitFor(t.Context(), append(created.NextActions, created.Action)...))
 	got := w.server(id)
 	assert.Equal(t, sim.Power{On: true, Boots: 1}, got.Power)
@@ -61,6 +65,30 @@ func TestServerFromCreateToDelete(t *testing.T) {
 	w.refuses("409 uniqueness_error name", "%s", order("a", ""))
 	w.settle()
 	assert.Empty(t, before.Diff(w.project()), "all is detached, and the user's own address stays")
+}
+
+func TestAttachIsAsLateAsATestSays(t *testing.T) {
+	w := newWorld(t)
+	c, ctx, network := sim.NewClient(w.URL()), t.Context(), w.addNetwork("a", 0)
+	require.Error(t, c.SetAttachDelay(ctx, "", step))
+	require.NoError(t, c.SetAttachDelay(ctx, "late-*", 10*step))
+	require.NoError(t, c.SetAttachDelay(ctx, "late-held", sim.UntilReleased))
+	add := func(name string) int64 { return w.addServer(name, `"networks":[%d]`, network) }
+
+	usual, late, held := add("usual"), add("late-1"), add("late-held")
+	assert.Equal(t, []int64{usual}, w.project().Networks[0].Servers)
+	w.Advance(10 * step)
+	assert.Equal(t, []int64{usual, late}, w.project().Networks[0].Servers)
+	assert.True(t, w.server(held).On)
+
+	require.NoError(t, c.ReleaseAttach(ctx, held))
+	assert.Len(t, w.server(held).PrivateNets, 1)
+	require.ErrorContains(t, c.ReleaseAttach(ctx, held), "is not being attached")
+	w.Advance(sim.UntilReleased)
+	w.do("DELETE /servers/%d", held)
+
+	require.NoError(t, c.SetAttachDelay(ctx, "late-*", 0))
+	assert.Len(t, w.server(add("late-2")).PrivateNets, 1)
 }
 
 func TestServerCreateRefusals(t *testing.T) {

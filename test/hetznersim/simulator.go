@@ -35,6 +35,7 @@ type Simulator struct {
 	changed        chan struct{}
 	lastID         int64
 	timing         Timing
+	attachDelays   []attachDelay
 	rateLimit      RateLimit
 	reportedHealth bool
 	ipv4, ipv6     *pool

@@ -27,8 +27,9 @@ var simulatorOptions = hetznersim.Options{
 	// Reserved for benchmarks, so neither private nor anybody's.
 	IPv4Pool:       netip.MustParsePrefix("198.18.0.0/16"),
 	ReportedHealth: true,
-	// Long enough for the provider to meet locked resources and unfinished servers.
-	Timing: hetznersim.Timing{Action: 250 * time.Millisecond, CreateServer: time.Second, StartServer: time.Second},
+	// Long enough for the provider to meet locked resources and unfinished servers, and for a node to boot
+	// without its private interface.
+	Timing: hetznersim.Timing{Action: 250 * time.Millisecond, CreateServer: time.Second, StartServer: time.Second, AttachDelay: 3 * time.Second},
 }
 
 type daemon struct {
