@@ -22,5 +22,10 @@ if [ ${#packages[@]} -eq 0 ]; then
 	exit 1
 fi
 
+# Only the tests in files named *vm_test.go boot virtual machines.
+if grep -qP -- "${pattern%%/*}" < <(grep -shoP '^func \KTest\w+' test/{lab,e2e}/*vm_test.go); then
+	hack/prerequisites.sh vm
+fi
+
 # A machine holds one lab at a time.
 exec go test -tags e2e -p 1 -count=1 -v -timeout 90m -run "$pattern" "${packages[@]}"

@@ -2,7 +2,7 @@
 # Installs the Debian packages that a kind of work needs, and checks what cannot be installed.
 # It compiles nothing, and calls sudo only for the lab or to install a package.
 #
-# Usage: prerequisites.sh [git] [test] [lab]
+# Usage: prerequisites.sh [git] [test] [lab] [vm]
 set -euo pipefail
 
 # The tests point this at a made-up machine.
@@ -78,8 +78,13 @@ find_packages() {
 			programs mount mount
 			programs util-linux nsenter unshare
 			;;
+		vm)
+			[[ $(uname -m) == x86_64 ]] || problems+=("The lab's virtual machines need an x86-64 host.")
+			programs qemu-system-x86 qemu-system-x86_64
+			programs e2fsprogs mkfs.ext4
+			;;
 		*)
-			problems+=("usage: $0 [git] [test] [lab]")
+			problems+=("usage: $0 [git] [test] [lab] [vm]")
 			;;
 		esac
 	done

@@ -18,6 +18,7 @@ import (
 // The parts of the lab command that need root. All else, builds included, runs as the user.
 const (
 	DebianCommand   = "build-debian"
+	VMImageCommand  = "build-vm-image"
 	SpawnCommand    = "spawn"
 	TeardownCommand = "teardown"
 )

@@ -18,6 +18,7 @@ import (
 	"github.com/werft-capi/werft/test/lab/internal/daemon"
 	"github.com/werft-capi/werft/test/lab/internal/node"
 	"github.com/werft-capi/werft/test/lab/internal/rootfs"
+	"github.com/werft-capi/werft/test/lab/internal/vm"
 )
 
 var errUsage = errors.New(`usage:
@@ -76,6 +77,9 @@ func runInternal(ctx context.Context, command string, args []string) error {
 	case lab.DebianCommand:
 		syscall.Umask(0o022)
 		return rootfs.BuildDebian(ctx)
+	case lab.VMImageCommand:
+		syscall.Umask(0o022)
+		return vm.Image{Packages: args}.Build(ctx)
 	case lab.TeardownCommand:
 		return daemon.Teardown(ctx)
 	case node.InitCommand:

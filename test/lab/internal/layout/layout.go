@@ -33,6 +33,13 @@ const (
 	MetadataIPv6 = "fe80::c000:2fe"
 )
 
+const (
+	// MirrorName is the one name that the lab's resolvers know. It stands for ServiceAddress.
+	MirrorName = "mirror.werft.test"
+	// PackagesPath is where the download server has the virtual machines' Debian packages.
+	PackagesPath = "/debian/"
+)
+
 // ManagementNode is the name of the management cluster's node.
 const ManagementNode = "management"
 

@@ -143,12 +143,16 @@ func (n *Node) Stop(ctx context.Context) error {
 func Command(ctx context.Context, pid int, argv ...string) *exec.Cmd {
 	args := []string{"--target", strconv.Itoa(pid), "--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup", "--root", "--wd", "--"}
 	cmd := exec.CommandContext(ctx, "nsenter", append(args, argv...)...)
-	cmd.Env = []string{
+	cmd.Env, cmd.WaitDelay = Environment(), time.Second
+	return cmd
+}
+
+// Environment is that of a command in a node.
+func Environment() []string {
+	return []string{
 		"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin", "HOME=/root", "LANG=C.UTF-8",
 		"KUBECONFIG=/etc/kubernetes/admin.conf", "TERM=" + os.Getenv("TERM"),
 	}
-	cmd.WaitDelay = time.Second
-	return cmd
 }
 
 // Booted tells whether systemd has taken over. Until then the node's mount namespace may still
