@@ -44,6 +44,13 @@ func (l *Lab) Freeze(ctx context.Context, node string) error {
 	return err
 }
 
+// BlockDownloads has the download server answer 403 to the next so many addresses that ask for a Kubernetes
+// release. They stay blocked until the next call.
+func (l *Lab) BlockDownloads(ctx context.Context, addresses int) error {
+	_, err := control.BlockDownloads.Do(ctx, addresses)
+	return err
+}
+
 // Packet is one that a node has sent.
 type Packet = control.Packet
 

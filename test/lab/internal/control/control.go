@@ -26,6 +26,8 @@ const (
 	AddImage   Call[Image, None]     = "image"
 	AddRelease Call[Release, None]   = "release"
 	Exec       Call[Command, Result] = "exec"
+	// BlockDownloads takes the number of addresses to refuse.
+	BlockDownloads Call[int, None] = "block-downloads"
 	// Freeze takes a node's name.
 	Freeze Call[string, None] = "freeze"
 	// StartCapture returns once the node's packets are being recorded.

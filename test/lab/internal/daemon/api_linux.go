@@ -42,6 +42,10 @@ func (d *daemon) api(lifetime context.Context) http.Handler {
 		return none{}, nil
 	})
 	control.UserDataServed.Handle(mux, func(_ context.Context, id int64) (int, error) { return d.metadata.UserDataServed(id), nil })
+	control.BlockDownloads.Handle(mux, func(_ context.Context, addresses int) (none, error) {
+		d.mirror.BlockNext(addresses)
+		return none{}, nil
+	})
 	control.Forward.Handle(mux, func(_ context.Context, address string) (string, error) { return d.forwards.open(address) })
 	return mux
 }

@@ -29,6 +29,7 @@ const PushPath = "werft"
 // Mirror is an http.Handler.
 type Mirror struct {
 	*http.ServeMux
+	blocks blocklist
 
 	mu sync.Mutex
 	// manifests are keyed by full reference and by digest, blobs by digest.
