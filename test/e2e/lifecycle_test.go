@@ -51,6 +51,7 @@ func TestLifecycle(t *testing.T) {
 	t.Run("pod network", func(t *testing.T) { c.checkPodNetwork(t, first.workers[0], first.workers[1]) })
 	t.Run("logs over verified certificates", func(t *testing.T) { c.checkLogs(t, first) })
 	t.Run("no token in the cluster", c.checkNoToken)
+	t.Run("no pod can read the user data", func(t *testing.T) { c.checkMetadataGuard(t, first.controlPlanes[0]) })
 	t.Run("public side is closed", func(t *testing.T) { c.checkFirewall(t, first.controlPlanes[0]) })
 
 	stage(t, "scale up and down", func(t *testing.T) {

@@ -46,7 +46,7 @@ func TestCloudPrivateNodes(t *testing.T) {
 		c.startProbes(t)
 		c.checkPodNetwork(t, f.workers[0], f.controlPlanes[0])
 	})
-	t.Run("default route outlives a reboot", func(t *testing.T) {
+	t.Run("default route and metadata guard outlive a reboot", func(t *testing.T) {
 		worker := f.workers[0]
 		bootID := func(ctx context.Context) (string, error) {
 			return env.Exec(ctx, worker.Spec.InfrastructureRef.Name, "cat", "/proc/sys/kernel/random/boot_id")
@@ -62,6 +62,7 @@ func TestCloudPrivateNodes(t *testing.T) {
 			return nil
 		})
 		c.checkPodNetwork(t, worker, f.controlPlanes[0])
+		c.checkMetadataGuard(t, worker)
 	})
 	stage(t, "delete leaves the network as it was", func(t *testing.T) {
 		c.delete(t)

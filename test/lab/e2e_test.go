@@ -70,6 +70,18 @@ func TestLab(t *testing.T) {
 		s.eventually("a", "cat /sys/class/net/enp7s0/mtu", "1450")
 	})
 
+	scenario("the metadata service knows who asks", func(s scene) {
+		for _, host := range []string{lab.MetadataIPv4, "[" + lab.MetadataIPv6 + "%eth0]", "[" + lab.MetadataIPv6 + "%enp7s0]"} {
+			for _, name := range []string{"a", "twin"} {
+				s.eventually(name, "timeout 3 busybox wget -qO- 'http://"+host+lab.MetadataPath+"/hostname'", name)
+			}
+		}
+		s.eventually("b", "curl -sm3 http://"+lab.MetadataIPv4+lab.UserDataPath+" | base64 -d | gunzip", strings.TrimSpace(webServer))
+		served, err := s.UserDataServed(s.t.Context(), b.ID)
+		require.NoError(s.t, err)
+		assert.Positive(s.t, served)
+	})
+
 	scenario("a network's routes are followed", func(s scene) {
 		pod := net.ParseIP("10.0.200.1")
 		s.eventually("b", "ip address replace 10.0.200.1/32 dev lo && echo done", "done")

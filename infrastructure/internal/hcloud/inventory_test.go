@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	hcloudgo "github.com/hetznercloud/hcloud-go/v2/hcloud"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -94,6 +95,36 @@ func TestRouteCostsItsRequestAndOnePoll(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, 3, cost(f.DeleteRoute), "after a failure the network is read")
 	assert.Equal(t, []Route{route}, network().Routes)
+}
+
+func TestLateAttachCostsFewPolls(t *testing.T) {
+	for servers, most := range map[int]int{1: 20, 40: 10} {
+		f := newFixture(t)
+		subnet := Subnet{Range: netip.MustParsePrefix("10.0.0.0/24"), Zone: "eu-central"}
+		owned := Labels{infrav1.OwnerLabel: "owner"}
+		require.True(t, accepted(f.CreateNetwork(t.Context(), Meta{Name: "net", Labels: owned}, netip.MustParsePrefix("10.0.0.0/16"), subnet)))
+		f.finish()
+		network := f.Networks().Owned("owner")[0]
+		image, err := f.Image(t.Context(), "ubuntu-24.04", hcloudgo.ArchitectureX86)
+		require.NoError(t, err)
+		for i := range servers {
+			require.True(t, accepted(f.CreateServer(t.Context(), ServerSpec{
+				Name: fmt.Sprint("server-", i), Labels: owned, Type: "cpx22", Location: "fsn1", ImageID: image, IPv4: true, NetworkID: network.ID,
+			})))
+		}
+		f.sim.Advance(25 * time.Minute) // They run, and are not yet attached.
+
+		polls := f.requests(func() { f.runFor(time.Minute) })
+		t.Logf("%d servers: %d requests in a minute", servers, polls)
+		assert.LessOrEqual(t, polls, most)
+		assert.Error(t, f.Servers().CheckIdle(f.Servers().Owned("owner")[0]))
+
+		f.finish()
+		for _, server := range f.Servers().Owned("owner") {
+			assert.NoError(t, f.Servers().CheckIdle(server))
+			assert.True(t, server.Private.In(network.ID).IsValid())
+		}
+	}
 }
 
 func TestServerThatAListSkipsIsNotTakenForGone(t *testing.T) {

@@ -55,13 +55,14 @@ func reserveNetwork(project *access.Project, hetzner *infrav1.HetznerCluster, sp
 			"network %q has the %d servers that Hetzner allows in one: remove some, or use larger servers", network.Name, hcloud.ServersPerNetwork))
 	}
 	spec.NetworkID = network.ID
-	// A create cannot choose among subnets. With several, the server stays off until Start has put it into ours.
-	// Only one without public addresses has to start out in whichever Hetzner picks.
-	if network.CloudSubnets() > 1 {
+	switch {
+	case !spec.IPv4 && !spec.IPv6:
+		// A create starts the server while it is still being attached. Without any interface, cloud-init would get
+		// no user data. So it stays off until Start has seen it in our subnet.
 		spec.Stopped = true
-		if spec.IPv4 || spec.IPv6 {
-			spec.NetworkID = 0
-		}
+	case network.CloudSubnets() > 1:
+		// A create cannot choose among subnets, so the server stays off until Start has put it into ours.
+		spec.Stopped, spec.NetworkID = true, 0
 	}
 	return release, nil
 }

@@ -52,6 +52,8 @@ func TestRuleset(t *testing.T) {
 		"postrouting ip6 saddr ::/0 meta l4proto 58 accept",
 		"postrouting ip saddr 192.0.2.0/24 meta l4proto 6 th dport 22 accept",
 		"prerouting ip daddr 0.0.0.0/0 meta l4proto 17 th dport 50-60 accept",
+		"prerouting ip daddr " + metadata4.String() + " accept",
+		"prerouting ip6 daddr " + metadata6.String() + " accept",
 		"prerouting drop",
 	} {
 		assert.Contains(t, open, rule)
