@@ -29,7 +29,6 @@ needs-test:
 	@hack/prerequisites.sh test || [ '$(PKGS)' != ./... ]
 needs-lab:
 	@hack/prerequisites.sh lab
-	@$(TOOLPATH) kubernetes >/dev/null
 
 ##@ Lab (Linux; asks for root through sudo)
 

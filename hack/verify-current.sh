@@ -5,6 +5,8 @@ cd "$(dirname "$0")/.."
 
 for module in go.mod hack/tools/*/go.mod; do
 	folder=$(dirname "$module")
+	# Tidying these would download two releases of Kubernetes. Their build refuses an incomplete go.mod.
+	[[ $folder != hack/tools/kubernetes-* ]] || continue
 	if ! go -C "$folder" mod tidy -diff; then
 		echo "$module is not tidy: run 'go -C $folder mod tidy'" >&2
 		exit 1

@@ -37,6 +37,11 @@ func Cached(ctx context.Context, name, activity string, fill func(dir string) er
 	return dir, nil
 }
 
+func isCached(name string) bool {
+	cache, err := CacheDir()
+	return err == nil && exists(filepath.Join(cache, name))
+}
+
 func fillOnce(ctx context.Context, dir string, fill func(dir string) error) error {
 	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
 		return err

@@ -14,13 +14,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"strconv"
 	"strings"
-)
-
-// The Kubernetes versions that Werft is tested with.
-const (
-	KubernetesVersion         = "v1.34.3"
-	PreviousKubernetesVersion = "v1.33.4"
 )
 
 const officialReleases = "https://dl.k8s.io/release"
@@ -34,12 +29,12 @@ var releaseVersion = regexp.MustCompile(`^v\d+\.\d+\.\d+(-[a-z]+\.\d+)?$`)
 // Kubernetes returns a folder that holds kube-apiserver, kube-controller-manager, kube-scheduler,
 // kube-proxy, kubeadm, kubelet and kubectl of a version, given with or without its v.
 //
-// They come from $WERFT_KUBERNETES_DIR, else from conda-forge if micromamba is installed,
-// else from the official release.
+// They come from $WERFT_KUBERNETES_DIR, else from conda-forge if micromamba is installed and the version
+// is old enough, else from the official release.
 func Kubernetes(ctx context.Context, version string) (string, error) {
-	release := "v" + strings.TrimPrefix(version, "v")
-	if !releaseVersion.MatchString(release) {
-		return "", fmt.Errorf("%q is not a Kubernetes version: give one like %s", version, KubernetesVersion)
+	release, err := parseRelease(version)
+	if err != nil {
+		return "", err
 	}
 	if dir := os.Getenv(envKubernetesDir); dir != "" {
 		return kubernetesInFolder(ctx, dir, release)
@@ -48,10 +43,25 @@ func Kubernetes(ctx context.Context, version string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if mamba != "" {
+	if mamba != "" && inConda(release) {
 		return condaInstall(ctx, mamba, "kubernetes", release, "kubernetes-server", "kubernetes-node", "kubernetes-client")
 	}
 	return downloadKubernetes(ctx, release)
+}
+
+// parseRelease returns a version with its v.
+func parseRelease(version string) (string, error) {
+	release := "v" + strings.TrimPrefix(version, "v")
+	if !releaseVersion.MatchString(release) {
+		return "", fmt.Errorf("%q is not a Kubernetes version: give one like %s", version, KubernetesVersion)
+	}
+	return release, nil
+}
+
+func inConda(release string) bool {
+	_, minor := majorMinor(release)
+	number, err := strconv.Atoi(minor)
+	return err == nil && number <= newestCondaMinor
 }
 
 // kubernetesInFolder accepts the programs in dir itself or, for several versions, in dir/<version>.
@@ -80,17 +90,35 @@ func kubernetesInFolder(ctx context.Context, dir, version string) (string, error
 	return dir, nil
 }
 
-func downloadKubernetes(ctx context.Context, version string) (string, error) {
+// releaseURL returns the download server's folder of a version's programs, with a final slash.
+func releaseURL(version string) (string, error) {
 	if runtime.GOOS != "linux" {
 		return "", fmt.Errorf("the official Kubernetes servers run on Linux only: name a build for %s in %s", runtime.GOOS, envKubernetesDir)
 	}
 	base := strings.TrimRight(cmp.Or(os.Getenv(envKubernetesURL), officialReleases), "/")
-	name := fmt.Sprintf("kubernetes/%s-linux-%s", version, runtime.GOARCH)
-	return Cached(ctx, name, "downloading Kubernetes "+version, func(dir string) error {
+	if base == "off" {
+		return "", fmt.Errorf("%s is off: unset it, or name a folder with this version in %s", envKubernetesURL, envKubernetesDir)
+	}
+	return fmt.Sprintf("%s/%s/bin/linux/%s/", base, version, runtime.GOARCH), nil
+}
+
+func downloadEntry(version string) string {
+	return fmt.Sprintf("kubernetes/%s-linux-%s", version, runtime.GOARCH)
+}
+
+func downloadKubernetes(ctx context.Context, version string) (string, error) {
+	return Cached(ctx, downloadEntry(version), "downloading Kubernetes "+version, func(dir string) error {
+		url, err := releaseURL(version)
+		if err != nil {
+			return err
+		}
+		remedy := fmt.Sprintf("set %s or %s", envKubernetesURL, envKubernetesDir)
+		if inConda(version) {
+			remedy = "install micromamba, or " + remedy
+		}
 		for _, program := range kubernetesPrograms {
-			url := fmt.Sprintf("%s/%s/bin/linux/%s/%s", base, version, runtime.GOARCH, program)
-			if err := downloadProgram(ctx, url, filepath.Join(dir, program)); err != nil {
-				return fmt.Errorf("%w\nif that server is out of reach, install micromamba, or set %s or %s", err, envKubernetesURL, envKubernetesDir)
+			if err := downloadProgram(ctx, url+program, filepath.Join(dir, program)); err != nil {
+				return fmt.Errorf("%w\nif that server is out of reach, %s", err, remedy)
 			}
 		}
 		return nil

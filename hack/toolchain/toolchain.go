@@ -108,6 +108,8 @@ type Build struct {
 	Stamps []string
 	// Tags are build tags.
 	Tags []string
+	// GCFlags are values of -gcflags. A build with any shares no compiled package with other builds.
+	GCFlags []string
 }
 
 // Run compiles a static, stripped binary whose bytes depend on the source and the Go version alone.
@@ -116,8 +118,11 @@ func (b Build) Run(ctx context.Context) error {
 	for _, stamp := range b.Stamps {
 		ldflags += " -X " + stamp
 	}
-	cmd := goCommand(ctx, b.Dir, "build", "-trimpath", "-buildvcs=false", "-ldflags", ldflags,
-		"-tags", strings.Join(b.Tags, ","), "-o", b.Output, b.Package)
+	args := []string{"build", "-trimpath", "-buildvcs=false", "-ldflags", ldflags, "-tags", strings.Join(b.Tags, ","), "-o", b.Output}
+	for _, flags := range b.GCFlags {
+		args = append(args, "-gcflags", flags)
+	}
+	cmd := goCommand(ctx, b.Dir, append(args, b.Package)...)
 	// A setting of the caller's, such as -race or a newer instruction set, must not reach a cached or released binary.
 	cmd.Env = append(cmd.Env, "CGO_ENABLED=0", "GOOS="+b.OS, "GOARCH="+b.Arch, "GOFLAGS=-mod=readonly",
 		"GOAMD64=v1", "GOARM64=v8.0", "GOEXPERIMENT=", "GOFIPS140=off")

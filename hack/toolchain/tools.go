@@ -29,6 +29,9 @@ const (
 	Headscale        Tool = "headscale"
 	Tailscaled       Tool = "tailscaled"
 	KubeRouter       Tool = "kube-router"
+	Containerd       Tool = "containerd"
+	ContainerdShim   Tool = "containerd-shim-runc-v2"
+	Ctr              Tool = "ctr"
 )
 
 // ClusterAPIModule ships Cluster API's managers, clusterctl, and their manifests.
@@ -62,6 +65,21 @@ var recipes = map[Tool]recipe{
 	CAPICore:         clusterAPI("core"),
 	CAPIControlPlane: clusterAPI("controlplane/kubeadm"),
 	CAPIBootstrap:    clusterAPI("bootstrap/kubeadm"),
+	Containerd:       containerd(Containerd),
+	ContainerdShim:   containerd(ContainerdShim),
+	Ctr:              containerd(Ctr),
+}
+
+func containerd(tool Tool) recipe {
+	const module = "github.com/containerd/containerd/v2"
+	return recipe{
+		folder: "containerd", module: module, main: module + "/cmd/" + string(tool),
+		tags: []string{"no_btrfs", "no_devmapper", "no_zfs", "no_tracing", "no_rdt", "urfave_cli_no_docs"},
+		// Ubuntu's build also leaves out the v.
+		stamps: func(version string) []string {
+			return []string{module + "/version.Version=" + strings.TrimPrefix(version, "v")}
+		},
+	}
 }
 
 func clusterAPI(main string) recipe {
@@ -70,15 +88,24 @@ func clusterAPI(main string) recipe {
 
 // clusterAPIStamps are those of upstream's release build. Without them clusterctl has no version.
 func clusterAPIStamps(version string) []string {
-	const prefix = ClusterAPIModule + "/version."
-	major, rest, _ := strings.Cut(strings.TrimPrefix(version, "v"), ".")
-	minor, _, _ := strings.Cut(rest, ".")
+	return gitStamps(ClusterAPIModule+"/version", version)
+}
+
+// gitStamps sets the variables that Kubernetes and Cluster API have in their version packages.
+func gitStamps(pkg, version string) []string {
+	major, minor := majorMinor(version)
 	return []string{
-		prefix + "gitVersion=" + version,
-		prefix + "gitMajor=" + major,
-		prefix + "gitMinor=" + minor,
-		prefix + "gitTreeState=clean",
+		pkg + ".gitVersion=" + version,
+		pkg + ".gitMajor=" + major,
+		pkg + ".gitMinor=" + minor,
+		pkg + ".gitTreeState=clean",
 	}
+}
+
+func majorMinor(version string) (major, minor string) {
+	major, rest, _ := strings.Cut(strings.TrimPrefix(version, "v"), ".")
+	minor, _, _ = strings.Cut(rest, ".")
+	return major, minor
 }
 
 // Tools lists the pinned programs by name.
@@ -123,6 +150,10 @@ func pin(tool Tool) (pinnedTool, error) {
 	if !ok {
 		return pinnedTool{}, fmt.Errorf("unknown tool %q: choose from %v", tool, Tools())
 	}
+	return r.pin(tool)
+}
+
+func (r recipe) pin(tool Tool) (pinnedTool, error) {
 	root, err := Root()
 	if err != nil {
 		return pinnedTool{}, err
@@ -174,7 +205,7 @@ func fingerprint(build Build) (string, error) {
 		return "", err
 	}
 	hash := sha256.New()
-	fmt.Fprintln(hash, runtime.Version(), build.OS, build.Arch, build.Package, slices.Concat(build.Stamps, build.Tags))
+	fmt.Fprintln(hash, runtime.Version(), build.OS, build.Arch, build.Package, slices.Concat(build.Stamps, build.Tags, build.GCFlags))
 	for _, entry := range entries {
 		if entry.Name() != "go.mod" && filepath.Ext(entry.Name()) != ".go" {
 			continue

@@ -20,9 +20,9 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/werft-capi/werft/hack/toolchain"
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/test/hetznersim"
-	"github.com/werft-capi/werft/test/lab"
 )
 
 const (
@@ -33,7 +33,9 @@ const (
 
 // TestCloud runs one cluster from the ClusterClass through a sold-out server type, a hung node and an upgrade.
 func TestCloud(t *testing.T) {
-	require.NoError(t, env.OfferKubernetes(t.Context(), lab.PreviousKubernetesVersion))
+	previous, err := toolchain.PreviousKubernetes(env.KubernetesVersion)
+	require.NoError(t, err)
+	require.NoError(t, env.OfferKubernetes(t.Context(), previous))
 	require.NoError(t, env.Sim().SetOffer(t.Context(), soldOutType, "", hetznersim.Offer{SoldOut: true}))
 	t.Cleanup(func() {
 		assert.NoError(t, env.Sim().SetOffer(context.Background(), soldOutType, "", hetznersim.Offer{}))
@@ -41,14 +43,14 @@ func TestCloud(t *testing.T) {
 	before := project(t)
 	c := generateCluster(t, clusterSpec{
 		name: "cloud", flavor: "topology", controlPlanes: 3, workers: 1,
-		variables: map[string]string{"KUBERNETES_VERSION": lab.PreviousKubernetesVersion},
+		variables: map[string]string{"KUBERNETES_VERSION": previous},
 	})
 	edit(t, c, customiseTopology)
 
 	var old fleet
 	stage(t, "cluster from the ClusterClass", func(t *testing.T) {
 		c.apply(t)
-		old = c.awaitMachines(t, 3, 1, runs(lab.PreviousKubernetesVersion))
+		old = c.awaitMachines(t, 3, 1, runs(previous))
 		c.startProbes(t)
 	})
 	t.Run("optional variables take effect", func(t *testing.T) { checkOptionalVariables(t, old.workers[0]) })
@@ -58,14 +60,14 @@ func TestCloud(t *testing.T) {
 	var api availability
 	stage(t, "upgrade", func(t *testing.T) {
 		stop := c.pollAPI(t)
-		edit(t, c, func(cluster *clusterv1.Cluster) { cluster.Spec.Topology.Version = lab.KubernetesVersion })
+		edit(t, c, func(cluster *clusterv1.Cluster) { cluster.Spec.Topology.Version = env.KubernetesVersion })
 		c.apply(t)
-		upgraded := c.awaitMachines(t, 3, 1, noneOf(old.all()...), runs(lab.KubernetesVersion))
+		upgraded := c.awaitMachines(t, 3, 1, noneOf(old.all()...), runs(env.KubernetesVersion))
 		api = stop()
 
 		version, err := c.workload(t).Clientset.Discovery().ServerVersion()
 		require.NoError(t, err)
-		assert.Equal(t, lab.KubernetesVersion, version.GitVersion)
+		assert.Equal(t, env.KubernetesVersion, version.GitVersion)
 		c.checkPodNetwork(t, upgraded.workers[0], upgraded.controlPlanes[0])
 		c.awaitGreen(t)
 	})

@@ -37,7 +37,7 @@ func TestLifecycle(t *testing.T) {
 	var first, now fleet
 	stage(t, "create", func(t *testing.T) {
 		c.apply(t)
-		first = c.awaitMachines(t, 3, 2, runs(lab.KubernetesVersion))
+		first = c.awaitMachines(t, 3, 2, runs(env.KubernetesVersion))
 		c.startProbes(t)
 	})
 	t.Run("describe is green", c.awaitGreen)
@@ -64,7 +64,7 @@ func TestLifecycle(t *testing.T) {
 	})
 	stage(t, "roll to an image without Kubernetes", func(t *testing.T) {
 		c.useWorkerImage(t, lab.BareImage)
-		now = c.awaitMachines(t, 3, 2, noneOf(now.workers...), runs(lab.KubernetesVersion))
+		now = c.awaitMachines(t, 3, 2, noneOf(now.workers...), runs(env.KubernetesVersion))
 		for _, m := range now.workers {
 			assert.Equal(t, lab.BareImage, serverOf(t, m).Image.Name)
 			assert.Regexp(t, `werft: downloading \S+/kubelet\n`, onNode(t, m, "cat", "/var/log/cloud-init-output.log"))

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
@@ -35,7 +34,7 @@ func (l *Lab) boot(ctx context.Context) (control.Status, error) {
 	if err := errors.Join(clearOutput(l.dir), runAsRoot(ctx, SpawnCommand, strconv.Itoa(uid), strconv.Itoa(gid))); err != nil {
 		return control.Status{}, err
 	}
-	request, err := stockMirror(ctx)
+	request, err := stockMirror(ctx, l.KubernetesVersion)
 	if err != nil {
 		return control.Status{}, err
 	}
@@ -47,9 +46,9 @@ func (l *Lab) boot(ctx context.Context) (control.Status, error) {
 }
 
 // stockMirror puts on the mirror what every lab has.
-func stockMirror(ctx context.Context) (request control.Management, err error) {
-	request.KubernetesVersion = KubernetesVersion
-	if request.Images, err = offerKubernetes(ctx, KubernetesVersion); err != nil {
+func stockMirror(ctx context.Context, version string) (request control.Management, err error) {
+	request.KubernetesVersion = version
+	if request.Images, err = offerKubernetes(ctx, version, toolchain.Kubernetes); err != nil {
 		return request, err
 	}
 	busybox, err := imageBuilder().Busybox(ctx)
@@ -66,30 +65,12 @@ func stockMirror(ctx context.Context) (request control.Management, err error) {
 	return request, err
 }
 
-// OfferKubernetes puts a version's programs on the download server and its images on the mirror.
-func (l *Lab) OfferKubernetes(ctx context.Context, version string) error {
-	_, err := offerKubernetes(ctx, version)
-	return err
-}
+// PrivateMirror has the mirror's images and downloads, over TLS and only with credentials.
+type PrivateMirror = control.PrivateMirror
 
-func offerKubernetes(ctx context.Context, version string) (references []string, err error) {
-	version = "v" + strings.TrimPrefix(version, "v")
-	programs, err := toolchain.Kubernetes(ctx, version)
-	if err != nil {
-		return nil, err
-	}
-	built, err := imageBuilder().Kubernetes(ctx, version, programs)
-	if err != nil {
-		return nil, err
-	}
-	for _, image := range built {
-		if _, err := control.AddImage.Do(ctx, image); err != nil {
-			return nil, err
-		}
-		references = append(references, image.Reference)
-	}
-	_, err = control.AddRelease.Do(ctx, control.Release{Version: version, Dir: programs})
-	return references, err
+// PrivateMirror says how nodes reach the private mirror, and what it has served so far.
+func (l *Lab) PrivateMirror(ctx context.Context) (PrivateMirror, error) {
+	return control.GetPrivateMirror.Do(ctx, control.None{})
 }
 
 // LoadImage lets every node pull an image under a reference such as lab.invalid/app:1.

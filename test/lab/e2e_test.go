@@ -57,7 +57,7 @@ func TestLab(t *testing.T) {
 	}
 
 	scenario("only the stock image has Kubernetes, and both reach the mirror", func(s scene) {
-		s.eventually("a", "kubeadm version --output short", lab.KubernetesVersion)
+		s.eventually("a", "kubeadm version --output short", l.KubernetesVersion)
 		s.eventually("b", "command -v kubeadm || echo none", "none")
 		s.eventually("a", "curl -sm3 "+lab.WhoAmIURL, a.PublicNet.IPv4.IP.String())
 	})

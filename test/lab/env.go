@@ -40,7 +40,7 @@ func (l *Lab) connect(ctx context.Context, status control.Status, release *dist.
 		"ROBOT_PASSWORD":  hetznersim.DefaultRobotPassword,
 
 		"CLUSTER_TOPOLOGY":                  "true",
-		"KUBERNETES_VERSION":                KubernetesVersion,
+		"KUBERNETES_VERSION":                l.KubernetesVersion,
 		"KUBERNETES_DOWNLOAD_URL":           layout.MirrorURL,
 		"SSH_KEY_NAME":                      layout.SSHKeyName,
 		"HCLOUD_REGION":                     "fsn1",

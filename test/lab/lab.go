@@ -32,15 +32,12 @@ import (
 )
 
 const (
-	// KubernetesVersion is that of the management cluster and of StockImage.
-	KubernetesVersion = toolchain.KubernetesVersion
-	// PreviousKubernetesVersion can be had with OfferKubernetes.
-	PreviousKubernetesVersion = toolchain.PreviousKubernetesVersion
-
 	// StockImage is a server image with containerd, the CNI plugins and Kubernetes.
 	StockImage = "ubuntu-24.04"
 	// BareImage is a server image without Kubernetes' programs and container images.
 	BareImage = layout.BareImage
+	// Containerd2Image is BareImage with containerd 2. It boots only after OfferContainerd2.
+	Containerd2Image = layout.Containerd2Image
 	// BusyboxImage is a container image with every busybox applet.
 	BusyboxImage = images.BusyboxReference
 
@@ -61,6 +58,9 @@ type Options struct {
 	Mesh bool
 	// Commit, if set, names the commit whose providers and templates the lab gets in place of the checkout's.
 	Commit string
+	// NewestKubernetes gives a new lab the newest version that is to be had ready-made, for which it may ask the
+	// download server. Otherwise it gets toolchain.KubernetesVersion.
+	NewestKubernetes bool
 }
 
 // Lab is a running lab.
@@ -70,6 +70,8 @@ type Lab struct {
 	Config *rest.Config
 	// Env is what .lab/env exports.
 	Env map[string]string
+	// KubernetesVersion is that of the management cluster and of StockImage. It lasts as long as the lab.
+	KubernetesVersion string
 
 	// dir is the checkout's .lab.
 	dir string
@@ -96,6 +98,9 @@ func Start(ctx context.Context, opts Options) (_ *Lab, err error) {
 		return nil, err
 	}
 	l.started = len(status.Kubeconfig) == 0
+	if l.KubernetesVersion, err = l.chooseKubernetes(ctx, status, opts); err != nil {
+		return nil, err
+	}
 	built, err := l.build(ctx, root, opts)
 	if err != nil {
 		return nil, err

@@ -48,7 +48,7 @@ func (l *Lab) writePrograms(ctx context.Context, proxyURL string) error {
 	if err != nil {
 		return err
 	}
-	kubernetes, err := toolchain.Kubernetes(ctx, KubernetesVersion)
+	kubernetes, err := toolchain.Kubernetes(ctx, l.KubernetesVersion)
 	if err != nil {
 		return err
 	}

@@ -1,5 +1,6 @@
 // Command toolpath prints the path of each pinned tool that it is given, building it first if need be.
-// For kubernetes or kubernetes@VERSION it prints the folder that holds the Kubernetes programs.
+// For kubernetes or kubernetes@VERSION it prints the folder that holds the Kubernetes programs,
+// and for kubernetes-source or kubernetes-source@VERSION that of a build from source.
 package main
 
 import (
@@ -14,7 +15,7 @@ import (
 
 func main() {
 	if len(os.Args) < 2 {
-		fmt.Fprintf(os.Stderr, "usage: toolpath TOOL...\ntools: kubernetes[@VERSION] and %v\n", toolchain.Tools())
+		fmt.Fprintf(os.Stderr, "usage: toolpath TOOL...\ntools: kubernetes[@VERSION], kubernetes-source[@VERSION] and %v\n", toolchain.Tools())
 		os.Exit(2)
 	}
 	for _, arg := range os.Args[1:] {
@@ -28,8 +29,12 @@ func main() {
 }
 
 func locate(ctx context.Context, arg string) (string, error) {
-	if name, version, _ := strings.Cut(arg, "@"); name == "kubernetes" {
+	switch name, version, _ := strings.Cut(arg, "@"); name {
+	case "kubernetes":
 		return toolchain.Kubernetes(ctx, cmp.Or(version, toolchain.KubernetesVersion))
+	case "kubernetes-source":
+		return toolchain.KubernetesFromSource(ctx, cmp.Or(version, toolchain.DefaultKubernetesVersion))
+	default:
+		return toolchain.Path(ctx, toolchain.Tool(arg))
 	}
-	return toolchain.Path(ctx, toolchain.Tool(arg))
 }

@@ -28,6 +28,9 @@ const (
 	Exec       Call[Command, Result] = "exec"
 	// BlockDownloads takes the number of addresses to refuse.
 	BlockDownloads Call[int, None] = "block-downloads"
+	// AddContainerd takes the paths of containerd 2's programs.
+	AddContainerd    Call[[]string, None]      = "containerd"
+	GetPrivateMirror Call[None, PrivateMirror] = "private-mirror"
 	// Freeze takes a node's name.
 	Freeze Call[string, None] = "freeze"
 	// StartCapture returns once the node's packets are being recorded.
@@ -51,7 +54,9 @@ type Status struct {
 	ProxyURL string
 	// Kubeconfig reaches the management cluster from the host. It is empty until that has started.
 	Kubeconfig []byte
-	Nodes      []Node
+	// KubernetesVersion is that of the management cluster, once it has started.
+	KubernetesVersion string
+	Nodes             []Node
 }
 
 // Node describes a machine of the lab.
@@ -85,6 +90,15 @@ type Image struct {
 type Release struct {
 	Version string
 	Dir     string
+}
+
+// PrivateMirror describes the mirror that demands credentials.
+type PrivateMirror struct {
+	URL, Username, Password string
+	// CA is the PEM certificate that its own is signed with.
+	CA []byte
+	// Served has the paths that it has answered with success, by the client's IP address.
+	Served map[string][]string
 }
 
 // Command is a program to run in a node.

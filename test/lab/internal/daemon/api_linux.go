@@ -46,6 +46,8 @@ func (d *daemon) api(lifetime context.Context) http.Handler {
 		d.mirror.BlockNext(addresses)
 		return none{}, nil
 	})
+	control.AddContainerd.Handle(mux, addContainerd)
+	control.GetPrivateMirror.Handle(mux, d.private.describe)
 	control.Forward.Handle(mux, func(_ context.Context, address string) (string, error) { return d.forwards.open(address) })
 	return mux
 }
@@ -69,7 +71,7 @@ func (d *daemon) start(ctx context.Context, request control.Management) error {
 	local, err := kubeconfig.Localize(adminConf, d.forwards.open)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.kubeconfig = local
+	d.kubeconfig, d.kubernetesVersion = local, request.KubernetesVersion
 	return err
 }
 
@@ -77,7 +79,7 @@ func (d *daemon) status(context.Context, control.None) (control.Status, error) {
 	simulator, err := d.forwards.open(layout.SimulatorTCP)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	status := control.Status{SimulatorURL: "http://" + simulator, ProxyURL: d.proxyURL, Kubeconfig: d.kubeconfig}
+	status := control.Status{SimulatorURL: "http://" + simulator, ProxyURL: d.proxyURL, Kubeconfig: d.kubeconfig, KubernetesVersion: d.kubernetesVersion}
 	for m := range d.machines {
 		status.Nodes = append(status.Nodes, m.status())
 	}

@@ -76,8 +76,11 @@ func (c *cloud) converge(ctx context.Context, state hetznersim.State) error {
 
 func (c *cloud) serverPlan(s hetznersim.Server, firewalls []hetznersim.Firewall) plan {
 	image := c.stock
-	if s.Image.Name == layout.BareImage {
+	switch s.Image.Name {
+	case layout.BareImage:
 		image = c.bare
+	case layout.Containerd2Image:
+		image = c.bare.withContainerd2()
 	}
 	p := c.powerPlan(s.Ref(), s.Power)
 	p.name, p.wiring = s.Name, serverWiring(s, firewalls)

@@ -38,15 +38,17 @@ type daemon struct {
 	sim      *hetznersim.Simulator
 	metadata *metadata.Service
 	mirror   *mirror.Mirror
+	private  *privateMirror
 	forwards *forwards
 	proxyURL string
 	output   *output
 	// dirty asks for another pass over the management cluster.
 	dirty chan struct{}
 
-	mu         sync.Mutex
-	machines   map[*machine]struct{}
-	kubeconfig []byte
+	mu                sync.Mutex
+	machines          map[*machine]struct{}
+	kubeconfig        []byte
+	kubernetesVersion string
 }
 
 // Run is the daemon, in the process that Spawn started. It returns only on failure: Teardown kills it.
@@ -76,6 +78,9 @@ func Run(ctx context.Context, owner Owner) error {
 	}
 	d.metadata = metadata.New(d.sim.State)
 	if _, err := d.sim.AddSSHKey(hetznersim.DefaultProject, layout.SSHKeyName, ""); err != nil {
+		return err
+	}
+	if d.private, err = servePrivateMirror(ctx, d.mirror); err != nil {
 		return err
 	}
 

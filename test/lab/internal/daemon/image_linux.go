@@ -46,6 +46,25 @@ func (d *daemon) makeImages(ctx context.Context, m control.Management) (stock, b
 	return stock, bare, err
 }
 
+func containerdLayer() string { return filepath.Join(layout.Run(), "containerd") }
+
+// addContainerd writes the layer of containerd 2, unless nodes may already be using it.
+func addContainerd(_ context.Context, programs []string) (none control.None, err error) {
+	if _, err := os.Stat(containerdLayer()); err == nil {
+		return none, nil
+	}
+	partial := containerdLayer() + ".partial"
+	if err := errors.Join(os.RemoveAll(partial), rootfs.WriteContainerd(partial, programs)); err != nil {
+		return none, err
+	}
+	return none, os.Rename(partial, containerdLayer())
+}
+
+// withContainerd2 boots only after addContainerd.
+func (i systemImage) withContainerd2() systemImage {
+	return systemImage{layers: append([]string{containerdLayer()}, i.layers...)}
+}
+
 // ensureStore has one node pull the control plane's images, and keeps the result for all others.
 // Pulling them anew would cost each node several seconds and a copy of its own in memory.
 func (d *daemon) ensureStore(ctx context.Context, image systemImage, m control.Management) (string, error) {

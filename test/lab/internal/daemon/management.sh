@@ -4,8 +4,10 @@ set -eu
 trap 'echo $? >/etc/werft-lab/status' EXIT
 . /etc/werft-lab/settings.env
 
-cat >/etc/containerd/config.toml <<'EOF'
+cat >/etc/containerd/config.toml <<EOF
 version = 2
+[plugins."io.containerd.grpc.v1.cri"]
+  sandbox_image = "$(kubeadm config images list --kubernetes-version "$KUBERNETES_VERSION" | grep /pause:)"
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
   runtime_type = "io.containerd.runc.v2"
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
@@ -51,6 +53,8 @@ localAPIEndpoint:
   advertiseAddress: $ADDRESS
 nodeRegistration:
   taints: []
+  # From 1.35 on, this check refuses a host with cgroup v1.
+  ignorePreflightErrors: [SystemVerification]
 ---
 apiVersion: kubeadm.k8s.io/v1beta4
 kind: ClusterConfiguration

@@ -24,6 +24,8 @@ const (
 
 	MirrorURL    = "http://" + ServiceAddress
 	SimulatorTCP = ServiceAddress + ":8080"
+	// PrivateMirrorTCP serves what MirrorURL does, over TLS and only with credentials.
+	PrivateMirrorTCP = ServiceAddress + ":5443"
 )
 
 // Addresses of the mock of Hetzner's metadata service, which are used for nothing else.
@@ -52,8 +54,11 @@ const HostImage = "/root/.oldroot/nfs/images/Ubuntu-2404-noble-" + runtime.GOARC
 // SSHKeyName is the key that the simulated project starts with.
 const SSHKeyName = "lab"
 
-// BareImage names the server image that has no Kubernetes programs. Any other name gets the stock image.
+// BareImage names the server image that has no Kubernetes programs. Names that are not listed here get the stock image.
 const BareImage = "ubuntu-22.04"
+
+// Containerd2Image names the server image that is BareImage with containerd 2, once that has been added.
+const Containerd2Image = "fedora-43"
 
 // Dir holds all that belongs to root. Its parts share a file system, since disks link to caches.
 func Dir() string { return cmp.Or(os.Getenv(DirVariable), "/var/lib/werft-lab") }

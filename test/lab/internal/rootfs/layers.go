@@ -9,11 +9,12 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/werft-capi/werft/test/lab/internal/layout"
 )
 
-//go:embed settings all:rescue
+//go:embed all:settings all:rescue
 var embedded embed.FS
 
 // masked units would act on the host, wait for hardware or want the internet.
@@ -68,12 +69,27 @@ func writeFile(path string, content []byte) error {
 
 // WriteKubernetes writes the layer that holds a node's Kubernetes programs, from a folder of them.
 func WriteKubernetes(dir, binaries string) error {
-	bin := filepath.Join(dir, "usr/local/bin")
+	return copyPrograms(filepath.Join(dir, "usr/local/bin"),
+		filepath.Join(binaries, "kubeadm"), filepath.Join(binaries, "kubelet"), filepath.Join(binaries, "kubectl"))
+}
+
+// WriteContainerd writes the layer that puts other programs in place of Debian's containerd. Like Ubuntu's
+// package, it comes without a configuration.
+func WriteContainerd(dir string, programs []string) error {
+	etc := filepath.Join(dir, "etc/containerd")
+	if err := errors.Join(copyPrograms(filepath.Join(dir, "usr/bin"), programs...), os.MkdirAll(etc, 0o755)); err != nil {
+		return err
+	}
+	// In an overlay, the device 0:0 hides the file of a lower layer.
+	return os.NewSyscallError("mknod", syscall.Mknod(filepath.Join(etc, "config.toml"), syscall.S_IFCHR, 0))
+}
+
+func copyPrograms(bin string, programs ...string) error {
 	if err := os.MkdirAll(bin, 0o755); err != nil {
 		return err
 	}
-	for _, name := range []string{"kubeadm", "kubelet", "kubectl"} {
-		if err := copyProgram(filepath.Join(binaries, name), filepath.Join(bin, name)); err != nil {
+	for _, program := range programs {
+		if err := copyProgram(program, filepath.Join(bin, filepath.Base(program))); err != nil {
 			return err
 		}
 	}

@@ -32,7 +32,8 @@ func TestSettingsPointAtTheLabAlone(t *testing.T) {
 	require.NoError(t, WriteSettings(dir))
 	assert.Contains(t, read(t, dir, "etc/resolv.conf"), "nameserver 192.0.2.1\n")
 	assert.Contains(t, read(t, dir, "etc/cloud/cloud.cfg.d/99-werft-lab.cfg"), "datasource_list: [ NoCloud ]\n")
-	assertExecutable(t, dir, "usr/lib/werft-lab/containerd-config", "usr/lib/werft-lab/kubelet-config", "usr/sbin/modprobe")
+	assert.Contains(t, read(t, dir, "etc/containerd/certs.d/_default/hosts.toml"), `[host."http://192.0.2.1"]`)
+	assertExecutable(t, dir, "usr/lib/werft-lab/kubeadm-config", "usr/lib/werft-lab/containerd-config", "usr/lib/werft-lab/kubelet-config", "usr/sbin/modprobe")
 	for _, link := range []string{"bin", "sbin", "lib"} {
 		assert.NoDirExists(t, filepath.Join(dir, link), "a folder would hide Debian's link into /usr")
 	}
