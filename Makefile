@@ -33,7 +33,8 @@ needs-lab:
 ##@ Lab (Linux; asks for root through sudo)
 
 .PHONY: up down e2e conformance bin/lab
-up: needs-lab bin/lab ## Start the lab and create the cluster demo, or with MESH=1 two connected ones. Run again to redeploy changed providers.
+up: needs-lab bin/lab ## Start the lab and create the cluster demo, or with MESH=1 two connected ones. VM=1 allows virtual machines. Run again to redeploy changed providers.
+	$(if $(filter-out 0,$(VM)),@hack/prerequisites.sh vm && bin/lab offer-vms)
 	@bin/lab up $(if $(filter-out 0,$(MESH)),--mesh)
 
 down: needs-go bin/lab ## Remove all that the lab started. Keeps the caches.

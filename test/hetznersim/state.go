@@ -114,6 +114,12 @@ type Server struct {
 // Ref names the server's machine.
 func (s Server) Ref() MachineRef { return MachineRef{ID: s.ID} }
 
+// Size is that of the server's type.
+func (s Server) Size() (cores, memoryGB int) {
+	t := known(serverTypes, s.Type)
+	return t.cores, t.memoryGB
+}
+
 // PrivateNet is an attachment to a network.
 type PrivateNet struct {
 	Network  int64

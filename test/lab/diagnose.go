@@ -63,6 +63,10 @@ func (l *Lab) Diagnose(ctx context.Context, dir string) error {
 	for _, node := range nodes {
 		report, err := l.Exec(ctx, node.Name, "sh", "-c", nodeReport)
 		save("node-"+node.Name+".log", []byte(report), err)
+		if node.Virtual {
+			console, err := l.Console(ctx, node.Name)
+			save("console-"+node.Name+".log", console, err)
+		}
 	}
 	removed, _ := filepath.Glob(filepath.Join(l.dir, "removed", "*.log"))
 	for _, path := range removed {

@@ -145,11 +145,16 @@ func cidr(text string) *net.IPNet {
 
 func (s scene) eventually(node, script, want string) {
 	s.t.Helper()
+	s.within(2*time.Minute, 500*time.Millisecond, node, script, want)
+}
+
+func (s scene) within(timeout, interval time.Duration, node, script, want string) {
+	s.t.Helper()
 	require.EventuallyWithT(s.t, func(t *assert.CollectT) {
 		out, err := s.Exec(s.t.Context(), node, "sh", "-c", script)
 		require.NoError(t, err)
 		assert.Equal(t, want, strings.TrimSpace(out))
-	}, 2*time.Minute, 500*time.Millisecond, "%s on %s", script, node)
+	}, timeout, interval, "%s on %s", script, node)
 }
 
 func (s scene) answeredBy(address string, want ...string) {
@@ -202,9 +207,13 @@ func (s scene) server(name, image string, network *hcloud.Network) *hcloud.Serve
 	zipper := gzip.NewWriter(&packed)
 	_, err := io.WriteString(zipper, webServer)
 	require.NoError(s.t, errors.Join(err, zipper.Close()))
+	return s.order(name, "cpx22", image, base64.StdEncoding.EncodeToString(packed.Bytes()), network)
+}
+
+func (s scene) order(name, serverType, image, userData string, network *hcloud.Network) *hcloud.Server {
 	created, _, err := s.hcloud.Server.Create(s.t.Context(), hcloud.ServerCreateOpts{
-		Name: name, ServerType: &hcloud.ServerType{Name: "cpx22"}, Image: &hcloud.Image{Name: image}, Location: &hcloud.Location{Name: "fsn1"},
-		Networks: []*hcloud.Network{network}, UserData: base64.StdEncoding.EncodeToString(packed.Bytes()),
+		Name: name, ServerType: &hcloud.ServerType{Name: serverType}, Image: &hcloud.Image{Name: image}, Location: &hcloud.Location{Name: "fsn1"},
+		Networks: []*hcloud.Network{network}, UserData: userData,
 	})
 	require.NoError(s.t, err)
 	s.cleanUp(func(ctx context.Context) (*hcloud.Response, error) {

@@ -66,31 +66,57 @@ func status(ctx context.Context) error {
 	return table.Flush()
 }
 
+func findNode(ctx context.Context, name string) (control.Node, error) {
+	state, err := control.GetStatus.Do(ctx, control.None{})
+	if err != nil {
+		return control.Node{}, err
+	}
+	i := slices.IndexFunc(state.Nodes, func(n control.Node) bool { return n.Name == name })
+	if i < 0 {
+		return control.Node{}, fmt.Errorf("the lab has no node %q: `bin/lab status` lists them", name)
+	}
+	return state.Nodes[i], nil
+}
+
 // execute enters the node itself, and not through the daemon, so that the command has the terminal.
 func execute(ctx context.Context, name string, argv []string) error {
-	state, err := control.GetStatus.Do(ctx, control.None{})
+	n, err := findNode(ctx, name)
 	if err != nil {
 		return err
 	}
-	i := slices.IndexFunc(state.Nodes, func(n control.Node) bool { return n.Name == name && n.PID != 0 })
-	if i < 0 {
-		return fmt.Errorf("no node %q is running: `bin/lab status` lists the nodes", name)
-	}
 	if len(argv) > 0 && argv[0] == "--" {
 		argv = argv[1:]
+	}
+	switch {
+	case n.Virtual && n.Running:
+		return executeVirtual(ctx, n, argv)
+	case n.PID == 0:
+		return fmt.Errorf("node %s is off, hung or still starting", name)
 	}
 	if len(argv) == 0 {
 		argv = []string{"bash"}
 	}
 	// Ctrl-C is the command's to handle.
 	ctx = context.WithoutCancel(ctx)
-	inNode := node.Command(ctx, state.Nodes[i].PID, argv...)
+	inNode := node.Command(ctx, n.PID, argv...)
 	cmd := lab.AsRoot(ctx, slices.Concat([]string{"env", "-i"}, inNode.Env, inNode.Args)...)
 	cmd.Stdin = os.Stdin
 	return cmd.Run()
 }
 
 func logs(ctx context.Context, name string, unit []string) error {
+	n, err := findNode(ctx, name)
+	if err != nil {
+		return err
+	}
+	// The console has cloud-init's output too, and can be read whatever state the machine is in.
+	if n.Virtual && len(unit) == 0 {
+		console, err := control.Console.Do(ctx, name)
+		if err == nil {
+			_, err = os.Stdout.Write(console)
+		}
+		return err
+	}
 	argv := []string{"cat", "/var/log/cloud-init-output.log"}
 	if len(unit) > 0 {
 		argv = []string{"journalctl", "--no-pager", "--unit", unit[0]}

@@ -24,6 +24,7 @@ import (
 var errUsage = errors.New(`usage:
   lab up                       start the lab and create the cluster demo, or redeploy changed providers
   lab up --mesh                the same with werft-mesh, and the connected clusters east and west
+  lab offer-vms                build the image debian-13, whose servers are virtual machines
   lab down                     remove all that the lab started
   lab status                   list the nodes
   lab exec NODE [COMMAND...]   run a command, or a shell, as root in a node
@@ -41,6 +42,9 @@ func main() {
 	if exit, ok := err.(*exec.ExitError); ok { //nolint:errorlint // A wrapped one comes with more to say.
 		os.Exit(exit.ExitCode())
 	}
+	if exit, ok := errors.AsType[exitError](err); ok {
+		os.Exit(int(exit))
+	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
@@ -56,6 +60,8 @@ func run(ctx context.Context, args []string) error {
 		return up(ctx)
 	case command == "up" && len(args) == 1 && args[0] == "--mesh":
 		return upMesh(ctx)
+	case command == "offer-vms" && len(args) == 0:
+		return lab.OfferVirtualMachines(ctx, os.Stdout)
 	case command == "down" && len(args) == 0:
 		return down(ctx)
 	case command == "status" && len(args) == 0:
@@ -82,6 +88,11 @@ func runInternal(ctx context.Context, command string, args []string) error {
 		return vm.Image{Packages: args}.Build(ctx)
 	case lab.TeardownCommand:
 		return daemon.Teardown(ctx)
+	case shellCommand:
+		if len(args) != 1 {
+			return errUsage
+		}
+		return shell(ctx, args[0])
 	case node.InitCommand:
 		return node.Init()
 	case lab.SpawnCommand, daemon.Command:

@@ -31,6 +31,8 @@ const (
 	// AddContainerd takes the paths of containerd 2's programs.
 	AddContainerd    Call[[]string, None]      = "containerd"
 	GetPrivateMirror Call[None, PrivateMirror] = "private-mirror"
+	// Console takes a virtual machine's name.
+	Console Call[string, []byte] = "console"
 	// Freeze takes a node's name.
 	Freeze Call[string, None] = "freeze"
 	// StartCapture returns once the node's packets are being recorded.
@@ -66,8 +68,11 @@ type Node struct {
 	Address string
 	Running bool
 	Boots   int
-	// PID is that of its init, while commands can run in it.
+	// PID is that of its init, while commands can run in it. A virtual machine has none.
 	PID int
+	// Virtual says that it is a virtual machine. Shell is then a socket to a root shell, while it runs.
+	Virtual bool
+	Shell   string
 }
 
 // Management is what the management cluster is made from.

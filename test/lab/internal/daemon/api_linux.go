@@ -3,19 +3,15 @@ package daemon
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
-	"os/exec"
 	"slices"
 	"sync"
-	"syscall"
 
 	"github.com/werft-capi/werft/test/hetznersim"
 	"github.com/werft-capi/werft/test/lab/internal/control"
 	"github.com/werft-capi/werft/test/lab/internal/kubeconfig"
 	"github.com/werft-capi/werft/test/lab/internal/layout"
-	"github.com/werft-capi/werft/test/lab/internal/node"
 )
 
 // api serves the control protocol. What a call leaves running lasts as long as lifetime.
@@ -24,6 +20,7 @@ func (d *daemon) api(lifetime context.Context) http.Handler {
 	mux := http.NewServeMux()
 	control.GetStatus.Handle(mux, d.status)
 	control.Exec.Handle(mux, d.exec)
+	control.Console.Handle(mux, d.console)
 	control.Freeze.Handle(mux, d.freeze)
 	control.StartCapture.Handle(mux, d.startCapture)
 	control.TakeCaptured.Handle(mux, d.takeCaptured)
@@ -92,19 +89,11 @@ func (d *daemon) exec(ctx context.Context, command control.Command) (control.Res
 	if err != nil {
 		return control.Result{}, err
 	}
-	pid := m.status().PID
-	if pid == 0 {
+	p, running := m.current()
+	if running == nil || p.hung || !running.Booted() {
 		return control.Result{}, fmt.Errorf("node %s is off, hung or still starting", command.Node)
 	}
-	cmd := node.Command(ctx, pid, command.Argv...)
-	// nsenter forks, so its death alone would not end the command.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	output, err := cmd.CombinedOutput()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		return control.Result{Output: output, ExitCode: exit.ExitCode()}, nil
-	}
-	return control.Result{Output: output}, err
+	return running.Exec(ctx, command.Argv...)
 }
 
 func (d *daemon) freeze(_ context.Context, name string) (control.None, error) {

@@ -85,6 +85,10 @@ func (c *cloud) serverPlan(s hetznersim.Server, firewalls []hetznersim.Firewall)
 	p := c.powerPlan(s.Ref(), s.Power)
 	p.name, p.wiring = s.Name, serverWiring(s, firewalls)
 	p.wiring.Metadata = c.metadata.Handler(s.ID)
+	if s.Image.Name == layout.VirtualImage {
+		p.virtual = virtualSpec(s)
+		return p
+	}
 	p.prepare = image.boot(node.Seed{InstanceID: strconv.FormatInt(s.ID, 10), Hostname: s.Name, PublicKeys: s.SSHKeys, UserData: s.UserData})
 	return p
 }
@@ -128,7 +132,11 @@ func (c *cloud) startServer(ctx context.Context, ref hetznersim.MachineRef, p pl
 	go func() {
 		stopped := c.runMachine(ctx, m)
 		// A server that was replaced for not joining is the one whose log is wanted.
-		saved := c.output.write(filepath.Join("removed", p.name+".log"), bootLog(m.root))
+		log := bootLog(m.root)
+		if p.virtual != nil {
+			log, _ = m.console()
+		}
+		saved := c.output.write(filepath.Join("removed", p.name+".log"), log)
 		if err := errors.Join(stopped, saved, os.RemoveAll(m.dir())); err != nil {
 			slog.Error("A server was not fully removed", "node", p.name, "err", err)
 			return

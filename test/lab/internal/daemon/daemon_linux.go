@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"sync"
 	"syscall"
 	"time"
@@ -20,6 +21,7 @@ import (
 	"github.com/werft-capi/werft/test/lab/internal/mirror"
 	"github.com/werft-capi/werft/test/lab/internal/netspace"
 	"github.com/werft-capi/werft/test/lab/internal/rootfs"
+	"github.com/werft-capi/werft/test/lab/internal/vm"
 )
 
 var simulatorOptions = hetznersim.Options{
@@ -83,6 +85,12 @@ func Run(ctx context.Context, owner Owner) error {
 	if d.private, err = servePrivateMirror(ctx, d.mirror); err != nil {
 		return err
 	}
+
+	if err := d.startResolvers(ctx); err != nil {
+		return err
+	}
+	d.mirror.ServePackages(vm.Image{}.PackageSource())
+	d.mirror.ServeCNIPlugins(filepath.Join(rootfs.Debian(), "usr/lib/cni"))
 
 	var listen net.ListenConfig
 	downloads, err := listen.Listen(ctx, "tcp", layout.ServiceAddress+":80")

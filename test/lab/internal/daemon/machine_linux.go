@@ -16,9 +16,15 @@ import (
 	"github.com/werft-capi/werft/test/lab/internal/fabric"
 	"github.com/werft-capi/werft/test/lab/internal/layout"
 	"github.com/werft-capi/werft/test/lab/internal/node"
+	"github.com/werft-capi/werft/test/lab/internal/vm"
 )
 
-const retryInterval = 2 * time.Second
+const (
+	retryInterval = 2 * time.Second
+	// How long a system may take to obey the power button.
+	nodeShutdownTimeout    = 20 * time.Second
+	virtualShutdownTimeout = 5 * time.Minute
+)
 
 // errNoSystem, from a plan's prepare, leaves the machine switched on and silent.
 var errNoSystem = errors.New("no disk can be booted")
@@ -35,10 +41,24 @@ type plan struct {
 	wiring   fabric.Wiring
 	// prepare makes ready, in the machine's folder, what this boot starts from.
 	prepare func(ctx context.Context, dir string) (node.Spec, error)
+	// virtual, in place of prepare, makes the machine a virtual one.
+	virtual *vm.Spec
 	// ended learns that the guest has ended this boot by itself.
 	ended func(reboot bool) error
 	// hang, where it is set, has the machine's later plans say hung.
 	hang func() error
+}
+
+// system is one boot of a machine: a node in namespaces, or a virtual machine.
+type system interface {
+	// Booted tells whether Exec can be used.
+	Booted() bool
+	Exec(ctx context.Context, argv ...string) (control.Result, error)
+	PressPowerButton(context.Context) error
+	Freeze(context.Context) error
+	Stop(context.Context) error
+	Done() <-chan struct{}
+	Outcome() error
 }
 
 // machine plays one server. It follows its plan in a goroutine of its own, so that a slow one holds
@@ -51,9 +71,9 @@ type machine struct {
 	// capture is nil unless the machine's packets are recorded.
 	capture atomic.Pointer[fabric.Capture]
 
-	mu   sync.Mutex
-	plan plan
-	node *node.Node
+	mu     sync.Mutex
+	plan   plan
+	system system
 	// host is written only by run, which therefore reads it without the lock.
 	host *fabric.Host
 
@@ -74,16 +94,16 @@ func (m *machine) follow(p plan) {
 	}
 }
 
-func (m *machine) current() (plan, *node.Node) {
+func (m *machine) current() (plan, system) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.plan, m.node
+	return m.plan, m.system
 }
 
-func (m *machine) setNode(n *node.Node) {
+func (m *machine) setSystem(n system) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.node = n
+	m.system = n
 }
 
 func (m *machine) setHost(host *fabric.Host) {
@@ -94,9 +114,14 @@ func (m *machine) setHost(host *fabric.Host) {
 
 func (m *machine) status() control.Node {
 	p, n := m.current()
-	status := control.Node{Name: p.name, Address: firstAddress(p.wiring), Running: n != nil, Boots: p.boots}
-	if n != nil && !p.hung && n.Booted() {
-		status.PID = n.PID()
+	status := control.Node{Name: p.name, Address: firstAddress(p.wiring), Running: n != nil, Boots: p.boots, Virtual: p.virtual != nil}
+	switch n := n.(type) {
+	case *node.Node:
+		if !p.hung && n.Booted() {
+			status.PID = n.PID()
+		}
+	case *vm.Machine:
+		status.Shell = filepath.Join(m.dir(), vm.ShellSocket)
 	}
 	return status
 }
@@ -106,8 +131,12 @@ func (m *machine) run(ctx context.Context) error {
 	// A step that was cut short would leave the machine half wired.
 	steady := context.WithoutCancel(ctx)
 	for {
+		p := m.shutDown(ctx)
+		if ctx.Err() != nil {
+			return m.stop(steady)
+		}
 		var retry <-chan time.Time
-		if err := m.step(steady); err != nil {
+		if err := m.step(steady, p); err != nil {
 			slog.Error("A machine cannot follow its plan", "machine", m.id, "err", err)
 			retry = time.After(retryInterval)
 		}
@@ -125,11 +154,32 @@ func (m *machine) run(ctx context.Context) error {
 	}
 }
 
-func (m *machine) step(ctx context.Context) error {
+// shutDown presses the power button if the plan ends this boot gracefully, and gives the system some time to obey.
+// A later plan may cut the power meanwhile. It returns the plan to go on with.
+func (m *machine) shutDown(ctx context.Context) plan {
 	p, n := m.current()
-	if n != nil && p.graceful && (!p.on || p.boots != m.booted) {
-		n.Shutdown()
+	if n == nil || !p.graceful || (p.on && p.boots == m.booted) || n.PressPowerButton(ctx) != nil {
+		return p
 	}
+	timeout := time.After(nodeShutdownTimeout)
+	if p.virtual != nil {
+		timeout = time.After(virtualShutdownTimeout)
+	}
+	for ; p.graceful; p, _ = m.current() {
+		select {
+		case <-m.wake:
+			continue
+		case <-n.Done():
+		case <-timeout:
+		case <-ctx.Done():
+		}
+		break
+	}
+	return p
+}
+
+func (m *machine) step(ctx context.Context, p plan) error {
+	_, n := m.current()
 	switch {
 	case !p.on:
 		return m.stop(ctx)
@@ -149,9 +199,13 @@ func (m *machine) step(ctx context.Context) error {
 	}
 	if p.hung {
 		// Its sockets would go on accepting connections.
-		return errors.Join(m.host.Wire(ctx, fabric.Wiring{}), n.Freeze())
+		return errors.Join(m.host.Wire(ctx, fabric.Wiring{}), n.Freeze(ctx))
 	}
-	return m.wire(ctx, p.wiring)
+	err := m.wire(ctx, p.wiring)
+	if virtual, ok := n.(*vm.Machine); ok && err == nil {
+		return virtual.Plug(ctx, interfaces(m.host))
+	}
+	return err
 }
 
 func (m *machine) wire(ctx context.Context, wiring fabric.Wiring) error {
@@ -163,6 +217,9 @@ func (m *machine) wire(ctx context.Context, wiring fabric.Wiring) error {
 
 func (m *machine) boot(ctx context.Context, p plan) error {
 	slog.Info("Booting a node", "node", p.name, "boot", p.boots, "address", firstAddress(p.wiring))
+	if p.virtual != nil {
+		return m.bootVirtual(ctx, p)
+	}
 	spec, err := p.prepare(ctx, m.dir())
 	if errors.Is(err, errNoSystem) {
 		slog.Info("A machine finds nothing to boot", "node", p.name)
@@ -189,7 +246,7 @@ func (m *machine) boot(ctx context.Context, p plan) error {
 		return errors.Join(err, spec.Cgroup.Remove(ctx))
 	}
 	m.booted, m.root = p.boots, spec.Disk.Root
-	m.setNode(n)
+	m.setSystem(n)
 	return nil
 }
 
@@ -204,7 +261,7 @@ func (m *machine) stop(ctx context.Context) error {
 		if err := n.Stop(ctx); err != nil {
 			return err
 		}
-		m.setNode(nil)
+		m.setSystem(nil)
 	}
 	return unplugged
 }

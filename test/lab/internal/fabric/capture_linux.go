@@ -38,15 +38,15 @@ func (c *Capture) Take() ([]control.Packet, error) {
 func (h *Host) Tap(c *Capture) error {
 	h.fabric.mu.Lock()
 	defer h.fabric.mu.Unlock()
-	links := map[int]string{h.uplink.host: "eth0"}
+	links := map[int]string{h.uplink.host: interfaceName(publicBus)}
 	for _, link := range h.private {
-		links[link.host] = link.name
+		links[link.host] = interfaceName(link.bus)
 	}
 	for index, name := range links {
 		if index == 0 || slices.Contains(h.tapped, index) {
 			continue
 		}
-		socket, err := h.packetSocket(index)
+		socket, err := h.packetSocket(index, unix.ETH_P_ALL)
 		if err != nil {
 			return fmt.Errorf("capturing on %s: %w", name, err)
 		}
@@ -61,7 +61,7 @@ func (h *Host) Tap(c *Capture) error {
 	return nil
 }
 
-func (h *Host) packetSocket(index int) (*os.File, error) {
+func (h *Host) packetSocket(index int, protocol uint16) (*os.File, error) {
 	var fd int
 	if err := h.stack.space.Do(func() (err error) {
 		fd, err = unix.Socket(unix.AF_PACKET, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
@@ -71,7 +71,7 @@ func (h *Host) packetSocket(index int) (*os.File, error) {
 	}
 	if err := errors.Join(
 		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, captureBuffer),
-		unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: networkOrder(unix.ETH_P_ALL), Ifindex: index}),
+		unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: networkOrder(protocol), Ifindex: index}),
 	); err != nil {
 		return nil, errors.Join(err, unix.Close(fd))
 	}

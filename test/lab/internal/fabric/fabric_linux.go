@@ -43,7 +43,14 @@ func New(address netip.Addr, tools string) (*Fabric, error) {
 		return nil, err
 	}
 	f := &Fabric{tools: tools, internet: internet, routers: map[int64]*router{}}
-	return f, internet.addAddress(loopbackIndex, single(address))
+	return f, f.AddServiceAddress(address)
+}
+
+// AddServiceAddress gives the internet an address on which the calling process can listen.
+func (f *Fabric) AddServiceAddress(address netip.Addr) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.internet.addAddress(loopbackIndex, single(address))
 }
 
 // SetNetworks makes the private networks and their routes those given.

@@ -3,7 +3,10 @@ package fabric
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
+
+	"github.com/werft-capi/werft/test/lab/internal/layout"
 )
 
 // Firewall filters a public interface as Hetzner's does. It is stateful; what comes in needs a
@@ -44,6 +47,11 @@ func ruleset(link string, firewall *Firewall) []string {
 	commands = append(commands, chain(link, "postrouting", "oifname", inbound)...)
 	if len(outbound) > 0 {
 		outbound = append(outbound, "ip daddr "+metadata4.String(), "ip6 daddr "+metadata6.String())
+		resolvers := Rule{Protocol: "udp", FirstPort: 53, LastPort: 53}
+		for _, address := range slices.Concat(layout.ResolversIPv4, layout.ResolversIPv6) {
+			resolvers.Peers = append(resolvers.Peers, single(address))
+		}
+		outbound = append(outbound, resolvers.matches("daddr")...)
 		commands = append(commands, chain(link, "prerouting", "iifname", outbound)...)
 	}
 	return commands

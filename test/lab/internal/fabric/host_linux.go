@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"net/http"
 	"net/netip"
 	"reflect"
@@ -16,6 +17,10 @@ import (
 const (
 	publicMTU  = 1500
 	privateMTU = 1450
+
+	// The PCI buses of a Hetzner server's interfaces.
+	publicBus       = 1
+	firstPrivateBus = 7
 )
 
 // Hetzner's gateways, which are the same for every server.
@@ -25,10 +30,14 @@ var (
 )
 
 // Host is the network stack of a node or a load balancer. The fabric sets its addresses and
-// routes, as DHCP would.
+// routes, as DHCP would. For a virtual machine it is where the cables meet the network cards.
 type Host struct {
 	fabric *Fabric
 	stack  *stack
+	// cards is nil unless the host is a virtual machine's.
+	cards cards
+	// configurer is the stack, or the cards.
+	configurer configurer
 
 	port     string
 	public   Public
@@ -42,21 +51,29 @@ type Host struct {
 	tapped []int
 }
 
+// configurer gives a host's links their addresses and routes.
+type configurer interface {
+	addAddress(link int, address netip.Prefix) error
+	addRoute(link int, destination netip.Prefix, via netip.Addr) error
+}
+
 type privateLink struct {
 	cable
-	name    string
+	bus     int
 	address netip.Addr
 }
 
 // NewHost makes a host that is connected to nothing.
-func (f *Fabric) NewHost() (*Host, error) {
-	s, err := newStack(hostSysctls)
+func (f *Fabric) NewHost() (*Host, error) { return f.newHost(hostSysctls) }
+
+func (f *Fabric) newHost(sysctls map[string]string) (*Host, error) {
+	s, err := newStack(sysctls)
 	if err != nil {
 		return nil, err
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return &Host{fabric: f, stack: s, port: f.linkName(), private: map[int64]privateLink{}, metadataServers: map[int]*http.Server{}}, nil
+	return &Host{fabric: f, stack: s, configurer: s, port: f.linkName(), private: map[int64]privateLink{}, metadataServers: map[int]*http.Server{}}, nil
 }
 
 // Space is the host's network namespace.
@@ -96,7 +113,7 @@ func (h *Host) wirePublic(ctx context.Context, public Public) error {
 	internet := h.fabric.internet
 	if h.uplink != (cable{}) {
 		h.stopMetadata(h.uplink)
-		if err := internet.disconnect(h.uplink); err != nil {
+		if err := errors.Join(h.removeCard(h.uplink.host), internet.disconnect(h.uplink)); err != nil {
 			return err
 		}
 		h.uplink, h.public = cable{}, Public{}
@@ -105,7 +122,7 @@ func (h *Host) wirePublic(ctx context.Context, public Public) error {
 		return nil
 	}
 	var err error
-	if h.uplink, err = internet.connect(h.port, h.stack, "eth0", publicMTU, public.hardwareAddr()); err != nil {
+	if h.uplink, err = h.connect(internet, h.port, publicBus, publicMTU, public.hardwareAddr()); err != nil {
 		return err
 	}
 	err = h.serveMetadata(ctx, internet, h.uplink)
@@ -130,9 +147,9 @@ func (h *Host) address(own, gateway, destination netip.Prefix) error {
 	return errors.Join(
 		internet.addAddress(h.uplink.router, gateway),
 		internet.addRoute(h.uplink.router, own, netip.Addr{}),
-		h.stack.addAddress(h.uplink.host, own),
-		h.stack.addRoute(h.uplink.host, single(gateway.Addr()), netip.Addr{}),
-		h.stack.addRoute(h.uplink.host, destination, gateway.Addr()),
+		h.configurer.addAddress(h.uplink.host, own),
+		h.configurer.addRoute(h.uplink.host, single(gateway.Addr()), netip.Addr{}),
+		h.configurer.addRoute(h.uplink.host, destination, gateway.Addr()),
 	)
 }
 
@@ -144,6 +161,9 @@ func (h *Host) wirePrivate(ctx context.Context, attachments []Attachment) error 
 		}
 		delete(h.private, network)
 		h.stopMetadata(link.cable)
+		if err := h.removeCard(link.host); err != nil {
+			return err
+		}
 		if r := h.fabric.routers[network]; r != nil {
 			delete(r.members, link.router)
 			if err := errors.Join(r.syncRoutes(), r.disconnect(link.cable)); err != nil {
@@ -166,25 +186,25 @@ func (h *Host) attach(ctx context.Context, attachment Attachment) error {
 	}
 	link, attached := h.private[attachment.Network]
 	if !attached {
-		link = privateLink{name: h.freeName(), address: attachment.Address}
+		link = privateLink{bus: h.freeBus(), address: attachment.Address}
 		var err error
-		if link.cable, err = r.connect(h.fabric.linkName(), h.stack, link.name, privateMTU, attachment.MAC); err != nil {
+		if link.cable, err = h.connect(r.stack, h.fabric.linkName(), link.bus, privateMTU, attachment.MAC); err != nil {
 			return err
 		}
 		h.private[attachment.Network] = link
 		gateway := r.network.gateway()
 		if err := errors.Join(
 			r.addAddress(link.router, single(gateway)),
-			h.stack.addAddress(link.host, single(attachment.Address)),
-			h.stack.addRoute(link.host, single(gateway), netip.Addr{}),
-			h.stack.addRoute(link.host, r.network.Range, gateway),
+			h.configurer.addAddress(link.host, single(attachment.Address)),
+			h.configurer.addRoute(link.host, single(gateway), netip.Addr{}),
+			h.configurer.addRoute(link.host, r.network.Range, gateway),
 			h.serveMetadata(ctx, r.stack, link.cable),
 		); err != nil {
 			return err
 		}
 	}
 	if h.metadata != nil && h.public == (Public{}) {
-		if err := h.stack.addRoute(link.host, single(metadata4), r.network.gateway()); err != nil {
+		if err := h.configurer.addRoute(link.host, single(metadata4), r.network.gateway()); err != nil {
 			return err
 		}
 	}
@@ -192,13 +212,34 @@ func (h *Host) attach(ctx context.Context, attachment Attachment) error {
 	return r.syncRoutes()
 }
 
-// freeName names a private interface as a Hetzner server's kernel does.
-func (h *Host) freeName() string {
+// connect lays a cable from a router to the host's interface on a PCI bus.
+func (h *Host) connect(router *stack, routerName string, bus, mtu int, mac net.HardwareAddr) (cable, error) {
+	if h.cards == nil {
+		return router.connect(routerName, h.stack, interfaceName(bus), mtu, mac)
+	}
+	c, err := router.connect(routerName, h.stack, interfaceName(bus), mtu, nil)
+	if err != nil {
+		return c, err
+	}
+	if err := h.addCard(c.host, Card{Tap: fmt.Sprintf("tap%d", c.host), MAC: mac, Bus: bus}, mtu); err != nil {
+		return cable{}, errors.Join(err, router.disconnect(c))
+	}
+	return c, nil
+}
+
+func (h *Host) freeBus() int {
 	links := slices.Collect(maps.Values(h.private))
-	for slot := 7; ; slot++ {
-		name := fmt.Sprintf("enp%ds0", slot)
-		if !slices.ContainsFunc(links, func(l privateLink) bool { return l.name == name }) {
-			return name
+	for bus := firstPrivateBus; ; bus++ {
+		if !slices.ContainsFunc(links, func(l privateLink) bool { return l.bus == bus }) {
+			return bus
 		}
 	}
+}
+
+// interfaceName names an interface as a Hetzner server does.
+func interfaceName(bus int) string {
+	if bus == publicBus {
+		return "eth0"
+	}
+	return fmt.Sprintf("enp%ds0", bus)
 }

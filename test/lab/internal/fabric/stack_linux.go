@@ -85,7 +85,7 @@ func (s *stack) disconnect(c cable) error {
 }
 
 func (s *stack) addAddress(link int, address netip.Prefix) error {
-	if err := s.netlink.AddrReplace(linkAt(link), &netlink.Addr{IPNet: ipNet(address)}); err != nil {
+	if err := s.netlink.AddrReplace(linkAt(link), &netlink.Addr{IPNet: ipNet(address), Flags: unix.IFA_F_NODAD}); err != nil {
 		return fmt.Errorf("adding address %s: %w", address, err)
 	}
 	return nil

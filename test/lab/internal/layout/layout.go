@@ -4,6 +4,7 @@ package layout
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -40,6 +41,14 @@ const (
 	MirrorName = "mirror.werft.test"
 	// PackagesPath is where the download server has the virtual machines' Debian packages.
 	PackagesPath = "/debian/"
+	// CNIPluginsPath is where it has the reference CNI plugins.
+	CNIPluginsPath = "/cni"
+)
+
+// As at Hetzner, a server learns two resolvers of each family. The simulator gives no server the first /64.
+var (
+	ResolversIPv4 = []netip.Addr{netip.MustParseAddr("192.0.2.53"), netip.MustParseAddr("192.0.2.54")}
+	ResolversIPv6 = []netip.Addr{netip.MustParseAddr("2001:db8::53"), netip.MustParseAddr("2001:db8::54")}
 )
 
 // ManagementNode is the name of the management cluster's node.
@@ -59,6 +68,9 @@ const BareImage = "ubuntu-22.04"
 
 // Containerd2Image names the server image that is BareImage with containerd 2, once that has been added.
 const Containerd2Image = "fedora-43"
+
+// VirtualImage names the server image whose servers are virtual machines.
+const VirtualImage = "debian-13"
 
 // Dir holds all that belongs to root. Its parts share a file system, since disks link to caches.
 func Dir() string { return cmp.Or(os.Getenv(DirVariable), "/var/lib/werft-lab") }

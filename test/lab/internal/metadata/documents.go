@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/werft-capi/werft/test/hetznersim"
+	"github.com/werft-capi/werft/test/lab/internal/layout"
 )
 
 // document is what Path serves. It does not list the private networks.
@@ -36,11 +37,12 @@ type physicalConfig struct {
 }
 
 type subnet struct {
-	Type    string       `json:"type"`
-	IPv4    bool         `json:"ipv4,omitempty"`
-	IPv6    bool         `json:"ipv6,omitempty"`
-	Address netip.Prefix `json:"address,omitzero"`
-	Gateway string       `json:"gateway,omitempty"`
+	Type      string       `json:"type"`
+	IPv4      bool         `json:"ipv4,omitempty"`
+	IPv6      bool         `json:"ipv6,omitempty"`
+	Address   netip.Prefix `json:"address,omitzero"`
+	Gateway   string       `json:"gateway,omitempty"`
+	Resolvers []netip.Addr `json:"dns_nameservers,omitempty"`
 }
 
 type privateNetwork struct {
@@ -91,7 +93,7 @@ func publicInterfaces(server hetznersim.Server) []physicalConfig {
 	subnets := []subnet{{Type: "dhcp", IPv4: true}}
 	if server.IPv6.IsValid() {
 		address := netip.PrefixFrom(server.IPv6.Addr().Next(), server.IPv6.Bits())
-		subnets = append(subnets, subnet{Type: "static", IPv6: true, Address: address, Gateway: "fe80::1"})
+		subnets = append(subnets, subnet{Type: "static", IPv6: true, Address: address, Gateway: "fe80::1", Resolvers: layout.ResolversIPv6})
 	}
 	return []physicalConfig{{Type: "physical", Name: "eth0", MAC: PublicMAC(server.ID).String(), Subnets: subnets}}
 }

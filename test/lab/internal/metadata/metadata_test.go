@@ -77,6 +77,9 @@ network-config:
     - ipv4: true
       type: dhcp
     - address: 2001:db8::1/64
+      dns_nameservers:
+      - 2001:db8::53
+      - 2001:db8::54
       gateway: fe80::1
       ipv6: true
       type: static

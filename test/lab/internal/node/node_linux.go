@@ -13,17 +13,15 @@ import (
 	"time"
 
 	"github.com/werft-capi/werft/test/lab/internal/cgroup"
+	"github.com/werft-capi/werft/test/lab/internal/control"
 	"github.com/werft-capi/werft/test/lab/internal/netspace"
 )
 
 // InitCommand is the argument on which the running program must call Init.
 const InitCommand = "init-node"
 
-const (
-	// signalPowerOff is systemd's SIGRTMIN+4.
-	signalPowerOff  = syscall.Signal(34 + 4)
-	shutdownTimeout = 20 * time.Second
-)
+// signalPowerOff is systemd's SIGRTMIN+4.
+const signalPowerOff = syscall.Signal(34 + 4)
 
 // Spec is what a node boots with.
 type Spec struct {
@@ -107,19 +105,11 @@ func (n *Node) Outcome() error { return n.outcome }
 // PID is that of the node's init, as the host sees it.
 func (n *Node) PID() int { return n.init.Pid }
 
-// Shutdown presses the power button and gives the node some time to obey. Stop is due afterwards.
-func (n *Node) Shutdown() {
-	if n.init.Signal(signalPowerOff) != nil {
-		return
-	}
-	select {
-	case <-n.done:
-	case <-time.After(shutdownTimeout):
-	}
-}
+// PressPowerButton asks the node to shut down.
+func (n *Node) PressPowerButton(context.Context) error { return n.init.Signal(signalPowerOff) }
 
 // Freeze halts every process of the node until it is stopped.
-func (n *Node) Freeze() error { return n.cgroup.Freeze() }
+func (n *Node) Freeze(context.Context) error { return n.cgroup.Freeze() }
 
 // Stop cuts the power and removes the node's cgroups. It is also due after the node has ended.
 func (n *Node) Stop(ctx context.Context) error {
@@ -137,6 +127,19 @@ func (n *Node) Stop(ctx context.Context) error {
 	case <-ctx.Done():
 		return fmt.Errorf("waiting for a node's init to end: %w", ctx.Err())
 	}
+}
+
+// Exec runs a program as root in a node that has booted.
+func (n *Node) Exec(ctx context.Context, argv ...string) (control.Result, error) {
+	cmd := Command(ctx, n.PID(), argv...)
+	// nsenter forks, so its death alone would not end the command.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	output, err := cmd.CombinedOutput()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return control.Result{Output: output, ExitCode: exit.ExitCode()}, nil
+	}
+	return control.Result{Output: output}, err
 }
 
 // Command prepares a command that runs as root in the node whose init has the given PID.
