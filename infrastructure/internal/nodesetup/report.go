@@ -1,7 +1,11 @@
 package nodesetup
 
 import (
+	"crypto/ed25519"
+	"crypto/x509"
+	"encoding/pem"
 	"strings"
+	"sync"
 	"unicode"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
@@ -26,6 +30,13 @@ const (
 	maxStep    = 64
 	maxMessage = 512
 )
+
+// reportRequest returns a certificate request for nobody, from a key that is no secret. It spares nodes making one.
+var reportRequest = sync.OnceValue(func() []byte {
+	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
+	request, _ := x509.CreateCertificateRequest(nil, &x509.CertificateRequest{}, key) // Its input is constant.
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: request})
+})
 
 // Report is what a node says about its failed boot. Anyone who may create a CertificateSigningRequest can write one,
 // and its message can quote a secret.

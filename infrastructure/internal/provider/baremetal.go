@@ -17,6 +17,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/install"
 	"github.com/werft-capi/werft/infrastructure/internal/install/installimage"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
+	"github.com/werft-capi/werft/infrastructure/internal/nodesetup"
 	"github.com/werft-capi/werft/infrastructure/internal/robot"
 	"github.com/werft-capi/werft/infrastructure/internal/runner"
 )
@@ -42,7 +43,7 @@ func (o *BareMetalOptions) addFlags(fs *pflag.FlagSet) {
 	fs.DurationVar(&o.Install.RebootTimeout, "baremetal-reboot-timeout", defaults.RebootTimeout, "Time that a host gets to come back before it is rebooted in a harder way.")
 }
 
-func (o *BareMetalOptions) setup(ctx context.Context, mgr ctrl.Manager, run runner.Runner, secrets *credentials.Store, accounts *robot.Accounts) error {
+func (o *BareMetalOptions) setup(ctx context.Context, mgr ctrl.Manager, run runner.Runner, secrets *credentials.Store, accounts *robot.Accounts, nodeSetup nodesetup.Renderer) error {
 	if path := o.Install.PreProvisionCommand; path != "" {
 		if _, err := os.Stat(path); err != nil {
 			return fmt.Errorf("--pre-provision-command: %w", err)
@@ -54,7 +55,7 @@ func (o *BareMetalOptions) setup(ctx context.Context, mgr ctrl.Manager, run runn
 	if err := lookup.IndexByCluster(ctx, mgr.GetFieldIndexer(), &infrav1.HetznerBareMetalRemediation{}); err != nil {
 		return fmt.Errorf("indexing the cache: %w", err)
 	}
-	hosts := &host.Reconciler{Runner: run, Secrets: secrets, Robot: accounts, Options: o.Install.WithDefaults()}
+	hosts := &host.Reconciler{Runner: run, Secrets: secrets, Robot: accounts, NodeSetup: nodeSetup, Options: o.Install.WithDefaults()}
 	return errors.Join(
 		hosts.SetupWithManager(ctx, mgr, o.HostConcurrency),
 		(&baremetalmachine.Reconciler{Runner: run}).SetupWithManager(ctx, mgr, o.MachineConcurrency),

@@ -37,6 +37,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/machineindex"
+	"github.com/werft-capi/werft/infrastructure/internal/nodesetup"
 	"github.com/werft-capi/werft/infrastructure/internal/robot"
 	"github.com/werft-capi/werft/infrastructure/internal/runner"
 	"github.com/werft-capi/werft/infrastructure/internal/workload"
@@ -54,6 +55,7 @@ type Options struct {
 	ClusterConcurrency int
 	MachineConcurrency int
 	DisableCSRApproval bool
+	MetadataAddresses  nodesetup.MetadataAddresses
 	BareMetal          BareMetalOptions
 
 	// No flag sets these durations. What is left at zero gets its default.
@@ -67,6 +69,7 @@ func (o *Options) AddFlags(fs *pflag.FlagSet) {
 	fs.IntVar(&o.ClusterConcurrency, "hetznercluster-concurrency", 10, "HetznerClusters that are reconciled at once.")
 	fs.IntVar(&o.MachineConcurrency, "hcloudmachine-concurrency", 10, "HCloudMachines that are reconciled at once.")
 	fs.BoolVar(&o.DisableCSRApproval, "disable-csr-approval", false, "Leave kubelets' serving certificate requests to another approver.")
+	fs.Var(&o.MetadataAddresses, "metadata-addresses", "IP addresses of the metadata service, which node set-up guards. Empty means Hetzner's.")
 	o.BareMetal.addFlags(fs)
 }
 
@@ -97,6 +100,7 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 	accounts := robot.NewAccounts(o.BareMetal.RobotEndpoint, run.Clock,
 		robot.LoginLease{APIReader: run.APIReader, Writer: run.Client, Namespace: cmp.Or(os.Getenv("POD_NAMESPACE"), metav1.NamespaceDefault)})
 	movable := move.Secrets{Client: mgr.GetClient(), APIReader: mgr.GetAPIReader(), Recorder: run.Recorder, Provider: Name, Clock: run.Clock}
+	nodeSetup := nodesetup.Renderer{Client: run.Client, Secrets: projects.Secrets, MetadataAddresses: o.MetadataAddresses}
 	provisioning := newProvisioningMetric(mgr.GetCache(), run)
 
 	errs := []error{
@@ -105,7 +109,7 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 		mgr.Add(projects.Pool),
 		finalizer.SetupWithManager(ctx, mgr),
 		(&cluster.Reconciler{Runner: run, Projects: projects, Workloads: workloads}).SetupWithManager(ctx, mgr, perCluster),
-		(&machine.Reconciler{Runner: run, Projects: projects, Timing: o.Machines, ImageURL: o.BareMetal.Install.WithDefaults()}).SetupWithManager(ctx, mgr, perMachine),
+		(&machine.Reconciler{Runner: run, Projects: projects, NodeSetup: nodeSetup, Timing: o.Machines, ImageURL: o.BareMetal.Install.WithDefaults()}).SetupWithManager(ctx, mgr, perMachine),
 		(&machinetemplate.Reconciler{Runner: run, Projects: projects}).SetupWithManager(ctx, mgr),
 		(&cloudremediation.Reconciler{Runner: run, Projects: projects, HealthCheckLag: o.HealthCheckLag}).SetupWithManager(ctx, mgr),
 		(&holdback.Reconciler{Runner: run}).SetupWithManager(ctx, mgr),
@@ -113,7 +117,7 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 		(&bootstrapsecret.Reconciler{Runner: run}).SetupWithManager(ctx, mgr),
 		(&mirror.Reconciler{Runner: run, Projects: projects, Workloads: workloads}).SetupWithManager(ctx, mgr, perCluster),
 		(&workload.Reconciler{Runner: run, Workloads: workloads, Task: node.Task()}).SetupWithManager(ctx, mgr, perMachine),
-		o.BareMetal.setup(ctx, mgr, run, projects.Secrets, accounts),
+		o.BareMetal.setup(ctx, mgr, run, projects.Secrets, accounts, nodeSetup),
 	}
 	if !o.DisableCSRApproval {
 		errs = append(errs, (&workload.Reconciler{Runner: run, Workloads: workloads, Task: csr.Task()}).SetupWithManager(ctx, mgr, perMachine))

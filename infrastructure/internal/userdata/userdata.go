@@ -59,7 +59,7 @@ const advice = "move large files from the bootstrap configuration into the image
 var gzipMagic = []byte{0x1f, 0x8b}
 
 func forCloudInit(data []byte) bool {
-	return slices.ContainsFunc([]string{"#cloud-config", "## template:", "#!", "Content-Type:"}, func(header string) bool {
+	return slices.ContainsFunc([]string{"#cloud-config", "## template:", "#!", "#include", "#cloud-boothook", "Content-Type:"}, func(header string) bool {
 		return bytes.HasPrefix(bytes.TrimSpace(data), []byte(header))
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/install/disks"
 	"github.com/werft-capi/werft/infrastructure/internal/install/rescue"
 	"github.com/werft-capi/werft/infrastructure/internal/inuse"
+	"github.com/werft-capi/werft/infrastructure/internal/nodesetup"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
@@ -31,6 +32,7 @@ type bootHandler struct {
 	reboots   rebooter
 	timer     *timer
 	apiReader client.Reader
+	nodeSetup nodesetup.Renderer
 	options   install.Options
 }
 
@@ -42,7 +44,7 @@ func (h bootHandler) prepare(ctx context.Context) (outcome, error) {
 	if err := h.record.CompleteClaim(h.Consumer, h.options.SlowPoll()); err != nil {
 		return outcome{}, err
 	}
-	if _, err := readInputs(ctx, h.apiReader, h.ssh, h.Consumer, h.options); err != nil {
+	if _, err := readInputs(ctx, h.apiReader, h.nodeSetup, h.ssh, h.Consumer, h.options); err != nil {
 		return outcome{}, err
 	}
 	server, err := h.robot.ReadIntoRecord(ctx)

@@ -3,6 +3,7 @@ package host
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -15,6 +16,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/install"
 	"github.com/werft-capi/werft/infrastructure/internal/install/installimage"
 	"github.com/werft-capi/werft/infrastructure/internal/install/rescue"
+	"github.com/werft-capi/werft/infrastructure/internal/nodesetup"
 	"github.com/werft-capi/werft/infrastructure/internal/userdata"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
@@ -31,7 +33,9 @@ type inputs struct {
 }
 
 // readInputs reads and checks the inputs. It contacts neither Robot nor the host.
-func readInputs(ctx context.Context, reader client.Reader, access *hostaccess.SSH, consumer hostrecord.Consumer, options install.Options) (in inputs, _ error) {
+func readInputs(
+	ctx context.Context, reader client.Reader, nodeSetup nodesetup.Renderer, access *hostaccess.SSH, consumer hostrecord.Consumer, options install.Options,
+) (in inputs, _ error) {
 	claim, spec := access.Claim, consumer.Machine.Spec.InstallImage
 	invalid := func(format string, args ...any) (inputs, error) {
 		return inputs{}, reconcile.Waitf(infrav1.InvalidConfigurationReason, format, args...).RetryAfter(options.SlowPoll())
@@ -54,6 +58,16 @@ func readInputs(ctx context.Context, reader client.Reader, access *hostaccess.SS
 	}
 	if spec.ImageURLCommand == "" && format == "ignition" {
 		return invalid("installimage sets up cloud-init, and the bootstrap data is Ignition: use format cloud-config, or an imageURLCommand")
+	}
+	if consumer.HetznerCluster == nil {
+		return in, reconcile.Waitf(infrav1.WaitingForClusterReason, "the machine's HetznerCluster does not exist: create it").RetryAfter(options.Poll)
+	}
+	node := nodesetup.Node{Name: claim.Hostname, Machine: consumer.Owner, InfraMachine: consumer.Machine, HetznerCluster: consumer.HetznerCluster}
+	in.system.BootstrapData, err = nodeSetup.Render(ctx, in.system.BootstrapData, node)
+	if wait, ok := errors.AsType[*reconcile.WaitError](err); ok {
+		return in, wait.RetryAfter(options.Poll)
+	} else if err != nil {
+		return in, err
 	}
 	if in.installer, err = install.NewInstaller(options, "the machine's spec.installImage", spec); err != nil || claim.NoSSH() {
 		return in, err

@@ -17,6 +17,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/install/disks"
 	"github.com/werft-capi/werft/infrastructure/internal/install/installimage"
 	"github.com/werft-capi/werft/infrastructure/internal/install/rescue"
+	"github.com/werft-capi/werft/infrastructure/internal/nodesetup"
 	"github.com/werft-capi/werft/internal/kubectl"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
@@ -28,6 +29,7 @@ type installHandler struct {
 	jobs      jobRunner
 	keys      keyRotator
 	apiReader client.Reader
+	nodeSetup nodesetup.Renderer
 	options   install.Options
 }
 
@@ -167,7 +169,7 @@ func (h installHandler) startInstall(ctx context.Context, session *rescue.Sessio
 		return contactFailed(checking, err)
 	}
 
-	in, err := readInputs(ctx, h.apiReader, h.ssh, h.Consumer, h.options)
+	in, err := readInputs(ctx, h.apiReader, h.nodeSetup, h.ssh, h.Consumer, h.options)
 	if err == nil && !claim.NoSSH() {
 		err = h.keys.keep(ctx, in.key)
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/hostrecord"
 	"github.com/werft-capi/werft/infrastructure/internal/install"
 	"github.com/werft-capi/werft/infrastructure/internal/inuse"
+	"github.com/werft-capi/werft/infrastructure/internal/nodesetup"
 	"github.com/werft-capi/werft/infrastructure/internal/robot"
 	"github.com/werft-capi/werft/infrastructure/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
@@ -36,9 +37,10 @@ import (
 // Reconciler provisions and releases hosts.
 type Reconciler struct {
 	runner.Runner
-	Secrets *credentials.Store
-	Robot   *robot.Accounts
-	Options install.Options
+	Secrets   *credentials.Store
+	Robot     *robot.Accounts
+	Options   install.Options
+	NodeSetup nodesetup.Renderer
 
 	serverCache sync.Map
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/install"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
+	"github.com/werft-capi/werft/infrastructure/internal/nodesetup"
 	"github.com/werft-capi/werft/infrastructure/internal/record"
 	"github.com/werft-capi/werft/infrastructure/internal/resource/server"
 	"github.com/werft-capi/werft/infrastructure/internal/runner"
@@ -32,9 +33,10 @@ var goneEvent = reconcile.Event{Reason: "ServerNotFound", Action: "Observe", War
 // Reconciler reconciles HCloudMachines.
 type Reconciler struct {
 	runner.Runner
-	Projects access.Projects
-	ImageURL install.Options
-	Timing   Timing
+	Projects  access.Projects
+	ImageURL  install.Options
+	NodeSetup nodesetup.Renderer
+	Timing    Timing
 
 	creator   server.Creator
 	installer *server.Installer

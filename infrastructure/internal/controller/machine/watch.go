@@ -34,10 +34,10 @@ const nameIndex = "name"
 func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, options controller.Options) error {
 	r.Timing.FirstStatusGrace = cmp.Or(r.Timing.FirstStatusGrace, 30*time.Second)
 	r.installer = &server.Installer{
-		Client: r.Client, Secrets: r.Projects.Secrets, Clock: r.Clock, Options: r.ImageURL,
+		Client: r.Client, Secrets: r.Projects.Secrets, Clock: r.Clock, Options: r.ImageURL, NodeSetup: r.NodeSetup,
 		ConfirmAfter: cmp.Or(r.Timing.ConfirmInstallAfter, 2*time.Minute), Verdicts: cache.NewExpiring(),
 	}
-	r.creator = server.Creator{Client: r.Client, Recorder: r.Recorder, Projects: r.Projects, Installer: r.installer}
+	r.creator = server.Creator{Client: r.Client, Recorder: r.Recorder, Projects: r.Projects, Installer: r.installer, NodeSetup: r.NodeSetup}
 	r.deleter = server.Deleter{Recorder: r.Recorder, Projects: r.Projects, Clock: r.Clock, ShutdownGrace: cmp.Or(r.Timing.ShutdownGrace, 30*time.Second)}
 
 	err := mgr.GetFieldIndexer().IndexField(ctx, &infrav1.HCloudMachine{}, nameIndex, func(obj client.Object) []string { return []string{obj.GetName()} })

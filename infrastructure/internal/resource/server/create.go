@@ -19,7 +19,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/caph"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
-	"github.com/werft-capi/werft/infrastructure/internal/userdata"
+	"github.com/werft-capi/werft/infrastructure/internal/nodesetup"
 	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/internal/usertext"
 )
@@ -35,6 +35,7 @@ type Creator struct {
 	Recorder  events.EventRecorder
 	Projects  access.Projects
 	Installer *Installer
+	NodeSetup nodesetup.Renderer
 }
 
 // Create returns nil once Hetzner has accepted the new server, which FindByLabels then finds.
@@ -63,7 +64,7 @@ func (c Creator) Create(ctx context.Context, s *Scope) error {
 			return err
 		}
 	}
-	if spec.UserData, err = userData(ctx, c.Client, s); err != nil {
+	if spec.UserData, err = c.userData(ctx, s); err != nil {
 		return err
 	}
 	releaseNetwork, err := reserveNetwork(s.Project, s.Hetzner, &spec)
@@ -175,18 +176,6 @@ func bootstrapData(ctx context.Context, c client.Reader, s *Scope) ([]byte, erro
 			RetryAfter(s.Project.Timing().RecheckInterval)
 	}
 	return usertext.Decode(secret.Data["value"]), nil
-}
-
-func userData(ctx context.Context, c client.Reader, s *Scope) (string, error) {
-	data, err := bootstrapData(ctx, c, s)
-	if err != nil || s.HCloudMachine.Spec.ImageURL != "" { // imageURLCommand gets the data, of any size, over SSH.
-		return "", err
-	}
-	text, err := userdata.Fit(data)
-	if wait, ok := errors.AsType[*reconcile.WaitError](err); ok {
-		return "", wait.RetryAfter(s.Project.Timing().RecheckInterval)
-	}
-	return text, err
 }
 
 // saveIntent puts on record all that is about to be made at Hetzner.

@@ -24,6 +24,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/install/disks"
 	"github.com/werft-capi/werft/infrastructure/internal/install/rescue"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
+	"github.com/werft-capi/werft/infrastructure/internal/nodesetup"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
@@ -48,10 +49,11 @@ const (
 
 // Installer installs a machine's imageURL from the server's rescue system.
 type Installer struct {
-	Client  client.Client
-	Secrets *credentials.Store
-	Clock   clock.PassiveClock
-	Options install.Options
+	Client    client.Client
+	Secrets   *credentials.Store
+	Clock     clock.PassiveClock
+	Options   install.Options
+	NodeSetup nodesetup.Renderer
 	// ConfirmAfter is how long a sign that the install has ended or failed must last before it counts.
 	ConfirmAfter time.Duration
 	// Verdicts holds each machine's unconfirmed verdict. A saved time would not do: it also runs while the cluster
@@ -285,9 +287,11 @@ func (i *Installer) runCommand(ctx context.Context, s *Scope, session *rescue.Se
 		return observation{message: cmp.Or(rescue.LastLine(i.Options.Redact(job.Message, url, data)), runningMessage)}, nil
 	case job.State == rescue.Failed:
 		return failure(i.Options.Redact(job.Log[max(0, len(job.Log)-failureLines):], url, data)), nil
-	default:
-		return startCommand(ctx, i.Options, s.HCloudMachine, session, data)
 	}
+	if data, err = withNodeSetup(ctx, i.NodeSetup, s, data); err != nil {
+		return observation{}, err
+	}
+	return startCommand(ctx, i.Options, s.HCloudMachine, session, data)
 }
 
 func imageCommand(options install.Options, machine *infrav1.HCloudMachine) (install.Installer, error) {

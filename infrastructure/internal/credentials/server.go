@@ -1,0 +1,43 @@
+package credentials
+
+import (
+	"context"
+	"crypto/x509"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/internal/reconcile"
+)
+
+const caKey = "ca.crt"
+
+// ServerAccess is what nodes need to use a download server or a registry. It has a login, a CA or both.
+type ServerAccess struct {
+	Username, Password string
+	// CA holds certificates in PEM.
+	CA string
+}
+
+// ServerAccess reads a Secret with the entries username, password and ca.crt. field is where the spec names it.
+func (s *Store) ServerAccess(ctx context.Context, key client.ObjectKey, field string) (access ServerAccess, _ error) {
+	secret, err := s.Get(ctx, key, field)
+	if err != nil {
+		return access, err
+	}
+	if access.CA = secret.Optional(caKey); access.CA != "" {
+		if !x509.NewCertPool().AppendCertsFromPEM([]byte(access.CA)) || strings.Contains(access.CA, "PRIVATE KEY") {
+			return access, reconcile.Waitf(infrav1.SecretInvalidReason, "%q in Secret %q must hold certificates alone: save the authority's certificate as PEM", caKey, key.Name)
+		}
+		if secret.Optional(corev1.BasicAuthUsernameKey)+secret.Optional(corev1.BasicAuthPasswordKey) == "" {
+			return access, nil
+		}
+	}
+	if access.Username, err = secret.line(corev1.BasicAuthUsernameKey, field); err != nil {
+		return access, err
+	}
+	access.Password, err = secret.line(corev1.BasicAuthPasswordKey, field)
+	return access, err
+}

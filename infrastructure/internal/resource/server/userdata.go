@@ -1,0 +1,46 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/werft-capi/werft/infrastructure/internal/caph"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/infrastructure/internal/nodesetup"
+	"github.com/werft-capi/werft/infrastructure/internal/userdata"
+	"github.com/werft-capi/werft/internal/reconcile"
+)
+
+// userData returns what the server is created with.
+func (c Creator) userData(ctx context.Context, s *Scope) (text string, _ error) {
+	data, err := bootstrapData(ctx, c.Client, s)
+	if err != nil {
+		return "", err
+	}
+	data, err = withNodeSetup(ctx, c.NodeSetup, s, data)
+	if err == nil && s.HCloudMachine.Spec.ImageURL == "" { // imageURLCommand gets the data, of any size, over SSH.
+		text, err = userdata.Fit(data)
+	}
+	if wait, ok := errors.AsType[*reconcile.WaitError](err); ok {
+		return "", wait.RetryAfter(s.Project.Timing().RecheckInterval)
+	}
+	return text, err
+}
+
+// withNodeSetup adds node set-up to the bootstrap data, if the machine gets it.
+func withNodeSetup(ctx context.Context, renderer nodesetup.Renderer, s *Scope, data []byte) ([]byte, error) {
+	network, _, err := clusterNetwork(s.Project, s.Hetzner)
+	if err != nil {
+		return nil, err
+	}
+	public := caph.PublicNetwork(s.HCloudMachine, s.Hetzner)
+	server := &nodesetup.Server{PublicIPv4: public.EnableIPv4, PublicIPv6: public.EnableIPv6}
+	if network != nil {
+		server.Network = network.Range
+		server.NATGateway = slices.ContainsFunc(network.Routes, func(route hcloud.Route) bool { return route.Destination.Bits() == 0 })
+	}
+	return renderer.Render(ctx, data, nodesetup.Node{
+		Name: s.HCloudMachine.Name, Machine: s.Machine, InfraMachine: s.HCloudMachine, HetznerCluster: s.Hetzner, Server: server,
+	})
+}
