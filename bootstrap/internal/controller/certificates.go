@@ -18,6 +18,7 @@ import (
 	"github.com/werft-capi/werft/bootstrap/internal/userdata"
 	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/internal/secretcache"
+	"github.com/werft-capi/werft/internal/secretkeys"
 )
 
 type secretReader func(context.Context, client.ObjectKey) (secretcache.Secret, error)
@@ -45,7 +46,7 @@ func readCertificates(ctx context.Context, read secretReader, s *scope, role use
 		}
 		for _, key := range requiredKeys(certificate, role) {
 			if len(found.Data[key]) == 0 {
-				return nil, reconcile.Waitf(reasonCertificateMissing, "Secret %s has no key %s: add it", name, key)
+				return nil, reconcile.Waitf(reasonCertificateMissing, "Secret %s has no key %s (%s): add it", name, key, secretkeys.List(found.Data, key))
 			}
 		}
 		certificate.KeyPair = &certs.KeyPair{Cert: found.Data[secret.TLSCrtDataName], Key: found.Data[secret.TLSKeyDataName]}

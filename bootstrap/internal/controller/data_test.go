@@ -120,7 +120,7 @@ func TestEachCauseIsNamedAndEndsWithItsFix(t *testing.T) {
 			},
 			cause:  func(f *fixture) { f.addSecret("extra", "other", private) },
 			fix:    func(f *fixture) { edit(f, "extra", func(s *corev1.Secret) { s.Data["hash"] = []byte("x") }) },
-			reason: reasonSecretKeyNotFound, says: "spec.users[0].passwdFrom: Secret extra has no key hash",
+			reason: reasonSecretKeyNotFound, says: `spec.users[0].passwdFrom: Secret extra has no value under "hash" (it has "other")`,
 		},
 		"a bad template in a Secret": {
 			option: func(c *spec) {

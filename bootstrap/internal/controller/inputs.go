@@ -19,6 +19,7 @@ import (
 	"github.com/werft-capi/werft/bootstrap/internal/userdata"
 	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/internal/secretcache"
+	"github.com/werft-capi/werft/internal/secretkeys"
 	"github.com/werft-capi/werft/internal/usertext"
 )
 
@@ -73,14 +74,15 @@ func resolveSecrets(ctx context.Context, secrets *secretcache.Cache, namespace s
 func secretValue(ctx context.Context, secrets *secretcache.Cache, field string, name client.ObjectKey, key string) (string, error) {
 	found, err := secrets.GetOrRead(ctx, name)
 	if apierrors.IsNotFound(err) {
-		return "", reconcile.Waitf(reasonSecretNotFound, "%s: Secret %s does not exist: create it with key %s", field, name.Name, key)
+		return "", reconcile.Waitf(reasonSecretNotFound, "%s: Secret %s does not exist: create it with a value under %s", field, name.Name, secretkeys.Quote(nil, key))
 	}
 	if err != nil {
 		return "", fmt.Errorf("reading Secret %s: %w", name.Name, err)
 	}
 	value, ok := found.Data[key]
 	if !ok {
-		return "", reconcile.Waitf(reasonSecretKeyNotFound, "%s: Secret %s has no key %s: add it", field, name.Name, key)
+		return "", reconcile.Waitf(reasonSecretKeyNotFound, "%s: Secret %s has no value under %s (%s): add it, or correct the key",
+			field, name.Name, secretkeys.Quote(found.Data, key), secretkeys.List(found.Data, key))
 	}
 	return string(value), nil
 }

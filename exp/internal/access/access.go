@@ -22,6 +22,7 @@ import (
 	"github.com/werft-capi/werft/exp/internal/headscale"
 	"github.com/werft-capi/werft/exp/internal/server"
 	"github.com/werft-capi/werft/internal/reconcile"
+	"github.com/werft-capi/werft/internal/secretkeys"
 	"github.com/werft-capi/werft/internal/usertext"
 )
 
@@ -150,7 +151,8 @@ func (c Connector) TLSSecret(ctx context.Context, h *meshv1.Headscale) (*corev1.
 	}
 	pair, err := tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])
 	if err != nil {
-		return nil, reconcile.Waitf(meshv1.InvalidSecretReason, "Secret %s needs a PEM certificate in tls.crt and its key in tls.key", name)
+		return nil, reconcile.Waitf(meshv1.InvalidSecretReason, "Secret %s needs a PEM certificate in tls.crt and its key in tls.key (%s)",
+			name, secretkeys.List(secret.Data, corev1.TLSPrivateKeyKey))
 	}
 	if host, _ := server.Address(h); pair.Leaf.VerifyHostname(host) != nil {
 		return nil, reconcile.Waitf(meshv1.InvalidSecretReason, "the certificate in Secret %s is not for %s, the host in spec.url", name, host)
@@ -163,7 +165,8 @@ func apiKey(h *meshv1.Headscale, secret *corev1.Secret) (string, error) {
 	switch {
 	case key == "" && h.Spec.External != nil:
 		return "", reconcile.Waitf(meshv1.NoAPIKeyReason,
-			"Secret %s is missing or has no %s: put the output of `headscale apikeys create` there", h.APIKeySecretName(), meshv1.APIKeyField)
+			"Secret %s is missing or has no %s (%s): put the output of `headscale apikeys create` there",
+			h.APIKeySecretName(), meshv1.APIKeyField, secretkeys.List(secret.Data, meshv1.APIKeyField))
 	case key == "":
 		return "", reconcile.Waitf(meshv1.NoAPIKeyReason, "waiting for pod %s-0 to put an API key into Secret %s", h.Name, h.APIKeySecretName())
 	case strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }):

@@ -12,6 +12,7 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/internal/secretcache"
+	"github.com/werft-capi/werft/internal/secretkeys"
 	"github.com/werft-capi/werft/internal/usertext"
 )
 
@@ -32,7 +33,8 @@ func (s Secret) Optional(key string) string {
 func (s Secret) Required(key, field string) (string, error) {
 	value := s.Optional(key)
 	if value == "" {
-		return "", reconcile.Waitf(infrav1.SecretInvalidReason, "Secret %q has no value under %q: add it, or correct %s", s.name, key, field)
+		return "", reconcile.Waitf(infrav1.SecretInvalidReason, "Secret %q has no value under %s (%s): add it, or correct %s",
+			s.name, secretkeys.Quote(s.data, key), secretkeys.List(s.data, key), field)
 	}
 	return value, nil
 }

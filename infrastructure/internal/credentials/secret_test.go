@@ -60,3 +60,20 @@ func TestRobotLoginIsDecodedOrRefused(t *testing.T) {
 	_, _, err = loginOf("#ws+me:s3cret", "s3cret")
 	assert.ErrorContains(t, err, "colon")
 }
+
+func TestWrongKeyListsTheKeysAndNoValue(t *testing.T) {
+	const token = "jEheVytlAoFl7F8MqUQ7jAo2hOXASztXjEheVytlAoFl7F8MqUQ7jAo2hOXASztX"
+	secret := Secret{name: "hetzner", data: map[string][]byte{"token": []byte(token), token: []byte("hcloud")}}
+	for _, key := range []string{"hcloud", token} {
+		ref := infrav1.HetznerSecretRef{Key: infrav1.HetznerSecretKeyRef{HCloudToken: key, HetznerRobotUser: key}}
+		if key == token {
+			delete(secret.data, token)
+		}
+		_, tokenErr := secret.Token(ref)
+		_, _, robotErr := secret.RobotLogin(ref)
+		for _, err := range []error{tokenErr, robotErr} {
+			require.ErrorContains(t, err, `it has "token"`)
+			assert.NotContains(t, err.Error(), token)
+		}
+	}
+}

@@ -19,6 +19,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/nodesetup"
 	"github.com/werft-capi/werft/infrastructure/internal/userdata"
 	"github.com/werft-capi/werft/internal/reconcile"
+	"github.com/werft-capi/werft/internal/secretkeys"
 )
 
 // maxHostname is the longest name that both Linux and the Node's hostname label take.
@@ -49,7 +50,9 @@ func readInputs(
 			claim.Hostname, maxHostname, infrav1.ConstantHostnameAnnotation)
 	}
 	data, format, err := readBootstrapData(ctx, reader, consumer.Owner)
-	if len(data) == 0 {
+	if wait, ok := errors.AsType[*reconcile.WaitError](err); ok {
+		return in, wait.RetryAfter(options.Poll)
+	} else if len(data) == 0 {
 		return in, cmp.Or[error](err, reconcile.Waitf(infrav1.WaitingForBootstrapDataReason, "the Machine has no bootstrap data yet").RetryAfter(options.Poll))
 	}
 	in.system = rescue.System{Claim: claim.ID, Hostname: claim.Hostname, PostInstallScript: spec.PostInstallScript, RescueKey: rescueKey.PublicKey()}
@@ -78,7 +81,7 @@ func readInputs(
 	return in, err
 }
 
-// readBootstrapData returns nothing if the Machine, which may be nil, has none.
+// readBootstrapData returns nothing if the Machine, which may be nil, has none. A Secret without it is a WaitError.
 func readBootstrapData(ctx context.Context, reader client.Reader, owner *clusterv1.Machine) (data []byte, format string, _ error) {
 	if owner == nil || owner.Spec.Bootstrap.DataSecretName == nil {
 		return nil, "", nil
@@ -86,6 +89,10 @@ func readBootstrapData(ctx context.Context, reader client.Reader, owner *cluster
 	secret, err := reconcile.Get(ctx, reader, owner.Namespace, *owner.Spec.Bootstrap.DataSecretName, &corev1.Secret{})
 	if secret == nil {
 		return nil, "", err
+	}
+	if len(secret.Data["value"]) == 0 {
+		return nil, "", reconcile.Waitf(infrav1.WaitingForBootstrapDataReason, "Secret %q has no bootstrap data under \"value\" (%s): put it there",
+			secret.Name, secretkeys.List(secret.Data, "value"))
 	}
 	return secret.Data["value"], string(secret.Data["format"]), nil
 }
@@ -96,7 +103,7 @@ func redact(ctx context.Context, reader client.Reader, consumer hostrecord.Consu
 		return "", nil
 	}
 	switch data, _, err := readBootstrapData(ctx, reader, consumer.Owner); {
-	case err != nil:
+	case err != nil && !reconcile.HasReason(err, infrav1.WaitingForBootstrapDataReason):
 		return "", err
 	case len(data) == 0:
 		return "the log is withheld, since the bootstrap data that it may quote is no longer known", nil
