@@ -1,6 +1,7 @@
 package cloud_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -121,6 +122,41 @@ func TestProtectionAndStrangersAreRespected(t *testing.T) {
 	p = w.project()
 	assert.Empty(t, p.Networks)
 	assert.Empty(t, one(t, p.LoadBalancers).Labels, "the protected load balancer stays, without the cluster's labels")
+}
+
+func TestBlockedDeletionShowsOnlyTheCostOfWhatIsLeft(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, watchful)
+	f := w.newFleet()
+	m := f.add("worker", func(m *machine) { m.hcloud.Finalizers = []string{"example.com/keep"} })
+	f.settle()
+	whole := read(w, t, f.hetzner).Status.MonthlyCost
+	gateway := w.orderByHand("gateway", func(o *hcloud.ServerCreateOpts) {
+		o.Networks = []*hcloud.Network{{ID: one(t, w.project().Networks).ID}}
+	})
+	w.fullReads(2)
+
+	w.delete(f.hetzner, m.hcloud)
+	w.eventually(func(c *assert.CollectT) {
+		assert.Nil(c, read(w, c, m.hcloud).Status.MonthlyCost)
+		left := read(w, c, f.hetzner).Status.MonthlyCost
+		require.NotNil(c, left)
+		assert.NotContains(c, []string{whole.Net, "0.00"}, left.Net, "the load balancer is left")
+		assert.Empty(c, w.scrape(c).Values("werft_hcloudmachine_monthly_cost"))
+		assert.Equal(c, left.Net, fmt.Sprintf("%.2f", w.scrape(c).Sum("werft_hetznercluster_monthly_cost")))
+	})
+	edit(w, m.hcloud, func(m *infrav1.HCloudMachine) { m.Finalizers = nil })
+	w.condition(f.hetzner, clusterv1.DeletingCondition, infrav1.InUseReason)
+	w.eventually(func(c *assert.CollectT) {
+		left := read(w, c, f.hetzner).Status.MonthlyCost
+		require.NotNil(c, left)
+		assert.Equal(c, "0.00", left.Net)
+	})
+
+	w.sim.RevokeToken(hetznersim.DefaultToken)
+	w.condition(f.hetzner, clusterv1.DeletingCondition, infrav1.TokenRejectedReason)
+	assert.Nil(t, read(w, t, f.hetzner).Status.MonthlyCost, "what is left is not known")
+	assert.Equal(t, gateway.ID, one(t, w.project().Servers).ID)
 }
 
 func TestTokenRotatedDuringADeletionLetsItEnd(t *testing.T) {

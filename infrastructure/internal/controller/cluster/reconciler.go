@@ -147,6 +147,7 @@ func (r *Reconciler) reconcileDelete(ctx context.Context, s *resource.Scope) (re
 		if err == nil && !abandoned && s.Record.OwnerID != "" {
 			// A token that is rotated meanwhile has to be on record, or it is taken for another project's once they are gone.
 			err = resource.Open(ctx, s, r.Projects)
+			setRemainingCost(ctx, s, err)
 		}
 		return reconcile.Result{}, errors.Join(reconcile.Waitf(infrav1.WaitingForMachinesReason,
 			"waiting for the cluster's machines, such as %s, to be deleted; deleting the Cluster deletes them", s.Machines[0].Object.GetName()), err)
@@ -158,8 +159,10 @@ func (r *Reconciler) reconcileDelete(ctx context.Context, s *resource.Scope) (re
 		ctrl.LoggerFrom(ctx).Info("Abandoning the cluster's resources", "ownerID", s.Record.OwnerID)
 	default:
 		if result, err := deleteResources(ctx, s, r.Projects); err != nil || !result.Done() {
+			setRemainingCost(ctx, s, err)
 			return result, access.OfferAbandon(s.Hetzner, err)
 		}
+		s.Hetzner.Status.MonthlyCost = nil // Another finalizer may keep the object.
 		ctrl.LoggerFrom(ctx).Info("The cluster has no resources left at Hetzner", "ownerID", s.Record.OwnerID)
 	}
 	return reconcile.Result{}, s.Record.Release(ctx)

@@ -98,6 +98,7 @@ func (d Deleter) deleteResources(ctx context.Context, s *Scope) (reconcile.Resul
 	case server != nil:
 		return d.deleteServer(ctx, s, server)
 	}
+	s.HCloudMachine.Status.InstanceState, s.HCloudMachine.Status.MonthlyCost = "", nil // What follows, or another finalizer, may keep the object.
 	for _, ownerID := range s.Record.PlaceholderKeys {
 		if err := s.Project.DeletePlaceholderKey(ctx, ownerID); err != nil {
 			return reconcile.Result{}, err
