@@ -148,6 +148,18 @@ func (s *Simulator) SetOffer(serverTypeName, locationName string, o Offer) error
 	return nil
 }
 
+// SetLocationClosed closes a location to new servers of every type, for all
+// projects, or opens it again. The catalogue does not show it.
+func (s *Simulator) SetLocationClosed(locationName string, closed bool) error {
+	l, ok := lookUp(locations, idOrName(locationName))
+	if !ok {
+		return fmt.Errorf("there is no location %q", locationName)
+	}
+	defer s.lock()()
+	s.closedLocations[l.Name] = closed
+	return nil
+}
+
 func (s *Simulator) offer(t serverType, locationName string) Offer {
 	o, set := s.offers[offerKey{t.Name, locationName}]
 	if !set && t.Name == "cx22" {
@@ -163,9 +175,11 @@ func (s *Simulator) hasEnded(d *Deprecation) bool {
 func (s *Simulator) checkOffer(t serverType, locationName string) error {
 	switch o := s.offer(t, locationName); {
 	case !slices.Contains(t.locations, locationName):
-		return invalid("location", "unsupported location for server type")
+		return refuse("invalid_input", "unsupported location for server type")
 	case s.hasEnded(o.Deprecation):
 		return invalid("server_type", "server type %d is deprecated", t.ID)
+	case s.closedLocations[locationName]:
+		return refuse("resource_unavailable", "server location disabled")
 	case o.SoldOut || o.Unavailable:
 		return refuse("resource_unavailable", "error during placement")
 	}

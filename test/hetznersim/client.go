@@ -126,6 +126,11 @@ func (c *Client) SetOffer(ctx context.Context, serverType, location string, o Of
 	return c.tell(ctx, "set-offer", controlArgs{ServerType: serverType, Location: location, Offer: o})
 }
 
+// SetLocationClosed calls [Simulator.SetLocationClosed].
+func (c *Client) SetLocationClosed(ctx context.Context, location string, closed bool) error {
+	return c.tell(ctx, "set-location-closed", controlArgs{Location: location, Closed: closed})
+}
+
 // SetQuota calls [Simulator.SetQuota].
 func (c *Client) SetQuota(ctx context.Context, project string, q Quota) error {
 	return c.tell(ctx, "set-quota", controlArgs{Project: project, Quota: q})

@@ -176,6 +176,20 @@ func TestActionsByID(t *testing.T) {
 	w.refuses("404 not_found", "GET /networks/actions/%d", ids[0])
 }
 
+func TestClosedLocationTakesNoServers(t *testing.T) {
+	w := newWorld(t)
+	require.Error(t, w.SetLocationClosed("moon", true))
+	require.NoError(t, w.SetLocationClosed("fsn1", true))
+	for _, serverType := range []string{"cx23", "ccx13"} {
+		request := order("a", `"location":"fsn1","server_type":%q`, serverType)
+		w.refuses("412 resource_unavailable", "%s", request)
+		assert.Contains(t, w.send("%s", request).body, "server location disabled")
+	}
+	assert.Equal(t, "nbg1", w.server(w.addServer("a", "")).Location)
+	require.NoError(t, w.SetLocationClosed("fsn1", false))
+	w.addServer("b", `"location":"fsn1"`)
+}
+
 func TestCatalogue(t *testing.T) {
 	w := newWorld(t)
 	ends := time.Now().Add(24 * time.Hour).UTC().Truncate(time.Second)

@@ -23,6 +23,7 @@ type controlArgs struct {
 	ServerType  string        `json:"serverType,omitempty"`
 	Location    string        `json:"location,omitempty"`
 	Offer       Offer         `json:"offer,omitzero"`
+	Closed      bool          `json:"closed,omitempty"`
 	Quota       Quota         `json:"quota,omitzero"`
 	RateLimit   RateLimit     `json:"rateLimit,omitzero"`
 	Timing      Timing        `json:"timing,omitzero"`
@@ -119,6 +120,7 @@ func (s *Simulator) command(operation string, a controlArgs) error {
 		"add-project":          func() error { return s.AddProject(a.Name, a.Token.Value) },
 		"add-token":            func() error { return s.AddToken(a.Project, a.Token) },
 		"set-offer":            func() error { return s.SetOffer(a.ServerType, a.Location, a.Offer) },
+		"set-location-closed":  func() error { return s.SetLocationClosed(a.Location, a.Closed) },
 		"set-quota":            func() error { return s.SetQuota(a.Project, a.Quota) },
 		"set-rate-limit":       func() error { return s.SetRateLimit(a.Project, a.RateLimit) },
 		"set-attach-delay":     func() error { return s.SetAttachDelay(a.Name, a.Duration) },

@@ -97,7 +97,7 @@ func withinLimit(name string, total, limit int) error {
 	if limit == 0 || total <= limit {
 		return nil
 	}
-	e := newError("resource_limit_exceeded", strings.ReplaceAll(name, "_", " ")+" limit exceeded")
+	e := newError("resource_limit_exceeded", strings.NewReplacer("primary_ip", "Primary IP", "_", " ").Replace(name)+" limit exceeded")
 	e.limit = name + "_limit"
 	return e
 }

@@ -103,7 +103,7 @@ func TestServerCreateRefusals(t *testing.T) {
 		{"422 invalid_input server_type", order("a", `"server_type":"cx22"`)},
 		{"422 invalid_input image", order("a", `"image":"ubuntu-20.04"`)},
 		{"422 invalid_input image", order("a", `"image":""`)},
-		{"422 invalid_input location", order("a", `"location":"ash"`)},
+		{"422 invalid_input", order("a", `"location":"ash"`)},
 		{"422 invalid_input location", order("a", `"location":"moon"`)},
 		{"422 invalid_input datacenter", order("a", `"datacenter":"fsn1-dc14"`)},
 		{"422 invalid_input ssh_keys", order("a", `"ssh_keys":[7]`)},

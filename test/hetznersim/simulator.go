@@ -40,10 +40,11 @@ type Simulator struct {
 	reportedHealth bool
 	ipv4, ipv6     *pool
 
-	offers   map[offerKey]Offer
-	projects []*project
-	tokens   map[string]grant
-	robot    robot
+	offers          map[offerKey]Offer
+	closedLocations map[string]bool
+	projects        []*project
+	tokens          map[string]grant
+	robot           robot
 
 	hooks     Hooks
 	faults    []*armedFault
@@ -64,17 +65,18 @@ func New(opts Options) (*Simulator, error) {
 		return nil, fmt.Errorf("IPv6Pool: %w", err)
 	}
 	s := &Simulator{
-		done:           make(chan struct{}),
-		lastID:         firstID,
-		timing:         opts.Timing.withDefaults(),
-		rateLimit:      opts.RateLimit,
-		reportedHealth: opts.ReportedHealth,
-		ipv4:           ipv4,
-		ipv6:           ipv6,
-		offers:         map[offerKey]Offer{},
-		tokens:         map[string]grant{},
-		robot:          newRobot(),
-		counts:         map[countKey]int{},
+		done:            make(chan struct{}),
+		lastID:          firstID,
+		timing:          opts.Timing.withDefaults(),
+		rateLimit:       opts.RateLimit,
+		reportedHealth:  opts.ReportedHealth,
+		ipv4:            ipv4,
+		ipv6:            ipv6,
+		offers:          map[offerKey]Offer{},
+		closedLocations: map[string]bool{},
+		tokens:          map[string]grant{},
+		robot:           newRobot(),
+		counts:          map[countKey]int{},
 	}
 	s.AddRobotAccount(DefaultRobotUser, DefaultRobotPassword)
 	if err := s.AddProject(DefaultProject, DefaultToken); err != nil {

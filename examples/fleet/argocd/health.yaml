@@ -13,7 +13,7 @@ data:
       "OwnershipConflict", "QuotaExceeded", "ServerTypeNotFound", "ServerTypeUnavailable", "ImageNotFound",
       "ImageAmbiguous", "SSHKeyNotFound", "NameTaken", "UserDataTooLarge", "NetworkNotFound", "LoadBalancerNotFound",
       "FirewallNotFound", "NetworkMismatch", "PodCIDRInvalid", "RouteConflict", "PortTaken", "NetworkFull",
-      "PlacementGroupFull", "PlacementGroupNotFound", "ServerNotFound",
+      "LocationClosed", "ImageTooLarge", "PlacementGroupFull", "PlacementGroupNotFound", "ServerNotFound",
       -- Bare metal
       "HostNotFound", "RootDeviceHintsUnmet", "DuplicateServer", "NeedsReview", "RecordDamaged", "OtherSystemFound",
       "DiskUnhealthy", "PreProvisionFailed", "WipeFailed", "InstallFailed", "CloudInitFailed", "RebootFailed",

@@ -1,5 +1,7 @@
 package v1beta1
 
+import "slices"
+
 // Region is a Hetzner Cloud location.
 // +kubebuilder:validation:Enum=fsn1;hel1;nbg1;ash;hil;sin
 type Region string
@@ -20,6 +22,11 @@ func (r Region) Zone() NetworkZone {
 	default:
 		return "eu-central"
 	}
+}
+
+// Regions returns the locations of a network zone.
+func (z NetworkZone) Regions() []Region {
+	return slices.DeleteFunc([]Region{"nbg1", "hel1", "fsn1", "ash", "hil", "sin"}, func(r Region) bool { return r.Zone() != z })
 }
 
 // CIDR is an address range, such as 10.0.0.0/16.

@@ -28,7 +28,8 @@ type HCloudMachineSpec struct {
 	// +kubebuilder:validation:MaxLength=256
 	Type string `json:"type"`
 
-	// fallbackTypes are tried, first to last, when type is sold out or retired. They must have its architecture.
+	// fallbackTypes are tried, first to last, when type is sold out, retired, over a quota of cores or otherwise
+	// not to be had. They must have its architecture.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=16
@@ -36,15 +37,15 @@ type HCloudMachineSpec struct {
 	// +kubebuilder:validation:items:MaxLength=63
 	FallbackTypes []string `json:"fallbackTypes,omitempty"`
 
-	// fallbackLocations are tried, first to last, when a type is sold out, before the next type is. They are
-	// not used if the Machine has a failure domain.
+	// fallbackLocations are tried, first to last, when a type is not to be had in the machine's location, before
+	// the next type is. They are not used if the Machine has a failure domain.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=16
 	FallbackLocations []Region `json:"fallbackLocations,omitempty"`
 
 	// imageName is the name of an image, such as ubuntu-24.04, or the value of a snapshot's caph-image-name
-	// label. Exactly one image of the type's architecture must match.
+	// label, or a snapshot's ID. Exactly one image of the type's architecture must match.
 	// +optional
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=256

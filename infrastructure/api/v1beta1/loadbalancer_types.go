@@ -13,7 +13,8 @@ type LoadBalancerSpec struct {
 	// +kubebuilder:validation:MaxLength=128
 	Name string `json:"name,omitempty"`
 
-	// region is the location of a new load balancer. Immutable.
+	// region is the location of a new load balancer. It can change until the control plane has a server. A load
+	// balancer that exists by then stays where it is, so the new location must be in the same network zone.
 	// +optional
 	Region Region `json:"region,omitempty"`
 
@@ -180,6 +181,10 @@ type LoadBalancerStatus struct {
 	// id is the load balancer's ID.
 	// +optional
 	ID int64 `json:"id,omitempty"`
+
+	// region is its location.
+	// +optional
+	Region string `json:"region,omitempty"`
 
 	// ipv4 is its public IPv4 address.
 	// +optional

@@ -27,7 +27,8 @@ type NetworkSpec struct {
 	// +kubebuilder:validation:MaxLength=43
 	SubnetCIDRBlock string `json:"subnetCidrBlock,omitempty"`
 
-	// networkZone is the zone of the subnet, in which the regions and the load balancer must lie. Immutable.
+	// networkZone is the zone of the subnet, in which the regions and the load balancer must lie. It can
+	// change only while the cluster waits for its load balancer to be created.
 	// +optional
 	// +kubebuilder:default=eu-central
 	NetworkZone NetworkZone `json:"networkZone,omitempty"`

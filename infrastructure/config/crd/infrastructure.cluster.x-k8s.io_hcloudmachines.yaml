@@ -89,8 +89,8 @@ spec:
             properties:
               fallbackLocations:
                 description: |-
-                  fallbackLocations are tried, first to last, when a type is sold out, before the next type is. They are
-                  not used if the Machine has a failure domain.
+                  fallbackLocations are tried, first to last, when a type is not to be had in the machine's location, before
+                  the next type is. They are not used if the Machine has a failure domain.
                 items:
                   description: Region is a Hetzner Cloud location.
                   enum:
@@ -105,8 +105,9 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               fallbackTypes:
-                description: fallbackTypes are tried, first to last, when type is
-                  sold out or retired. They must have its architecture.
+                description: |-
+                  fallbackTypes are tried, first to last, when type is sold out, retired, over a quota of cores or otherwise
+                  not to be had. They must have its architecture.
                 items:
                   maxLength: 63
                   minLength: 1
@@ -117,7 +118,7 @@ spec:
               imageName:
                 description: |-
                   imageName is the name of an image, such as ubuntu-24.04, or the value of a snapshot's caph-image-name
-                  label. Exactly one image of the type's architecture must match.
+                  label, or a snapshot's ID. Exactly one image of the type's architecture must match.
                 maxLength: 256
                 minLength: 1
                 type: string

@@ -250,7 +250,9 @@ spec:
                       management cluster must be able to reach. Immutable.
                     type: boolean
                   region:
-                    description: region is the location of a new load balancer. Immutable.
+                    description: |-
+                      region is the location of a new load balancer. It can change until the control plane has a server. A load
+                      balancer that exists by then stays where it is, so the new location must be in the same network zone.
                     enum:
                     - fsn1
                     - hel1
@@ -278,8 +280,9 @@ spec:
                     type: string
                 type: object
               controlPlaneRegions:
-                description: controlPlaneRegions are the locations that machines are
-                  spread over. Each is a failure domain.
+                description: |-
+                  controlPlaneRegions are the locations that machines are spread over. Each is a failure domain.
+                  A change applies to new servers, and rolls no machine.
                 items:
                   description: Region is a Hetzner Cloud location.
                   enum:
@@ -460,8 +463,9 @@ spec:
                     type: string
                   networkZone:
                     default: eu-central
-                    description: networkZone is the zone of the subnet, in which the
-                      regions and the load balancer must lie. Immutable.
+                    description: |-
+                      networkZone is the zone of the subnet, in which the regions and the load balancer must lie. It can
+                      change only while the cluster waits for its load balancer to be created.
                     enum:
                     - eu-central
                     - us-east
@@ -850,21 +854,19 @@ spec:
               rule: (has(self.controlPlaneLoadBalancer) && self.controlPlaneLoadBalancer.enabled)
                 == (has(oldSelf.controlPlaneLoadBalancer) && oldSelf.controlPlaneLoadBalancer.enabled)
             - fieldPath: .controlPlaneLoadBalancer
-              message: 'region, port and privateOnly are immutable: create a new cluster
-                to change them'
+              message: 'port and privateOnly are immutable: create a new cluster to
+                change them'
               rule: '!has(self.controlPlaneLoadBalancer) || !has(oldSelf.controlPlaneLoadBalancer)
-                || !self.controlPlaneLoadBalancer.enabled || ((has(self.controlPlaneLoadBalancer.region)
-                ? has(oldSelf.controlPlaneLoadBalancer.region) && self.controlPlaneLoadBalancer.region
-                == oldSelf.controlPlaneLoadBalancer.region : !has(oldSelf.controlPlaneLoadBalancer.region))
-                && self.controlPlaneLoadBalancer.port == oldSelf.controlPlaneLoadBalancer.port
-                && self.controlPlaneLoadBalancer.?privateOnly.orValue(false) == oldSelf.controlPlaneLoadBalancer.?privateOnly.orValue(false))'
+                || !self.controlPlaneLoadBalancer.enabled || (self.controlPlaneLoadBalancer.port
+                == oldSelf.controlPlaneLoadBalancer.port && self.controlPlaneLoadBalancer.?privateOnly.orValue(false)
+                == oldSelf.controlPlaneLoadBalancer.?privateOnly.orValue(false))'
             - fieldPath: .controlPlaneLoadBalancer.enableProxyProtocol
               message: 'cannot be switched off, since the control plane expects it:
                 leave it true'
               rule: self.?controlPlaneLoadBalancer.?enableProxyProtocol.orValue(false)
                 || !oldSelf.?controlPlaneLoadBalancer.?enableProxyProtocol.orValue(false)
             - fieldPath: .controlPlaneLoadBalancer.region
-              message: 'is required: set the load balancer''s location, such as fsn1,
+              message: 'is required: set the load balancer''s location, such as nbg1,
                 or name an existing load balancer'
               rule: '!has(self.controlPlaneLoadBalancer) || !self.controlPlaneLoadBalancer.enabled
                 || has(self.controlPlaneLoadBalancer.region) || (has(self.controlPlaneLoadBalancer.name)
@@ -970,6 +972,9 @@ spec:
                     description: proxyProtocolEnabled is true if the API servers get
                       the proxy protocol.
                     type: boolean
+                  region:
+                    description: region is its location.
+                    type: string
                   targets:
                     description: targets are where it sends connections.
                     items:

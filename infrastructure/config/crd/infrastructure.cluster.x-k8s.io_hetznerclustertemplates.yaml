@@ -259,8 +259,9 @@ spec:
                               management cluster must be able to reach. Immutable.
                             type: boolean
                           region:
-                            description: region is the location of a new load balancer.
-                              Immutable.
+                            description: |-
+                              region is the location of a new load balancer. It can change until the control plane has a server. A load
+                              balancer that exists by then stays where it is, so the new location must be in the same network zone.
                             enum:
                             - fsn1
                             - hel1
@@ -289,8 +290,9 @@ spec:
                             type: string
                         type: object
                       controlPlaneRegions:
-                        description: controlPlaneRegions are the locations that machines
-                          are spread over. Each is a failure domain.
+                        description: |-
+                          controlPlaneRegions are the locations that machines are spread over. Each is a failure domain.
+                          A change applies to new servers, and rolls no machine.
                         items:
                           description: Region is a Hetzner Cloud location.
                           enum:
@@ -479,8 +481,9 @@ spec:
                             type: string
                           networkZone:
                             default: eu-central
-                            description: networkZone is the zone of the subnet, in
-                              which the regions and the load balancer must lie. Immutable.
+                            description: |-
+                              networkZone is the zone of the subnet, in which the regions and the load balancer must lie. It can
+                              change only while the cluster waits for its load balancer to be created.
                             enum:
                             - eu-central
                             - us-east

@@ -35,7 +35,7 @@ func checkCluster(cluster *infrav1.HetznerCluster) (errs, tolerated field.ErrorL
 	}
 	if !allowEmpty && !annotations.IsExternallyManaged(cluster) {
 		if len(spec.ControlPlaneRegions) == 0 {
-			errs = append(errs, field.Required(specPath.Child("controlPlaneRegions"), "list at least one location, such as fsn1"))
+			errs = append(errs, field.Required(specPath.Child("controlPlaneRegions"), "list at least one location, such as nbg1"))
 		}
 		if !spec.ControlPlaneLoadBalancer.Enabled && !spec.ControlPlaneEndpoint.Complete() {
 			errs = append(errs, field.Required(specPath.Child("controlPlaneEndpoint"), "set host and port, or set controlPlaneLoadBalancer.region to get a load balancer"))
@@ -87,7 +87,7 @@ func portConflicts(spec *infrav1.HetznerClusterSpec) (errs field.ErrorList) {
 // checkClusterUpdate lets the names of existing resources be corrected until they are in use.
 func checkClusterUpdate(_ context.Context, before, after *infrav1.HetznerCluster) (errs field.ErrorList) {
 	const inUse = "cannot change once it is in use: create a new cluster"
-	errs = networkspec.CheckUpdate(before, after)
+	errs = slices.Concat(networkspec.CheckUpdate(before, after), checkRegionUpdate(before, after), checkZoneUpdate(before, after))
 	record := record.Of(before)
 	if ownerID, ok := ownerid.Parse(after.Annotations[infrav1.OwnerIDAnnotation]); ok && record.TokenDigest != "" && ownerID != record.OwnerID {
 		errs = append(errs, field.Forbidden(ownerIDPath, "the cluster has resources under the ID "+record.OwnerID+": keep that"))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -22,9 +23,8 @@ type request struct {
 	what string
 	// content tells apart requests with the same what, so that a corrected one is sent at once.
 	content string
-	// offer is the type and location of a new server. Whether that is sold out or over quota holds for all
-	// servers in the project.
-	offer string
+	// order is nil unless a server is created.
+	order *order
 	// touches are further servers that the change shows on, which are read again after it.
 	touches []int64
 	// rereads has the resource read just before the request, which is not sent if it has changed.
@@ -42,13 +42,8 @@ type request struct {
 // lifecycle holds the log messages for the creation or deletion of a server.
 type lifecycle struct{ began, ended string }
 
-// key returns under which key a refusal for a reason is remembered.
-func (r request) key(reason string) string {
-	if r.offer != "" && (reason == infrav1.SoldOutReason || reason == infrav1.QuotaExceededReason) {
-		return "offer " + r.offer
-	}
-	return r.what + r.content
-}
+// key is that of the refusals that concern this request alone.
+func (r request) key() string { return r.what + r.content }
 
 func (r request) logRefusal(why *reconcile.WaitError) {
 	if action, ok := errors.AsType[hcloudgo.ActionError](why.Cause); ok {
@@ -67,6 +62,17 @@ type refusal struct {
 	failures, successes int
 	// logged is the message of the last refusal since the request was accepted. It is not logged again.
 	logged string
+	// ofOffer is true if it is an order's, and another type or location may help.
+	ofOffer bool
+	// probing is true while until has been put off for an order that finds out whether the refusal still holds.
+	probing bool
+}
+
+func (r *refusal) asError(why *reconcile.WaitError) error {
+	if r.ofOffer {
+		return offerError{why}
+	}
+	return why
 }
 
 // maxSuccesses is how often the same change may succeed before it is clear that something undoes it.
@@ -76,57 +82,70 @@ const maxSuccesses = 5
 func (p *Project) checkBackoff(r request) error {
 	defer p.lock()()
 	now := p.clock.Now()
-	for _, key := range []string{r.key(""), r.key(infrav1.SoldOutReason)} {
+	shared := r.order.keys()
+	for _, key := range slices.Concat([]string{r.key()}, shared, r.order.smallerKeys()) {
 		if known := p.refusals[key]; known != nil && now.Before(known.until) {
 			remembered := known.why.RetryAfter(known.until.Sub(now))
 			remembered.Cause = nil // Nothing was sent this time.
-			return remembered
+			return known.asError(remembered)
 		}
 	}
-	// One request finds out whether an offer is back, while the others keep waiting.
-	if known := p.refusals[r.key(infrav1.SoldOutReason)]; known != nil && r.offer != "" {
-		known.until = now.Add(p.timing.RefusalBackoff)
+	// One order finds out whether a refusal still holds, while the others keep waiting.
+	for _, key := range shared {
+		if known := p.refusals[key]; known != nil {
+			known.until, known.probing = now.Add(p.timing.RefusalBackoff), true
+		}
 	}
 	return nil
 }
 
 // recordRefusal logs and remembers a refusal, and returns it with the time of the next attempt. The lock is held.
-func (p *Project) recordRefusal(r request, why *reconcile.WaitError) *reconcile.WaitError {
-	if concernsProject(why) {
-		if known := p.refusals[r.key(infrav1.SoldOutReason)]; known != nil && r.offer != "" {
-			known.until = p.clock.Now() // This request has found out nothing, and leaves that to the next.
+func (p *Project) recordRefusal(r request, why *reconcile.WaitError) error {
+	for _, key := range r.order.keys() {
+		if known := p.refusals[key]; known != nil && known.probing {
+			known.until, known.probing = p.clock.Now(), false // Unless it is renewed below, the next order has to find out.
 		}
+	}
+	if concernsProject(why) {
 		r.logRefusal(why)
 		return why
 	}
-	key := r.key(why.Reason)
+	var scope orderScope
+	if r.order != nil {
+		scope, why = r.order.widen(why, p.timing)
+	}
+	if scope.key != "" {
+		delete(p.refusals, r.key()) // An order that Hetzner accepts and then fails does not count towards maxSuccesses.
+	}
+	key := cmp.Or(scope.key, r.key())
 	known := cmp.Or(p.refusals[key], &refusal{})
 	if known.logged != why.Message {
 		r.logRefusal(why)
 	}
 	known.failures++
 	limit := p.timing.ResyncPeriod
-	if key != r.key("") || why.RequeueAfter < p.timing.RefusalBackoff {
+	if scope.key != "" || why.RequeueAfter < p.timing.RefusalBackoff {
 		limit = p.timing.MaxRetryInterval // It will end by itself.
 	}
 	known.why, known.logged = why.RetryAfter(backoff(why.RequeueAfter, known.failures, limit)), why.Message
 	known.until = p.clock.Now().Add(known.why.RequeueAfter)
+	known.ofOffer = (scope.key != "" && !scope.everyOffer) || (r.order != nil && why.Reason == infrav1.ActionFailedReason)
 	p.refusals[key] = known
-	return known.why
+	return known.asError(known.why)
 }
 
 // recordSuccess remembers that Hetzner accepted a request. The lock is held.
 func (p *Project) recordSuccess(r request) {
-	if r.offer != "" {
-		delete(p.refusals, r.key(infrav1.SoldOutReason))
+	for _, key := range r.order.keys() {
+		delete(p.refusals, key)
 	}
-	known := cmp.Or(p.refusals[r.key("")], &refusal{})
+	known := cmp.Or(p.refusals[r.key()], &refusal{})
 	known.until, known.logged = p.clock.Now(), ""
 	if known.successes++; known.successes >= maxSuccesses {
 		known.why = reconcile.Waitf(infrav1.DriftedReason, "%s keeps being needed: stop whatever undoes it", r.what)
 		known.until = known.until.Add(backoff(p.timing.RefusalBackoff, known.successes-maxSuccesses+1, p.timing.ResyncPeriod))
 	}
-	p.refusals[r.key("")] = known
+	p.refusals[r.key()] = known
 }
 
 // readWithBackoff makes a reconciler's read, unless the same one has just failed. That failure is then returned again.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -11,7 +12,6 @@ import (
 	"time"
 
 	hcloudgo "github.com/hetznercloud/hcloud-go/v2/hcloud"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
@@ -31,7 +31,7 @@ type catalog struct {
 	serverTypes cached[[]*ServerType]
 	sshKeys     cached[[]*hcloudgo.SSHKey]
 	prices      cached[*Prices]
-	images      sync.Map // imageQuery to *cached[[]int64]
+	images      sync.Map // name to *cached[[]*hcloudgo.Image]
 	// invalidatedAt is when a new server was last refused, perhaps for something out of date in here.
 	invalidatedAt atomic.Pointer[time.Time]
 }
@@ -99,6 +99,8 @@ type ServerType struct {
 	MemoryGiB    float32
 	Architecture hcloudgo.Architecture
 
+	cpuType hcloudgo.CPUType
+	diskGB  int
 	// retired maps each location that has the type to the time from which it cannot be ordered, or zero.
 	retired map[string]time.Time
 }
@@ -109,8 +111,8 @@ func (p *Project) CheckOffered(t *ServerType, location string) error {
 	retired, offered := t.retired[location]
 	switch {
 	case !offered:
-		return reconcile.Waitf(infrav1.ServerTypeUnavailableReason, "server type %s is not offered in %s: choose another type or location", t.Name, location).
-			RetryAfter(p.timing.ResyncPeriod)
+		return reconcile.Waitf(infrav1.ServerTypeUnavailableReason, "server type %s is not offered in %s, only in %v: choose another type or location",
+			t.Name, location, slices.Sorted(maps.Keys(t.retired))).RetryAfter(p.timing.ResyncPeriod)
 	case !retired.IsZero() && p.clock.Now().After(retired):
 		return reconcile.Waitf(infrav1.ServerTypeUnavailableReason, "Hetzner retired server type %s in %s on %s: choose a current type",
 			t.Name, location, retired.Format(time.DateOnly)).RetryAfter(p.timing.ResyncPeriod)
@@ -136,7 +138,10 @@ func (p *Project) listServerTypes(ctx context.Context) ([]*ServerType, error) {
 	}
 	types := make([]*ServerType, len(all))
 	for i, t := range all {
-		types[i] = &ServerType{Name: t.Name, Cores: t.Cores, MemoryGiB: t.Memory, Architecture: t.Architecture, retired: map[string]time.Time{}}
+		types[i] = &ServerType{
+			Name: t.Name, Cores: t.Cores, MemoryGiB: t.Memory, Architecture: t.Architecture,
+			cpuType: t.CPUType, diskGB: t.Disk, retired: map[string]time.Time{},
+		}
 		for _, offer := range t.Locations {
 			var retired time.Time
 			if offer.IsDeprecated() {
@@ -146,62 +151,6 @@ func (p *Project) listServerTypes(ctx context.Context) ([]*ServerType, error) {
 		}
 	}
 	return types, err
-}
-
-type imageQuery struct {
-	name         string
-	architecture hcloudgo.Architecture
-}
-
-// Image returns the ID of the one image of an architecture that has a name, or has it as its name label.
-func (p *Project) Image(ctx context.Context, name string, architecture hcloudgo.Architecture) (int64, error) {
-	query := imageQuery{name: strings.TrimSpace(name), architecture: architecture}
-	stored, _ := p.catalog.images.LoadOrStore(query, &cached[[]int64]{})
-	c, _ := stored.(*cached[[]int64])
-	read := func(ctx context.Context) ([]int64, error) { return p.listImages(ctx, query) }
-	return lookUp(ctx, p, c, "listing images", assetTTL, read, func(ids []int64) (int64, *reconcile.WaitError) {
-		switch len(ids) {
-		case 1:
-			return ids[0], nil
-		case 0:
-			return 0, reconcile.Waitf(infrav1.ImageNotFoundReason, "no %s image is named %q or labelled %s=%s: correct imageName, or label a snapshot",
-				architecture, name, infrav1.ImageNameLabel, query.name)
-		default:
-			return 0, reconcile.Waitf(infrav1.ImageAmbiguousReason, "the %s images %v all answer to %q: take the label %s off all but one",
-				architecture, ids, name, infrav1.ImageNameLabel)
-		}
-	})
-}
-
-func (p *Project) listImages(ctx context.Context, query imageQuery) ([]int64, error) {
-	if query.name == "" {
-		return nil, nil // An empty filter would match every image.
-	}
-	byName := hcloudgo.ImageListOpts{
-		ListOpts:     hcloudgo.ListOpts{PerPage: pageSize},
-		Architecture: []hcloudgo.Architecture{query.architecture},
-		Status:       []hcloudgo.ImageStatus{hcloudgo.ImageStatusAvailable},
-		// A deprecated image can still be ordered, and a cluster has to be able to replace its machines.
-		IncludeDeprecated: true,
-	}
-	byLabel := byName
-	byName.Name = strings.ToLower(query.name)
-	byLabel.LabelSelector = infrav1.ImageNameLabel + "=" + query.name
-	searches := []hcloudgo.ImageListOpts{byName}
-	if len(validation.IsValidLabelValue(query.name)) == 0 { // Any other text would be read as a selector.
-		searches = append(searches, byLabel)
-	}
-
-	var ids []int64
-	for _, search := range searches {
-		images, err := p.api.Image.AllWithOpts(ctx, search)
-		if err != nil {
-			return nil, err
-		}
-		ids = append(ids, mapSlice(images, func(image *hcloudgo.Image) int64 { return image.ID })...)
-	}
-	slices.Sort(ids)
-	return slices.Compact(ids), nil
 }
 
 // SSHKeys returns the IDs of keys in the project, each once.

@@ -67,6 +67,8 @@ func isServerError(answer hcloudgo.Error) bool {
 		(answer.Code != hcloudgo.ErrorCodeServiceError || response.Request.Method == http.MethodGet)
 }
 
+const quotaFix = "; free some in any project of the account, or ask for a higher limit under Limits in Hetzner's console"
+
 // classifyCode goes by Hetzner's error code, which requests and failed actions share.
 func classifyCode(what string, code hcloudgo.ErrorCode, detail string, timing Timing) *reconcile.WaitError {
 	refused := func(reason, fix string) *reconcile.WaitError {
@@ -84,9 +86,9 @@ func classifyCode(what string, code hcloudgo.ErrorCode, detail string, timing Ti
 		hcloudgo.ErrorCodeUnknownError, "unavailable":
 		return unreachable(timing.PollInterval)
 	case hcloudgo.ErrorCodeForbidden, "token_readonly":
-		return refused(infrav1.ForbiddenReason, "; the token needs Read & Write permission")
+		return refused(infrav1.ForbiddenReason, "; put a Read & Write API token into the HetznerCluster's Secret")
 	case hcloudgo.ErrorCodeResourceLimitExceeded:
-		return refused(infrav1.QuotaExceededReason, "; free some in the project, or ask for a higher limit under Limits in Hetzner's console")
+		return refused(infrav1.QuotaExceededReason, quotaFix)
 	case hcloudgo.ErrorCodeResourceUnavailable, hcloudgo.ErrorCodePlacementError:
 		return refused(infrav1.SoldOutReason, "")
 	case hcloudgo.ErrorCodeUniquenessError:

@@ -123,12 +123,17 @@ func (f *fixture) contextOf(machine string) context.Context {
 	return log.IntoContext(f.t.Context(), f.log.WithValues("HCloudMachine", machine))
 }
 
-func (f *fixture) order(name string) (reconcile.Result, error) {
+func (f *fixture) order(name string, adjust ...func(*ServerSpec)) (reconcile.Result, error) {
 	image, err := f.Image(f.t.Context(), "ubuntu-24.04", hcloudgo.ArchitectureX86)
 	require.NoError(f.t, err)
-	return f.CreateServer(f.contextOf(name), ServerSpec{
-		Name: name, Labels: Labels{infrav1.OwnerLabel: "owner"}, Type: "cpx22", Location: "fsn1", ImageID: image, IPv4: true,
-	})
+	spec := ServerSpec{
+		Name: name, Labels: Labels{infrav1.OwnerLabel: "owner"}, Location: "fsn1", ImageID: image, IPv4: true,
+		Type: &ServerType{Name: "cpx22", Cores: 2, Architecture: hcloudgo.ArchitectureX86, cpuType: hcloudgo.CPUTypeShared},
+	}
+	for _, change := range adjust {
+		change(&spec)
+	}
+	return f.CreateServer(f.contextOf(name), spec)
 }
 
 func (f *fixture) orderMany(count int) []*Server {

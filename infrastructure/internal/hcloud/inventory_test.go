@@ -109,7 +109,7 @@ func TestLateAttachCostsFewPolls(t *testing.T) {
 		require.NoError(t, err)
 		for i := range servers {
 			require.True(t, accepted(f.CreateServer(t.Context(), ServerSpec{
-				Name: fmt.Sprint("server-", i), Labels: owned, Type: "cpx22", Location: "fsn1", ImageID: image, IPv4: true, NetworkID: network.ID,
+				Name: fmt.Sprint("server-", i), Labels: owned, Type: &ServerType{Name: "cpx22"}, Location: "fsn1", ImageID: image, IPv4: true, NetworkID: network.ID,
 			})))
 		}
 		f.sim.Advance(25 * time.Minute) // They run, and are not yet attached.

@@ -49,6 +49,7 @@ type Project struct {
 	operations     []*operation
 	burst          burst
 	refusals       map[string]*refusal
+	failedOrders   map[failedOrderKey]FailedOrder
 	unknownCreates map[string]time.Time // by owner ID: when a create last had an unknown outcome
 	nameSearches   map[string]time.Time // by kind and name: when Named last asked Hetzner
 	ownerSearches  map[string]time.Time // by owner ID: when SearchAll ended its first search
@@ -71,6 +72,7 @@ func newProject(token string, options Options, publish func(Change), stop contex
 		rescheduled:    make(chan struct{}, 1),
 		health:         waiting("reading the project"),
 		refusals:       map[string]*refusal{},
+		failedOrders:   map[failedOrderKey]FailedOrder{},
 		unknownCreates: map[string]time.Time{},
 		nameSearches:   map[string]time.Time{},
 		ownerSearches:  map[string]time.Time{},

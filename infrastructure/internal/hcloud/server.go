@@ -111,27 +111,28 @@ func serverSource(p *Project) source[*Server] {
 
 // ServerSpec describes a server to create. An ID that is zero means none.
 type ServerSpec struct {
-	Name           string
-	Labels         Labels
-	Type, Location string
-	ImageID        int64
-	SSHKeyIDs      []int64
-	UserData       string
-	IPv4, IPv6     bool
-	NetworkID      int64
-	FirewallIDs    []int64
+	Name        string
+	Labels      Labels
+	Type        *ServerType
+	Location    string
+	ImageID     int64
+	SSHKeyIDs   []int64
+	UserData    string
+	IPv4, IPv6  bool
+	NetworkID   int64
+	FirewallIDs []int64
 	// PlacementGroupID is from ReserveSlot.
 	PlacementGroupID int64
 	// Stopped leaves the server off.
 	Stopped bool
 }
 
-// CreateServer orders a server.
+// CreateServer orders a server. OfferRefused tells whether another type or location is worth a try.
 func (p *Project) CreateServer(ctx context.Context, spec ServerSpec) (reconcile.Result, error) {
 	options := hcloudgo.ServerCreateOpts{
 		Name:             spec.Name,
 		Labels:           spec.Labels,
-		ServerType:       &hcloudgo.ServerType{Name: spec.Type},
+		ServerType:       &hcloudgo.ServerType{Name: spec.Type.Name},
 		Location:         &hcloudgo.Location{Name: spec.Location},
 		Image:            &hcloudgo.Image{ID: spec.ImageID},
 		SSHKeys:          mapSlice(spec.SSHKeyIDs, func(id int64) *hcloudgo.SSHKey { return &hcloudgo.SSHKey{ID: id} }),
@@ -149,10 +150,15 @@ func (p *Project) CreateServer(ctx context.Context, spec ServerSpec) (reconcile.
 		options.PlacementGroup = &hcloudgo.PlacementGroup{ID: spec.PlacementGroupID}
 	}
 
-	offer := fmt.Sprintf("%s server in %s", spec.Type, spec.Location)
-	r := request{what: "ordering a " + offer, offer: offer, content: fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, spec)))}
-	networkID := spec.NetworkID // The spec, with its user data, is not to be kept.
-	r.ready = func(s *Server) bool { return s.Running() && (networkID == 0 || s.Private.In(networkID).IsValid()) }
+	o := &order{
+		name: spec.Name, serverType: spec.Type, location: spec.Location, ipv4: spec.IPv4, ipv6: spec.IPv6,
+		networkID: spec.NetworkID, placementGroupID: spec.PlacementGroupID,
+	}
+	content := spec
+	content.Type = nil // It is named in what, and its address changes with each read of the catalog.
+	r := request{what: o.sameOffer().what, order: o, content: fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, content)))}
+	// The spec, with its user data, is not to be kept.
+	r.ready = func(s *Server) bool { return s.Running() && (o.networkID == 0 || s.Private.In(o.networkID).IsValid()) }
 	r.lifecycle = &lifecycle{began: "Creating server", ended: "Server is created"}
 	result, err := p.Servers().create(ctx, Meta{Name: spec.Name, Labels: spec.Labels}, r, func() (*Server, []*hcloudgo.Action, error) {
 		result, _, err := p.api.Server.Create(ctx, options)

@@ -119,7 +119,7 @@ func (t *Table[T]) accept(item T, r request, after effect[T], actions []*hcloudg
 				after = nil
 			case last.Status != hcloudgo.ActionStatusSuccess:
 				after = nil
-				_ = p.recordRefusal(r, actionFailure(r, last, p.timing)) // The next attempt gets this error.
+				p.recordFailedOrder(r.order, p.recordRefusal(r, actionFailure(r, last, p.timing))) // The next attempt gets this error.
 			case r.lifecycle != nil:
 				r.log.Info(r.lifecycle.ended)
 			}

@@ -36,7 +36,7 @@ func Check(spec *infrav1.HetznerClusterSpec) field.ErrorList {
 	if !spec.HCloudNetwork.Enabled {
 		return nil
 	}
-	return append(checkRanges(spec.HCloudNetwork), checkZone(spec)...)
+	return append(checkRanges(spec.HCloudNetwork), CheckZone(spec)...)
 }
 
 func checkRanges(network infrav1.NetworkSpec) field.ErrorList {
@@ -55,7 +55,8 @@ func checkRanges(network infrav1.NetworkSpec) field.ErrorList {
 	}
 }
 
-func checkZone(spec *infrav1.HetznerClusterSpec) (errs field.ErrorList) {
+// CheckZone finds the locations that lie outside the network's zone.
+func CheckZone(spec *infrav1.HetznerClusterSpec) (errs field.ErrorList) {
 	outside := func(region infrav1.Region) bool { return region.Zone() != spec.HCloudNetwork.NetworkZone }
 	if slices.ContainsFunc(spec.ControlPlaneRegions, outside) {
 		errs = invalid(specPath.Child("controlPlaneRegions"), "must all lie in "+zones)
@@ -66,16 +67,15 @@ func checkZone(spec *infrav1.HetznerClusterSpec) (errs field.ErrorList) {
 	return errs
 }
 
-// CheckUpdate refuses another range or zone. It allows another spelling, and the correction of values that Check
+// CheckUpdate refuses another range. It allows another spelling, and the correction of values that Check
 // objects to, apart from a subnet that is in use.
 func CheckUpdate(before, after *infrav1.HetznerCluster) field.ErrorList {
 	old, next := before.Spec.HCloudNetwork, after.Spec.HCloudNetwork
 	usable := len(checkRanges(old)) == 0
 	changed := Range(next.CIDRBlock) != Range(old.CIDRBlock) && usable ||
-		Range(next.SubnetCIDRBlock) != Range(old.SubnetCIDRBlock) && (usable || before.Status.Network.ID != 0) ||
-		next.NetworkZone != old.NetworkZone && len(checkZone(&before.Spec)) == 0
+		Range(next.SubnetCIDRBlock) != Range(old.SubnetCIDRBlock) && (usable || before.Status.Network.ID != 0)
 	if old.Enabled && changed {
-		return field.ErrorList{field.Forbidden(networkPath, "cidrBlock, subnetCidrBlock and networkZone are immutable: create a new cluster to change them")}
+		return field.ErrorList{field.Forbidden(networkPath, "cidrBlock and subnetCidrBlock are immutable: create a new cluster to change them")}
 	}
 	return nil
 }

@@ -46,12 +46,10 @@ func TestCheckNamesTheFieldsThatHetznerWouldRefuse(t *testing.T) {
 	}
 }
 
-func TestOnlyAnUnusableRangeOrZoneMayChange(t *testing.T) {
+func TestOnlyAnUnusableRangeMayChange(t *testing.T) {
 	assert.Empty(t, CheckUpdate(cluster(hostBits), cluster(valid)), "another spelling")
-	for name, unusable := range map[string]func(*spec){"subnet": subnetOutside, "zone": otherZone} {
-		assert.Empty(t, CheckUpdate(cluster(unusable), cluster(valid)), name)
-		assert.NotEmpty(t, CheckUpdate(cluster(valid), cluster(unusable)), name)
-	}
+	assert.Empty(t, CheckUpdate(cluster(subnetOutside), cluster(valid)))
+	assert.NotEmpty(t, CheckUpdate(cluster(valid), cluster(subnetOutside)))
 	inUse := cluster(subnetOutside)
 	inUse.Status.Network.ID = 1
 	assert.NotEmpty(t, CheckUpdate(inUse, cluster(valid)), "a subnet in use")

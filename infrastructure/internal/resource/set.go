@@ -76,16 +76,26 @@ func (s Set[T]) NewMeta(base string) hcloud.Meta {
 	return hcloud.Meta{Name: base, Labels: labelling.ForCluster(s.Hetzner, s.Owner.ID, s.Role)}
 }
 
-// Existing returns the resource that the user brought by name. field is where the spec names it.
-func (s Set[T]) Existing(ctx context.Context, name, field, notFoundReason string) (item T, err error) {
+// NameField is where the spec names a resource that the user brought.
+type NameField struct {
+	Path string
+	// Immutable is true if admission refuses another name by now.
+	Immutable bool
+}
+
+// Existing returns the resource that the user brought by name.
+func (s Set[T]) Existing(ctx context.Context, name string, field NameField, notFoundReason string) (item T, err error) {
 	switch found, err := s.Table.Named(ctx, name); {
 	case err != nil:
 		return item, err
+	case len(found) == 0 && field.Immutable:
+		return item, reconcile.Waitf(notFoundReason, "the project no longer has the %s %q that %s names: create it again", s.Table.Kind(), name, field.Path).
+			RetryAfter(s.Project.Timing().RecheckInterval)
 	case len(found) == 0:
-		return item, reconcile.Waitf(notFoundReason, "the project has no %s named %q: create it, or correct %s", s.Table.Kind(), name, field).
+		return item, reconcile.Waitf(notFoundReason, "the project has no %s named %q: create it, or correct %s", s.Table.Kind(), name, field.Path).
 			RetryAfter(s.Project.Timing().RecheckInterval)
 	case len(found) > 1:
-		return item, reconcile.Waitf(notFoundReason, "the project has %d %ss named %q: rename all but the one that %s means", len(found), s.Table.Kind(), name, field)
+		return item, reconcile.Waitf(notFoundReason, "the project has %d %ss named %q: rename all but the one that %s means", len(found), s.Table.Kind(), name, field.Path)
 	default:
 		return found[0], nil
 	}

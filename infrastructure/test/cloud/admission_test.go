@@ -56,7 +56,7 @@ func TestHetznerClusterAdmission(t *testing.T) {
 		refused(`spec: {controlPlaneRegions: [fsn1, ash]}`, "spec.controlPlaneRegions", "networkZone"),
 		refused(`spec: {controlPlaneRegions: []}`, "spec.controlPlaneRegions", "at least one"),
 		refused(`spec: {controlPlaneLoadBalancer: {enabled: false}}`, "spec.controlPlaneLoadBalancer.enabled", "immutable"),
-		refused(`spec: {controlPlaneLoadBalancer: {region: hel1}}`, "region", "immutable"),
+		accepted(`spec: {controlPlaneLoadBalancer: {region: hel1}}`),
 		refused(`spec: {controlPlaneLoadBalancer: {region: null}}`, "spec.controlPlaneLoadBalancer.region", "is required"),
 		refused(`spec: {controlPlaneLoadBalancer: {port: 8443}}`, "port", "immutable"),
 		refused(`spec: {hcloudNetwork: null, controlPlaneLoadBalancer: {privateOnly: true}}`, "privateOnly", "hcloudNetwork.enabled"),
@@ -84,12 +84,15 @@ func TestHetznerClusterAdmission(t *testing.T) {
 	require.NoError(t, env.Client.Update(t.Context(), cluster))
 	cluster.Status = infrav1.HetznerClusterStatus{
 		Initialization: infrav1.InitializationStatus{Provisioned: new(true)}, Network: infrav1.NetworkStatus{ID: 1},
-		ControlPlaneLoadBalancer: &infrav1.LoadBalancerStatus{ID: 2}, Record: infrav1.Record{OwnerID: "original", TokenDigest: "digest"},
+		ControlPlaneLoadBalancer: &infrav1.LoadBalancerStatus{ID: 2, Targets: []infrav1.TargetStatus{{Type: "server", ServerID: 3}}},
+		Record:                   infrav1.Record{OwnerID: "original", TokenDigest: "digest"},
 	}
 	require.NoError(t, env.Client.Status().Update(t.Context(), cluster))
 	judge(t, cluster,
 		refused(`spec: {hcloudNetwork: {name: other}}`, "spec.hcloudNetwork.name", "in use"),
 		refused(`spec: {controlPlaneLoadBalancer: {name: other}}`, "spec.controlPlaneLoadBalancer.name", "in use"),
+		refused(`spec: {controlPlaneLoadBalancer: {region: hel1}}`, "spec.controlPlaneLoadBalancer.region", `keep "fsn1"`),
+		refused(`spec: {hcloudNetwork: {networkZone: us-east}}`, "spec.hcloudNetwork.networkZone", "immutable"),
 		refused(`spec: {controlPlaneEndpoint: {port: 6443}}`, "spec.controlPlaneEndpoint.port", "in use"),
 		refused(`spec: {controlPlaneLoadBalancer: {enableProxyProtocol: false}}`, "enableProxyProtocol", "leave it true"),
 		refused(`metadata: {annotations: {werft-capi.github.io/owner-id: different}}`, "owner-id", "original"),

@@ -62,12 +62,15 @@ func TestSoldOutMachinesWaitAndRecover(t *testing.T) {
 
 func TestOrderThatFailsLaterFallsBackToo(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, eventDriven, func(w *world) { w.timing.HalfMinute = time.Hour })
-	w.inject("POST /servers", 1, hetznersim.Effect{FailAction: "resource_unavailable"})
-	f := w.newFleet(bare)
-	m := f.add("worker", withFallbacks)
-	f.up()
-	assert.Equal(t, "hel1", w.serverOf(t, m).Location)
+	for _, code := range []string{"resource_unavailable", "action_failed"} {
+		w := newWorld(t, eventDriven, func(w *world) { w.timing.HalfMinute = time.Hour })
+		w.inject("POST /servers", 1, hetznersim.Effect{FailAction: code})
+		f := w.newFleet(bare)
+		m := f.add("worker", withFallbacks)
+		f.up()
+		assert.Equal(t, "hel1", w.serverOf(t, m).Location, code)
+		assert.Contains(t, one(t, w.events.with("FallbackChosen")), code)
+	}
 }
 
 func TestNewServerThatStaysOffIsStartedAndAnOldOneIsNot(t *testing.T) {
@@ -93,6 +96,22 @@ func TestQuotaIsExplained(t *testing.T) {
 	w.blocked(f.add("second").hcloud, infrav1.QuotaExceededReason, "higher limit")
 	require.NoError(t, w.sim.SetQuota(hetznersim.DefaultProject, hetznersim.Quota{Servers: 2}))
 	f.up()
+}
+
+func TestQuotaOfCoresFallsBackToOtherCores(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, eventDriven, func(w *world) { w.timing.HalfMinute = time.Hour })
+	require.NoError(t, w.sim.SetQuota(hetznersim.DefaultProject, hetznersim.Quota{DedicatedCores: 2}))
+	f := w.newFleet(bare)
+	for i, want := range []string{"ccx13", "cpx22", "cpx22"} {
+		m := f.add(fmt.Sprintf("worker-%d", i), machineSpec(func(s *infrav1.HCloudMachineSpec) {
+			s.Type, s.FallbackTypes, s.FallbackLocations = "ccx13", []string{"ccx23", "cpx22"}, []infrav1.Region{"hel1"}
+		}))
+		f.up()
+		assert.Equal(t, want, w.serverOf(t, m).Type)
+	}
+	assert.Equal(t, 4, w.writes("POST /servers"), "one refusal told of all dedicated types in all locations")
+	assert.Contains(t, w.events.with("FallbackChosen")[0], "dedicated core limit exceeded")
 }
 
 func (w *world) orderByHand(name string, adjust func(*hcloud.ServerCreateOpts)) *hcloud.Server {

@@ -29,7 +29,7 @@ func TestEachFaultOfTheCredentialsIsNamedAndCorrectingItIsEnough(t *testing.T) {
 
 	f.secret, secret.Data = secret, map[string][]byte{"tokne": []byte(hetznersim.DefaultToken)}
 	w.create(secret)
-	w.blocked(f.hetzner, infrav1.SecretInvalidReason, `"token"`, "hcloudToken")
+	w.blocked(f.hetzner, infrav1.SecretInvalidReason, `"token"`, `it has "tokne"`, "hcloudToken")
 
 	const wrong = "wrong0wrong0wrong0wrong0wrong0wrong0wrong0wrong0wrong0wrong0wron"
 	f.setToken(wrong)
@@ -79,7 +79,7 @@ func TestEachFaultOfAMachineIsNamedAndCorrectingItIsEnough(t *testing.T) {
 	change(func(s *infrav1.HCloudMachineSpec) { s.PublicNetwork.EnableIPv6 = true })
 
 	snapshot("x86")
-	w.blocked(m.hcloud, infrav1.ImageNotFoundReason, `"golden"`, "arm")
+	w.blocked(m.hcloud, infrav1.ImageNotFoundReason, `"golden" exists for x86`, "arm")
 	image := snapshot("arm")
 	w.blocked(m.hcloud, infrav1.SSHKeyNotFoundReason, `"Laptop"`)
 	key, err := w.sim.AddSSHKey(hetznersim.DefaultProject, "laptop", "")

@@ -63,7 +63,7 @@ func (m manager) ensure(ctx context.Context) (reconcile.Result, error) {
 // first, or it would stay on the servers after it has left the spec.
 func (m manager) ensureFirewall(ctx context.Context, spec infrav1.FirewallSpec, own []*hcloud.Firewall) (firewall *hcloud.Firewall, result reconcile.Result, err error) {
 	if spec.Existing {
-		if firewall, err = m.Existing(ctx, spec.Name, "hcloudFirewalls", infrav1.FirewallNotFoundReason); err != nil {
+		if firewall, err = m.Existing(ctx, spec.Name, resource.NameField{Path: "hcloudFirewalls"}, infrav1.FirewallNotFoundReason); err != nil {
 			return nil, result, err
 		}
 		if err := m.Record.Update(ctx, func(r *infrav1.Record) { r.Firewalls = append(r.Firewalls, firewall.ID) }); err != nil {

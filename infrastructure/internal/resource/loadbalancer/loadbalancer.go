@@ -5,7 +5,12 @@ package loadbalancer
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"net/netip"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	"slices"
 	"strings"
 
@@ -54,7 +59,22 @@ func (m manager) Ensure(ctx context.Context) (reconcile.Result, error) {
 	} else if enabled && m.Project.Require(hcloud.KindNetwork, hcloud.KindLoadBalancer) != nil {
 		m.CostUnknown = true
 	}
-	return m.Report(infrav1.LoadBalancerReadyCondition, enabled, result, err)
+	result, err = m.Report(infrav1.LoadBalancerReadyCondition, enabled, result, err)
+	m.reportLocation()
+	return result, err
+}
+
+// reportLocation says in a true condition that the load balancer is not where the spec has it. It is never replaced
+// for that, since the endpoint would change.
+func (m manager) reportLocation() {
+	lb, region := m.LoadBalancer, string(m.Hetzner.Spec.ControlPlaneLoadBalancer.Region)
+	if lb == nil || lb.Location == region || isBorrowed(m.Scope) || !conditions.IsTrue(m.Hetzner, infrav1.LoadBalancerReadyCondition) {
+		return
+	}
+	conditions.Set(m.Hetzner, metav1.Condition{
+		Type: infrav1.LoadBalancerReadyCondition, Status: metav1.ConditionTrue, Reason: clusterv1.ReadyReason,
+		Message: fmt.Sprintf("the load balancer stays in %s instead of %s, to keep its address; it reaches servers in all of %s", lb.Location, region, infrav1.Region(lb.Location).Zone()),
+	})
 }
 
 func (m manager) ensure(ctx context.Context) (reconcile.Result, error) {
@@ -122,7 +142,8 @@ func (m manager) create(ctx context.Context) (reconcile.Result, error) {
 	spec, before, endpoint := m.Hetzner.Spec.ControlPlaneLoadBalancer, m.Hetzner.Status.ControlPlaneLoadBalancer, m.Hetzner.Spec.ControlPlaneEndpoint
 	if before != nil && endpoint.Complete() && slices.Contains([]string{before.IPv4, before.IPv6, before.InternalIP}, endpoint.Host) {
 		return reconcile.Result{}, reconcile.Waitf(infrav1.LoadBalancerNotFoundReason,
-			"load balancer %d was deleted, and the endpoint %s went with it: a new one, with a new address, is created once spec.controlPlaneEndpoint.host is cleared",
+			"load balancer %d was deleted, and the endpoint %s went with it: a new one, with a new address, is created once spec.controlPlaneEndpoint.host is cleared, "+
+				"but the Cluster, its nodes and its kubeconfigs keep the old address",
 			before.ID, endpoint.Host)
 	}
 	want := hcloud.LoadBalancerSpec{
@@ -136,12 +157,17 @@ func (m manager) create(ctx context.Context) (reconcile.Result, error) {
 	if m.Network != nil && m.Network.CloudSubnets() == 1 {
 		want.NetworkID, want.Public = m.Network.ID, !spec.PrivateOnly
 	}
-	return m.Created(m.Project.CreateLoadBalancer(ctx, want))
+	result, err := m.Project.CreateLoadBalancer(ctx, want)
+	if reconcile.HasReason(err, infrav1.SoldOutReason) {
+		err = errors.Join(err, reconcile.Waitf(infrav1.SoldOutReason, "this is tried again unaided; to avoid the wait, set controlPlaneLoadBalancer.region to another location than %s", spec.Region))
+	}
+	return m.Created(result, err)
 }
 
 // borrow labels the user's load balancer as used by this cluster.
 func (m manager) borrow(ctx context.Context) (reconcile.Result, error) {
-	lb, err := m.Existing(ctx, m.Hetzner.Spec.ControlPlaneLoadBalancer.Name, "controlPlaneLoadBalancer.name", infrav1.LoadBalancerNotFoundReason)
+	field := resource.NameField{Path: "controlPlaneLoadBalancer.name", Immutable: m.Hetzner.Status.ControlPlaneLoadBalancer != nil}
+	lb, err := m.Existing(ctx, m.Hetzner.Spec.ControlPlaneLoadBalancer.Name, field, infrav1.LoadBalancerNotFoundReason)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
@@ -267,7 +293,7 @@ func (m manager) Recognize(meta *hcloud.Meta) resource.Recognition {
 
 // statusOf describes a load balancer. network is nil if the cluster has none.
 func statusOf(c *infrav1.HetznerCluster, lb *hcloud.LoadBalancer, network *hcloud.Network) *infrav1.LoadBalancerStatus {
-	status := &infrav1.LoadBalancerStatus{ID: lb.ID, Protected: lb.Protected}
+	status := &infrav1.LoadBalancerStatus{ID: lb.ID, Region: lb.Location, Protected: lb.Protected}
 	if lb.Public {
 		status.IPv4, status.IPv6 = addrText(lb.IPv4), addrText(lb.IPv6)
 	}

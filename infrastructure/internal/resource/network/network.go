@@ -68,6 +68,8 @@ func (m manager) ensure(ctx context.Context) (reconcile.Result, error) {
 			"network %d was deleted, and the servers have lost their private addresses: a new network is created once the cluster has no servers", id)
 	case network == nil:
 		return m.Created(m.Project.CreateNetwork(ctx, m.NewMeta(m.Hetzner.Name), networkspec.Range(spec.CIDRBlock), subnet))
+	case !existing && m.zoneHasChanged(network, subnet):
+		return m.removeSubnet(ctx, network)
 	case !hasSubnet(network, subnet, caph.IgnoresNetworkZone(spec)):
 		return m.addSubnet(ctx, network, subnet, existing)
 	}
@@ -85,7 +87,7 @@ func (m manager) find(ctx context.Context) (network *hcloud.Network, existing bo
 		if known := m.Table.Get(status.ID); known != nil && status.Existing {
 			return known, true, nil // It may have been renamed.
 		}
-		network, err = m.Existing(ctx, name, "hcloudNetwork.name", infrav1.NetworkNotFoundReason)
+		network, err = m.Existing(ctx, name, resource.NameField{Path: "hcloudNetwork.name", Immutable: status.ID != 0}, infrav1.NetworkNotFoundReason)
 		return network, true, err
 	}
 	if network = resource.Pick(m.own(), status.ID); network != nil {
@@ -111,6 +113,32 @@ func hasSubnet(network *hcloud.Network, want hcloud.Subnet, anyZone bool) bool {
 	return slices.ContainsFunc(network.Subnets, func(have hcloud.Subnet) bool {
 		return have == want || (anyZone && have.Range == want.Range && !have.VSwitch)
 	})
+}
+
+// zoneHasChanged reports whether a cluster that has yet to be provisioned has its only subnet in another zone than the
+// spec's, and no server in it.
+func (m manager) zoneHasChanged(network *hcloud.Network, want hcloud.Subnet) bool {
+	status := &m.Hetzner.Status
+	moved := status.Network.ID == 0 && m.Hetzner.Spec.ControlPlaneEndpoint.Complete() // Status no longer tells whether it was provisioned.
+	if status.Initialization.Done() || moved || len(network.Subnets) != 1 {
+		return false
+	}
+	have := network.Subnets[0]
+	return have.Range == want.Range && have.Zone != want.Zone && len(m.Project.Members(network)) == 0
+}
+
+// removeSubnet removes a network's only subnet, so that the next reconcile adds it in the spec's zone.
+func (m manager) removeSubnet(ctx context.Context, network *hcloud.Network) (reconcile.Result, error) {
+	if err := m.Project.Require(hcloud.KindLoadBalancer); err != nil {
+		return reconcile.Result{}, err
+	}
+	subnet := network.Subnets[0]
+	if attached := m.Project.LoadBalancers().Where(func(lb *hcloud.LoadBalancer) bool { return lb.Private.In(network.ID).IsValid() }); len(attached) > 0 {
+		return reconcile.Result{}, reconcile.Waitf(infrav1.NetworkMismatchReason,
+			"load balancer %q is already in network %q, in %s: set networkZone and the locations back to that zone, or delete the cluster and create it again",
+			attached[0].Name, network.Name, subnet.Zone)
+	}
+	return m.Changed(m.Project.DeleteSubnet(ctx, network, subnet))
 }
 
 func (m manager) addSubnet(ctx context.Context, network *hcloud.Network, subnet hcloud.Subnet, existing bool) (reconcile.Result, error) {

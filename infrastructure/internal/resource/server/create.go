@@ -5,13 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/cluster-api/util/annotations"
-	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
@@ -21,12 +19,8 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
 	"github.com/werft-capi/werft/infrastructure/internal/nodesetup"
 	"github.com/werft-capi/werft/internal/reconcile"
+	"github.com/werft-capi/werft/internal/secretkeys"
 	"github.com/werft-capi/werft/internal/usertext"
-)
-
-var (
-	orderedEvent  = reconcile.Event{Reason: "ServerOrdered", Action: "Create"}
-	fallbackEvent = reconcile.Event{Reason: "FallbackChosen", Action: "Create", Warning: true}
 )
 
 // Creator creates the server of a machine that has none.
@@ -40,6 +34,10 @@ type Creator struct {
 
 // Create returns nil once Hetzner has accepted the new server, which FindByLabels then finds.
 func (c Creator) Create(ctx context.Context, s *Scope) error {
+	return withTemplateAdvice(s, c.create(ctx, s))
+}
+
+func (c Creator) create(ctx context.Context, s *Scope) error {
 	if !s.Machine.DeletionTimestamp.IsZero() || !s.Hetzner.DeletionTimestamp.IsZero() {
 		return reconcile.Waitf(infrav1.WaitingForMachineReason, "no server is ordered, since the Machine or the HetznerCluster is being deleted")
 	}
@@ -155,7 +153,13 @@ func sshKeyIDs(ctx context.Context, projects access.Projects, s *Scope) ([]int64
 	if err != nil {
 		return nil, err
 	}
-	if name := secret.Optional(s.Hetzner.Spec.HetznerSecretRef.Key.SSHKey); name != "" {
+	ref := s.Hetzner.Spec.HetznerSecretRef
+	if name := secret.Optional(ref.Key.SSHKey); name != "" {
+		// The entry may hold anything, even a private key, so it is not quoted.
+		if _, err := s.Project.SSHKeys(ctx, []infrav1.SSHKey{{Name: name}}); reconcile.HasReason(err, infrav1.SSHKeyNotFoundReason) {
+			return nil, reconcile.Waitf(infrav1.SSHKeyNotFoundReason, "the project has no SSH key with the name under %q in Secret %q: upload it, or correct or remove that entry",
+				ref.Key.SSHKey, ref.Name).RetryAfter(s.Project.Timing().RecheckInterval)
+		}
 		keys = append(slices.Clone(keys), infrav1.SSHKey{Name: name})
 	}
 	return s.Project.SSHKeys(ctx, keys)
@@ -171,8 +175,12 @@ func bootstrapData(ctx context.Context, c client.Reader, s *Scope) ([]byte, erro
 	if err != nil {
 		return nil, fmt.Errorf("reading the bootstrap data: %w", err)
 	}
-	if secret == nil || len(secret.Data["value"]) == 0 {
-		return nil, reconcile.Waitf(infrav1.WaitingForBootstrapDataReason, "Secret %q is missing or has no \"value\": create it, or correct the Machine's dataSecretName", name).
+	if secret == nil {
+		return nil, reconcile.Waitf(infrav1.WaitingForBootstrapDataReason, "Secret %q is missing: create it with the key \"value\", or correct the Machine's dataSecretName", name).
+			RetryAfter(s.Project.Timing().RecheckInterval)
+	}
+	if len(secret.Data["value"]) == 0 {
+		return nil, reconcile.Waitf(infrav1.WaitingForBootstrapDataReason, "Secret %q has no bootstrap data under \"value\" (%s): put it there", name, secretkeys.List(secret.Data, "value")).
 			RetryAfter(s.Project.Timing().RecheckInterval)
 	}
 	return usertext.Decode(secret.Data["value"]), nil
@@ -190,33 +198,4 @@ func saveIntent(ctx context.Context, s *Scope, spec hcloud.ServerSpec) error {
 			r.PlaceholderKeys = append(r.PlaceholderKeys, s.OwnerID) // The ID is the machine's own, so no cluster deletes the key.
 		}
 	})
-}
-
-// createServer creates the server as the first offering that Hetzner can deliver.
-func (c Creator) createServer(ctx context.Context, s *Scope, spec hcloud.ServerSpec, offerings []offering) error {
-	var skipped []error
-	for _, o := range offerings {
-		if o.unavailable != nil {
-			skipped = append(skipped, o.unavailable)
-			continue
-		}
-		spec.Type, spec.Location = o.serverType, o.location
-		log := ctrl.LoggerFrom(ctx).WithValues("serverType", spec.Type, "location", spec.Location, "fallback", len(skipped) > 0)
-		_, err := s.Project.CreateServer(ctrl.LoggerInto(ctx, log), spec) // Start follows the server from here.
-		switch {
-		case reconcile.HasReason(err, infrav1.SoldOutReason):
-			skipped = append(skipped, err)
-			continue
-		case err == nil && len(skipped) == 0:
-			orderedEvent.Emit(c.Recorder, s.HCloudMachine, "Ordered a %s server in %s", spec.Type, spec.Location)
-		case err == nil:
-			fallbackEvent.Emit(c.Recorder, s.HCloudMachine, "Ordered a %s server in %s as a fallback: %s",
-				spec.Type, spec.Location, strings.ReplaceAll(errors.Join(skipped...).Error(), "\n", "; "))
-		}
-		return err
-	}
-	// At least one was sold out. It gives the condition its reason, since that wait ends by itself.
-	i := slices.IndexFunc(skipped, func(err error) bool { return reconcile.HasReason(err, infrav1.SoldOutReason) })
-	advice := reconcile.Waitf(infrav1.SoldOutReason, "this is tried again unaided, and fallbackTypes or fallbackLocations avoid the wait")
-	return errors.Join(slices.Concat(skipped[i:], skipped[:i], []error{advice})...)
 }

@@ -15,7 +15,9 @@ import (
 
 // offering is a server type in a location.
 type offering struct {
-	serverType, location string
+	// serverType is nil if it does not exist.
+	serverType *hcloud.ServerType
+	location   string
 	// unavailable says why it cannot be created at all, or is nil. Whether it is sold out, only a create finds out.
 	unavailable error
 }
@@ -32,7 +34,7 @@ func listOfferings(ctx context.Context, s *Scope) (offerings []offering, first *
 	}
 	allowed := locations(s.HCloudMachine, s.Machine.Spec.FailureDomain, s.Hetzner.Spec.ControlPlaneRegions)
 	if len(allowed) == 0 {
-		return nil, nil, reconcile.Waitf(infrav1.InvalidConfigurationReason, "the server has no location: set the Machine's failureDomain, or controlPlaneRegions of the HetznerCluster")
+		return nil, nil, reconcile.Waitf(infrav1.InvalidConfigurationReason, "the server has no location: set controlPlaneRegions of the HetznerCluster, or the failureDomain of the Machine's pool")
 	}
 	for _, name := range append([]string{s.HCloudMachine.Spec.Type}, s.HCloudMachine.Spec.FallbackTypes...) {
 		serverType, err := s.Project.ServerType(ctx, name)
@@ -46,12 +48,14 @@ func listOfferings(ctx context.Context, s *Scope) (offerings []offering, first *
 			return nil, nil, reconcile.Waitf(infrav1.InvalidConfigurationReason, "server type %s is %s and %s is %s: list only types of one architecture in fallbackTypes",
 				first.Name, first.Architecture, serverType.Name, serverType.Architecture)
 		}
+		tooSmall := s.Project.CheckImageFits(ctx, s.HCloudMachine.Spec.ImageName, serverType)
 		for _, location := range allowed {
-			err := s.Project.CheckOffered(serverType, location)
+			err := cmp.Or(s.Project.CheckOffered(serverType, location), tooSmall)
 			if err == nil && s.Hetzner.Spec.HCloudNetwork.Enabled && infrav1.Region(location).Zone() != zone {
-				err = reconcile.Waitf(infrav1.InvalidConfigurationReason, "%s lies outside the network's zone %s: choose a location in it", location, zone)
+				err = reconcile.Waitf(infrav1.InvalidConfigurationReason, "%s lies outside the network's zone %s: in controlPlaneRegions, failureDomain and fallbackLocations, use only %v",
+					location, zone, zone.Regions())
 			}
-			offerings = append(offerings, offering{serverType: serverType.Name, location: location, unavailable: err})
+			offerings = append(offerings, offering{serverType: serverType, location: location, unavailable: err})
 		}
 	}
 	for _, o := range offerings {
@@ -63,8 +67,8 @@ func listOfferings(ctx context.Context, s *Scope) (offerings []offering, first *
 	return nil, nil, err
 }
 
-// locations returns where a machine's server may be, best first. A Machine's failure domain has no fallback, since
-// its owner counts on it.
+// locations returns where a machine's server may be, best first: one of the cluster's regions, the machine's
+// fallbacks, and the other regions. A Machine's failure domain has no fallback, since its owner counts on it.
 func locations(machine *infrav1.HCloudMachine, failureDomain string, regions []infrav1.Region) (locations []string) {
 	if failureDomain != "" {
 		return []string{strings.ToLower(failureDomain)}
@@ -75,7 +79,7 @@ func locations(machine *infrav1.HCloudMachine, failureDomain string, regions []i
 		hash.Write([]byte(machine.Name))
 		locations = append(locations, string(regions[hash.Sum32()%uint32(len(regions))]))
 	}
-	for _, fallback := range machine.Spec.FallbackLocations {
+	for _, fallback := range slices.Concat(machine.Spec.FallbackLocations, regions) {
 		if !slices.Contains(locations, string(fallback)) {
 			locations = append(locations, string(fallback))
 		}

@@ -37,7 +37,7 @@ func TestListOfferings(t *testing.T) {
 			var available []string
 			for _, o := range offerings {
 				if o.unavailable == nil {
-					available = append(available, o.serverType+" "+o.location)
+					available = append(available, o.serverType.Name+" "+o.location)
 				}
 			}
 			assert.Equal(t, test.available, available)
@@ -51,6 +51,7 @@ func TestLocations(t *testing.T) {
 	assert.Equal(t, []string{"hel1", "fsn1"}, locations(machine, "", []infrav1.Region{"hel1"}), "no location comes twice")
 	assert.Equal(t, []string{"fsn1", "hel1"}, locations(machine, "", nil))
 	assert.Empty(t, locations(&infrav1.HCloudMachine{}, "", nil))
+	assert.ElementsMatch(t, []string{"fsn1", "nbg1"}, locations(&infrav1.HCloudMachine{}, "", []infrav1.Region{"fsn1", "nbg1"}), "each region will do")
 
 	chosen := sets.New[string]()
 	for i := range 20 {
