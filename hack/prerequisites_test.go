@@ -26,7 +26,7 @@ func newMachine(t *testing.T) machine {
 	}
 	m.program("sudo", `"$@"`)
 	m.program("apt-get", `echo "$*" >>"$PREREQUISITES_ROOT/apt.log"`)
-	m.program("uname", `[ "$1" = -s ] && echo Linux || echo 6.1.0-13-amd64`)
+	m.program("uname", `case $1 in -s) echo Linux ;; -m) echo x86_64 ;; *) echo 6.1.0-13-amd64 ;; esac`)
 	m.program("stat", "echo ext2/ext3")
 	for _, name := range strings.Fields("cat dirname env grep gzip tee true") {
 		path, err := exec.LookPath(name)
@@ -68,6 +68,7 @@ func TestPrerequisitesInstallWhatIsMissingAndSaySo(t *testing.T) {
 		"git":  "ca-certificates git",
 		"test": "ca-certificates gcc libc6-dev python3 curl git",
 		"lab":  "ca-certificates mmdebstrap debian-archive-keyring",
+		"vm":   "ca-certificates qemu-system-x86 e2fsprogs",
 	} {
 		m := newMachine(t)
 		out, err := m.run(work)
