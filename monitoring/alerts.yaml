@@ -120,12 +120,13 @@ spec:
           expr: |
             max by (namespace, name) (
               werft_baremetalhost_state{state=~"Failed|NeedsReview"}
-              or werft_condition_unmet_timestamp_seconds{kind="HetznerBareMetalHost", condition="Ready", reason=~"PermanentError|NeedsReview|DataDiskAtRisk"})
+              or werft_condition_unmet_timestamp_seconds{kind="HetznerBareMetalHost", condition="Ready", reason=~"PermanentError|NeedsReview|DataDiskAtRisk"}
+              or werft_condition_unmet_timestamp_seconds{kind="HetznerBareMetalHost", condition="CertificatesCurrent", reason="CertificatesExpiring"})
           for: 15m
           labels: {severity: warning}
           annotations:
             summary: HetznerBareMetalHost {{ $labels.namespace }}/{{ $labels.name }} waits for a person.
-            description: Read its Ready condition and status.lastFailure.
+            description: Read its conditions Ready and CertificatesCurrent, and status.lastFailure.
 
     - name: werft-mesh
       rules:

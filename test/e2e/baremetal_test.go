@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -96,6 +97,10 @@ func TestBareMetalControlPlane(t *testing.T) {
 	})
 	t.Run("describe is green", c.awaitGreen)
 	t.Run("nodes are initialised", func(t *testing.T) { c.checkHostNodes(t, hosts, now.all()) })
+	stage(t, "renew the certificates in place", func(t *testing.T) {
+		c.renewCertificates(t, hostOf(t, hosts, now.controlPlanes[0]), now.controlPlanes[0])
+		assert.Equal(t, names(now.all()), names(c.awaitBareMetal(t, 1, 1).all()))
+	})
 	t.Run("logs over verified certificates", func(t *testing.T) { c.checkLogs(t, now) })
 	stage(t, "delete", func(t *testing.T) {
 		out, err := env.Exec(t.Context(), hostOf(t, hosts, now.controlPlanes[0]).Name, "ls", "/var/lib/etcd/member", "/etc/kubernetes/pki/ca.key")
@@ -106,6 +111,35 @@ func TestBareMetalControlPlane(t *testing.T) {
 		}
 		assert.Empty(t, before.Diff(project(t)))
 	})
+}
+
+// renewCertificates tells Cluster API that a control plane's certificates expire in 60 days, and waits for new ones.
+func (c *cluster) renewCertificates(t *testing.T, host lab.Host, machine clusterv1.Machine) {
+	t.Helper()
+	const day = 24 * time.Hour
+	snapshot := func() []string {
+		out, err := env.Exec(t.Context(), host.Name, "sh", "-ec",
+			"cd /etc/kubernetes; for file in pki/apiserver.crt pki/etcd/peer.crt controller-manager.conf; do sha256sum $file; done; "+
+				"for name in etcd kube-apiserver kube-controller kube-scheduler; do pgrep -x $name; done")
+		require.NoError(t, err, out)
+		return strings.Split(strings.TrimSpace(out), "\n")
+	}
+	before, patch := snapshot(), client.MergeFrom(machine.DeepCopy())
+	metav1.SetMetaDataAnnotation(&machine.ObjectMeta, clusterv1.MachineCertificatesExpiryDateAnnotation, time.Now().Add(60*day).Format(time.RFC3339))
+	require.NoError(t, env.Client.Patch(t.Context(), &machine, patch))
+	await(t, "the new expiry", patience, func(ctx context.Context) error {
+		var object infrav1.HetznerBareMetalHost
+		err := errors.Join(env.Client.Get(ctx, client.ObjectKeyFromObject(&machine), &machine),
+			env.Client.Get(ctx, client.ObjectKey{Namespace: c.Namespace, Name: host.Name}, &object))
+		expiry, _ := time.Parse(time.RFC3339, machine.Annotations[clusterv1.MachineCertificatesExpiryDateAnnotation])
+		if err == nil && (time.Until(expiry) < 360*day || !machine.Status.CertificatesExpiryDate.Time.Equal(expiry)) {
+			return fmt.Errorf("it is %s: %s", expiry, conditions.GetMessage(&object, infrav1.CertificatesCurrentCondition))
+		}
+		return err
+	})
+	for _, line := range snapshot() {
+		assert.NotContains(t, before, line, "a certificate or a process is the old one")
+	}
 }
 
 // localCNI stands in for the CNI that a user would install. Its pods reach no pod of another node.

@@ -8,7 +8,7 @@ data:
     for _, reason in ipairs({
       -- Credentials and configuration
       "SecretInvalid", "TokenRejected", "Forbidden", "WrongProject", "RobotLoginRejected", "InvalidConfiguration",
-      "InvalidAnnotation",
+      "InvalidAnnotation", "NameTooLong", "ServiceCIDRInvalid", "PodCIDRTooSmall", "EndpointUnreachable",
       -- Hetzner Cloud
       "OwnershipConflict", "QuotaExceeded", "ServerTypeNotFound", "ServerTypeUnavailable", "ImageNotFound",
       "ImageAmbiguous", "SSHKeyNotFound", "NameTaken", "UserDataTooLarge", "NetworkNotFound", "LoadBalancerNotFound",

@@ -38,6 +38,10 @@ const ReleasedDuringMoveAnnotation = Prefix + "released-during-move"
 // code in the host's Ready condition, and it is removed once it has been read.
 const ConfirmOverwriteAnnotation = Prefix + "confirm-overwrite"
 
+// RenewingCertificatesAnnotation on a control plane Machine holds the time at which the provider began to renew its
+// host's certificates. The control plane's other hosts wait meanwhile.
+const RenewingCertificatesAnnotation = Prefix + "renewing-certificates"
+
 // Bare-metal finalizers. They are named as CAPH's are.
 const (
 	HetznerBareMetalMachineFinalizer = "infrastructure.cluster.x-k8s.io/hetznerbaremetalmachine"
@@ -52,6 +56,8 @@ const (
 	CleanedCondition = "Cleaned"
 	// SSHKeyCurrentCondition says that a provisioned host lets in the key that is now in the Secret.
 	SSHKeyCurrentCondition = "SSHKeyCurrent"
+	// CertificatesCurrentCondition says that the certificates of a control plane host are not due for renewal.
+	CertificatesCurrentCondition = "CertificatesCurrent"
 )
 
 // Reasons for which a host or its machine waits. While a host makes progress, the reason is its state.
@@ -75,6 +81,12 @@ const (
 	WipeSkippedReason        = "WipeSkipped"
 	SSHKeyAuthorizedReason   = "SSHKeyAuthorized"
 	CleanupIncompleteReason  = "CleanupIncomplete"
+)
+
+// Reasons for which a host's certificates are not current.
+const (
+	RenewingCertificatesReason = "RenewingCertificates"
+	CertificatesExpiringReason = "CertificatesExpiring"
 )
 
 // Reasons for which a host fails.

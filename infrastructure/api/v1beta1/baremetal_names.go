@@ -39,7 +39,8 @@ func (m *HetznerBareMetalMachine) HostName() string {
 	return name
 }
 
-// ConstantHostname returns the hostname that ConstantHostnameAnnotation gives all machines of a cluster on a server.
+// ConstantHostname returns the name that ConstantHostnameAnnotation gives all machines of a cluster on a server.
+// Hostname makes it fit.
 func ConstantHostname(cluster string, serverID int) string {
 	return fmt.Sprintf("%s%s-%d", HostnamePrefix, cluster, serverID)
 }

@@ -200,7 +200,7 @@ type HostFailure struct {
 
 // HetznerBareMetalHostStatus is what the provider last saw of a host.
 type HetznerBareMetalHostStatus struct {
-	// conditions are Ready, Paused, Deleting, Cleaned and SSHKeyCurrent.
+	// conditions are Ready, Paused, Deleting, Cleaned, SSHKeyCurrent and CertificatesCurrent.
 	// +optional
 	// +listType=map
 	// +listMapKey=type

@@ -31,7 +31,7 @@ const (
 	ClusterLabelPrefix = "caph-cluster-"
 	ClusterLabelValue  = "owned"
 
-	// MachineNameLabel holds the name of a server's HCloudMachine.
+	// MachineNameLabel holds the name of a server's HCloudMachine, or its Hostname if that name is too long for a label.
 	MachineNameLabel = "machine.caph-name"
 
 	// MachineTypeLabel is MachineTypeControlPlane or MachineTypeWorker.

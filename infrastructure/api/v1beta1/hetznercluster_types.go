@@ -200,7 +200,7 @@ func (s InitializationStatus) Done() bool { return s.Provisioned != nil && *s.Pr
 
 // HetznerClusterStatus is what the provider last saw of a cluster.
 type HetznerClusterStatus struct {
-	// conditions are Ready, Paused, Deleting, ProjectReady, NetworkReady, RoutesReady, LoadBalancerReady,
+	// conditions are Ready, Paused, Deleting, ProjectReady, NetworkReady, RoutesReady, ConfigurationValid, LoadBalancerReady,
 	// EndpointReady, FirewallsReady, PlacementGroupsReady, ServersAccountedFor, WorkloadSecretsReady and
 	// RemediationAllowed.
 	// +optional

@@ -238,7 +238,8 @@ spec:
             description: status is the observed state.
             properties:
               conditions:
-                description: conditions are Ready, Paused, Deleting, Cleaned and SSHKeyCurrent.
+                description: conditions are Ready, Paused, Deleting, Cleaned, SSHKeyCurrent
+                  and CertificatesCurrent.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

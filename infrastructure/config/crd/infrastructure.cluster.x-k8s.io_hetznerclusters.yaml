@@ -886,7 +886,7 @@ spec:
             properties:
               conditions:
                 description: |-
-                  conditions are Ready, Paused, Deleting, ProjectReady, NetworkReady, RoutesReady, LoadBalancerReady,
+                  conditions are Ready, Paused, Deleting, ProjectReady, NetworkReady, RoutesReady, ConfigurationValid, LoadBalancerReady,
                   EndpointReady, FirewallsReady, PlacementGroupsReady, ServersAccountedFor, WorkloadSecretsReady and
                   RemediationAllowed.
                 items:

@@ -54,6 +54,7 @@ rules:
 - apiGroups:
   - cluster.x-k8s.io
   resources:
+  - machinedeployments
   - machinehealthchecks
   - machinesets
   verbs:
@@ -73,6 +74,12 @@ rules:
   - machines/status
   verbs:
   - patch
+- apiGroups:
+  - controlplane.cluster.x-k8s.io
+  resources:
+  - kubeadmcontrolplanes
+  verbs:
+  - get
 - apiGroups:
   - events.k8s.io
   resources:

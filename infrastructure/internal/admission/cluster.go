@@ -12,6 +12,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/annotation"
 	"github.com/werft-capi/werft/infrastructure/internal/labelling"
 	"github.com/werft-capi/werft/infrastructure/internal/networkspec"
+	"github.com/werft-capi/werft/infrastructure/internal/preflight"
 	"github.com/werft-capi/werft/infrastructure/internal/record"
 	"github.com/werft-capi/werft/internal/ownerid"
 )
@@ -61,8 +62,8 @@ func checkCluster(cluster *infrav1.HetznerCluster) (errs, tolerated field.ErrorL
 			tolerated = append(tolerated, field.Invalid(specPath.Child("hcloudPlacementGroups").Index(i).Child("name"), group.Name, "is listed twice: remove or rename one"))
 		}
 	}
-	// These values have no effect, or work only with a network that the user has labelled.
-	mistakes := slices.Concat(networkspec.Check(&spec), portConflicts(&spec))
+	// These values have no effect, or work only with resources that exist already.
+	mistakes := slices.Concat(networkspec.Check(&spec), portConflicts(&spec), preflight.CheckResourceNames(cluster))
 	if copied(cluster) {
 		return errs, append(tolerated, mistakes...)
 	}

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 )
 
 // Hetzner's limits on the servers that share one resource.
@@ -49,11 +51,31 @@ func (p *Project) ReserveSlot(group Group, limit int) (release func()) {
 	if len(p.members(group))+p.reserved[id] >= limit {
 		return nil
 	}
-	p.reserved[id]++
+	return reserve(p, p.reserved, id)
+}
+
+// ReserveServer is ReserveSlot for a limit on the machine servers of an owner.
+func (p *Project) ReserveServer(ownerID string, limit int) (release func()) {
+	defer p.lock()()
+	count := p.reservedBy[ownerID]
+	for _, e := range p.Servers().entries {
+		if e.exists() && e.item.Owner() == ownerID && e.item.HasRole(infrav1.MachineServerRole) {
+			count++
+		}
+	}
+	if count >= limit {
+		return nil
+	}
+	return reserve(p, p.reservedBy, ownerID)
+}
+
+// reserve counts a reservation until release is called. The project's lock is held.
+func reserve[K comparable](p *Project, counts map[K]int, key K) (release func()) {
+	counts[key]++
 	return func() {
 		defer p.lock()()
-		if p.reserved[id]--; p.reserved[id] == 0 {
-			delete(p.reserved, id)
+		if counts[key]--; counts[key] == 0 {
+			delete(counts, key)
 		}
 	}
 }

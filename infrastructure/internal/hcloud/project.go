@@ -54,6 +54,7 @@ type Project struct {
 	nameSearches   map[string]time.Time // by kind and name: when Named last asked Hetzner
 	ownerSearches  map[string]time.Time // by owner ID: when SearchAll ended its first search
 	reserved       map[int64]int        // by network or placement group: servers being created
+	reservedBy     map[string]int       // by owner ID: servers being created
 	changes        []Change             // to be published once mu is released
 }
 
@@ -77,6 +78,7 @@ func newProject(token string, options Options, publish func(Change), stop contex
 		nameSearches:   map[string]time.Time{},
 		ownerSearches:  map[string]time.Time{},
 		reserved:       map[int64]int{},
+		reservedBy:     map[string]int{},
 	}
 	p.api = hcloudgo.NewClient(
 		hcloudgo.WithEndpoint(cmp.Or(options.Endpoint, hcloudgo.Endpoint)),

@@ -166,7 +166,7 @@ func (t *Table[T]) Owned(ownerID string) []T {
 // name or label will do, since a person can change each.
 func (t *Table[T]) ForMachine(ownerID, name string) (found T) {
 	defer t.project.lock()()
-	for _, id := range slices.Sorted(slices.Values(t.byName[name])) {
+	for _, id := range slices.Sorted(slices.Values(slices.Concat(t.byName[name], t.byName[infrav1.Hostname(name)]))) {
 		if item := t.entries[id].item; item.Info().Owner() == ownerID && item.Info().HasRole(infrav1.MachineServerRole) {
 			return item
 		}

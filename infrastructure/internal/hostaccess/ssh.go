@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
@@ -50,7 +51,13 @@ func (s *SSH) SystemKey(ctx context.Context) (credentials.KeyPair, error) {
 
 // KeptKeyName names the machine's Secret with a copy of the key that the installed system lets in. Without that
 // copy, a user who replaces the key would lock the provider out before it could install the new one.
-func (s *SSH) KeptKeyName() string { return s.Claim.Machine + "-ssh-access" }
+func (s *SSH) KeptKeyName() string {
+	const suffix = "-ssh-access"
+	if len(s.Claim.Machine+suffix) > validation.DNS1123SubdomainMaxLength {
+		return infrav1.Hostname(s.Claim.Machine) + suffix
+	}
+	return s.Claim.Machine + suffix
+}
 
 // KeptKey returns the key in the Secret KeptKeyName.
 func (s *SSH) KeptKey(ctx context.Context) (credentials.KeyPair, error) {

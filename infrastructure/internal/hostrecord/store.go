@@ -192,7 +192,7 @@ func (s *Store) AssumeInstalled() {
 // CompleteClaim fills in the hostname and the credentials, which come from the machine and its cluster. Its
 // WaitError has the delay retry, since no event announces a change to a Cluster's annotations.
 func (s *Store) CompleteClaim(consumer Consumer, retry time.Duration) error {
-	if s.Claim.Credentials != nil && s.Claim.Hostname != "" {
+	if s.Claim.Credentials != nil && s.Claim.Hostname != "" && (len(s.Claim.Hostname) <= infrav1.MaxHostname || s.Claim.System != nil) {
 		return nil
 	}
 	if consumer.HetznerCluster == nil || consumer.Machine == nil {
@@ -223,7 +223,10 @@ func (s *Store) hostname(consumer Consumer) (string, error) {
 			name = infrav1.ConstantHostname(consumer.Cluster.Name, s.host.Spec.ServerID)
 		}
 	}
-	return name, nil
+	if s.Claim.System != nil && len(name) <= infrav1.MaxHostname {
+		return name, nil // CAPH leaves dots in. For any other system, Robot corrects this.
+	}
+	return infrav1.Hostname(name), nil
 }
 
 // RefreshCredentials makes a complete claim follow the specs for as long as they exist. It fills in defaults as

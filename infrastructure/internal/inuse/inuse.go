@@ -34,7 +34,7 @@ func ReleasedName(hostname string) string {
 
 // HostnameIsConstant reports whether the cluster's other machines would give the server the same name.
 func (c Checker) HostnameIsConstant() bool {
-	return c.Claim.Hostname == infrav1.ConstantHostname(c.Claim.Cluster, c.Host.Spec.ServerID)
+	return infrav1.Hostname(c.Claim.Hostname) == infrav1.Hostname(infrav1.ConstantHostname(c.Claim.Cluster, c.Host.Spec.ServerID))
 }
 
 func (c Checker) released() infrav1.ServerTraits { return *cmp.Or(c.Released, &infrav1.ServerTraits{}) }

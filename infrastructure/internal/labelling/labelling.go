@@ -63,12 +63,20 @@ func OtherCluster(resourceName string, labels map[string]string, clusterName str
 func ForServer(cluster *infrav1.HetznerCluster, ownerID, machineName string, controlPlane bool, own map[string]string) map[string]string {
 	labels := ForCluster(cluster, ownerID, infrav1.MachineServerRole)
 	maps.Copy(labels, own)
-	labels[infrav1.MachineNameLabel] = machineName
+	labels[infrav1.MachineNameLabel] = MachineName(machineName)
 	labels[infrav1.MachineTypeLabel] = infrav1.MachineTypeWorker
 	if controlPlane {
 		labels[infrav1.MachineTypeLabel] = infrav1.MachineTypeControlPlane
 	}
 	return labels
+}
+
+// MachineName returns the value of infrav1.MachineNameLabel for the HCloudMachine of a name.
+func MachineName(name string) string {
+	if len(name) > validation.LabelValueMaxLength {
+		return infrav1.Hostname(name)
+	}
+	return name
 }
 
 // UserKeys returns the keys in labels that the user chose, in order.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -49,6 +50,20 @@ func HetznerCluster(ctx context.Context, c client.Reader, cluster *clusterv1.Clu
 		return nil, nil
 	}
 	return reconcile.GetShared(ctx, c, cluster.Namespace, cluster.Spec.InfrastructureRef.Name, &infrav1.HetznerCluster{})
+}
+
+// KubeadmControlPlaneKind is the kind of control plane whose settings the provider knows.
+const KubeadmControlPlaneKind = "KubeadmControlPlane"
+
+// +kubebuilder:rbac:groups=controlplane.cluster.x-k8s.io,resources=kubeadmcontrolplanes,verbs=get
+
+// KubeadmControlPlane returns a Cluster's control plane, or nil if it is missing or of another kind. The kind need not
+// be installed, and is not cached, so api must read from the API server.
+func KubeadmControlPlane(ctx context.Context, api client.Reader, cluster *clusterv1.Cluster) (*controlplanev1.KubeadmControlPlane, error) {
+	if cluster.Spec.ControlPlaneRef.Kind != KubeadmControlPlaneKind {
+		return nil, nil
+	}
+	return reconcile.Get(ctx, api, cluster.Namespace, cluster.Spec.ControlPlaneRef.Name, &controlplanev1.KubeadmControlPlane{})
 }
 
 func ownerName(obj metav1.Object, kind string) string {

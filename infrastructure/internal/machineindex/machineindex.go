@@ -49,6 +49,15 @@ func (m Machine) ControlPlane() bool {
 	return is
 }
 
+// NodeNames returns the names by which ForNode finds the machine. A cloud machine's Node may have the machine's own
+// name where that is no hostname, because the bootstrap data or an older server's name says so.
+func (m Machine) NodeNames() []string {
+	if _, cloud := m.Object.(*infrav1.HCloudMachine); cloud && m.Object.GetName() != m.NodeName {
+		return []string{m.NodeName, m.Object.GetName()}
+	}
+	return []string{m.NodeName}
+}
+
 // Observed reports whether the machine is provisioned and its addresses are known. They are not for a
 // moment after a move, which drops status.
 func (m Machine) Observed() bool { return m.ProviderID != "" && len(m.Addresses) > 0 }
@@ -65,17 +74,26 @@ func List(ctx context.Context, c client.Reader, cluster client.ObjectKey) ([]Mac
 	return machines, err
 }
 
-// ForNode returns the machine of a Cluster whose Node has this name, or nil. A cloud machine is named as its Node,
-// which spares listing them all.
+// ForNode returns the machine of a Cluster whose Node has this name, or nil. Most cloud machines are named as
+// their Nodes, which spares listing them all.
 func ForNode(ctx context.Context, c client.Reader, cluster client.ObjectKey, nodeName string) (*Machine, error) {
 	cloud, err := reconcile.GetShared(ctx, c, cluster.Namespace, nodeName, &infrav1.HCloudMachine{})
 	if cloud != nil && lookup.ClusterName(cloud) == cluster.Name {
-		return new(From(cloud)), nil
+		machine := From(cloud)
+		machine.NodeName = nodeName
+		return &machine, nil
 	}
-	if err != nil || !strings.HasPrefix(nodeName, infrav1.HostnamePrefix) {
+	if err != nil {
 		return nil, err
 	}
-	machines, err := list(ctx, c, cluster, &infrav1.HetznerBareMetalMachineList{})
+	var kinds []client.ObjectList
+	if strings.HasPrefix(nodeName, infrav1.HostnamePrefix) {
+		kinds = append(kinds, &infrav1.HetznerBareMetalMachineList{})
+	}
+	if infrav1.HasHostnameDigest(nodeName) {
+		kinds = append(kinds, &infrav1.HCloudMachineList{})
+	}
+	machines, err := list(ctx, c, cluster, kinds...)
 	if i := slices.IndexFunc(machines, func(m Machine) bool { return m.NodeName == nodeName }); i >= 0 {
 		return &machines[i], nil
 	}
@@ -114,7 +132,7 @@ func fromCloud(obj *infrav1.HCloudMachine) Machine {
 	return Machine{
 		Object:     obj,
 		Kind:       "HCloudMachine",
-		NodeName:   obj.Name,
+		NodeName:   infrav1.Hostname(obj.Name),
 		ProviderID: obj.Spec.ProviderID,
 		Addresses:  obj.Status.Addresses,
 		// Hetzner has no zones within a location any more, and spreading by zone should still work.

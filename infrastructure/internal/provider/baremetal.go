@@ -10,10 +10,10 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/access"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/baremetalmachine"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/baremetalremediation"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/host"
-	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 	"github.com/werft-capi/werft/infrastructure/internal/install"
 	"github.com/werft-capi/werft/infrastructure/internal/install/installimage"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
@@ -43,7 +43,7 @@ func (o *BareMetalOptions) addFlags(fs *pflag.FlagSet) {
 	fs.DurationVar(&o.Install.RebootTimeout, "baremetal-reboot-timeout", defaults.RebootTimeout, "Time that a host gets to come back before it is rebooted in a harder way.")
 }
 
-func (o *BareMetalOptions) setup(ctx context.Context, mgr ctrl.Manager, run runner.Runner, secrets *credentials.Store, accounts *robot.Accounts, nodeSetup nodesetup.Renderer) error {
+func (o *BareMetalOptions) setup(ctx context.Context, mgr ctrl.Manager, run runner.Runner, projects access.Projects, accounts *robot.Accounts, nodeSetup nodesetup.Renderer) error {
 	if path := o.Install.PreProvisionCommand; path != "" {
 		if _, err := os.Stat(path); err != nil {
 			return fmt.Errorf("--pre-provision-command: %w", err)
@@ -55,10 +55,10 @@ func (o *BareMetalOptions) setup(ctx context.Context, mgr ctrl.Manager, run runn
 	if err := lookup.IndexByCluster(ctx, mgr.GetFieldIndexer(), &infrav1.HetznerBareMetalRemediation{}); err != nil {
 		return fmt.Errorf("indexing the cache: %w", err)
 	}
-	hosts := &host.Reconciler{Runner: run, Secrets: secrets, Robot: accounts, NodeSetup: nodeSetup, Options: o.Install.WithDefaults()}
+	hosts := &host.Reconciler{Runner: run, Secrets: projects.Secrets, Robot: accounts, NodeSetup: nodeSetup, Options: o.Install.WithDefaults()}
 	return errors.Join(
 		hosts.SetupWithManager(ctx, mgr, o.HostConcurrency),
-		(&baremetalmachine.Reconciler{Runner: run}).SetupWithManager(ctx, mgr, o.MachineConcurrency),
+		(&baremetalmachine.Reconciler{Runner: run, Projects: projects}).SetupWithManager(ctx, mgr, o.MachineConcurrency),
 		(&baremetalremediation.Reconciler{Runner: run}).SetupWithManager(ctx, mgr),
 	)
 }

@@ -98,7 +98,8 @@ func trimMachine(machine *clusterv1.Machine) {
 	machine.Finalizers = nil
 	status := clusterv1.MachineStatus{NodeRef: machine.Status.NodeRef}
 	if machine.Spec.InfrastructureRef.Kind == "HetznerBareMetalMachine" {
-		status.NodeInfo = machine.Status.NodeInfo // The host controller reads the boot ID.
+		// The host controller reads the boot ID, and renews the certificates.
+		status.NodeInfo, status.CertificatesExpiryDate = machine.Status.NodeInfo, machine.Status.CertificatesExpiryDate
 	}
 	for _, condition := range machine.Status.Conditions {
 		if machineConditions.Has(condition.Type) {

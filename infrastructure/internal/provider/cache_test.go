@@ -26,8 +26,9 @@ func TestCacheKeepsWhatControllersReadOfAMachine(t *testing.T) {
 		machine.Labels["other"], machine.ManagedFields, machine.Status.Phase = "", []metav1.ManagedFieldsEntry{{}}, "Running"
 		machine.Status.Conditions = append(machine.Status.Conditions, metav1.Condition{Type: clusterv1.MachineReadyCondition})
 		machine.Status.NodeInfo = &corev1.NodeSystemInfo{BootID: "1"}
+		machine.Status.CertificatesExpiryDate = metav1.Now()
 		if keepsNodeInfo {
-			want.Status.NodeInfo = machine.Status.NodeInfo
+			want.Status.NodeInfo, want.Status.CertificatesExpiryDate = machine.Status.NodeInfo, machine.Status.CertificatesExpiryDate
 		}
 		got, err := trim(machine)
 		require.NoError(t, err)

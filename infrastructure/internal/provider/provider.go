@@ -15,6 +15,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/utils/clock"
+	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -76,7 +77,7 @@ func (o *Options) AddFlags(fs *pflag.FlagSet) {
 // Scheme returns a scheme with every kind that the provider reads or writes.
 func Scheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
-	utilruntime.Must(errors.Join(clientgoscheme.AddToScheme(scheme), clusterv1.AddToScheme(scheme), infrav1.AddToScheme(scheme)))
+	utilruntime.Must(errors.Join(clientgoscheme.AddToScheme(scheme), clusterv1.AddToScheme(scheme), controlplanev1.AddToScheme(scheme), infrav1.AddToScheme(scheme)))
 	return scheme
 }
 
@@ -117,7 +118,7 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 		(&bootstrapsecret.Reconciler{Runner: run}).SetupWithManager(ctx, mgr),
 		(&mirror.Reconciler{Runner: run, Projects: projects, Workloads: workloads}).SetupWithManager(ctx, mgr, perCluster),
 		(&workload.Reconciler{Runner: run, Workloads: workloads, Task: node.Task()}).SetupWithManager(ctx, mgr, perMachine),
-		o.BareMetal.setup(ctx, mgr, run, projects.Secrets, accounts, nodeSetup),
+		o.BareMetal.setup(ctx, mgr, run, projects, accounts, nodeSetup),
 	}
 	if !o.DisableCSRApproval {
 		errs = append(errs, (&workload.Reconciler{Runner: run, Workloads: workloads, Task: csr.Task()}).SetupWithManager(ctx, mgr, perMachine))

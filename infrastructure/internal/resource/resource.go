@@ -28,6 +28,8 @@ type Kind struct {
 	Name hcloud.Kind
 	// Conditions are those of the kind that are part of Ready.
 	Conditions []string
+	// Billed says that the kind costs money, and creates nothing while the Scope is Held.
+	Billed bool
 	// DeleteAfter are the kinds whose resources use this one's, and have to be gone first.
 	DeleteAfter []hcloud.Kind
 	// KnownIDs returns the resources that a cluster's status and record name. It may be nil.
@@ -75,15 +77,22 @@ type Scope struct {
 	LoadBalancer *hcloud.LoadBalancer
 	// Unusable says that machines could not work yet, and keeps the cluster from becoming provisioned.
 	Unusable bool
+	// Held says that the cluster is Unusable and has never run, so that nothing is to be billed for it.
+	Held bool
 	// Billed are the resources that make up the cluster's cost, unless CostUnknown says that some may be missing.
 	Billed      []hcloud.Billed
 	CostUnknown bool
 }
 
-// EnsureAll runs each kind's Ensure in turn. One that is stuck holds up no other.
-func EnsureAll(ctx context.Context, s *Scope) (reconcile.Result, error) {
+// EnsureAll runs each kind's Ensure in turn. One that is stuck holds up no other. beforeBilling runs ahead of the
+// first kind that is Billed, when the network is known.
+func EnsureAll(ctx context.Context, s *Scope, beforeBilling reconcile.Step) (reconcile.Result, error) {
 	var results reconcile.Results
-	for _, kind := range s.Kinds {
+	firstBilled := slices.IndexFunc(s.Kinds, func(kind Kind) bool { return kind.Billed })
+	for i, kind := range s.Kinds {
+		if i == firstBilled {
+			results.Add(beforeBilling(ctx))
+		}
 		results.Add(kind.New(s).Ensure(ctx))
 	}
 	results.AddError(forgetLabelKeys(ctx, s))

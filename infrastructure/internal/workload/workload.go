@@ -99,7 +99,7 @@ func (r *Reconciler) connect(ctx context.Context, cluster client.ObjectKey) (cli
 		Watcher: r.controller,
 		Kind:    r.Task.Kind,
 		EventHandler: handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []ctrl.Request {
-			return request(cluster, r.Task.NodeName(obj))
+			return requestsFor(cluster, r.Task.NodeName(obj))
 		}),
 	}))
 	if err != nil {
@@ -128,24 +128,26 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, opt
 func (r *Reconciler) toAllNodes(ctx context.Context, obj client.Object) (requests []ctrl.Request) {
 	machines, _ := machineindex.List(ctx, r.Client, clusterOf(obj)) // The cache fails only while the manager stops.
 	for _, machine := range machines {
-		requests = append(requests, request(clusterOf(obj), machine.NodeName)...)
+		requests = append(requests, requestsFor(clusterOf(obj), machine.NodeNames()...)...)
 	}
 	return requests
 }
 
 func toOwnNode(_ context.Context, obj client.Object) []ctrl.Request {
 	if machine := machineindex.From(obj); machine.Observed() {
-		return request(clusterOf(obj), machine.NodeName)
+		return requestsFor(clusterOf(obj), machine.NodeNames()...)
 	}
 	return nil
 }
 
-// request names a node of a cluster. Neither name can hold a slash.
-func request(cluster client.ObjectKey, node string) []ctrl.Request {
-	if node == "" || cluster.Name == "" {
-		return nil
+// requestsFor names nodes of a cluster. No name can hold a slash.
+func requestsFor(cluster client.ObjectKey, nodes ...string) (requests []ctrl.Request) {
+	for _, node := range nodes {
+		if node != "" && cluster.Name != "" {
+			requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKey{Namespace: cluster.Namespace, Name: cluster.Name + "/" + node}})
+		}
 	}
-	return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: cluster.Namespace, Name: cluster.Name + "/" + node}}}
+	return requests
 }
 
 func clusterOf(obj client.Object) client.ObjectKey {

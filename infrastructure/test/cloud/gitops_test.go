@@ -123,6 +123,7 @@ func TestReapplyingEveryFlavorChangesNothing(t *testing.T) {
 			_, backbone, _ := net.ParseCIDR("10.0.0.0/16")
 			_, _, err := w.console.Network.Create(t.Context(), hcloud.NetworkCreateOpts{Name: "backbone", IPRange: backbone})
 			require.NoError(t, err)
+			w.addDefaultRoute()
 			repository := gitops.New(newKubectl(t), w.generate("cluster*.yaml"))
 			repository.Apply(t, first)
 			w.takeUp()

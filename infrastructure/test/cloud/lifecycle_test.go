@@ -73,7 +73,7 @@ func TestClusterFromCreationToDeletion(t *testing.T) {
 func TestCostIsInStatusAndMetrics(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, eventDriven)
-	f := w.newFleet()
+	f := w.newFleet(withGateway)
 	public := f.add("public")
 	private := f.add("private", machineSpec(func(s *infrav1.HCloudMachineSpec) { s.PublicNetwork = &infrav1.PublicNetworkSpec{} }))
 	f.up()

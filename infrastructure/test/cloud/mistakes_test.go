@@ -156,6 +156,7 @@ func TestPodRangeMustFitTheNetwork(t *testing.T) {
 	edit(w, f.cluster, pods("10.0.0.0/17"))
 	w.blocked(f.hetzner, infrav1.PodCIDRInvalidReason, "overlaps the subnet 10.0.0.0/24")
 	assert.False(t, read(w, t, f.hetzner).Status.Initialization.Done(), "no server is ordered for a cluster that cannot work")
+	w.assertNothingBilled()
 	edit(w, f.cluster, pods("10.0.128.0/17"))
 	f.up()
 }

@@ -26,6 +26,7 @@ func TestExistingResourcesAreUsedAndLeftAsFound(t *testing.T) {
 	w.blocked(f.hetzner, infrav1.NetworkNotFoundReason, `"shared"`)
 	w.process.Load().stop()
 	bringResources(w)
+	w.addDefaultRoute()
 	before := w.project()
 	w.start()
 	cp, private := f.add("cp", controlPlane), f.add("private", privateOnly)
@@ -40,7 +41,7 @@ func TestExistingResourcesAreUsedAndLeftAsFound(t *testing.T) {
 	w.atHetzner(func(c *assert.CollectT, p hetznersim.ProjectState) {
 		network, lb := one(c, p.Networks), one(c, p.LoadBalancers)
 		assert.Equal(c, before.Networks[0].Labels, network.Labels)
-		assert.Len(c, network.Routes, 2)
+		assert.Len(c, network.Routes, 3)
 		assert.Equal(c, "lb21", lb.Type)
 		assert.Len(c, lb.Services, 2)
 		assert.Len(c, lb.Targets, 1)

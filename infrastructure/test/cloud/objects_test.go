@@ -183,7 +183,12 @@ func everything(f *fleet) {
 	s := &f.hetzner.Spec
 	s.HCloudFirewalls = []infrav1.FirewallSpec{sshFirewall("ssh", infrav1.RoleAll)}
 	s.HCloudPlacementGroups = []infrav1.PlacementGroupSpec{{Name: "spread"}}
-	s.HCloudNetwork.Routes = []infrav1.Route{{Destination: "0.0.0.0/0", Gateway: "10.0.0.200"}}
+	withGateway(f)
+}
+
+// withGateway lets servers without a public address reach the endpoint.
+func withGateway(f *fleet) {
+	f.hetzner.Spec.HCloudNetwork.Routes = []infrav1.Route{{Destination: "0.0.0.0/0", Gateway: "10.0.0.200"}}
 }
 
 func spread(m *machine) { m.hcloud.Spec.PlacementGroupName = "spread" }

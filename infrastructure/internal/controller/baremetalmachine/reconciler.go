@@ -20,6 +20,7 @@ import (
 	ctrlreconcile "sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/access"
 	"github.com/werft-capi/werft/infrastructure/internal/annotation"
 	"github.com/werft-capi/werft/infrastructure/internal/caph"
 	"github.com/werft-capi/werft/infrastructure/internal/caph/baremetal"
@@ -33,12 +34,13 @@ import (
 // +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hetznerbaremetalmachines,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io,resources=hetznerbaremetalmachines/status,verbs=patch
 
-// annotationRetry is when an invalid annotation of the HetznerCluster is read again, since its change enqueues no machine.
-const annotationRetry = time.Minute
+// clusterRetry is when the HetznerCluster's annotations and conditions are read again, since their change enqueues no machine.
+const clusterRetry = 30 * time.Second
 
 // Reconciler gives each machine one host.
 type Reconciler struct {
 	runner.Runner
+	Projects access.Projects
 }
 
 // SetupWithManager starts the controller. It needs lookup.ClusterIndex for its kind.
@@ -124,6 +126,9 @@ func (r *Reconciler) ensureHost(ctx context.Context, cluster *clusterv1.Cluster,
 		if err := cmp.Or(invalidAnnotation, checkReadyToClaim(cluster, owner, machine)); err != nil {
 			return nil, err
 		}
+		if err := r.checkCanJoin(ctx, cluster, hetznerCluster, machine); err != nil {
+			return nil, err
+		}
 		if host, err = claimHost(ctx, r.Runner.Runner, machine, cached); err != nil {
 			return nil, err
 		}
@@ -147,7 +152,7 @@ func (r *Reconciler) ensureHost(ctx context.Context, cluster *clusterv1.Cluster,
 func wantsHRobotID(cluster *infrav1.HetznerCluster, machine *infrav1.HetznerBareMetalMachine) (bool, error) {
 	hrobot, err := annotation.Bool(cluster, infrav1.HRobotProviderIDAnnotation)
 	if invalid, is := errors.AsType[*reconcile.WaitError](err); is && machine.Spec.ProviderID == "" {
-		return false, invalid.RetryAfter(annotationRetry)
+		return false, invalid.RetryAfter(clusterRetry)
 	}
 	return hrobot, nil
 }

@@ -112,6 +112,7 @@ func readyConditions() []string {
 	for _, kind := range kinds {
 		all = append(all, kind.Conditions...)
 	}
+	all = slices.Insert(all, slices.Index(all, infrav1.LoadBalancerReadyCondition), infrav1.ConfigurationValidCondition)
 	return slices.Insert(all, slices.Index(all, infrav1.LoadBalancerReadyCondition)+1, infrav1.EndpointReadyCondition)
 }
 
@@ -124,7 +125,7 @@ func (r *Reconciler) reconcileNormal(ctx context.Context, s *resource.Scope) (re
 		return result, err
 	}
 	var results reconcile.Results
-	results.Add(resource.EnsureAll(ctx, s))
+	results.Add(resource.EnsureAll(ctx, s, func(ctx context.Context) (reconcile.Result, error) { return r.checkConfiguration(ctx, s) }))
 	results.Add(s.Report(infrav1.EndpointReadyCondition, true, reconcile.Result{}, ensureEndpoint(ctx, r.Client, s.Hetzner, s.Cluster, s.LoadBalancer)))
 	if !s.Unusable && endpointServed(s.Hetzner, s.LoadBalancer) {
 		s.Hetzner.Status.Initialization.Provisioned = new(true)

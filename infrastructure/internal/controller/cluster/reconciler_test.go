@@ -28,7 +28,7 @@ func TestKindsComeBeforeThoseThatAreDeletedFirst(t *testing.T) {
 }
 
 func TestReadyNamesACauseBeforeItsEffects(t *testing.T) {
-	assert.Equal(t, []string{"ProjectReady", "NetworkReady", "RoutesReady", "LoadBalancerReady", "EndpointReady", "FirewallsReady", "PlacementGroupsReady"}, readyConditions())
+	assert.Equal(t, []string{"ProjectReady", "NetworkReady", "RoutesReady", "ConfigurationValid", "LoadBalancerReady", "EndpointReady", "FirewallsReady", "PlacementGroupsReady"}, readyConditions())
 }
 
 func TestEndpointIsFilledInFromTheLoadBalancer(t *testing.T) {

@@ -22,9 +22,6 @@ import (
 	"github.com/werft-capi/werft/internal/secretkeys"
 )
 
-// maxHostname is the longest name that both Linux and the Node's hostname label take.
-const maxHostname = 63
-
 // inputs are what an install needs besides the host.
 type inputs struct {
 	installer install.Installer
@@ -44,10 +41,6 @@ func readInputs(
 	rescueKey, err := access.RescueKey(ctx)
 	if err != nil {
 		return in, err
-	}
-	if len(claim.Hostname) > maxHostname {
-		return invalid("the hostname %q is longer than %d characters: use a shorter machine name, or the annotation %s",
-			claim.Hostname, maxHostname, infrav1.ConstantHostnameAnnotation)
 	}
 	data, format, err := readBootstrapData(ctx, reader, consumer.Owner)
 	if wait, ok := errors.AsType[*reconcile.WaitError](err); ok {

@@ -15,12 +15,13 @@ import (
 // provisionedHandler looks after a host that is its machine's node.
 type provisionedHandler struct {
 	*scope
-	ssh      *hostaccess.SSH
-	robot    hostaccess.Robot
-	verifier verifier
-	reboots  rebooter
-	keys     keyRotator
-	options  install.Options
+	ssh          *hostaccess.SSH
+	robot        hostaccess.Robot
+	verifier     verifier
+	reboots      rebooter
+	keys         keyRotator
+	certificates certificateRenewer
+	options      install.Options
 }
 
 // maintain handles state Provisioned. It contacts neither Robot nor the host unless something has changed.
@@ -42,6 +43,9 @@ func (h provisionedHandler) maintain(ctx context.Context) (result outcome, _ err
 	if !h.record.Claim.NoSSH() && !h.keys.ensure(ctx) {
 		result.requeueAfter = h.options.RetryPoll()
 	}
+	if after := h.certificates.ensure(ctx); after > 0 {
+		result.requeueAfter = min(after, cmp.Or(result.requeueAfter, after))
+	}
 	return result, nil
 }
 
@@ -51,8 +55,11 @@ func (h provisionedHandler) completeServer(ctx context.Context) error {
 	chosen := h.record.Server.IPv6
 	server, err := h.robot.ReadIntoRecord(ctx)
 	h.record.Server.IPv6 = cmp.Or(chosen, h.record.Server.IPv6)
-	if claim := h.record.Claim; h.checker.HostnameIsConstant() && server.Name == infrav1.HostnamePrefix+claim.Machine {
+	switch claim := h.record.Claim; {
+	case h.checker.HostnameIsConstant() && infrav1.Hostname(server.Name) == infrav1.Hostname(infrav1.HostnamePrefix+claim.Machine):
 		claim.Hostname = server.Name // It was installed before the annotation asked for a constant one.
+	case server.Name == infrav1.Hostname(claim.Hostname):
+		claim.Hostname = server.Name // It was installed without the dots in its machine's name.
 	}
 	return err
 }

@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,6 +22,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/hostrecord"
 	"github.com/werft-capi/werft/infrastructure/internal/install"
 	"github.com/werft-capi/werft/infrastructure/internal/inuse"
+	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/nodesetup"
 	"github.com/werft-capi/werft/infrastructure/internal/robot"
 	"github.com/werft-capi/werft/infrastructure/internal/runner"
@@ -42,7 +44,8 @@ type Reconciler struct {
 	Options   install.Options
 	NodeSetup nodesetup.Renderer
 
-	serverCache sync.Map
+	serverCache  sync.Map
+	renewalTurns sync.Mutex
 }
 
 // scope is what one reconcile has read.
@@ -100,6 +103,7 @@ func withStatus(s *scope, step reconcile.Step) reconcile.Step {
 		}
 		if s.record.Claim == nil || s.record.Wiping() {
 			conditions.Delete(s.host, infrav1.SSHKeyCurrentCondition)
+			conditions.Delete(s.host, infrav1.CertificatesCurrentCondition)
 		}
 		if s.record.State == infrav1.HostProvisioned {
 			s.host.Status.LastFailure = nil
@@ -125,11 +129,19 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, con
 	machineChanged := reconcile.Changed(func(m *infrav1.HetznerBareMetalMachine) machineView {
 		return machineView{m.HostName(), m.Generation, m.Annotations[infrav1.AbandonAnnotation]}
 	})
+	controlPlaneOnHost := predicate.NewPredicateFuncs(func(obj client.Object) bool {
+		m, ok := obj.(*clusterv1.Machine)
+		return ok && util.IsControlPlaneMachine(m) && m.Spec.InfrastructureRef.Kind == hostrecord.MachineKind
+	})
+	certificatesChanged := reconcile.Changed(func(m *clusterv1.Machine) []string {
+		return []string{certificatesExpiry(m).String(), m.Annotations[infrav1.RenewingCertificatesAnnotation]}
+	})
 	pauseChanged := reconcile.Changed(func(cluster *clusterv1.Cluster) *bool { return cluster.Spec.Paused })
 	specChanged := predicate.GenerationChangedPredicate{}
 	return r.NewController(mgr, controller.Options{MaxConcurrentReconciles: concurrency}, &infrav1.HetznerBareMetalHost{}, &infrav1.HetznerBareMetalHostList{}).
 		Watches(&infrav1.HetznerBareMetalHost{}, r.enqueueHosts(sameServer), specChanged).
 		Watches(&infrav1.HetznerBareMetalMachine{}, r.enqueueHosts(ofMachine), machineChanged).
+		Watches(&clusterv1.Machine{}, r.enqueueHosts(ofSameCluster), controlPlaneOnHost, certificatesChanged).
 		Watches(&clusterv1.Cluster{}, r.enqueueHosts(claimedInNamespace), pauseChanged).
 		Watches(&infrav1.HetznerCluster{}, r.enqueueHosts(claimedInNamespace), specChanged).
 		WatchesMetadata(secretcache.Metadata(), r.enqueueHosts(readsSecret)).
@@ -158,6 +170,10 @@ func sameServer(obj client.Object, host *infrav1.HetznerBareMetalHost) bool {
 func ofMachine(obj client.Object, host *infrav1.HetznerBareMetalHost) bool {
 	machine, ok := obj.(*infrav1.HetznerBareMetalMachine)
 	return ok && (machine.ServerID() == host.Spec.ServerID || (machine.Namespace == host.Namespace && machine.Name == host.Consumer()))
+}
+
+func ofSameCluster(obj client.Object, host *infrav1.HetznerBareMetalHost) bool {
+	return obj.GetNamespace() == host.Namespace && lookup.ClusterName(obj) == lookup.ClusterName(host)
 }
 
 func claimedInNamespace(obj client.Object, host *infrav1.HetznerBareMetalHost) bool {

@@ -86,10 +86,11 @@ func (r *Reconciler) newStateMachine(s *scope) stateMachine {
 	jobs := jobRunner{scope: s, ssh: ssh, verifier: verifier, apiReader: r.APIReader, options: options}
 	keys := keyRotator{scope: s, ssh: ssh, runner: run, options: options}
 
+	certificates := certificateRenewer{scope: s, ssh: ssh, runner: run, turns: &r.renewalTurns, options: options}
 	claims := claimHandler{scope: s, ssh: ssh, verifier: verifier, runner: run, options: options}
 	boots := bootHandler{scope: s, ssh: ssh, robot: robot, verifier: verifier, reboots: reboots, timer: timer, apiReader: r.APIReader, nodeSetup: r.NodeSetup, options: options}
 	installs := installHandler{scope: s, ssh: ssh, jobs: jobs, keys: keys, apiReader: r.APIReader, nodeSetup: r.NodeSetup, options: options}
-	provisioned := provisionedHandler{scope: s, ssh: ssh, robot: robot, verifier: verifier, reboots: reboots, keys: keys, options: options}
+	provisioned := provisionedHandler{scope: s, ssh: ssh, robot: robot, verifier: verifier, reboots: reboots, keys: keys, certificates: certificates, options: options}
 	releases := releaseHandler{scope: s, ssh: ssh, robot: robot, verifier: verifier, jobs: jobs, timer: timer, recorder: r.Recorder, options: options}
 
 	// A reboot escalates by itself after each RebootTimeout. The deadline catches what keeps it from that.

@@ -27,7 +27,7 @@ import (
 	"github.com/werft-capi/werft/internal/secretcache"
 )
 
-// nameIndex finds machines by name in any namespace, since a server does not tell its machine's.
+// nameIndex finds machines by name or hostname in any namespace, since a server does not tell its machine's.
 const nameIndex = "name"
 
 // SetupWithManager starts the controller.
@@ -37,10 +37,12 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, opt
 		Client: r.Client, Secrets: r.Projects.Secrets, Clock: r.Clock, Options: r.ImageURL, NodeSetup: r.NodeSetup,
 		ConfirmAfter: cmp.Or(r.Timing.ConfirmInstallAfter, 2*time.Minute), Verdicts: cache.NewExpiring(),
 	}
-	r.creator = server.Creator{Client: r.Client, Recorder: r.Recorder, Projects: r.Projects, Installer: r.installer, NodeSetup: r.NodeSetup}
+	r.creator = server.Creator{Client: r.Client, APIReader: r.APIReader, Recorder: r.Recorder, Projects: r.Projects, Installer: r.installer, NodeSetup: r.NodeSetup}
 	r.deleter = server.Deleter{Recorder: r.Recorder, Projects: r.Projects, Clock: r.Clock, ShutdownGrace: cmp.Or(r.Timing.ShutdownGrace, 30*time.Second)}
 
-	err := mgr.GetFieldIndexer().IndexField(ctx, &infrav1.HCloudMachine{}, nameIndex, func(obj client.Object) []string { return []string{obj.GetName()} })
+	err := mgr.GetFieldIndexer().IndexField(ctx, &infrav1.HCloudMachine{}, nameIndex, func(obj client.Object) []string {
+		return slices.Compact([]string{obj.GetName(), infrav1.Hostname(obj.GetName())})
+	})
 	if err != nil {
 		return err
 	}
@@ -79,7 +81,7 @@ type clusterView struct {
 	Generation           int64
 	OwnerID, TokenDigest string
 	Abandon              map[string]string
-	Provisioned          bool
+	Provisioned, Invalid bool
 	IDs                  []int64
 }
 
@@ -88,6 +90,7 @@ func viewCluster(hetzner *infrav1.HetznerCluster) clusterView {
 	view := clusterView{
 		Generation: hetzner.Generation, OwnerID: stored.OwnerID, TokenDigest: stored.TokenDigest,
 		Abandon: reconcile.KeepKeys(hetzner.Annotations, infrav1.AbandonAnnotation), Provisioned: status.Initialization.Done(), IDs: []int64{status.Network.ID},
+		Invalid: conditions.IsFalse(hetzner, infrav1.ConfigurationValidCondition),
 	}
 	for _, group := range status.HCloudPlacementGroups {
 		view.IDs = append(view.IDs, group.ID)

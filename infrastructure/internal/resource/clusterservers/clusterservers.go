@@ -16,6 +16,7 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/infrastructure/internal/labelling"
 	"github.com/werft-capi/werft/infrastructure/internal/machineindex"
 	"github.com/werft-capi/werft/infrastructure/internal/resource"
 	"github.com/werft-capi/werft/internal/reconcile"
@@ -70,7 +71,7 @@ func match(own []*hcloud.Server, machines []machineindex.Machine, byProviderID f
 	}
 	byMachine, matched := map[string]*hcloud.Server{}, sets.New[int64]()
 	for _, machine := range machines {
-		if server := cmp.Or(byProviderID(machine), madeFor[machine.Object.GetName()]); server != nil {
+		if server := cmp.Or(byProviderID(machine), madeFor[labelling.MachineName(machine.Object.GetName())]); server != nil {
 			byMachine[machine.Object.GetName()] = server
 			matched.Insert(server.ID)
 		}

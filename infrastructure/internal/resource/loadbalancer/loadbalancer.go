@@ -28,6 +28,7 @@ import (
 var Kind = resource.Kind{
 	Name:       hcloud.KindLoadBalancer,
 	Conditions: []string{infrav1.LoadBalancerReadyCondition},
+	Billed:     true,
 	KnownIDs:   func(c *infrav1.HetznerCluster, _ infrav1.Record) []int64 { return []int64{c.Status.LoadBalancerID()} },
 	New: func(s *resource.Scope) resource.Manager {
 		return manager{resource.NewSet(s, s.Project.LoadBalancers(), infrav1.ControlPlaneLoadBalancerRole)}
@@ -89,6 +90,9 @@ func (m manager) ensure(ctx context.Context) (reconcile.Result, error) {
 		candidates, acquire = m.borrowed(), m.borrow
 	}
 	lb := resource.Pick(candidates, m.Hetzner.Status.LoadBalancerID())
+	if lb == nil && m.Held {
+		return reconcile.Result{}, reconcile.Waitf(infrav1.WaitingForInfrastructureReason, "waiting until the cluster's names, ranges and addresses are known to work")
+	}
 	if lb == nil {
 		return acquire(ctx)
 	}

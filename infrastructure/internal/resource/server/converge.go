@@ -70,7 +70,7 @@ func CheckDrift(machine *infrav1.HCloudMachine, hetzner *infrav1.HetznerCluster,
 		}
 	}
 	note(!isType(spec.Type) && !slices.ContainsFunc(spec.FallbackTypes, isType), "has the type "+server.Type)
-	note(server.Name != machine.Name, "is named "+server.Name)
+	note(!namedAfter(server, machine.Name), "is named "+server.Name)
 	note(networkID != 0 && !server.Private.In(networkID).IsValid(), "is not in the cluster's network")
 	note(server.IPv4.IsValid() != public.EnableIPv4, "differs from publicNetwork.enableIPv4")
 	note(server.IPv6.IsValid() != public.EnableIPv6, "differs from publicNetwork.enableIPv6")

@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/cluster-api/util/annotations"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
@@ -26,6 +27,7 @@ import (
 // Creator creates the server of a machine that has none.
 type Creator struct {
 	Client    client.Reader
+	APIReader client.Reader
 	Recorder  events.EventRecorder
 	Projects  access.Projects
 	Installer *Installer
@@ -54,7 +56,7 @@ func (c Creator) create(ctx context.Context, s *Scope) error {
 		return err
 	}
 
-	if !s.Hetzner.Status.Initialization.Done() {
+	if !s.Hetzner.Status.Initialization.Done() || conditions.IsFalse(s.Hetzner, infrav1.ConfigurationValidCondition) {
 		return waitForCluster(s.Hetzner)
 	}
 	if spec.IPv4 || spec.IPv6 { // Otherwise there is nothing to guard, and Hetzner would refuse.
@@ -70,6 +72,11 @@ func (c Creator) create(ctx context.Context, s *Scope) error {
 		return err
 	}
 	defer releaseNetwork()
+	releasePodCIDR, err := c.reservePodCIDR(ctx, s)
+	if err != nil {
+		return err
+	}
+	defer releasePodCIDR()
 	releaseGroup, err := reservePlacementGroup(s.Project, s.Hetzner, s.HCloudMachine.Spec.PlacementGroupName, &spec)
 	if err != nil {
 		return err
@@ -100,15 +107,15 @@ func checkSuperseded(ctx context.Context, c client.Reader, s *Scope) error {
 	if !restored || !s.ControlPlane() {
 		return nil
 	}
+	machines, err := reconcile.List[*infrav1.HCloudMachine](ctx, c, &infrav1.HCloudMachineList{}, client.InNamespace(s.HCloudMachine.Namespace), client.UnsafeDisableDeepCopy)
+	if err != nil {
+		return err
+	}
 	for _, server := range s.Project.Servers().Owned(s.OwnerID) {
 		if !server.HasRole(infrav1.MachineServerRole) || server.Labels[infrav1.MachineTypeLabel] != infrav1.MachineTypeControlPlane {
 			continue
 		}
-		other, err := reconcile.GetShared(ctx, c, s.HCloudMachine.Namespace, server.Machine(), &infrav1.HCloudMachine{})
-		if err != nil {
-			return err
-		}
-		if other == nil {
+		if !slices.ContainsFunc(machines, func(m *infrav1.HCloudMachine) bool { return labelling.MachineName(m.Name) == server.Machine() }) {
 			return reconcile.Waitf(infrav1.NeedsReviewReason,
 				"this machine was restored without a server, and the control plane server %q has no machine: restore a newer backup, or delete that server to start anew",
 				server.Name).RetryAfter(s.Project.Timing().RecheckInterval)
@@ -120,15 +127,9 @@ func checkSuperseded(ctx context.Context, c client.Reader, s *Scope) error {
 // serverSpec returns the parts of the new server that follow from the specs alone.
 func (c Creator) serverSpec(ctx context.Context, s *Scope, serverType *hcloud.ServerType) (spec hcloud.ServerSpec, err error) {
 	public := caph.PublicNetwork(s.HCloudMachine, s.Hetzner)
-	spec = hcloud.ServerSpec{Name: s.HCloudMachine.Name, IPv4: public.EnableIPv4, IPv6: public.EnableIPv6}
-	switch {
-	case spec.IPv4 || s.Hetzner.Spec.HCloudNetwork.Enabled:
-	case !spec.IPv6:
-		return spec, reconcile.Waitf(infrav1.InvalidConfigurationReason,
-			"the server would have no address: enable one in publicNetwork, or create the cluster with hcloudNetwork.enabled")
-	case s.ControlPlane() && s.Hetzner.Spec.ControlPlaneLoadBalancer.Enabled:
-		return spec, reconcile.Waitf(infrav1.InvalidConfigurationReason,
-			"the load balancer reaches a server by IPv4 or a private network: set publicNetwork.enableIPv4, or create the cluster with hcloudNetwork.enabled")
+	spec = hcloud.ServerSpec{Name: s.Hostname(), IPv4: public.EnableIPv4, IPv6: public.EnableIPv6}
+	if err := c.checkEndpoint(ctx, s, public); err != nil {
+		return spec, err
 	}
 	if spec.Labels, err = desiredLabels(s); err != nil {
 		return spec, err

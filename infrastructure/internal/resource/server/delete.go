@@ -85,7 +85,7 @@ func (d Deleter) deleteResources(ctx context.Context, s *Scope) (reconcile.Resul
 	if server == nil && err == nil && s.ProviderID() == "" {
 		// A create whose reply was lost may have made a server that no list has shown.
 		if err = s.Project.AwaitCreates(s.OwnerID); err == nil {
-			err = s.Project.Servers().Search(ctx, hcloud.Query{Name: s.HCloudMachine.Name})
+			err = s.Project.Servers().Search(ctx, hcloud.Query{Name: s.Hostname()})
 		}
 		server = FindByLabels(s)
 	}

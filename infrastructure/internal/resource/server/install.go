@@ -314,7 +314,7 @@ func startCommand(ctx context.Context, options install.Options, machine *infrav1
 	if len(targets) != 1 {
 		return failure("the server's own disk cannot be told among: " + disks.Describe(inventory.Disks...)), nil
 	}
-	job, err := command.Job(ctx, rescue.Permit{Inventory: inventory, Targets: targets}, rescue.System{Hostname: machine.Name, BootstrapData: data})
+	job, err := command.Job(ctx, rescue.Permit{Inventory: inventory, Targets: targets}, rescue.System{Hostname: infrav1.Hostname(machine.Name), BootstrapData: data})
 	if err != nil {
 		return observation{}, err
 	}

@@ -47,6 +47,9 @@ func (s *Scope) Provisioned() bool {
 	return s.ProviderID() != "" || s.HCloudMachine.Status.Initialization.Done()
 }
 
+// Hostname is the name of a new server, and so of its Node.
+func (s *Scope) Hostname() string { return infrav1.Hostname(s.HCloudMachine.Name) }
+
 // ControlPlane reports whether the HCloudMachine or its Machine has the control plane's label.
 func (s *Scope) ControlPlane() bool {
 	const label = clusterv1.MachineControlPlaneLabel
@@ -111,7 +114,7 @@ func Find(ctx context.Context, s *Scope) (*hcloud.Server, error) {
 	if !ok {
 		return nil, reconcile.Waitf(infrav1.OwnershipConflictReason, "providerID %q names no cloud server: create the machine without it", s.ProviderID())
 	}
-	server, err := s.Project.Servers().ConfirmNamed(ctx, id, s.HCloudMachine.Name)
+	server, err := s.Project.Servers().ConfirmNamed(ctx, id, s.Hostname())
 	switch {
 	case err != nil:
 		return nil, err
@@ -133,11 +136,16 @@ func FindByLabels(s *Scope) *hcloud.Server {
 	return server
 }
 
+// namedAfter reports whether a server has a machine's hostname, or its very name, as one that CAPH made does.
+func namedAfter(server *hcloud.Server, machineName string) bool {
+	return server.Name == machineName || server.Name == infrav1.Hostname(machineName)
+}
+
 // belongsTo reports whether a server has a machine's name, as its own or in a label, and no label of another owner,
 // role or cluster. Two clusters may have been given the same owner ID.
 func belongsTo(server *hcloud.Server, ownerID, clusterName, machineName string) bool {
 	_, ofCluster := server.Labels[labelling.ClusterKey(clusterName)]
 	return cmp.Or(server.Owner(), ownerID) == ownerID && server.HasRole(infrav1.MachineServerRole) &&
-		(server.Name == machineName || server.Machine() == machineName) &&
+		(namedAfter(server, machineName) || server.Machine() == labelling.MachineName(machineName)) &&
 		(ofCluster || labelling.OtherCluster(server.Name, server.Labels, clusterName) == "")
 }

@@ -3,11 +3,10 @@ package server
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/werft-capi/werft/infrastructure/internal/caph"
-	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/nodesetup"
+	"github.com/werft-capi/werft/infrastructure/internal/preflight"
 	"github.com/werft-capi/werft/infrastructure/internal/userdata"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
@@ -38,9 +37,9 @@ func withNodeSetup(ctx context.Context, renderer nodesetup.Renderer, s *Scope, d
 	server := &nodesetup.Server{PublicIPv4: public.EnableIPv4, PublicIPv6: public.EnableIPv6}
 	if network != nil {
 		server.Network = network.Range
-		server.NATGateway = slices.ContainsFunc(network.Routes, func(route hcloud.Route) bool { return route.Destination.Bits() == 0 })
+		server.NATGateway = preflight.HasGateway(s.Hetzner, network)
 	}
 	return renderer.Render(ctx, data, nodesetup.Node{
-		Name: s.HCloudMachine.Name, Machine: s.Machine, InfraMachine: s.HCloudMachine, HetznerCluster: s.Hetzner, Server: server,
+		Name: s.Hostname(), Machine: s.Machine, InfraMachine: s.HCloudMachine, HetznerCluster: s.Hetzner, Server: server,
 	})
 }

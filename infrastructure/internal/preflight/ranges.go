@@ -1,0 +1,240 @@
+package preflight
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/utils/ptr"
+	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
+	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/infrastructure/internal/lookup"
+	"github.com/werft-capi/werft/infrastructure/internal/networkspec"
+	"github.com/werft-capi/werft/internal/reconcile"
+)
+
+const (
+	podsField     = "the Cluster's spec.clusterNetwork.pods.cidrBlocks"
+	servicesField = "the Cluster's spec.clusterNetwork.services.cidrBlocks"
+)
+
+// kubeadm's default and limits, from k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/validation.
+const (
+	defaultServiceRange = "10.96.0.0/12"
+	minHostBits         = 4
+	maxServiceHostBits  = 20
+	maxNodeBits         = 16
+)
+
+func parseRanges(texts ...string) (ranges []netip.Prefix) {
+	for _, text := range texts {
+		if parsed := networkspec.Range(strings.TrimSpace(text)); parsed.IsValid() {
+			ranges = append(ranges, parsed)
+		}
+	}
+	return ranges
+}
+
+func hostBits(r netip.Prefix) int { return r.Addr().BitLen() - r.Bits() }
+
+// flag returns the last value of a component's flag, or nothing.
+func flag(args []bootstrapv1.Arg, name string) string {
+	for _, arg := range slices.Backward(args) {
+		if arg.Name == name {
+			return ptr.Deref(arg.Value, "")
+		}
+	}
+	return ""
+}
+
+// controllerManagerFlag is flag for kube-controller-manager. controlPlane may be nil.
+func controllerManagerFlag(controlPlane *controlplanev1.KubeadmControlPlane, name string) string {
+	if controlPlane == nil {
+		return ""
+	}
+	return flag(controlPlane.Spec.KubeadmConfigSpec.ClusterConfiguration.ControllerManager.ExtraArgs, name)
+}
+
+// allocatesPodCIDRs reports whether kube-controller-manager is known to give each Node a part of the pod range.
+func allocatesPodCIDRs(controlPlane *controlplanev1.KubeadmControlPlane) bool {
+	allocates, err := strconv.ParseBool(cmp.Or(controllerManagerFlag(controlPlane, "allocate-node-cidrs"), "true"))
+	return controlPlane != nil && err == nil && allocates
+}
+
+// serviceRanges returns the ranges that Services will get their addresses from, and where to change them.
+func (p *Plan) serviceRanges() (ranges []netip.Prefix, where string) {
+	if p.controlPlane != nil {
+		if text := flag(p.controlPlane.Spec.KubeadmConfigSpec.ClusterConfiguration.APIServer.ExtraArgs, "service-cluster-ip-range"); text != "" {
+			return parseRanges(strings.Split(text, ",")...), "the API server's service-cluster-ip-range"
+		}
+	}
+	given := p.Cluster.Spec.ClusterNetwork.Services.CIDRBlocks
+	if len(given) == 0 && p.Cluster.Spec.ControlPlaneRef.Kind == lookup.KubeadmControlPlaneKind {
+		return parseRanges(defaultServiceRange), servicesField + ", without which kubeadm takes this one"
+	}
+	return parseRanges(given...), servicesField
+}
+
+// subnet returns the servers' subnet. It is not valid if the cluster has no network.
+func (p *Plan) subnet() netip.Prefix {
+	if !p.Hetzner.Spec.HCloudNetwork.Enabled {
+		return netip.Prefix{}
+	}
+	return networkspec.Range(p.Hetzner.Spec.HCloudNetwork.SubnetCIDRBlock)
+}
+
+// routes returns the destinations of the routes that the network has or will get. network may be nil.
+func routes(hetzner *infrav1.HetznerCluster, network *hcloud.Network) (destinations []netip.Prefix) {
+	for _, route := range hetzner.Spec.HCloudNetwork.Routes {
+		destinations = append(destinations, parseRanges(string(route.Destination))...)
+	}
+	if network != nil {
+		for _, route := range network.Routes {
+			destinations = append(destinations, route.Destination)
+		}
+	}
+	return destinations
+}
+
+func isDefaultRoute(destination netip.Prefix) bool { return destination.Bits() == 0 }
+
+func (p *Plan) checkServiceRanges() error {
+	ranges, where := p.serviceRanges()
+	for _, services := range ranges {
+		for _, other := range []struct {
+			what   string
+			ranges []netip.Prefix
+		}{
+			{"the subnet", []netip.Prefix{p.subnet()}},
+			{"the pod range", parseRanges(p.Cluster.Spec.ClusterNetwork.Pods.CIDRBlocks...)},
+			{"the network's route to", slices.DeleteFunc(routes(p.Hetzner, p.Network), isDefaultRoute)},
+		} {
+			if i := slices.IndexFunc(other.ranges, services.Overlaps); i >= 0 {
+				return reconcile.Waitf(infrav1.ServiceCIDRInvalidReason, "the Service range %s overlaps %s %s: set a range that nothing else uses in %s",
+					services, other.what, other.ranges[i], where)
+			}
+		}
+	}
+	for _, services := range parseRanges(p.Cluster.Spec.ClusterNetwork.Services.CIDRBlocks...) {
+		if bits := services.Addr().BitLen(); p.controlPlane != nil && (hostBits(services) < minHostBits || hostBits(services) > maxServiceHostBits) {
+			return reconcile.Waitf(infrav1.ServiceCIDRInvalidReason, "kubeadm refuses the size of the Service range %s: set one from /%d to /%d in %s",
+				services, bits-maxServiceHostBits, bits-minHostBits, servicesField)
+		}
+	}
+	return nil
+}
+
+func (p *Plan) checkPodRanges() error {
+	for _, pods := range parseRanges(p.Cluster.Spec.ClusterNetwork.Pods.CIDRBlocks...) {
+		// With podRoutes, the condition RoutesReady says so, and also where the range has to lie.
+		if pods.Overlaps(p.subnet()) && !p.Hetzner.Spec.HCloudNetwork.PodRoutes {
+			return reconcile.Waitf(infrav1.PodCIDRInvalidReason, "the pod range %s overlaps the subnet %s: set a range that nothing else uses in %s", pods, p.subnet(), podsField)
+		}
+		if err := checkKubeadmPodRange(pods, p.controlPlane); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkKubeadmPodRange objects to a range on which kubeadm init fails, whatever the CNI. controlPlane may be nil.
+func checkKubeadmPodRange(pods netip.Prefix, controlPlane *controlplanev1.KubeadmControlPlane) error {
+	name, mask := "node-cidr-mask-size-ipv4", "24" // kubeadm does not read node-cidr-mask-size.
+	if pods.Addr().Is6() {
+		name, mask = "node-cidr-mask-size-ipv6", "64"
+	}
+	switch size, err := strconv.Atoi(cmp.Or(controllerManagerFlag(controlPlane, name), mask)); {
+	case controlPlane != nil && hostBits(pods) < minHostBits:
+		return reconcile.Waitf(infrav1.PodCIDRTooSmallReason, "kubeadm refuses a pod range as small as %s: set a larger one in %s", pods, podsField)
+	case err != nil || !allocatesPodCIDRs(controlPlane):
+	case pods.Bits() > size:
+		return reconcile.Waitf(infrav1.PodCIDRTooSmallReason, "the pod range %s is smaller than the /%d that each Node gets: set a larger one in %s, or raise the controller manager's %s",
+			pods, size, podsField, name)
+	case size-pods.Bits() > maxNodeBits:
+		return reconcile.Waitf(infrav1.PodCIDRInvalidReason, "kubeadm refuses the pod range %s while each Node gets a /%d: set a /%d or smaller in %s, or lower the controller manager's %s",
+			pods, size, size-maxNodeBits, podsField, name)
+	}
+	return nil
+}
+
+// PodCIDRs is a pod range that is divided among Nodes. The zero value sets no limit.
+type PodCIDRs struct {
+	Range netip.Prefix
+	// MaskSize is that of each Node's part.
+	MaskSize int
+}
+
+// Limited reports whether the number of Nodes is known to be limited.
+func (c PodCIDRs) Limited() bool { return c.Range.IsValid() && c.MaskSize >= c.Range.Bits() }
+
+// Nodes returns how many Nodes get a pod CIDR, if that is Limited.
+func (c PodCIDRs) Nodes() int { return 1 << min(c.MaskSize-c.Range.Bits(), maxNodeBits) }
+
+// routedPods returns the pod range if pods certainly use their Node's part of it. Without podRoutes, a CNI may manage
+// addresses itself, and a Node then works without a pod CIDR.
+func routedPods(cluster *clusterv1.Cluster, hetzner *infrav1.HetznerCluster) netip.Prefix {
+	ranges := parseRanges(cluster.Spec.ClusterNetwork.Pods.CIDRBlocks...)
+	if i := slices.IndexFunc(ranges, func(r netip.Prefix) bool { return r.Addr().Is4() }); i >= 0 && hetzner.Spec.HCloudNetwork.PodRoutes {
+		return ranges[i]
+	}
+	return netip.Prefix{}
+}
+
+// configuredPodCIDRs returns how a control plane, which may be nil, will divide a pod range.
+func configuredPodCIDRs(pods netip.Prefix, controlPlane *controlplanev1.KubeadmControlPlane) PodCIDRs {
+	size, err := strconv.Atoi(cmp.Or(controllerManagerFlag(controlPlane, "node-cidr-mask-size-ipv4"), controllerManagerFlag(controlPlane, "node-cidr-mask-size"), "24"))
+	if err != nil || !allocatesPodCIDRs(controlPlane) {
+		return PodCIDRs{}
+	}
+	return PodCIDRs{Range: pods, MaskSize: size}
+}
+
+// ReadPodCIDRs returns how a cluster's pod range is divided. The routes to its Nodes show that, whatever the control
+// plane is. Only while there are none is the control plane read from the API server.
+func ReadPodCIDRs(ctx context.Context, api client.Reader, cluster *clusterv1.Cluster, hetzner *infrav1.HetznerCluster, network *hcloud.Network) (PodCIDRs, error) {
+	found := PodCIDRs{Range: routedPods(cluster, hetzner)}
+	if !found.Range.IsValid() {
+		return found, nil
+	}
+	for _, route := range network.Routes {
+		if networkspec.Inside(route.Destination, found.Range) {
+			found.MaskSize = max(found.MaskSize, route.Destination.Bits())
+		}
+	}
+	if found.MaskSize > 0 {
+		return found, nil
+	}
+	controlPlane, err := lookup.KubeadmControlPlane(ctx, api, cluster)
+	return configuredPodCIDRs(found.Range, controlPlane), err
+}
+
+// checkPodCapacity asks for one Node more than the replicas if a rollout needs that, since the range cannot grow later.
+func (p *Plan) checkPodCapacity() error {
+	cidrs := configuredPodCIDRs(routedPods(p.Cluster, p.Hetzner), p.controlPlane)
+	var inPools, surge int
+	for _, each := range p.pools {
+		if inPools += each.replicas; each.surges && each.replicas > 0 {
+			surge = 1
+		}
+	}
+	// A ClusterClass may create its MachineDeployments later.
+	inTopology := int(ptr.Deref(p.Cluster.Spec.Topology.ControlPlane.Replicas, 0))
+	for _, deployment := range p.Cluster.Spec.Topology.Workers.MachineDeployments {
+		inTopology += int(ptr.Deref(deployment.Replicas, 0))
+	}
+	needed := max(inPools, inTopology) + surge
+	if !cidrs.Limited() || needed <= cidrs.Nodes() {
+		return nil
+	}
+	return reconcile.Waitf(infrav1.PodCIDRTooSmallReason,
+		"the pod range %s has a /%d for %d Nodes, and the replicas and a rollout need %d: set a larger range in %s, raise the controller manager's node-cidr-mask-size-ipv4, or ask for fewer machines",
+		cidrs.Range, cidrs.MaskSize, cidrs.Nodes(), needed, podsField)
+}
