@@ -70,6 +70,7 @@ find_packages() {
 			programs hostname hostname
 			programs iproute2 ip
 			programs mount mount
+			programs nftables nft
 			programs util-linux flock getopt nsenter pivot_root setsid unshare
 			;;
 		lab)

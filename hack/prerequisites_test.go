@@ -21,7 +21,7 @@ type machine struct {
 // newMachine returns a new Debian machine with Go. Its apt-get only notes what it is asked.
 func newMachine(t *testing.T) machine {
 	m := machine{t: t, root: t.TempDir()}
-	for _, name := range strings.Fields("go hostname ip mount flock getopt nsenter pivot_root setsid unshare") {
+	for _, name := range strings.Fields("go hostname ip mount nft flock getopt nsenter pivot_root setsid unshare") {
 		m.program(name, "")
 	}
 	m.program("sudo", `"$@"`)

@@ -51,10 +51,6 @@ func Validate(tb testing.TB, documents ...string) []Result {
 
 func run(tb testing.TB, validate bool, documents []string) []Result {
 	tb.Helper()
-	modules, err := findModules(tb.Context())
-	if err != nil {
-		tb.Fatalf("these tests need cloud-init: put it on PATH, or run them on Debian or Ubuntu with python3 (%v)", err)
-	}
 	request, err := json.Marshal(map[string]any{"validate": validate, "documents": documents, "instanceData": map[string]any{
 		"v1": map[string]string{"local_hostname": Hostname},
 		"ds": map[string]any{"meta_data": map[string]any{
@@ -63,15 +59,44 @@ func run(tb testing.TB, validate bool, documents []string) []Result {
 	}})
 	require.NoError(tb, err)
 
+	var results []Result
+	require.NoError(tb, json.Unmarshal(runHarness(tb, request), &results))
+	require.Len(tb, results, len(documents))
+	return results
+}
+
+// Part is one part of user data.
+type Part struct {
+	Type, Filename, Content string
+}
+
+// Split returns the parts that cloud-init finds in each piece of user data, as Hetzner's datasource hands it over.
+func Split(tb testing.TB, userData ...string) (parts [][]Part) {
+	tb.Helper()
+	request, err := json.Marshal(map[string][]string{"split": userData})
+	require.NoError(tb, err)
+	require.NoError(tb, json.Unmarshal(runHarness(tb, request), &parts))
+	require.Len(tb, parts, len(userData))
+	return parts
+}
+
+// Modules returns a folder with the Python modules that come with cloud-init, or "" if the host has them.
+func Modules(tb testing.TB) string {
+	tb.Helper()
+	modules, err := findModules(tb.Context())
+	if err != nil {
+		tb.Fatalf("these tests need cloud-init: put it on PATH, or run them on Debian or Ubuntu with python3 (%v)", err)
+	}
+	return modules
+}
+
+func runHarness(tb testing.TB, request []byte) []byte {
+	tb.Helper()
 	var stderr bytes.Buffer
 	python := exec.CommandContext(tb.Context(), systemPython, "-c", harness)
-	python.Env = append(os.Environ(), "PYTHONPATH="+modules, "PYTHONUTF8=1")
+	python.Env = append(os.Environ(), "PYTHONPATH="+Modules(tb), "PYTHONUTF8=1")
 	python.Dir, python.Stdin, python.Stderr = tb.TempDir(), bytes.NewReader(request), &stderr
 	answer, err := python.Output()
 	require.NoError(tb, err, stderr.String())
-
-	var results []Result
-	require.NoError(tb, json.Unmarshal(answer, &results))
-	require.Len(tb, results, len(documents))
-	return results
+	return answer
 }

@@ -3,6 +3,7 @@
 Takes a JSON request on stdin and answers on stdout; see cloudinit.go.
 """
 
+import base64
 import contextlib
 import io
 import json
@@ -17,7 +18,7 @@ def refuse_network(event, _args):
 
 sys.addaudithook(refuse_network)
 
-from cloudinit import safeyaml, sources, stages, util
+from cloudinit import handlers, helpers, safeyaml, sources, stages, user_data, util
 from cloudinit.cmd import main as cli
 from cloudinit.handlers.jinja_template import render_jinja_payload
 
@@ -57,5 +58,22 @@ def read(document, request):
         return {"error": f"{type(error).__name__}: {error}"}
 
 
+def split(text):
+    try:
+        data = base64.b64decode(text, validate=True)
+    except ValueError:
+        data = text.encode()
+    parts = []
+
+    def note(_state, filename, payload, headers):
+        parts.append({"type": headers["Content-Type"], "filename": filename, "content": payload})
+
+    handlers.walk(user_data.UserDataProcessor(helpers.Paths({})).process(data), note, None)
+    return parts
+
+
 request = json.load(sys.stdin)
-json.dump([read(document, request) for document in request["documents"]], sys.stdout)
+if "split" in request:
+    json.dump([split(text) for text in request["split"]], sys.stdout)
+else:
+    json.dump([read(document, request) for document in request["documents"]], sys.stdout)

@@ -59,7 +59,8 @@ def fetch(source, path, target):
                    "--speed-time", "20", "--write-out", "%{http_code}", stdin=config.encode())
     status = done.stdout.decode()
     if done.returncode:
-        raise Failure(f"cannot download {source.url}{path}: {last_lines(done.stderr)}",
+        cause = "the server answered " + status if status >= "400" else last_lines(done.stderr)
+        raise Failure(f"cannot download {source.url}{path}: {cause}",
                       permanent=status in ("401", "403", "404"), blocked=status == "403" and not source.username)
 
 
