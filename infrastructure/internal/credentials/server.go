@@ -2,10 +2,9 @@ package credentials
 
 import (
 	"context"
-	"crypto/x509"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/cert"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
@@ -17,7 +16,7 @@ const caKey = "ca.crt"
 // ServerAccess is what nodes need to use a download server or a registry. It has a login, a CA or both.
 type ServerAccess struct {
 	Username, Password string
-	// CA holds certificates in PEM.
+	// CA holds certificates in PEM, without whatever else the entry has.
 	CA string
 }
 
@@ -27,10 +26,13 @@ func (s *Store) ServerAccess(ctx context.Context, key client.ObjectKey, field st
 	if err != nil {
 		return access, err
 	}
-	if access.CA = secret.Optional(caKey); access.CA != "" {
-		if !x509.NewCertPool().AppendCertsFromPEM([]byte(access.CA)) || strings.Contains(access.CA, "PRIVATE KEY") {
-			return access, reconcile.Waitf(infrav1.SecretInvalidReason, "%q in Secret %q must hold certificates alone: save the authority's certificate as PEM", caKey, key.Name)
+	if text := secret.Optional(caKey); text != "" {
+		certificates, err := cert.ParseCertsPEM([]byte(text))
+		if err != nil {
+			return access, reconcile.Waitf(infrav1.SecretInvalidReason, "%q in Secret %q holds no valid certificate: save the authority's certificate as PEM", caKey, key.Name)
 		}
+		encoded, _ := cert.EncodeCertificates(certificates...) // It writes to memory.
+		access.CA = string(encoded)
 		if secret.Optional(corev1.BasicAuthUsernameKey)+secret.Optional(corev1.BasicAuthPasswordKey) == "" {
 			return access, nil
 		}

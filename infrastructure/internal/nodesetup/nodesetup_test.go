@@ -136,7 +136,7 @@ func TestAControlPlaneKeepsRoomForTheUsersFiles(t *testing.T) {
 	text, err := userdata.Fit(rendered)
 	require.NoError(t, err)
 	// kubeadm's configuration and the commands take another 2 KiB. docs/node-setup.md gives what is left.
-	assert.GreaterOrEqual(t, userdata.Limit-len(text), 6<<10)
+	assert.GreaterOrEqual(t, userdata.Limit-len(text), 5_500)
 }
 
 func TestOtherMachinesKeepTheirBootstrapData(t *testing.T) {

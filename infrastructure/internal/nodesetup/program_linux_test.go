@@ -179,6 +179,10 @@ func TestPrivateWorkerWaitsForItsInterfaceAndRoutesThroughIt(t *testing.T) {
 	shell(t, "ip link delete eth0; ip address flush enp7s0; nsenter --net=/run/outside ip address add "+outsideIP+" dev lo")
 	put(t, "/sys/class/net/enp7s0/device", "")
 	stub(t, "networkctl", "(sleep 1; ip address add 10.0.0.2/32 dev enp7s0; ip route add 10.0.0.1 dev enp7s0; ip route add 10.0.0.0/16 via 10.0.0.1) >/dev/null 2>&1 &")
+	stub(t, "systemctl", `case $* in
+is-active* | cat*) exit 1 ;;
+"enable --now werft-default-route.service") sed -n 's/\$\$/$/g; s/^ExecStart=//p' /etc/systemd/system/$3 | sh >/dev/null 2>&1 & ;;
+esac`)
 	put(t, "/etc/resolv.conf", "")
 	put(t, joinPath, joinConfig)
 

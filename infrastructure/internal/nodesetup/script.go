@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -20,37 +21,52 @@ const (
 
 const (
 	programDir   = "/usr/local/lib/werft"
-	reportScript = "#!/bin/sh\nexec /usr/bin/python3 " + programDir + " report\n"
+	command      = "/usr/bin/python3 " + programDir
+	reportScript = "#!/bin/sh\nexec " + command + " report\n"
+	defineWrite  = `write() { install -D -m "$1" /dev/null "$2"; cat >"$2"; }`
 	// cloud-init goes on after a script has failed, but skips one that is no longer executable.
 	skipOthersOnFailure = `trap '[ $? = 0 ] || find "${0%/*}" -maxdepth 1 -type f ! -name ` + reportScriptName + ` -exec chmod -x {} +' EXIT`
 )
 
 var commentOrBlankLine = regexp.MustCompile(`(?m)^ *(#.*)?\n`)
 
-// writeProgram returns the shell commands that write the program's files.
-var writeProgram = sync.OnceValue(func() string {
-	var commands strings.Builder
-	files, _ := program.ReadDir("program") // Reading embedded files cannot fail.
-	for _, file := range files {
-		source, _ := program.ReadFile("program/" + file.Name())
-		commands.WriteString(writeFile(file.Name(), commentOrBlankLine.ReplaceAllString(string(source), "")))
+// file is a file for the node. Its content ends in a newline, and has no line "EOF".
+type file struct{ path, content string }
+
+// programFiles have no comments, and are indented by tabs. That saves a fifth of their room in the user data.
+var programFiles = sync.OnceValue(func() (files []file) {
+	entries, _ := program.ReadDir("program") // Reading embedded files cannot fail.
+	indentation := regexp.MustCompile(`(?m)^ +`)
+	for _, entry := range entries {
+		source, _ := program.ReadFile("program/" + entry.Name())
+		text := commentOrBlankLine.ReplaceAllString(string(source), "")
+		text = indentation.ReplaceAllStringFunc(text, func(spaces string) string { return strings.Repeat("\t", len(spaces)/4) })
+		files = append(files, file{programDir + "/" + entry.Name(), text})
 	}
-	return commands.String()
+	return files
 })
 
-// prepareScript returns the script that installs the program and runs it. It is no cloud-config, which cloud-init
-// would have to merge with the bootstrap data's.
+// prepareScript returns the script that writes the files and runs the program. It is no cloud-config, which
+// cloud-init would have to merge with the bootstrap data's.
 func prepareScript(s settings) (string, error) {
-	encoded, err := json.Marshal(s) //nolint:gosec // The node needs the passwords.
+	files, err := systemFiles(s)
+	if err != nil {
+		return "", err
+	}
+	encoded, err := json.Marshal(s)
 	if err != nil {
 		return "", fmt.Errorf("encoding the node's settings: %w", err)
 	}
-	return "#!/bin/sh\nset -e\n" + skipOthersOnFailure + "\numask 022\nmkdir -p " + programDir + "\n" + writeProgram() +
-		"umask 077\n" + writeFile("settings.json", string(encoded)+"\n") +
-		"umask 022\n/usr/bin/python3 " + programDir + " prepare\n", nil
+	return "#!/bin/sh\nset -e\n" + skipOthersOnFailure + "\numask 022\n" + defineWrite + "\n" +
+		write("644", slices.Concat(files, mirrorFiles(s.Mirrors), programFiles())...) +
+		write("600", file{programDir + "/settings.json", string(encoded) + "\n"}) + command + " prepare\n", nil
 }
 
-// writeFile takes content that ends in a newline and has no line "EOF". JSON is a single line.
-func writeFile(name, content string) string {
-	return "cat >" + programDir + "/" + name + " <<'EOF'\n" + content + "EOF\n"
+// write returns the commands that write files. Their paths hold nothing that a shell would interpret.
+func write(mode string, files ...file) string {
+	var commands strings.Builder
+	for _, f := range files {
+		fmt.Fprintf(&commands, "write %s %s <<'EOF'\n%sEOF\n", mode, f.path, f.content)
+	}
+	return commands.String()
 }

@@ -40,9 +40,9 @@ type source struct {
 
 type mirror struct {
 	source
-	Registry string `json:"registry"`
+	Registry string `json:"-"`
 	// OverridePath keeps containerd from appending /v2 to the URL.
-	OverridePath bool `json:"overridePath"`
+	OverridePath bool `json:"-"`
 }
 
 // readSources fills in defaults and credentials. hasIPv4 says whether the node reaches the internet over IPv4.

@@ -1,4 +1,5 @@
-# Prepares a node for kubeadm. nodesetup/settings.go describes the settings.
+# Prepares a node for kubeadm. nodesetup/settings.go describes the settings, and the files in nodesetup/files are
+# written before this starts.
 #
 # These files go into user data, where space is short, and lose their comment lines on the way.
 # They must run on Python 3.9, with no module but cloud-init's PyYAML.
@@ -11,7 +12,13 @@ import network
 import programs
 import report
 import system
-import tuning
+
+
+def load_settings(settings):
+    system.run("systemctl", "daemon-reload")
+    system.run("systemctl", "restart", "systemd-sysctl.service")
+    if not settings.routedPodRanges:
+        system.run("modprobe", "br_netfilter")
 
 
 # Runs on the first boot, before the bootstrap data's commands.
@@ -20,8 +27,8 @@ def prepare(settings):
         "network": network.connect,
         "resolvers": network.set_resolvers,
         "packages": programs.install_packages,
-        "system settings": tuning.apply,
-        "packet rules": guard.install,
+        "system settings": load_settings,
+        "packet rules": guard.apply,
         "Kubernetes download": programs.install_kubernetes,
         "containerd": containerd.configure,
         "CNI plugins download": programs.install_cni_plugins,
@@ -42,7 +49,6 @@ COMMANDS = {
     "prepare": prepare,
     "report": report.check_boot,
     "guard": guard.apply,
-    "default-route": network.set_default_route,
 }
 
 COMMANDS[sys.argv[1]](system.read_settings())

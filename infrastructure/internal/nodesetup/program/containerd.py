@@ -1,14 +1,12 @@
 # containerd's configuration, and the sandbox image.
 import json
 import re
-from pathlib import Path
 from urllib.parse import unquote
 
 from system import Failure, attempt, last_lines, read, retry, run, write
 
 CONFIG = "/etc/containerd/config.toml"
 HOSTS = "/etc/containerd/certs.d"
-CNI_TEMPLATE = "/etc/werft/cni.template"
 
 
 def toml(value):
@@ -67,9 +65,14 @@ def configure(settings):
     else:
         config.set(config.images, "sandbox_image", image)
     if settings.routedPodRanges:
-        write(CNI_TEMPLATE, json.dumps(POD_NETWORK))
-        config.set(config.runtime + ["cni"], "conf_template", CNI_TEMPLATE)
-    add_mirrors(config, settings.mirrors)
+        config.set(config.runtime + ["cni"], "conf_template", "/etc/werft/cni.template")
+    for mirror in settings.mirrors:
+        config.set(config.images + ["registry"], "config_path", HOSTS)
+        # A header in hosts.toml would not do for a registry that exchanges the password for a token.
+        if mirror.username:
+            auth = config.images + ["registry", "configs", mirror.host, "auth"]
+            config.set(auth, "username", mirror.username)
+            config.set(auth, "password", mirror.password)
     write(CONFIG, "\n".join(config.lines) + "\n", 0o600)
     run("systemctl", "enable", "--no-reload", "containerd.service")
     run("systemctl", "restart", "containerd.service")
@@ -89,37 +92,6 @@ def new_config():
 
 def kubeadm_sandbox_image(settings):
     return re.search(r"\S+/pause:\S+", run("kubeadm", "config", "images", "list", "--kubernetes-version", settings.kubeadmVersion))[0]
-
-
-# containerd fills in the node's pod CIDR. 1450 is the MTU of a Hetzner network. No pod outlives a reboot, so the leases
-# are kept in /run.
-POD_NETWORK = {"cniVersion": "1.0.0", "name": "werft", "plugins": [
-    {"type": "ptp", "mtu": 1450, "ipam": {
-        "type": "host-local", "dataDir": "/run/cni/networks", "ranges": [[{"subnet": "{{.PodCIDR}}"}]], "routes": [{"dst": "0.0.0.0/0"}]}},
-    {"type": "portmap", "capabilities": {"portMappings": True}},
-]}
-
-
-def add_mirrors(config, mirrors):
-    if mirrors:
-        config.set(config.images + ["registry"], "config_path", HOSTS)
-    hosts = {mirror.registry: {} for mirror in mirrors}
-    for number, mirror in enumerate(mirrors):
-        entry = f'[host.{toml(mirror.url)}]\ncapabilities = ["pull", "resolve"]\noverride_path = {toml(mirror.overridePath)}\n'
-        if mirror.ca:
-            path = f"/etc/werft/mirror-{number}.crt"
-            write(path, mirror.ca)
-            entry += f"ca = {toml(path)}\n"
-        # A header in hosts.toml would not do for a registry that exchanges the password for a token.
-        if mirror.username:
-            auth = config.images + ["registry", "configs", mirror.host, "auth"]
-            config.set(auth, "username", mirror.username)
-            config.set(auth, "password", mirror.password)
-        # containerd reads _default only for a registry that has no file of its own.
-        for registry in hosts if mirror.registry == "*" else [mirror.registry]:
-            hosts[registry].setdefault(mirror.url, entry)
-    for registry, entries in hosts.items():
-        write(Path(HOSTS, "_default" if registry == "*" else registry, "hosts.toml"), "".join(entries.values()))
 
 
 # "kubeadm join" pulls nothing on a worker, whose Node would turn Ready and start no pod. The pull goes through CRI as

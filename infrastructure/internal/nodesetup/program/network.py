@@ -4,7 +4,7 @@ import re
 from ipaddress import ip_address, ip_network
 from pathlib import Path
 
-from system import COMMAND, Failure, read, retry, run, succeeds, write, write_unit
+from system import Failure, read, retry, run, succeeds, write
 
 POD_RESOLVERS = "/etc/werft/resolv.conf"
 # A server without a public IPv4 address gets one of these, which leads only to the metadata service.
@@ -56,8 +56,8 @@ def connect(settings):
         configure_late_interfaces()
     await_address(settings)
     if settings.defaultRoute:
-        retry(30, lambda: set_default_route(settings))
-        keep_default_route()
+        run("systemctl", "enable", "--now", "werft-default-route.service")
+        retry(30, check_default_route, pause=1)
 
 
 # Hetzner attaches a network while the server boots. cloud-init leaves an interface that comes too late to its hotplug
@@ -85,20 +85,9 @@ RouteMetric=2048
     run("networkctl", "reload")
 
 
-# The network's gateway follows the network's own route for 0.0.0.0/0, which leads to a NAT gateway.
-def set_default_route(settings):
-    for route in ip("-4", "route", "show", "exact", settings.network):
-        if "gateway" in route:
-            run("ip", "-4", "route", "replace", "default", "via", route["gateway"], "dev", route["dev"])
-            return
-    raise Failure(f"no route to {settings.network} appeared")
-
-
-# The route goes whenever its interface is configured anew.
-def keep_default_route():
-    write_unit("werft-default-route.service", "[Service]", "Type=oneshot", "LogLevelMax=notice", f"ExecStart={COMMAND} default-route")
-    write_unit("werft-default-route.timer", "[Timer]", "OnActiveSec=1min", "OnUnitInactiveSec=1min", "[Install]", "WantedBy=timers.target")
-    run("systemctl", "enable", "--now", "werft-default-route.timer")
+def check_default_route():
+    if not any("gateway" in route for route in ip("-4", "route", "show", "default")):
+        raise Failure("no default route through the network appeared")
 
 
 # The kubelet keeps the first three resolvers. Of Hetzner's four, two of those are IPv6, which most pods cannot reach.

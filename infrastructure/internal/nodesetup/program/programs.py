@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import containerd
-from system import Failure, attempt, last_lines, log, retry, run, succeeds, write, write_unit
+from system import Failure, attempt, last_lines, log, retry, run, succeeds, write
 
 PACKAGES = {"containerd": "containerd", "runc": "runc", "curl": "curl", "iptables": "iptables", "nft": "nftables"}
 PACKAGED_CNI_PLUGINS = "/usr/lib/cni"
@@ -84,7 +84,7 @@ def install_kubernetes(settings):
     install_program(settings, "kubelet", settings.kubeletVersion, "--version")
     install_program(settings, "kubectl", settings.kubeletVersion, "version", "--client")
     if not succeeds("systemctl", "cat", "kubelet.service"):
-        write_unit("kubelet.service", """[Unit]
+        write("/etc/systemd/system/kubelet.service", """[Unit]
 Description=Kubernetes node agent
 Wants=network-online.target
 After=network-online.target containerd.service
@@ -97,7 +97,8 @@ ExecStart=kubelet --config=/var/lib/kubelet/config.yaml --kubeconfig=/etc/kubern
 Restart=always
 RestartSec=5
 [Install]
-WantedBy=multi-user.target""")
+WantedBy=multi-user.target
+""")
     run("systemctl", "enable", "kubelet.service")
 
 

@@ -1,13 +1,10 @@
-# Files, programs and systemd units.
+# Files and programs.
 import json
 import os
 import subprocess
 import time
 from pathlib import Path
 from types import SimpleNamespace
-
-HOME = Path(__file__).parent
-COMMAND = f"/usr/bin/python3 {HOME}"
 
 
 class Failure(Exception):
@@ -23,7 +20,7 @@ def log(message):
 
 
 def read_settings():
-    return json.loads(read(HOME / "settings.json"), object_hook=lambda fields: SimpleNamespace(**fields))
+    return json.loads(read(Path(__file__).with_name("settings.json")), object_hook=lambda fields: SimpleNamespace(**fields))
 
 
 # A missing file is empty.
@@ -41,10 +38,6 @@ def write(path, text, mode=0o644):
     temporary.touch(mode)
     temporary.write_text(text, "utf-8")
     temporary.replace(path)
-
-
-def write_unit(name, *lines):
-    write("/etc/systemd/system/" + name, "\n".join(lines) + "\n")
 
 
 # Returns the finished process, whatever its exit status.
