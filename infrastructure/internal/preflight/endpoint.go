@@ -42,10 +42,11 @@ func (p *Plan) endpoint() (exposure, int32) {
 	if p.Cluster != nil && p.Cluster.Spec.ControlPlaneEndpoint.IsValid() { // This is the one that machines are given.
 		host, port = p.Cluster.Spec.ControlPlaneEndpoint.Host, p.Cluster.Spec.ControlPlaneEndpoint.Port
 	}
+	known := cmp.Or(p.Hetzner.Status.ControlPlaneLoadBalancer, &infrav1.LoadBalancerStatus{})
 	switch address, _ := netip.ParseAddr(host); {
-	case lb.Enabled && lb.PrivateOnly && host == cmp.Or(p.Hetzner.Status.ControlPlaneLoadBalancer, &infrav1.LoadBalancerStatus{}).InternalIP:
+	case lb.Enabled && lb.PrivateOnly && (host == "" || host == known.InternalIP):
 		return privateLoadBalancer, port
-	case host == "" && lb.Enabled && !lb.PrivateOnly && lb.Name == "":
+	case host == "" && lb.Enabled && lb.Name == "", host != "" && host == known.IPv4:
 		return publicIPv4, port
 	case !address.IsGlobalUnicast() || address.IsPrivate() || sharedAddressSpace.Contains(address):
 		return unknownExposure, port
