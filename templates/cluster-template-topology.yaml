@@ -14,7 +14,7 @@ spec:
   topology:
     classRef:
       name: werft
-    version: "${KUBERNETES_VERSION:=v1.34.3}"
+    version: "${KUBERNETES_VERSION:=v1.37.2}"
     controlPlane:
       replicas: ${CONTROL_PLANE_MACHINE_COUNT:=1}
     workers:
@@ -28,7 +28,7 @@ spec:
       - name: sshKeyNames
         value: ["${SSH_KEY_NAME}"]
       - name: regions
-        value: ["${HCLOUD_REGION:=fsn1}"]
+        value: ["${HCLOUD_REGION:=nbg1}"]
       - name: network
         value:
           zone: "${HCLOUD_NETWORK_ZONE:=eu-central}"

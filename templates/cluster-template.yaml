@@ -32,15 +32,24 @@ spec:
   # The provider does a cloud controller manager's work on Nodes, so the cluster needs no token.
   initializeNodes: true
   skipCreatingHetznerSecretInWorkloadCluster: true
+  nodeSetup:
+    enabled: true
+    podNetwork: Routes
+    downloads:
+      kubernetes:
+        url: "${KUBERNETES_DOWNLOAD_URL:=https://dl.k8s.io}"
+      cniPlugins:
+        url: "${CNI_PLUGINS_DOWNLOAD_URL:=https://github.com/containernetworking/plugins/releases/download}"
+        version: "${CNI_PLUGINS_VERSION:=v1.8.0}"
   sshKeys:
     hcloud:
       - name: "${SSH_KEY_NAME}"
-  controlPlaneRegions: ["${HCLOUD_REGION:=fsn1}"]
+  controlPlaneRegions: ["${HCLOUD_REGION:=nbg1}"]
   # The provider fills in the host.
   controlPlaneEndpoint:
     port: 443
   controlPlaneLoadBalancer:
-    region: "${HCLOUD_REGION:=fsn1}"
+    region: "${HCLOUD_REGION:=nbg1}"
     # Its address is the endpoint for good. The provider lifts the protection when the cluster is deleted.
     deleteProtection: true
     # A server is a target from the start. It gets requests only while its API server is ready for them.
@@ -79,7 +88,7 @@ metadata:
   name: "${CLUSTER_NAME}-control-plane"
 spec:
   replicas: ${CONTROL_PLANE_MACHINE_COUNT:=1}
-  version: "${KUBERNETES_VERSION:=v1.34.3}"
+  version: "${KUBERNETES_VERSION:=v1.37.2}"
   machineTemplate:
     spec:
       infrastructureRef:
@@ -100,275 +109,13 @@ spec:
           - name: shutdown-delay-duration
             value: 15s
     initConfiguration:
-      localAPIEndpoint:
-        advertiseAddress: WERFT_NODE_ADDRESS
       nodeRegistration:
         kubeletExtraArgs:
-          - name: cloud-provider
-            value: external
-          - name: node-ip
-            value: WERFT_NODE_ADDRESS
-      patches:
-        directory: /etc/werft/patches
+          - {name: cloud-provider, value: external}
     joinConfiguration:
-      controlPlane:
-        localAPIEndpoint:
-          advertiseAddress: WERFT_NODE_ADDRESS
       nodeRegistration:
         kubeletExtraArgs:
-          - name: cloud-provider
-            value: external
-          - name: node-ip
-            value: WERFT_NODE_ADDRESS
-      patches:
-        directory: /etc/werft/patches
-    # Without "|| exit", cloud-init would go on to kubeadm after a failure.
-    preKubeadmCommands:
-      - /etc/werft/node-address.sh || exit
-      - /etc/werft/install.sh || exit
-      - /etc/werft/pod-network.sh || exit
-    files:
-      - path: /etc/werft/settings.env
-        content: |
-          NETWORK_CIDR='${HCLOUD_NETWORK_CIDR:=10.0.0.0/16}'
-          POD_CIDR='${POD_CIDR:=10.0.128.0/17}'
-          KUBERNETES_DOWNLOAD_URL='${KUBERNETES_DOWNLOAD_URL:=https://dl.k8s.io}'
-          CNI_PLUGINS_DOWNLOAD_URL='${CNI_PLUGINS_DOWNLOAD_URL:=https://github.com/containernetworking/plugins/releases/download}'
-          CNI_PLUGINS_VERSION='${CNI_PLUGINS_VERSION:=v1.8.0}'
-      # Filled in for each Machine, so an upgrade changes only "version". kubeadm has to match the control plane.
-      - path: /etc/werft/versions.env
-        contentFormat: Template
-        content: |
-          KUBEADM_VERSION='{{ .controlPlane.version }}'
-          KUBELET_VERSION='{{ if .machine }}{{ .machine.version }}{{ else }}{{ .controlPlane.version }}{{ end }}'
-      # The kubelet asks for a serving certificate, and the provider approves the request.
-      - path: /etc/werft/patches/kubeletconfiguration.yaml
-        content: |
-          serverTLSBootstrap: true
-      - path: /etc/werft/node-address.sh
-        permissions: "0755"
-        content: |
-          #!/bin/bash
-          # Puts this node's address in NETWORK_CIDR into kubeadm's configuration, for etcd, the API server and the kubelet.
-          set -euo pipefail
-          root=$* # empty on a node; tests pass a scratch directory
-          # shellcheck source=/dev/null
-          . "$root/etc/werft/settings.env"
-
-          # Hetzner may attach the private interface after boot, and its name depends on the server type.
-          for _ in $(seq 300); do
-            address=$(ip -4 -oneline address show scope global to "$NETWORK_CIDR" | awk -F '[ /]+' 'NR == 1 { print $4 }')
-            if [ -n "$address" ]; then
-              sed -i "s/WERFT_NODE_ADDRESS/$address/g" "$root"/run/kubeadm/*.yaml
-              exit 0
-            fi
-            sleep 1
-          done
-          echo "werft: no interface got an address in $NETWORK_CIDR; is the server attached to a network with that range?" >&2
-          exit 1
-      - path: /etc/werft/install.sh
-        permissions: "0755"
-        content: |
-          #!/bin/bash
-          # Installs containerd, the CNI plugins and Kubernetes. Whatever the image already has is kept.
-          set -euo pipefail
-          root=$* # empty on a node; tests pass a scratch directory
-          # shellcheck source=/dev/null
-          source <(cat "$root"/etc/werft/{settings,versions}.env)
-          containerd_config=$root/etc/containerd/config.toml
-
-          fail() {
-            echo "werft: $*" >&2
-            exit 1
-          }
-
-          fetch() {
-            curl --fail --silent --show-error --location --connect-timeout 10 --speed-time 30 --retry 5 --retry-connrefused \
-              --output "$2" "$1" || fail "cannot download $1"
-          }
-
-          # download URL leaves the file in $work/download if it matches URL.sha256.
-          download() {
-            echo "werft: downloading $1"
-            fetch "$1.sha256" "$work/checksum"
-            fetch "$1" "$work/download"
-            [ "$(sha256sum <"$work/download" | head -c 64)" = "$(head -c 64 "$work/checksum")" ] ||
-              fail "$1 does not match its SHA-256 checksum"
-          }
-
-          install_packages() {
-            set --
-            for pair in containerd:containerd runc:runc curl:curl iptables:iptables nft:nftables; do
-              IFS=: read -r program package <<<"$pair"
-              command -v "$program" >/dev/null || set -- "$@" "$package"
-            done
-            [ $# -gt 0 ] || return 0
-            # Ubuntu's needrestart must not restart cloud-init, which runs this script.
-            export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
-            # On a first boot apt's own timers may hold its locks.
-            for _ in $(seq 10); do
-              apt-get -q update && apt-get -qy --no-install-recommends install "$@" && return
-              sleep 10
-            done
-            fail "cannot install the packages $*"
-          }
-
-          # install_binary NAME VERSION ARGUMENTS... keeps a binary that prints VERSION when run with ARGUMENTS.
-          install_binary() {
-            local name=$1 version=$2 path=$root/usr/local/bin/$1
-            shift 2
-            [ -e "$path" ] || [ ! -e "$root/usr/bin/$name" ] || path=$root/usr/bin/$name
-            if [ -x "$path" ] && grep -qwF -- "$version" <<<"$("$path" "$@")"; then return; fi
-            download "$KUBERNETES_DOWNLOAD_URL/release/$version/bin/linux/$arch/$name"
-            install -D -m 0755 "$work/download" "$path"
-          }
-
-          install_kubelet_unit() {
-            if systemctl cat kubelet.service &>/dev/null; then return; fi
-            install -D -m 0644 /dev/stdin "$root/etc/systemd/system/kubelet.service" <<'EOF'
-          [Unit]
-          Description=Kubernetes node agent
-          Wants=network-online.target
-          After=network-online.target containerd.service
-          StartLimitIntervalSec=0
-
-          [Service]
-          EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
-          EnvironmentFile=-/etc/default/kubelet
-          ExecStart=kubelet --config=/var/lib/kubelet/config.yaml --kubeconfig=/etc/kubernetes/kubelet.conf \
-            --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf $KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS
-          Restart=always
-          RestartSec=5
-
-          [Install]
-          WantedBy=multi-user.target
-          EOF
-          }
-
-          # A file that selects systemd's cgroups was made for Kubernetes; any other is a package's default, and is set aside.
-          # containerd 1.6, 1.7 and 2.x all read version 2.
-          configure_containerd() {
-            if grep -qs '^\s*SystemdCgroup\s*=\s*true' "$containerd_config"; then return; fi
-            local pause
-            pause=$(kubeadm config images list --kubernetes-version "$KUBEADM_VERSION" | grep /pause:)
-            install -D -m 0644 --backup --suffix=.orig /dev/stdin "$containerd_config" <<EOF
-          version = 2
-          [plugins."io.containerd.grpc.v1.cri"]
-            sandbox_image = "$pause"
-          [plugins."io.containerd.grpc.v1.cri".cni]
-            bin_dir = "/opt/cni/bin"
-          [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
-            runtime_type = "io.containerd.runc.v2"
-          [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
-            SystemdCgroup = true
-          EOF
-            systemctl restart containerd.service
-          }
-
-          install_cni_plugins() {
-            local dir
-            dir=$(sed -nE "s/^\s*bin_dirs?\s*=\s*\[?\s*[\"']([^\"']+).*/\1/; T; p; q" "$containerd_config")
-            [ -n "$dir" ] || dir=/opt/cni/bin
-            [ ! -x "$root$dir/ptp" ] || return 0
-            download "$CNI_PLUGINS_DOWNLOAD_URL/$CNI_PLUGINS_VERSION/cni-plugins-linux-$arch-$CNI_PLUGINS_VERSION.tgz"
-            mkdir -p "$root$dir"
-            tar --extract --gzip --no-same-owner --file "$work/download" --directory "$root$dir"
-          }
-
-          case $(uname -m) in
-            x86_64) arch=amd64 ;;
-            aarch64) arch=arm64 ;;
-            *) fail "no Kubernetes binaries are known for the architecture $(uname -m)" ;;
-          esac
-          work=$(mktemp -d)
-          trap 'rm -rf "$work"' EXIT
-
-          install_packages
-          install_binary kubeadm "$KUBEADM_VERSION" version --output short
-          install_binary kubelet "$KUBELET_VERSION" --version
-          install_binary kubectl "$KUBELET_VERSION" version --client
-          install_kubelet_unit
-          configure_containerd
-          install_cni_plugins
-
-          install -D -m 0644 /dev/stdin "$root/etc/sysctl.d/90-werft.conf" <<<"net.ipv4.ip_forward = 1"
-          sysctl --quiet --load="$root/etc/sysctl.d/90-werft.conf"
-          systemctl daemon-reload
-          systemctl enable --quiet containerd.service kubelet.service
-          systemctl start containerd.service
-      - path: /etc/werft/pod-network.sh
-        permissions: "0755"
-        content: |
-          #!/bin/bash
-          # Connects pods without an add-on: each node serves its own pod CIDR, and the Hetzner network routes between nodes.
-          set -euo pipefail
-          root=$* # empty on a node; tests pass a scratch directory
-          # shellcheck source=/dev/null
-          . "$root/etc/werft/settings.env"
-          config=$root/etc/containerd/config.toml
-
-          # containerd fills in the node's pod CIDR. The braces are joined here, where cloud-init's jinja cannot see them.
-          # 1450 is the MTU of a Hetzner network. Leases are kept in /run, because no pod outlives a reboot.
-          brace='{'
-          cat >"$root/etc/werft/cni.template" <<EOF
-          {
-            "cniVersion": "1.0.0",
-            "name": "werft",
-            "plugins": [
-              {
-                "type": "ptp",
-                "mtu": 1450,
-                "ipam": {
-                  "type": "host-local",
-                  "dataDir": "/run/cni/networks",
-                  "ranges": [[{"subnet": "$brace{.PodCIDR}}"}]],
-                  "routes": [{"dst": "0.0.0.0/0"}]
-                }
-              },
-              {"type": "portmap", "capabilities": {"portMappings": true} }
-            ]
-          }
-          EOF
-
-          # An imported file would replace all of the image's CRI settings in containerd 1.x, so this one is edited in.
-          cni_table='^\s*\[plugins\..*\.cni\]'
-          if ! grep -q "$cni_table" "$config"; then
-            plugin=io.containerd.grpc.v1.cri
-            if grep -q '^version\s*=\s*[3-9]' "$config"; then plugin=io.containerd.cri.v1.runtime; fi
-            printf '\n[plugins."%s".cni]\n' "$plugin" >>"$config"
-          fi
-          sed -i -e '/^\s*conf_template\s*=/d' -e "/$cni_table/a conf_template = \"/etc/werft/cni.template\"" "$config"
-
-          # Inside the network a pod keeps its address. The first two lines make loading the file twice harmless.
-          cat >"$root/etc/werft/masquerade.nft" <<EOF
-          add table ip werft
-          delete table ip werft
-          table ip werft {
-            chain masquerade-pods {
-              type nat hook postrouting priority srcnat + 10
-              ip saddr $POD_CIDR ip daddr != $NETWORK_CIDR masquerade
-            }
-          }
-          EOF
-          install -D -m 0644 /dev/stdin "$root/etc/systemd/system/werft-masquerade.service" <<'EOF'
-          [Unit]
-          Description=Masquerade pod traffic that leaves the Hetzner network
-          After=nftables.service
-          PartOf=nftables.service
-          Before=kubelet.service
-
-          [Service]
-          Type=oneshot
-          RemainAfterExit=true
-          ExecStart=nft --file /etc/werft/masquerade.nft
-
-          [Install]
-          WantedBy=multi-user.target
-          EOF
-
-          systemctl daemon-reload
-          systemctl enable --quiet --now werft-masquerade.service
-          systemctl restart containerd.service
+          - {name: cloud-provider, value: external}
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: HCloudMachineTemplate
@@ -422,9 +169,10 @@ spec:
       labels:
         cluster.x-k8s.io/cluster-name: "${CLUSTER_NAME}"
         nodepool: md-0
+        health-check: cloud
     spec:
       clusterName: "${CLUSTER_NAME}"
-      version: "${KUBERNETES_VERSION:=v1.34.3}"
+      version: "${KUBERNETES_VERSION:=v1.37.2}"
       bootstrap:
         configRef:
           apiGroup: bootstrap.cluster.x-k8s.io
@@ -456,259 +204,7 @@ spec:
       joinConfiguration:
         nodeRegistration:
           kubeletExtraArgs:
-            - name: cloud-provider
-              value: external
-            - name: node-ip
-              value: WERFT_NODE_ADDRESS
-        patches:
-          directory: /etc/werft/patches
-      # Without "|| exit", cloud-init would go on to kubeadm after a failure.
-      preKubeadmCommands:
-        - /etc/werft/node-address.sh || exit
-        - /etc/werft/install.sh || exit
-        - /etc/werft/pod-network.sh || exit
-      files:
-        - path: /etc/werft/settings.env
-          content: |
-            NETWORK_CIDR='${HCLOUD_NETWORK_CIDR:=10.0.0.0/16}'
-            POD_CIDR='${POD_CIDR:=10.0.128.0/17}'
-            KUBERNETES_DOWNLOAD_URL='${KUBERNETES_DOWNLOAD_URL:=https://dl.k8s.io}'
-            CNI_PLUGINS_DOWNLOAD_URL='${CNI_PLUGINS_DOWNLOAD_URL:=https://github.com/containernetworking/plugins/releases/download}'
-            CNI_PLUGINS_VERSION='${CNI_PLUGINS_VERSION:=v1.8.0}'
-        # Filled in for each Machine, so an upgrade changes only "version". kubeadm has to match the control plane.
-        - path: /etc/werft/versions.env
-          contentFormat: Template
-          content: |
-            KUBEADM_VERSION='{{ .controlPlane.version }}'
-            KUBELET_VERSION='{{ if .machine }}{{ .machine.version }}{{ else }}{{ .controlPlane.version }}{{ end }}'
-        # The kubelet asks for a serving certificate, and the provider approves the request.
-        - path: /etc/werft/patches/kubeletconfiguration.yaml
-          content: |
-            serverTLSBootstrap: true
-        - path: /etc/werft/node-address.sh
-          permissions: "0755"
-          content: |
-            #!/bin/bash
-            # Puts this node's address in NETWORK_CIDR into kubeadm's configuration, for etcd, the API server and the kubelet.
-            set -euo pipefail
-            root=$* # empty on a node; tests pass a scratch directory
-            # shellcheck source=/dev/null
-            . "$root/etc/werft/settings.env"
-
-            # Hetzner may attach the private interface after boot, and its name depends on the server type.
-            for _ in $(seq 300); do
-              address=$(ip -4 -oneline address show scope global to "$NETWORK_CIDR" | awk -F '[ /]+' 'NR == 1 { print $4 }')
-              if [ -n "$address" ]; then
-                sed -i "s/WERFT_NODE_ADDRESS/$address/g" "$root"/run/kubeadm/*.yaml
-                exit 0
-              fi
-              sleep 1
-            done
-            echo "werft: no interface got an address in $NETWORK_CIDR; is the server attached to a network with that range?" >&2
-            exit 1
-        - path: /etc/werft/install.sh
-          permissions: "0755"
-          content: |
-            #!/bin/bash
-            # Installs containerd, the CNI plugins and Kubernetes. Whatever the image already has is kept.
-            set -euo pipefail
-            root=$* # empty on a node; tests pass a scratch directory
-            # shellcheck source=/dev/null
-            source <(cat "$root"/etc/werft/{settings,versions}.env)
-            containerd_config=$root/etc/containerd/config.toml
-
-            fail() {
-              echo "werft: $*" >&2
-              exit 1
-            }
-
-            fetch() {
-              curl --fail --silent --show-error --location --connect-timeout 10 --speed-time 30 --retry 5 --retry-connrefused \
-                --output "$2" "$1" || fail "cannot download $1"
-            }
-
-            # download URL leaves the file in $work/download if it matches URL.sha256.
-            download() {
-              echo "werft: downloading $1"
-              fetch "$1.sha256" "$work/checksum"
-              fetch "$1" "$work/download"
-              [ "$(sha256sum <"$work/download" | head -c 64)" = "$(head -c 64 "$work/checksum")" ] ||
-                fail "$1 does not match its SHA-256 checksum"
-            }
-
-            install_packages() {
-              set --
-              for pair in containerd:containerd runc:runc curl:curl iptables:iptables nft:nftables; do
-                IFS=: read -r program package <<<"$pair"
-                command -v "$program" >/dev/null || set -- "$@" "$package"
-              done
-              [ $# -gt 0 ] || return 0
-              # Ubuntu's needrestart must not restart cloud-init, which runs this script.
-              export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
-              # On a first boot apt's own timers may hold its locks.
-              for _ in $(seq 10); do
-                apt-get -q update && apt-get -qy --no-install-recommends install "$@" && return
-                sleep 10
-              done
-              fail "cannot install the packages $*"
-            }
-
-            # install_binary NAME VERSION ARGUMENTS... keeps a binary that prints VERSION when run with ARGUMENTS.
-            install_binary() {
-              local name=$1 version=$2 path=$root/usr/local/bin/$1
-              shift 2
-              [ -e "$path" ] || [ ! -e "$root/usr/bin/$name" ] || path=$root/usr/bin/$name
-              if [ -x "$path" ] && grep -qwF -- "$version" <<<"$("$path" "$@")"; then return; fi
-              download "$KUBERNETES_DOWNLOAD_URL/release/$version/bin/linux/$arch/$name"
-              install -D -m 0755 "$work/download" "$path"
-            }
-
-            install_kubelet_unit() {
-              if systemctl cat kubelet.service &>/dev/null; then return; fi
-              install -D -m 0644 /dev/stdin "$root/etc/systemd/system/kubelet.service" <<'EOF'
-            [Unit]
-            Description=Kubernetes node agent
-            Wants=network-online.target
-            After=network-online.target containerd.service
-            StartLimitIntervalSec=0
-
-            [Service]
-            EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
-            EnvironmentFile=-/etc/default/kubelet
-            ExecStart=kubelet --config=/var/lib/kubelet/config.yaml --kubeconfig=/etc/kubernetes/kubelet.conf \
-              --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf $KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS
-            Restart=always
-            RestartSec=5
-
-            [Install]
-            WantedBy=multi-user.target
-            EOF
-            }
-
-            # A file that selects systemd's cgroups was made for Kubernetes; any other is a package's default, and is set aside.
-            # containerd 1.6, 1.7 and 2.x all read version 2.
-            configure_containerd() {
-              if grep -qs '^\s*SystemdCgroup\s*=\s*true' "$containerd_config"; then return; fi
-              local pause
-              pause=$(kubeadm config images list --kubernetes-version "$KUBEADM_VERSION" | grep /pause:)
-              install -D -m 0644 --backup --suffix=.orig /dev/stdin "$containerd_config" <<EOF
-            version = 2
-            [plugins."io.containerd.grpc.v1.cri"]
-              sandbox_image = "$pause"
-            [plugins."io.containerd.grpc.v1.cri".cni]
-              bin_dir = "/opt/cni/bin"
-            [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
-              runtime_type = "io.containerd.runc.v2"
-            [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
-              SystemdCgroup = true
-            EOF
-              systemctl restart containerd.service
-            }
-
-            install_cni_plugins() {
-              local dir
-              dir=$(sed -nE "s/^\s*bin_dirs?\s*=\s*\[?\s*[\"']([^\"']+).*/\1/; T; p; q" "$containerd_config")
-              [ -n "$dir" ] || dir=/opt/cni/bin
-              [ ! -x "$root$dir/ptp" ] || return 0
-              download "$CNI_PLUGINS_DOWNLOAD_URL/$CNI_PLUGINS_VERSION/cni-plugins-linux-$arch-$CNI_PLUGINS_VERSION.tgz"
-              mkdir -p "$root$dir"
-              tar --extract --gzip --no-same-owner --file "$work/download" --directory "$root$dir"
-            }
-
-            case $(uname -m) in
-              x86_64) arch=amd64 ;;
-              aarch64) arch=arm64 ;;
-              *) fail "no Kubernetes binaries are known for the architecture $(uname -m)" ;;
-            esac
-            work=$(mktemp -d)
-            trap 'rm -rf "$work"' EXIT
-
-            install_packages
-            install_binary kubeadm "$KUBEADM_VERSION" version --output short
-            install_binary kubelet "$KUBELET_VERSION" --version
-            install_binary kubectl "$KUBELET_VERSION" version --client
-            install_kubelet_unit
-            configure_containerd
-            install_cni_plugins
-
-            install -D -m 0644 /dev/stdin "$root/etc/sysctl.d/90-werft.conf" <<<"net.ipv4.ip_forward = 1"
-            sysctl --quiet --load="$root/etc/sysctl.d/90-werft.conf"
-            systemctl daemon-reload
-            systemctl enable --quiet containerd.service kubelet.service
-            systemctl start containerd.service
-        - path: /etc/werft/pod-network.sh
-          permissions: "0755"
-          content: |
-            #!/bin/bash
-            # Connects pods without an add-on: each node serves its own pod CIDR, and the Hetzner network routes between nodes.
-            set -euo pipefail
-            root=$* # empty on a node; tests pass a scratch directory
-            # shellcheck source=/dev/null
-            . "$root/etc/werft/settings.env"
-            config=$root/etc/containerd/config.toml
-
-            # containerd fills in the node's pod CIDR. The braces are joined here, where cloud-init's jinja cannot see them.
-            # 1450 is the MTU of a Hetzner network. Leases are kept in /run, because no pod outlives a reboot.
-            brace='{'
-            cat >"$root/etc/werft/cni.template" <<EOF
-            {
-              "cniVersion": "1.0.0",
-              "name": "werft",
-              "plugins": [
-                {
-                  "type": "ptp",
-                  "mtu": 1450,
-                  "ipam": {
-                    "type": "host-local",
-                    "dataDir": "/run/cni/networks",
-                    "ranges": [[{"subnet": "$brace{.PodCIDR}}"}]],
-                    "routes": [{"dst": "0.0.0.0/0"}]
-                  }
-                },
-                {"type": "portmap", "capabilities": {"portMappings": true} }
-              ]
-            }
-            EOF
-
-            # An imported file would replace all of the image's CRI settings in containerd 1.x, so this one is edited in.
-            cni_table='^\s*\[plugins\..*\.cni\]'
-            if ! grep -q "$cni_table" "$config"; then
-              plugin=io.containerd.grpc.v1.cri
-              if grep -q '^version\s*=\s*[3-9]' "$config"; then plugin=io.containerd.cri.v1.runtime; fi
-              printf '\n[plugins."%s".cni]\n' "$plugin" >>"$config"
-            fi
-            sed -i -e '/^\s*conf_template\s*=/d' -e "/$cni_table/a conf_template = \"/etc/werft/cni.template\"" "$config"
-
-            # Inside the network a pod keeps its address. The first two lines make loading the file twice harmless.
-            cat >"$root/etc/werft/masquerade.nft" <<EOF
-            add table ip werft
-            delete table ip werft
-            table ip werft {
-              chain masquerade-pods {
-                type nat hook postrouting priority srcnat + 10
-                ip saddr $POD_CIDR ip daddr != $NETWORK_CIDR masquerade
-              }
-            }
-            EOF
-            install -D -m 0644 /dev/stdin "$root/etc/systemd/system/werft-masquerade.service" <<'EOF'
-            [Unit]
-            Description=Masquerade pod traffic that leaves the Hetzner network
-            After=nftables.service
-            PartOf=nftables.service
-            Before=kubelet.service
-
-            [Service]
-            Type=oneshot
-            RemainAfterExit=true
-            ExecStart=nft --file /etc/werft/masquerade.nft
-
-            [Install]
-            WantedBy=multi-user.target
-            EOF
-
-            systemctl daemon-reload
-            systemctl enable --quiet --now werft-masquerade.service
-            systemctl restart containerd.service
+            - {name: cloud-provider, value: external}
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: MachineHealthCheck
@@ -716,9 +212,10 @@ metadata:
   name: "${CLUSTER_NAME}-md-0"
 spec:
   clusterName: "${CLUSTER_NAME}"
+  # Every pool whose machines have this label.
   selector:
     matchLabels:
-      nodepool: md-0
+      health-check: cloud
   checks:
     nodeStartupTimeoutSeconds: 900
     unhealthyNodeConditions:

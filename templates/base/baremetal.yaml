@@ -72,6 +72,7 @@ spec:
       labels:
         cluster.x-k8s.io/cluster-name: "${CLUSTER_NAME}"
         nodepool: metal
+        health-check: bare-metal
     spec:
       clusterName: "${CLUSTER_NAME}"
       version: "[[ var "KUBERNETES_VERSION" ]]"
@@ -93,9 +94,10 @@ metadata:
   name: "${CLUSTER_NAME}-metal"
 spec:
   clusterName: "${CLUSTER_NAME}"
+  # Every pool whose machines have this label.
   selector:
     matchLabels:
-      nodepool: metal
+      health-check: bare-metal
   [[- include "bareMetalHealthCheck" . | nindent 2 ]]
 ---
 # An unhealthy host is rebooted up to three times, each harder than the last if that one has not brought it back.

@@ -30,6 +30,15 @@
         - op: replace
           path: /spec/template/spec/hcloudNetwork/subnetCidrBlock
           valueFrom: {variable: network.subnetCidrBlock}
+        - op: replace
+          path: /spec/template/spec/nodeSetup/downloads/kubernetes/url
+          valueFrom: {variable: downloads.kubernetesURL}
+        - op: replace
+          path: /spec/template/spec/nodeSetup/downloads/cniPlugins/url
+          valueFrom: {variable: downloads.cniPluginsURL}
+        - op: replace
+          path: /spec/template/spec/nodeSetup/downloads/cniPlugins/version
+          valueFrom: {variable: downloads.cniPluginsVersion}
 - name: ssh
   enabledIf: "{{ not (empty .sshAllowedCIDRs) }}"
   definitions:
@@ -47,33 +56,27 @@
                   protocol: tcp
                   port: "22"
                   sourceIPs: {{ toJson .sshAllowedCIDRs }}
-- name: labels
-  enabledIf: "{{ not (empty .hcloudLabels) }}"
+[[ include "optionalPatch" (optional "labels" "hcloudLabels" "hcloudLabels") ]]
+[[ include "optionalPatch" (optional "kubernetesSecret" "downloads.kubernetesSecretName" "nodeSetup/downloads/kubernetes/secretName") ]]
+[[ include "optionalPatch" (optional "cniPluginsSecret" "downloads.cniPluginsSecretName" "nodeSetup/downloads/cniPlugins/secretName") ]]
+[[ include "optionalPatch" (optional "registryMirrors" "registryMirrors" "nodeSetup/registryMirrors") ]]
+[[ include "optionalPatch" (optional "sandboxImage" "sandboxImage" "nodeSetup/sandboxImage") ]]
+[[ include "optionalPatch" (optional "resolvers" "resolvers" "nodeSetup/resolvers") ]]
+[[ include "optionalPatch" (optional "packages" "packages" "nodeSetup/packages") ]]
+[[ include "machinePatches" "controlPlaneMachine" ]]
+[[ include "machinePatches" "workerMachine" ]]
+[[- end ]]
+
+[[- /* Takes an optionalField. */ -]]
+[[- define "optionalPatch" -]]
+- name: [[ .Patch ]]
+  enabledIf: "{{ not (empty .[[ .Variable ]]) }}"
   definitions:
     - [[ include "selectCluster" . | nindent 6 | trim ]]
       jsonPatches:
         - op: add
-          path: /spec/template/spec/hcloudLabels
-          valueFrom: {variable: hcloudLabels}
-[[ include "machinePatches" "controlPlaneMachine" ]]
-[[ include "machinePatches" "workerMachine" ]]
-- name: nodeSettings
-  definitions:
-    - selector:
-        apiVersion: controlplane.cluster.x-k8s.io/v1beta2
-        kind: KubeadmControlPlaneTemplate
-        matchResources:
-          controlPlane: true
-      jsonPatches:
-        [[- include "addSettings" "/spec/template/spec/kubeadmConfigSpec/files/-" | nindent 8 ]]
-    - selector:
-        apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
-        kind: KubeadmConfigTemplate
-        matchResources:
-          machineDeploymentClass:
-            names: [default-worker]
-      jsonPatches:
-        [[- include "addSettings" "/spec/template/spec/files/-" | nindent 8 ]]
+          path: /spec/template/spec/[[ .Path ]]
+          valueFrom: {variable: [[ .Variable ]]}
 [[- end ]]
 
 [[- define "selectCluster" -]]
@@ -117,19 +120,4 @@ selector:
         - op: add
           path: /spec/template/spec/fallbackTypes
           valueFrom: {variable: [[ . ]].fallbackTypes}
-[[- end ]]
-
-[[- /* Takes the path to add at. */ -]]
-[[- define "addSettings" -]]
-- op: add
-  path: [[ . ]]
-  valueFrom:
-    template: |
-      path: /etc/werft/settings.env
-      content: |
-        NETWORK_CIDR='{{ .network.cidrBlock }}'
-        POD_CIDR='{{ index .builtin.cluster.network.pods 0 }}'
-        KUBERNETES_DOWNLOAD_URL='{{ .downloads.kubernetesURL }}'
-        CNI_PLUGINS_DOWNLOAD_URL='{{ .downloads.cniPluginsURL }}'
-        CNI_PLUGINS_VERSION='{{ .downloads.cniPluginsVersion }}'
 [[- end ]]

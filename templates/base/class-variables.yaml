@@ -1,4 +1,4 @@
-[[- /* The ClusterClass's variables. Those that reach a shell have a pattern that leaves no room for a quote. */ -]]
+[[- /* The ClusterClass's variables. The HetznerCluster's own validation checks the values further. */ -]]
 
 [[- define "classVariables" -]]
 - name: hetznerSecretName
@@ -95,6 +95,54 @@
           type: string
           pattern: "^v[0-9A-Za-z.-]+$"
           default: "[[ var "CNI_PLUGINS_VERSION" ]]"
+        kubernetesSecretName:
+          description: The Secret with the credentials for kubernetesURL.
+          type: string
+        cniPluginsSecretName:
+          description: The Secret with the credentials for cniPluginsURL.
+          type: string
+- name: registryMirrors
+  required: false
+  schema:
+    openAPIV3Schema:
+      description: Where new nodes pull images from, in place of the registries themselves.
+      type: array
+      items:
+        type: object
+        required: [registry, url]
+        properties:
+          registry:
+            description: A registry's host, such as docker.io, or "*" for all.
+            type: string
+          url:
+            type: string
+            pattern: "^https?://"
+          secretName:
+            description: The Secret with the mirror's credentials.
+            type: string
+- name: sandboxImage
+  required: false
+  schema:
+    openAPIV3Schema:
+      description: The image of each pod's sandbox on new nodes. Without it, nodes use kubeadm's.
+      type: string
+- name: resolvers
+  required: false
+  schema:
+    openAPIV3Schema:
+      description: The addresses of the DNS resolvers for new nodes and their pods.
+      type: array
+      maxItems: 3
+      items:
+        type: string
+- name: packages
+  required: false
+  schema:
+    openAPIV3Schema:
+      description: Further packages that new nodes install.
+      type: array
+      items:
+        type: string
 [[- end ]]
 
 [[- /* Takes the role as the clusterctl variables spell it. */ -]]

@@ -1,4 +1,4 @@
-[[- /* A flavor that spells out every object. The specs are in parts.yaml and node.yaml, shared with the ClusterClass. */ -]]
+[[- /* A flavor that spells out every object. The specs are in parts.yaml and kubeadm.yaml, shared with the ClusterClass. */ -]]
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
 metadata:
@@ -85,6 +85,7 @@ spec:
       labels:
         cluster.x-k8s.io/cluster-name: "${CLUSTER_NAME}"
         nodepool: md-0
+        health-check: cloud
     spec:
       clusterName: "${CLUSTER_NAME}"
       version: "[[ var "KUBERNETES_VERSION" ]]"
@@ -122,9 +123,10 @@ metadata:
   name: "${CLUSTER_NAME}-md-0"
 spec:
   clusterName: "${CLUSTER_NAME}"
+  # Every pool whose machines have this label.
   selector:
     matchLabels:
-      nodepool: md-0
+      health-check: cloud
   [[- include "healthCheck" "${CLUSTER_NAME}-reboot" | nindent 2 ]]
 ---
 [[ include "remediationTemplate" "${CLUSTER_NAME}-reboot" ]]

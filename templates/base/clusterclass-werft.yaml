@@ -1,46 +1,4 @@
 [[- /* Clusters share a class, so here "var" gives a variable's default, which a patch then replaces. */ -]]
-apiVersion: cluster.x-k8s.io/v1beta2
-kind: ClusterClass
-metadata:
-  name: werft
-spec:
-  infrastructure:
-    templateRef:
-      apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
-      kind: HetznerClusterTemplate
-      name: werft
-  controlPlane:
-    templateRef:
-      apiVersion: controlplane.cluster.x-k8s.io/v1beta2
-      kind: KubeadmControlPlaneTemplate
-      name: werft-control-plane
-    machineInfrastructure:
-      templateRef:
-        apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
-        kind: HCloudMachineTemplate
-        name: werft-control-plane
-    healthCheck:
-      [[- include "healthCheck" "werft-reboot" | nindent 6 ]]
-  workers:
-    machineDeployments:
-      - class: default-worker
-        bootstrap:
-          templateRef:
-            apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
-            kind: KubeadmConfigTemplate
-            name: werft-worker
-        infrastructure:
-          templateRef:
-            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
-            kind: HCloudMachineTemplate
-            name: werft-worker
-        healthCheck:
-          [[- include "healthCheck" "werft-reboot" | nindent 10 ]]
-  variables:
-    [[- include "classVariables" . | nindent 4 ]]
-  patches:
-    [[- include "classPatches" . | nindent 4 ]]
----
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: HetznerClusterTemplate
 metadata:
@@ -53,7 +11,8 @@ spec:
 apiVersion: controlplane.cluster.x-k8s.io/v1beta2
 kind: KubeadmControlPlaneTemplate
 metadata:
-  name: werft-control-plane
+  # The spec is immutable, so each change to it takes a new name.
+  name: werft-control-plane-v2
 spec:
   template:
     spec:
@@ -87,3 +46,46 @@ spec:
       [[- include "workerConfig" . | nindent 6 ]]
 ---
 [[ include "remediationTemplate" "werft-reboot" ]]
+---
+# The class comes last, so that an update never combines it with the templates of an earlier release.
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: ClusterClass
+metadata:
+  name: werft
+spec:
+  infrastructure:
+    templateRef:
+      apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+      kind: HetznerClusterTemplate
+      name: werft
+  controlPlane:
+    templateRef:
+      apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+      kind: KubeadmControlPlaneTemplate
+      name: werft-control-plane-v2
+    machineInfrastructure:
+      templateRef:
+        apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+        kind: HCloudMachineTemplate
+        name: werft-control-plane
+    healthCheck:
+      [[- include "healthCheck" "werft-reboot" | nindent 6 ]]
+  workers:
+    machineDeployments:
+      - class: default-worker
+        bootstrap:
+          templateRef:
+            apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+            kind: KubeadmConfigTemplate
+            name: werft-worker
+        infrastructure:
+          templateRef:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: HCloudMachineTemplate
+            name: werft-worker
+        healthCheck:
+          [[- include "healthCheck" "werft-reboot" | nindent 10 ]]
+  variables:
+    [[- include "classVariables" . | nindent 4 ]]
+  patches:
+    [[- include "classPatches" . | nindent 4 ]]

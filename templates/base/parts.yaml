@@ -22,6 +22,7 @@ hetznerSecretRef:
 initializeNodes: true
 skipCreatingHetznerSecretInWorkloadCluster: true
 [[- end ]]
+[[ include "nodeSetup" . ]]
 sshKeys:
   hcloud:
     - name: "[[ var "SSH_KEY_NAME" ]]"
@@ -90,6 +91,23 @@ hcloudPlacementGroups:
   - name: workers
     type: spread
     overflow: true
+[[- end ]]
+
+[[- define "nodeSetup" -]]
+nodeSetup:
+  enabled: true
+  podNetwork: [[ if .OwnCNI ]]None[[ else ]]Routes[[ end ]]
+  downloads:
+    kubernetes:
+      url: "[[ var "KUBERNETES_DOWNLOAD_URL" ]]"
+    cniPlugins:
+      url: "[[ var "CNI_PLUGINS_DOWNLOAD_URL" ]]"
+      version: "[[ var "CNI_PLUGINS_VERSION" ]]"
+  [[- if .Private ]]
+  [[- /* A substitution cannot both split and default, and clusterctl takes the default from the first mention. */]]
+  # [[ var "DNS_SERVERS" ]], as a list. An empty list stands for Hetzner's resolvers.
+  resolvers: [${DNS_SERVERS// /, }]
+  [[- end ]]
 [[- end ]]
 
 [[- define "controlPlaneMachine" -]]

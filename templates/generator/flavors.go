@@ -101,7 +101,7 @@ var defaults = map[string]string{
 	"CNI_PLUGINS_DOWNLOAD_URL":          "https://github.com/containernetworking/plugins/releases/download",
 	"CNI_PLUGINS_VERSION":               "v1.8.0",
 	"CONTROL_PLANE_MACHINE_COUNT":       "1",
-	"COREDNS_IMAGE_TAG":                 "v1.13.1", // kubeadm 1.35's
+	"COREDNS_IMAGE_TAG":                 "v1.14.6", // that of the default version's kubeadm
 	"DNS_SERVERS":                       "185.12.64.1 185.12.64.2",
 	"HCLOUD_CONTROL_PLANE_IMAGE_NAME":   "ubuntu-24.04",
 	"HCLOUD_CONTROL_PLANE_MACHINE_TYPE": "cpx22",
@@ -109,13 +109,13 @@ var defaults = map[string]string{
 	"HCLOUD_NETWORK_CIDR":               "10.0.0.0/16",
 	"HCLOUD_NETWORK_NAME":               required,
 	"HCLOUD_NETWORK_ZONE":               "eu-central",
-	"HCLOUD_REGION":                     "fsn1",
+	"HCLOUD_REGION":                     "nbg1",
 	"HCLOUD_SUBNET_CIDR":                "10.0.0.0/24",
 	"HCLOUD_WORKER_IMAGE_NAME":          "ubuntu-24.04",
 	"HCLOUD_WORKER_MACHINE_TYPE":        "cpx22",
 	"HETZNER_SECRET_NAME":               "hcloud",
 	"KUBERNETES_DOWNLOAD_URL":           "https://dl.k8s.io",
-	"KUBERNETES_VERSION":                "v1.34.3",
+	"KUBERNETES_VERSION":                "v1.37.2",
 	"MESH_NAME":                         "mesh",
 	"POD_CIDR":                          "10.0.128.0/17", // a /24 for each of 128 nodes; a network takes 100 servers
 	"POLICY_ENFORCER_IMAGE":             "docker.io/cloudnativelabs/kube-router:v2.1.0",

@@ -1,4 +1,4 @@
-// Command generator writes the cluster templates into the current directory, from its base/ and scripts/.
+// Command generator writes the cluster templates into the current directory, from its base/.
 package main
 
 import (

@@ -3,12 +3,11 @@ package main
 import (
 	"fmt"
 	"io/fs"
-	"path"
 	"strings"
 	"text/template"
 )
 
-// render returns the text of one flavor. The sources use [[ ]], because {{ }} belongs to Cluster API and cloud-init.
+// render returns the text of one flavor. The sources use [[ ]], because {{ }} belongs to Cluster API.
 func render(sources fs.FS, f flavor) (string, error) {
 	base := template.New("base").Delims("[[", "]]")
 	include := func(name string, data any) (string, error) {
@@ -21,7 +20,9 @@ func render(sources fs.FS, f flavor) (string, error) {
 		"nindent": nindent,
 		"trim":    strings.TrimSpace,
 		"var":     f.variable,
-		"script":  func(name string) (string, error) { return readScript(sources, name) },
+		"optional": func(patch, variable, path string) optionalField {
+			return optionalField{Patch: patch, Variable: variable, Path: path}
+		},
 	})
 	if _, err := base.ParseFS(sources, "base/*.yaml"); err != nil {
 		return "", err
@@ -52,31 +53,11 @@ func (f flavor) variable(name string) (string, error) {
 	return "${" + name + ":=" + value + "}", nil
 }
 
-// A script passes through two template engines on its way to a node. Refusing their markers, instead of escaping them,
-// keeps it the same text everywhere, also under tools such as Flux that substitute once more.
-var markers = []struct{ text, engine string }{
-	{"${", "clusterctl"},
-	{"$$", "clusterctl"},
-	{"{{", "cloud-init's jinja"},
-	{"{%", "cloud-init's jinja"},
-	{"{#", "cloud-init's jinja"},
-}
-
-func readScript(sources fs.FS, name string) (string, error) {
-	file := path.Join("scripts", name)
-	content, err := fs.ReadFile(sources, file)
-	if err != nil {
-		return "", err
-	}
-	script := strings.TrimSuffix(string(content), "\n")
-	for i, line := range strings.Split(script, "\n") {
-		for _, m := range markers {
-			if strings.Contains(line, m.text) {
-				return "", fmt.Errorf("%s:%d: %s would rewrite %q; write the line without it", file, i+1, m.engine, m.text)
-			}
-		}
-	}
-	return script, nil
+// optionalField is a field of the HetznerCluster that the ClusterClass sets only if its variable has a value.
+type optionalField struct {
+	Patch    string
+	Variable string
+	Path     string // from the spec
 }
 
 // nindent starts a new line and indents every line of text that is not empty.

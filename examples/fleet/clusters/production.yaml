@@ -11,7 +11,7 @@ spec:
   topology:
     classRef:
       name: werft
-    version: v1.34.3
+    version: v1.37.2
     controlPlane:
       replicas: 3
     workers:
@@ -23,7 +23,7 @@ spec:
       - name: sshKeyNames
         value: [my-key]
       - name: regions
-        value: [fsn1, nbg1, hel1]
+        value: [nbg1, fsn1, hel1]
       - name: hcloudLabels
         value:
           environment: production

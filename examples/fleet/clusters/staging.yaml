@@ -11,7 +11,7 @@ spec:
   topology:
     classRef:
       name: werft
-    version: v1.34.3
+    version: v1.37.2
     controlPlane:
       replicas: 1
     workers:
@@ -22,3 +22,6 @@ spec:
     variables:
       - name: sshKeyNames
         value: [my-key]
+      # The first location cannot change, so do not leave it to the class's default.
+      - name: regions
+        value: [nbg1]

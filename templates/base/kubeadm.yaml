@@ -1,0 +1,38 @@
+[[- /* The kubeadm specs that all flavors and the ClusterClass share. werft-hetzner's node set-up adds the rest. */ -]]
+
+[[- /* Cluster API refuses an update that removes all of initConfiguration or joinConfiguration, so both stay. */ -]]
+[[- define "controlPlane" -]]
+rollout:
+  before:
+    # kubeadm's certificates last a year, and only a new machine gets new ones.
+    certificatesExpiryDays: 30
+kubeadmConfigSpec:
+  clusterConfiguration:
+    apiServer:
+      extraArgs:
+        - name: kubelet-certificate-authority
+          value: /etc/kubernetes/pki/ca.crt
+        # Keeps serving, with /readyz failing, until the load balancer has noticed.
+        - name: shutdown-delay-duration
+          value: 15s
+    [[- if .Mesh ]]
+    # clusterset.local needs CoreDNS 1.12.2 or later, and kubeadm 1.34 ships 1.12.1.
+    dns:
+      imageTag: "[[ var "COREDNS_IMAGE_TAG" ]]"
+    [[- end ]]
+  initConfiguration:
+    [[- include "registration" . | nindent 4 ]]
+  joinConfiguration:
+    [[- include "registration" . | nindent 4 ]]
+[[- end ]]
+
+[[- define "workerConfig" -]]
+joinConfiguration:
+  [[- include "registration" . | nindent 2 ]]
+[[- end ]]
+
+[[- define "registration" -]]
+nodeRegistration:
+  kubeletExtraArgs:
+    - {name: cloud-provider, value: external}
+[[- end ]]
