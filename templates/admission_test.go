@@ -32,13 +32,15 @@ func TestClusterAPIAdmitsEveryFlavor(t *testing.T) {
 	})
 }
 
+// admit returns the objects of a kind with the webhook's defaults.
 func admit[T any, P interface {
 	*T
 	runtime.Object
-}](t *testing.T, objects []unstructured.Unstructured, kind string, webhook admission.Validator[P]) {
+}](t *testing.T, objects []unstructured.Unstructured, kind string, webhook admission.Validator[P]) []*T {
 	t.Helper()
 	ctx := admission.NewContextWithRequest(t.Context(), admission.Request{})
-	for _, object := range ofKind[T](t, objects, kind) {
+	admitted := ofKind[T](t, objects, kind)
+	for _, object := range admitted {
 		if defaulter, ok := webhook.(admission.Defaulter[P]); ok {
 			require.NoError(t, defaulter.Default(ctx, object), kind)
 		}
@@ -46,4 +48,5 @@ func admit[T any, P interface {
 		assert.NoError(t, err, kind)
 		assert.Empty(t, warnings, kind)
 	}
+	return admitted
 }

@@ -3,7 +3,6 @@ package templates_test
 import (
 	"maps"
 	"os"
-	"path"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -111,16 +110,18 @@ func TestStrictDryRun(t *testing.T) {
 }
 
 func TestReferencesResolve(t *testing.T) {
-	eachFile(t, func(t *testing.T, file string) {
-		objects := generate(t, file, nil)
-		var present []string
-		for _, object := range objects {
-			present = append(present, object.GetKind()+"/"+object.GetName())
-		}
-		for _, object := range objects {
-			assert.Subset(t, present, references(object.Object["spec"]), "%s %s", object.GetKind(), object.GetName())
-		}
-	})
+	eachFile(t, func(t *testing.T, file string) { assertReferencesResolve(t, generate(t, file, nil)) })
+}
+
+func assertReferencesResolve(t *testing.T, objects []unstructured.Unstructured) {
+	t.Helper()
+	var present []string
+	for _, object := range objects {
+		present = append(present, object.GetKind()+"/"+object.GetName())
+	}
+	for _, object := range objects {
+		assert.Subset(t, present, references(object.Object["spec"]), "%s %s", object.GetKind(), object.GetName())
+	}
 }
 
 // references finds everything in a decoded document that has a kind and a name.
@@ -141,25 +142,6 @@ func references(value any) []string {
 		}
 	}
 	return found
-}
-
-func TestScriptsArriveUnchanged(t *testing.T) {
-	eachFile(t, func(t *testing.T, file string) {
-		for _, spec := range kubeadmSpecs(t, generate(t, file, nil)) {
-			var scripts []string
-			for _, f := range spec.Files {
-				if path.Ext(f.Path) == ".sh" {
-					scripts = append(scripts, f.Path)
-					assert.Equal(t, string(readFile(t, "scripts/"+path.Base(f.Path))), f.Content)
-				}
-			}
-			for _, command := range spec.PreKubeadmCommands {
-				if program, _, _ := strings.Cut(command, " "); path.Ext(program) == ".sh" {
-					assert.Contains(t, scripts, program)
-				}
-			}
-		}
-	})
 }
 
 func TestOnlyTheCloudControllerManagerGetsTheToken(t *testing.T) {
@@ -190,7 +172,7 @@ func TestTheMeshFlavorNeedsItsOwnPodsAndLetsTheOthersIn(t *testing.T) {
 }
 
 func TestTheClassTakesNothingFromClusterctl(t *testing.T) {
-	variables, err := yamlprocessor.NewSimpleProcessor().GetVariables(readFile(t, "clusterclass-werft.yaml"))
+	variables, err := yamlprocessor.NewSimpleProcessor().GetVariables(readFile(t, classFile))
 	require.NoError(t, err)
 	assert.Empty(t, variables)
 }

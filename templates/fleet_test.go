@@ -29,14 +29,7 @@ func TestTheExampleFleetIsAdmitted(t *testing.T) {
 		assert.Equal(t, "disabled", object.GetAnnotations()["kustomize.toolkit.fluxcd.io/prune"])
 	}
 
-	// Cluster API's controller would publish the variables, and its webhook goes by those.
-	class := ofKind[clusterv1.ClusterClass](t, objects, "ClusterClass")[0]
-	for _, variable := range class.Spec.Variables {
-		class.Status.Variables = append(class.Status.Variables, clusterv1.ClusterClassStatusVariable{
-			Name:        variable.Name,
-			Definitions: []clusterv1.ClusterClassStatusVariableDefinition{{From: clusterv1.VariableDefinitionFromInline, Required: variable.Required, Schema: variable.Schema}},
-		})
-	}
+	class := reconciledClass(t, objects)
 	clusters := ofKind[clusterv1.Cluster](t, objects, "Cluster")
 	require.Len(t, clusters, 2)
 	for _, cluster := range clusters {

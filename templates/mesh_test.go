@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 	addonsv1 "sigs.k8s.io/cluster-api/api/addons/v1beta2"
+	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	utilyaml "sigs.k8s.io/cluster-api/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -18,8 +19,13 @@ import (
 const meshFlavor = "cluster-template-mesh.yaml"
 
 func TestTheMeshFlavorsCoreDNSKnowsTheClusterSet(t *testing.T) {
-	tag := kubeadmSpecs(t, generate(t, meshFlavor, nil))[0].ClusterConfiguration.DNS.ImageTag
-	assert.True(t, version.MustParse(tag).AtLeast(version.MustParse("1.12.2")), tag)
+	// CoreDNSVersion in kubeadm's constants, by minor version of Kubernetes.
+	shipped := map[uint]string{37: "1.14.6"}
+	spec := ofKind[controlplanev1.KubeadmControlPlane](t, generate(t, meshFlavor, nil), "KubeadmControlPlane")[0].Spec
+	tag, minor := version.MustParse(spec.KubeadmConfigSpec.ClusterConfiguration.DNS.ImageTag), version.MustParse(spec.Version).Minor()
+	assert.True(t, tag.AtLeast(version.MustParse("1.12.2")), tag)
+	require.Contains(t, shipped, minor)
+	assert.True(t, tag.AtLeast(version.MustParse(shipped[minor])), "%s is older than what kubeadm ships", tag)
 }
 
 func TestTheMeshFlavorInstallsAnEnforcer(t *testing.T) {

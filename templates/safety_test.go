@@ -1,9 +1,14 @@
 package templates_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
@@ -28,4 +33,24 @@ func TestEveryLoadBalancerIsProtectedAndEveryHealthCheckAsksTheProvider(t *testi
 			}
 		}
 	})
+}
+
+func TestEveryPoolHasOneHealthCheck(t *testing.T) {
+	eachFile(t, func(t *testing.T, file string) { assertPoolsAreChecked(t, generate(t, file, nil)) })
+}
+
+// assertPoolsAreChecked checks that each MachineDeployment has one health check, which can remediate its kind of machine.
+func assertPoolsAreChecked(t *testing.T, objects []unstructured.Unstructured) {
+	t.Helper()
+	for _, pool := range ofKind[clusterv1.MachineDeployment](t, objects, "MachineDeployment") {
+		var remediations []string
+		for _, check := range ofKind[clusterv1.MachineHealthCheck](t, objects, "MachineHealthCheck") {
+			selector, err := metav1.LabelSelectorAsSelector(&check.Spec.Selector)
+			require.NoError(t, err)
+			if check.Spec.ClusterName == pool.Spec.ClusterName && selector.Matches(labels.Set(pool.Spec.Template.Labels)) {
+				remediations = append(remediations, check.Spec.Remediation.TemplateRef.Kind)
+			}
+		}
+		assert.Equal(t, []string{strings.Replace(pool.Spec.Template.Spec.InfrastructureRef.Kind, "Machine", "Remediation", 1)}, remediations, pool.Name)
+	}
 }
