@@ -37,7 +37,9 @@ func TestAdopt(t *testing.T) {
 	c, hosts := generateHybrid(t)
 	pauseOthers(t)
 	t.Cleanup(func() { c.recoverFromSwitch(t) })
+	var setup infrav1.NodeSetupSpec
 	edit(t, c, func(hetzner *infrav1.HetznerCluster) {
+		setup = hetzner.Spec.NodeSetup
 		// CAPH has neither field.
 		hetzner.Spec.ControlPlaneLoadBalancer.DeleteProtection = false
 		for i := range hetzner.Spec.HCloudPlacementGroups {
@@ -78,8 +80,10 @@ func TestAdopt(t *testing.T) {
 	})
 
 	stage(t, "scale", func(t *testing.T) {
-		// The lab has no cloud controller manager to initialise the new Nodes.
-		edit(t, c, func(hetzner *infrav1.HetznerCluster) { hetzner.Spec.InitializeNodes = true })
+		// The lab has no cloud controller manager to initialise the new Nodes, and the manifest no scripts to set them up.
+		edit(t, c, func(hetzner *infrav1.HetznerCluster) {
+			hetzner.Spec.InitializeNodes, hetzner.Spec.NodeSetup = true, setup
+		})
 		edit(t, c, func(md *clusterv1.MachineDeployment) { md.Spec.Replicas = new(int32(1)) })
 		c.scaleBareMetal(t, 2)
 		now := c.awaitBareMetal(t, 1, 3)
@@ -208,9 +212,10 @@ func (c *cluster) awaitSettled(t *testing.T) fleet {
 func (c *cluster) reapplyAsWrittenForCAPH(t *testing.T) {
 	t.Helper()
 	endpoint := *c.infrastructure(t).Spec.ControlPlaneEndpoint
-	edit(t, c, func(hetzner *infrav1.HetznerCluster) { hetzner.Spec.InitializeNodes = false })
-	i := slices.IndexFunc(c.objects, func(obj unstructured.Unstructured) bool { return obj.GetKind() == "HetznerCluster" })
-	require.NoError(t, unstructured.SetNestedField(c.objects[i].Object, "", "spec", "controlPlaneEndpoint", "host"))
+	edit(t, c, func(hetzner *infrav1.HetznerCluster) {
+		hetzner.Spec.InitializeNodes, hetzner.Spec.NodeSetup = false, infrav1.NodeSetupSpec{}
+	})
+	require.NoError(t, unstructured.SetNestedField(c.hetznerCluster(t).Object, "", "spec", "controlPlaneEndpoint", "host"))
 	await(t, "the manifest accepted", soon, func(ctx context.Context) error {
 		_, err := env.Kubectl(ctx, c.manifest(t), "apply", "--filename=-")
 		return err

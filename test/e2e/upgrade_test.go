@@ -49,7 +49,7 @@ type upgraded struct {
 func (u upgraded) clusters() []*cluster { return []*cluster{u.plain, u.hybrid, u.east, u.west} }
 
 // TestUpgradeFromRelease lets the latest release make a default cluster, a hybrid one and a mesh of two, and
-// follows docs/upgrades.md from there to the checkout.
+// follows docs/upgrades.md from there to the checkout, and with the default cluster on to the node set-up.
 func TestUpgradeFromRelease(t *testing.T) {
 	commit := cmp.Or(os.Getenv(fromVariable), released.LatestCommit)
 	empty := project(t)
@@ -79,8 +79,10 @@ func TestUpgradeFromRelease(t *testing.T) {
 	}
 	seen, created, mirror := newWitness(t, before), serversCreated(t), u.mirror(t)
 
+	var checkout *lab.Lab
+	dir := t.TempDir()
 	stage(t, "upgrade", func(t *testing.T) {
-		upgradeToCheckout(t)
+		checkout = upgradeToCheckout(t, dir)
 		u.awaitAgents(t)
 	})
 	t.Run("nothing is disturbed", func(t *testing.T) {
@@ -88,17 +90,7 @@ func TestUpgradeFromRelease(t *testing.T) {
 		checkPairs(t, u.east.endpoints(t), u.west.endpoints(t))
 	})
 	t.Run("the release's manifests show no diff", func(t *testing.T) {
-		var clusters []unstructured.Unstructured
-		for _, c := range u.clusters() {
-			clusters = append(clusters, c.objects...)
-		}
-		all := &cluster{objects: slices.Concat(clusters, u.mesh.objects)}
-		diff, err := env.Kubectl(t.Context(), all.manifest(t), "diff", "--filename=-")
-		require.NoError(t, err, "%s", diff)
-		gitops.New(env.Kubectl, clusters).CheckReapply(t, gitops.ClientSide)
-		// The mesh's objects stay with client-side apply. v0.1.0 left the record of issued keys without a field
-		// manager, so the first server-side apply removes it, and the controller then writes it anew.
-		u.mesh.apply(t)
+		u.checkReapply(t)
 		seen.assertUndisturbed(t, u.await(t, 0))
 	})
 	stage(t, "scale up, also onto the host that the release gave back", func(t *testing.T) {
@@ -125,6 +117,7 @@ func TestUpgradeFromRelease(t *testing.T) {
 		u.await(t, 0)
 		u.plain.awaitRoutes(t)
 	})
+	stage(t, "move to the node set-up", func(t *testing.T) { u.plain.moveToNodeSetup(t, checkout) })
 	stage(t, "delete", func(t *testing.T) {
 		for _, c := range u.clusters() {
 			_, err := env.Kubectl(t.Context(), nil, "delete", "cluster", c.Name, "--namespace", c.Namespace, "--wait=false")
@@ -140,6 +133,21 @@ func TestUpgradeFromRelease(t *testing.T) {
 		}
 		assert.Empty(t, empty.Diff(project(t)))
 	})
+}
+
+func (u upgraded) checkReapply(t *testing.T) {
+	t.Helper()
+	var clusters []unstructured.Unstructured
+	for _, c := range u.clusters() {
+		clusters = append(clusters, c.objects...)
+	}
+	all := &cluster{objects: slices.Concat(clusters, u.mesh.objects)}
+	diff, err := env.Kubectl(t.Context(), all.manifest(t), "diff", "--filename=-")
+	require.NoError(t, err, "%s", diff)
+	gitops.New(env.Kubectl, clusters).CheckReapply(t, gitops.ClientSide)
+	// The mesh's objects stay with client-side apply. v0.1.0 left the record of issued keys without a field
+	// manager, so the first server-side apply removes it, and the controller then writes it anew.
+	u.mesh.apply(t)
 }
 
 // installRelease replaces Werft's providers by those of a commit. When the test ends, the checkout's are back.
@@ -168,11 +176,7 @@ func generateUpgraded(t *testing.T, release *lab.Lab) (u upgraded) {
 	u.east, u.west = generatePair(t, 0)
 
 	// Without this field, the first release mirrors the credentials into the cluster.
-	for _, object := range u.hybrid.objects {
-		if object.GetKind() == "HetznerCluster" {
-			unstructured.RemoveNestedField(object.Object, "spec", "skipCreatingHetznerSecretInWorkloadCluster")
-		}
-	}
+	unstructured.RemoveNestedField(u.hybrid.hetznerCluster(t).Object, "spec", "skipCreatingHetznerSecretInWorkloadCluster")
 
 	example, err := release.MeshManifest(t.Context(), upgradeMeshPort)
 	require.NoError(t, err)
@@ -258,11 +262,12 @@ func (u upgraded) awaitAgents(t *testing.T) {
 	}
 }
 
-// upgradeToCheckout builds a release of the checkout, and has clusterctl upgrade to it.
-func upgradeToCheckout(t *testing.T) {
+// upgradeToCheckout builds a release of the checkout in dir, and has clusterctl upgrade to it. It returns a view of
+// the lab whose clusterctl knows that release.
+func upgradeToCheckout(t *testing.T, dir string) *lab.Lab {
 	t.Helper()
 	before := providerVersions(t)
-	next, err := env.WithRelease(t.Context(), t.TempDir(), nil)
+	next, err := env.WithRelease(t.Context(), dir, nil)
 	require.NoError(t, err)
 	plan, err := next.Clusterctl(t.Context(), nil, "upgrade", "plan")
 	require.NoError(t, err)
@@ -274,6 +279,7 @@ func upgradeToCheckout(t *testing.T) {
 	for _, name := range []string{hetznerProvider, "werft-kubeadm", "werft-mesh"} {
 		require.NotEqual(t, before[name], after[name], "%s is not upgraded: raise its version in clusterctl-settings.json", name)
 	}
+	return next
 }
 
 func providerVersions(t *testing.T) map[string]string {
