@@ -7,6 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"mime"
+	"mime/multipart"
+	"net/mail"
 	"slices"
 	"strings"
 
@@ -15,7 +18,10 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-const joinConfigPath = "/run/kubeadm/kubeadm-join-config.yaml"
+const (
+	joinConfigPath = "/run/kubeadm/kubeadm-join-config.yaml"
+	archiveStart   = "Content-Type: multipart/"
+)
 
 // join is what a hollow node reads of kubeadm's JoinConfiguration.
 type join struct {
@@ -40,6 +46,11 @@ func readJoin(userData string) (*join, error) {
 	text, err := unpack(userData)
 	if err != nil {
 		return nil, fmt.Errorf("unpacking the user data: %w", err)
+	}
+	if bytes.HasPrefix(text, []byte(archiveStart)) {
+		if text, err = bootstrapPart(text); err != nil {
+			return nil, fmt.Errorf("looking for the bootstrap data in the archive: %w", err)
+		}
 	}
 	type file struct {
 		Path    string `json:"path"`
@@ -67,7 +78,7 @@ func readJoin(userData string) (*join, error) {
 
 // unpack undoes base64 and gzip, as cloud-init does at Hetzner.
 func unpack(userData string) ([]byte, error) {
-	if strings.HasPrefix(userData, "#") {
+	if strings.HasPrefix(userData, "#") || strings.HasPrefix(userData, archiveStart) {
 		return []byte(userData), nil
 	}
 	packed, err := base64.StdEncoding.DecodeString(userData)
@@ -79,6 +90,28 @@ func unpack(userData string) ([]byte, error) {
 		return nil, err
 	}
 	return io.ReadAll(reader)
+}
+
+// bootstrapPart returns the first part of a MIME archive that is no script of the node set-up.
+func bootstrapPart(archive []byte) ([]byte, error) {
+	message, err := mail.ReadMessage(bytes.NewReader(archive))
+	if err != nil {
+		return nil, err
+	}
+	_, parameters, err := mime.ParseMediaType(message.Header.Get("Content-Type"))
+	if err != nil {
+		return nil, err
+	}
+	parts := multipart.NewReader(message.Body, parameters["boundary"])
+	for {
+		part, err := parts.NextPart()
+		if err != nil {
+			return nil, err
+		}
+		if !strings.HasPrefix(part.Header.Get("Content-Type"), "text/x-shellscript") {
+			return io.ReadAll(part)
+		}
+	}
 }
 
 func (j *join) kubeletFlag(name string) string {

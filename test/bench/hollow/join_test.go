@@ -29,14 +29,32 @@ write_files:
         - {key: first, effect: NoSchedule}
 `
 
-func TestReadJoin(t *testing.T) {
+const archive = `Content-Type: multipart/mixed; boundary=next
+MIME-Version: 1.0
+
+--next
+Content-Type: text/x-shellscript; charset=utf-8
+
+#!/bin/sh
+--next
+Content-Type: text/plain; charset=utf-8
+
+` + userData + `
+--next--
+`
+
+func pack(t *testing.T, text string) string {
+	t.Helper()
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)
-	_, err := writer.Write([]byte(userData))
+	_, err := writer.Write([]byte(text))
 	require.NoError(t, err)
 	require.NoError(t, writer.Close())
+	return base64.StdEncoding.EncodeToString(packed.Bytes())
+}
 
-	for _, data := range []string{userData, base64.StdEncoding.EncodeToString(packed.Bytes())} {
+func TestReadJoin(t *testing.T) {
+	for _, data := range []string{userData, pack(t, userData), archive, pack(t, archive)} {
 		j, err := readJoin(data)
 		require.NoError(t, err)
 		assert.Equal(t, "abcdef.0123456789abcdef", j.Discovery.BootstrapToken.Token)
