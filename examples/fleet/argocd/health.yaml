@@ -13,7 +13,7 @@ data:
       "OwnershipConflict", "QuotaExceeded", "ServerTypeNotFound", "ServerTypeUnavailable", "ImageNotFound",
       "ImageAmbiguous", "SSHKeyNotFound", "NameTaken", "UserDataTooLarge", "NetworkNotFound", "LoadBalancerNotFound",
       "FirewallNotFound", "NetworkMismatch", "PodCIDRInvalid", "RouteConflict", "PortTaken", "NetworkFull",
-      "LocationClosed", "ImageTooLarge", "PlacementGroupFull", "PlacementGroupNotFound", "ServerNotFound",
+      "LocationClosed", "ImageTooLarge", "PlacementGroupFull", "PlacementGroupNotFound", "ServerNotFound", "BootFailed",
       -- Bare metal
       "HostNotFound", "RootDeviceHintsUnmet", "DuplicateServer", "NeedsReview", "RecordDamaged", "OtherSystemFound",
       "DiskUnhealthy", "PreProvisionFailed", "WipeFailed", "InstallFailed", "CloudInitFailed", "RebootFailed",

@@ -230,6 +230,10 @@ type HostClaim struct {
 	// +listType=atomic
 	Volumes []string `json:"volumes,omitempty"`
 
+	// nodeSetupDigest identifies the nodeSetup and the content of its Secrets, as the install got them.
+	// +optional
+	NodeSetupDigest string `json:"nodeSetupDigest,omitempty"`
+
 	// wipeRequest is the value of the wipe-disk annotation that the install serves.
 	// +optional
 	WipeRequest string `json:"wipeRequest,omitempty"`

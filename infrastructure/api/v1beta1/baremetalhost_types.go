@@ -190,6 +190,10 @@ type HostFailure struct {
 	// message says what failed.
 	Message string `json:"message"`
 
+	// step is the step of the first boot that failed, if the node set-up has named one.
+	// +optional
+	Step string `json:"step,omitempty"`
+
 	// time is when it failed.
 	Time metav1.Time `json:"time"`
 

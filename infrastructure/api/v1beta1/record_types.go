@@ -32,6 +32,10 @@ type Record struct {
 	// +optional
 	ImageInstall *ImageInstall `json:"imageInstall,omitempty"`
 
+	// firstBoot is there from the order of a server with node set-up until its Node appears.
+	// +optional
+	FirstBoot *FirstBoot `json:"firstBoot,omitempty"`
+
 	// labelKeys are the keys of the user's labels that the provider has put on resources, and so may remove.
 	// +optional
 	LabelKeys []string `json:"labelKeys,omitempty"`

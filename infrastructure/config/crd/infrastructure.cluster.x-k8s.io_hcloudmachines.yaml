@@ -425,6 +425,43 @@ spec:
                       format: int64
                       type: integer
                     type: array
+                  firstBoot:
+                    description: firstBoot is there from the order of a server with
+                      node set-up until its Node appears.
+                    properties:
+                      failure:
+                        description: failure is set once the boot has failed.
+                        properties:
+                          addressBlocked:
+                            description: addressBlocked says that a download host
+                              or a registry refused the server's address.
+                            type: boolean
+                          message:
+                            description: message is the cause as the server reported
+                              it, without secrets.
+                            type: string
+                          poweredOff:
+                            description: poweredOff says that the server was found
+                              switched off, and has reported nothing.
+                            type: boolean
+                          step:
+                            description: step is the step that failed, as the server
+                              reported it.
+                            type: string
+                          time:
+                            description: time is when the provider learned of it.
+                            format: date-time
+                            type: string
+                        required:
+                        - time
+                        type: object
+                      nodeSetupDigest:
+                        description: nodeSetupDigest identifies the nodeSetup and
+                          the content of its Secrets, as the server got them.
+                        type: string
+                    required:
+                    - nodeSetupDigest
+                    type: object
                   hetznerCluster:
                     description: hetznerCluster names the HetznerCluster whose credentials
                       created a machine's server.

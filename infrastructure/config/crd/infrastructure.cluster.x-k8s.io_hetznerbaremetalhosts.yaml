@@ -393,6 +393,10 @@ spec:
                   reason:
                     description: reason is the reason that the Ready condition had.
                     type: string
+                  step:
+                    description: step is the step of the first boot that failed, if
+                      the node set-up has named one.
+                    type: string
                   time:
                     description: time is when it failed.
                     format: date-time
@@ -647,6 +651,10 @@ spec:
                             description: reason is the reason that the Ready condition
                               had.
                             type: string
+                          step:
+                            description: step is the step of the first boot that failed,
+                              if the node set-up has named one.
+                            type: string
                           time:
                             description: time is when it failed.
                             format: date-time
@@ -666,6 +674,10 @@ spec:
                         type: string
                       machine:
                         description: machine names the HetznerBareMetalMachine.
+                        type: string
+                      nodeSetupDigest:
+                        description: nodeSetupDigest identifies the nodeSetup and
+                          the content of its Secrets, as the install got them.
                         type: string
                       reboot:
                         description: reboot is the reboot that is under way.

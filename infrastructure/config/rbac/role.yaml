@@ -50,13 +50,19 @@ rules:
   verbs:
   - get
   - list
+  - patch
   - watch
 - apiGroups:
   - cluster.x-k8s.io
   resources:
   - machinedeployments
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - cluster.x-k8s.io
+  resources:
   - machinehealthchecks
-  - machinesets
   verbs:
   - list
 - apiGroups:
@@ -64,6 +70,7 @@ rules:
   resources:
   - machines
   verbs:
+  - delete
   - get
   - list
   - patch
@@ -73,6 +80,14 @@ rules:
   resources:
   - machines/status
   verbs:
+  - patch
+- apiGroups:
+  - cluster.x-k8s.io
+  resources:
+  - machinesets
+  verbs:
+  - get
+  - list
   - patch
 - apiGroups:
   - controlplane.cluster.x-k8s.io

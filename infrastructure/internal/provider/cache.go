@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 
 	"github.com/werft-capi/werft/infrastructure/internal/caph"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/bootreport"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/csr"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/node"
 	"github.com/werft-capi/werft/internal/manager"
@@ -89,6 +90,7 @@ func trimSecret(in any) (any, error) {
 // machineConditions are those of a Machine that a controller reads.
 var machineConditions = sets.New(
 	clusterv1.MachineNodeReadyCondition, clusterv1.MachineHealthCheckSucceededCondition, clusterv1.MachineOwnerRemediatedCondition,
+	clusterv1.MachineUpToDateCondition,
 	controlplanev1.KubeadmControlPlaneMachineAPIServerPodHealthyCondition,
 )
 
@@ -109,7 +111,7 @@ func trimMachine(machine *clusterv1.Machine) {
 	machine.Status = status
 }
 
-func (o *Options) connectWorkloads(ctx context.Context, mgr ctrl.Manager, shared manager.Options) (clustercache.ClusterCache, error) {
+func connectWorkloads(ctx context.Context, mgr ctrl.Manager, shared manager.Options) (clustercache.ClusterCache, error) {
 	options := clustercache.Options{
 		SecretClient:     mgr.GetAPIReader(), // A kubeconfig is only read to connect.
 		WatchFilterValue: shared.WatchFilter,
@@ -117,11 +119,11 @@ func (o *Options) connectWorkloads(ctx context.Context, mgr ctrl.Manager, shared
 		Cache:            clustercache.CacheOptions{DefaultTransform: trim},
 		Client:           clustercache.ClientOptions{QPS: shared.ClusterCache.QPS, Burst: shared.ClusterCache.Burst, UserAgent: Name + "/" + version.Get()},
 	}
-	if !o.DisableCSRApproval {
-		options.Cache.Indexes = []clustercache.CacheOptionsIndex{csr.Index()}
-		options.Cache.ByObject = map[client.Object]cache.ByObject{
-			&certificatesv1.CertificateSigningRequest{}: {Field: fields.OneTermEqualSelector("spec.signerName", certificatesv1.KubeletServingSignerName)},
-		}
-	}
+	options.Cache.Indexes = []clustercache.CacheOptionsIndex{csr.Index(), bootreport.Index()}
+	// A field selector cannot name the two signers that are wanted, so it leaves out those of client certificates.
+	options.Cache.ByObject = map[client.Object]cache.ByObject{&certificatesv1.CertificateSigningRequest{}: {Field: fields.AndSelectors(
+		fields.OneTermNotEqualSelector("spec.signerName", certificatesv1.KubeAPIServerClientSignerName),
+		fields.OneTermNotEqualSelector("spec.signerName", certificatesv1.KubeAPIServerClientKubeletSignerName),
+	)}}
 	return clustercache.SetupWithManager(ctx, mgr, options, controller.Options{MaxConcurrentReconciles: shared.ClusterCache.Concurrency})
 }

@@ -23,6 +23,7 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/access"
 	"github.com/werft-capi/werft/infrastructure/internal/admission"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/bootreport"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/bootstrapsecret"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/cloudremediation"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/cluster"
@@ -33,6 +34,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/controller/machinetemplate"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/mirror"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/node"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/replacement"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/secret"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
@@ -90,7 +92,7 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 	if err := errors.Join(lookup.IndexByCluster(ctx, mgr.GetFieldIndexer(), indexed...), access.Index(ctx, mgr)); err != nil {
 		return fmt.Errorf("indexing the cache: %w", err)
 	}
-	workloads, err := o.connectWorkloads(ctx, mgr, shared)
+	workloads, err := connectWorkloads(ctx, mgr, shared)
 	if err != nil {
 		return fmt.Errorf("setting up connections to workload clusters: %w", err)
 	}
@@ -114,6 +116,9 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 		(&machinetemplate.Reconciler{Runner: run, Projects: projects}).SetupWithManager(ctx, mgr),
 		(&cloudremediation.Reconciler{Runner: run, Projects: projects, HealthCheckLag: o.HealthCheckLag}).SetupWithManager(ctx, mgr),
 		(&holdback.Reconciler{Runner: run}).SetupWithManager(ctx, mgr),
+		(&replacement.Reconciler{Runner: run, Projects: projects, Workloads: workloads}).SetupWithManager(ctx, mgr, perCluster),
+		(&workload.Reconciler{Runner: run, Workloads: workloads, Task: bootreport.Receiver{Runner: run.Runner, Secrets: projects.Secrets}.Task()}).SetupWithManager(ctx, mgr, perMachine),
+		(&workload.Reconciler{Runner: run, Workloads: workloads, Task: bootreport.NodeTask(run.Client)}).SetupWithManager(ctx, mgr, perMachine),
 		(&secret.Reconciler{Runner: run, Projects: projects, Move: movable}).SetupWithManager(ctx, mgr),
 		(&bootstrapsecret.Reconciler{Runner: run}).SetupWithManager(ctx, mgr),
 		(&mirror.Reconciler{Runner: run, Projects: projects, Workloads: workloads}).SetupWithManager(ctx, mgr, perCluster),

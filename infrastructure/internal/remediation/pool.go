@@ -24,8 +24,8 @@ const (
 	controlPlanePool = "the control plane"
 )
 
-// poolOf names the pool of a Machine as a message does. A MachineDeployment is one pool also while it rolls out.
-func poolOf(machine *clusterv1.Machine) string {
+// PoolOf names the pool of a Machine as a message does. A MachineDeployment is one pool also while it rolls out.
+func PoolOf(machine *clusterv1.Machine) string {
 	if util.IsControlPlaneMachine(machine) {
 		return controlPlanePool
 	}
@@ -41,7 +41,7 @@ func poolOf(machine *clusterv1.Machine) string {
 // poolHealth counts the Machines of a pool whose health says something about a shared fault.
 type poolHealth struct{ total, unhealthy int }
 
-// ClusterHealth holds the health of a cluster's pools, by poolOf.
+// ClusterHealth holds the health of a cluster's pools, by PoolOf.
 type ClusterHealth map[string]poolHealth
 
 // add counts a Machine whose server or host has run. requested says that a remediation exists for it.
@@ -55,12 +55,12 @@ func (h ClusterHealth) add(machine *clusterv1.Machine, requested bool) {
 	// A health check creates the remediation before it saves its verdict. The verdict alone may be old, since
 	// Cluster API takes it back only for a Machine that has a remediation.
 	unhealthy := NodeDown(machine) || (requested && !conditions.IsTrue(machine, clusterv1.MachineHealthCheckSucceededCondition))
-	pool := h[poolOf(machine)]
+	pool := h[PoolOf(machine)]
 	pool.total++
 	if unhealthy {
 		pool.unhealthy++
 	}
-	h[poolOf(machine)] = pool
+	h[PoolOf(machine)] = pool
 }
 
 // NodeDown reports whether a Machine has had a Node, and that is not ready. This shows minutes before a health
@@ -79,7 +79,7 @@ func Leaving(machine *clusterv1.Machine) bool {
 // SharedFault returns a WaitError if so many machines beside this one are unhealthy that replacing them is unlikely to help.
 func (h ClusterHealth) SharedFault(machine *clusterv1.Machine) *reconcile.WaitError {
 	const advice = "look for a shared cause, such as the network or the CNI; to replace a Machine anyway, delete it"
-	name := poolOf(machine)
+	name := PoolOf(machine)
 	if pool := h[name]; pool.unhealthy > 1 && pool.unhealthy*100 > pool.total*maxUnhealthyPercent {
 		return reconcile.Waitf(infrav1.TooManyUnhealthyReason, "remediation holds back while more than %d%% of the machines of %s are unhealthy: %s",
 			maxUnhealthyPercent, name, advice)

@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/firstboot"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/runner"
 	"github.com/werft-capi/werft/internal/reconcile"
@@ -181,10 +182,24 @@ func (r *Remediation) unrecoverable(ctx context.Context) (string, error) {
 	if annotations.HasRemediateMachine(r.Machine) {
 		return "it has the annotation " + clusterv1.RemediateMachineAnnotation, nil
 	}
+	verdict := firstboot.VerdictOf(r.Machine)
+	if verdict == firstboot.Keep {
+		return "", BootFailed()
+	}
 	if err := awaitHealthCheck(r.request, r.Machine, r.runner.Clock.Now()); err != nil || r.MissingKind != "" {
 		return "", err
 	}
-	return r.Target.Unrecoverable(ctx)
+	why, err := r.Target.Unrecoverable(ctx)
+	if reconcile.HasReason(err, infrav1.BootFailedReason) && verdict == firstboot.Replace {
+		return "its boot failed", nil
+	}
+	return why, err
+}
+
+// BootFailed is the error of Target.Unrecoverable for a machine whose first boot has failed. It is replaced only if
+// the verdict on it allows that.
+func BootFailed() error {
+	return reconcile.Waitf(infrav1.BootFailedReason, "the machine failed before it had a Node, which no reboot cures: its condition Ready says why, and what to do")
 }
 
 // holdBack returns a WaitError during a shared fault, and for faultSpread afterwards, since the last Nodes to

@@ -33,7 +33,7 @@ func (s Scale) Apply(o *provider.Options) {
 		BurstWindow:      s.HalfMinute,
 		OutageTolerance:  2 * s.HalfMinute,
 	}
-	o.Machines = machine.Timing{ShutdownGrace: s.HalfMinute, FirstStatusGrace: s.HalfMinute, ConfirmInstallAfter: 4 * s.HalfMinute}
+	o.Machines = machine.Timing{ShutdownGrace: s.HalfMinute, FirstStatusGrace: s.HalfMinute, ConfirmInstallAfter: 4 * s.HalfMinute, BootPollInterval: 3 * s.HalfMinute / 2}
 	o.HealthCheckLag = s.HalfMinute
 	o.DeleteTimeout = min(2*s.HalfMinute, reconcile.DefaultDeleteTimeout)
 }

@@ -75,7 +75,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, machine *infrav1.HetznerBare
 	ensureHost := reconcile.WithCondition(machine, infrav1.HostReadyCondition, func(ctx context.Context) (reconcile.Result, error) {
 		host, err := r.ensureHost(ctx, cluster, machine)
 		if err != nil {
-			return reconcile.Result{}, err
+			return reconcile.Result{}, adviseTemplate(machine, err)
 		}
 		return hostProgress(machine, host), nil
 	})

@@ -1,6 +1,7 @@
 package baremetalmachine
 
 import (
+	"errors"
 	"net/netip"
 	"slices"
 	"time"
@@ -69,4 +70,18 @@ func releaseProgress(host *infrav1.HetznerBareMetalHost) reconcile.Result {
 		message += ": " + detail
 	}
 	return reconcile.InProgress(string(infrav1.HostReleasing), message, 0)
+}
+
+// adviseTemplate adds to the error of a machine without a host how its immutable spec is corrected, if that may be at fault.
+func adviseTemplate(machine *infrav1.HetznerBareMetalMachine, err error) error {
+	wait, _ := errors.AsType[*reconcile.WaitError](err)
+	template := machine.Annotations[clusterv1.TemplateClonedFromNameAnnotation]
+	if wait == nil || template == "" || (wait.Reason != infrav1.InvalidConfigurationReason && wait.Reason != infrav1.NoHostAvailableReason) {
+		return err
+	}
+	how := "copy its template " + template + " under a new name with the change, and point infrastructureRef of its control plane or MachineDeployment at the copy"
+	if metav1.HasLabel(machine.ObjectMeta, clusterv1.ClusterTopologyOwnedLabel) {
+		how = "change the Cluster's variables or its ClusterClass"
+	}
+	return errors.Join(err, reconcile.Waitf(wait.Reason, "to replace the machine by one with another spec, %s", how))
 }

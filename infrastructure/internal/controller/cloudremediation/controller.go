@@ -18,6 +18,7 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/access"
+	"github.com/werft-capi/werft/infrastructure/internal/firstboot"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/record"
@@ -115,6 +116,9 @@ func (s *serverTarget) Unrecoverable(ctx context.Context) (string, error) {
 	}
 	if ownerID := record.Of(s.machine).OwnerID; s.server == nil || !s.server.HasRole(infrav1.MachineServerRole) || (s.server.Owner() != "" && s.server.Owner() != ownerID) {
 		return "its server is gone", nil
+	}
+	if firstboot.Failed(s.machine, s.server, s.clock.Now()) {
+		return "", remediation.BootFailed()
 	}
 	return "", nil
 }

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/firstboot"
 	"github.com/werft-capi/werft/infrastructure/internal/hostaccess"
 	"github.com/werft-capi/werft/infrastructure/internal/install"
 	"github.com/werft-capi/werft/infrastructure/internal/install/disks"
@@ -309,13 +310,32 @@ func (h bootHandler) awaitCloudInit(ctx context.Context) (outcome, error) {
 	case status == rescue.CloudInitDone:
 		return enter(infrav1.HostProvisioned)
 	case status == rescue.CloudInitFailed:
-		result := failure(infrav1.CloudInitFailedReason, "cloud-init failed (its output is in the host's status.lastFailure.log)")
-		result.failure.Log, err = redact(ctx, h.apiReader, h.Consumer, h.options, log)
-		return result, err
+		return h.cloudInitFailure(ctx, log)
 	case h.Machine.Spec.InstallImage.ImageURLCommand != "" && (status == rescue.CloudInitAbsent || status == rescue.CloudInitDisabled):
 		// An image of the user's own may read its bootstrap data in another way.
 		return enter(infrav1.HostProvisioned)
 	default:
 		return inProgress("%s, whose status is %q", doing, status)
 	}
+}
+
+// cloudInitFailure names the step and the cause, if the node set-up has logged them.
+func (h bootHandler) cloudInitFailure(ctx context.Context, log rescue.Log) (_ outcome, err error) {
+	if h.HetznerCluster != nil {
+		secrets, err := firstboot.SetupSecrets(ctx, h.ssh.Secrets, h.HetznerCluster)
+		if err != nil {
+			return outcome{}, err
+		}
+		hide := rescue.Redactor(secrets...)
+		for i, line := range log {
+			log[i] = hide(line)
+		}
+	}
+	result := failure(infrav1.CloudInitFailedReason, "cloud-init failed (its output is in the host's status.lastFailure.log)")
+	result.failure.Log, err = redact(ctx, h.apiReader, h.Consumer, h.options, log)
+	if step, cause := firstboot.FindInLog(result.failure.Log); step != "" {
+		result.failure.Step = step
+		result.failure.Message = fmt.Sprintf("the boot failed at step %q: %q (cloud-init's output is in the host's status.lastFailure.log)", step, cause)
+	}
+	return result, err
 }

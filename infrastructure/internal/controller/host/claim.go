@@ -12,7 +12,9 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/annotation"
 	"github.com/werft-capi/werft/infrastructure/internal/caph/baremetal"
+	"github.com/werft-capi/werft/infrastructure/internal/firstboot"
 	"github.com/werft-capi/werft/infrastructure/internal/hostaccess"
+	"github.com/werft-capi/werft/infrastructure/internal/hostrecord"
 	"github.com/werft-capi/werft/infrastructure/internal/install"
 	"github.com/werft-capi/werft/infrastructure/internal/pool"
 	"github.com/werft-capi/werft/internal/kubectl"
@@ -144,6 +146,10 @@ func (h claimHandler) evict(ctx context.Context, reason, cause string) error {
 // awaitReplacement handles state Failed.
 func (h claimHandler) awaitReplacement(ctx context.Context) (outcome, error) {
 	why := cmp.Or(h.record.Claim.Failure, &infrav1.HostFailure{Reason: string(infrav1.HostFailed), Message: "provisioning failed"})
+	// The template may be at fault, and would then have one host after the other installed.
+	if h.Owner != nil && h.Machine.Spec.ProviderID == "" && h.record.Claim.Failure != nil && !hostrecord.HostAtFault(why) && !firstboot.Replaceable(h.Owner) {
+		return outcome{}, reconcile.Waitf(why.Reason, "%s. %s", why.Message, firstboot.Outlook(h.Owner))
+	}
 	return outcome{}, h.evict(ctx, why.Reason, why.Message)
 }
 

@@ -12,6 +12,7 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/annotation"
+	"github.com/werft-capi/werft/infrastructure/internal/firstboot"
 	"github.com/werft-capi/werft/infrastructure/internal/hostaccess"
 	"github.com/werft-capi/werft/infrastructure/internal/install"
 	"github.com/werft-capi/werft/infrastructure/internal/install/disks"
@@ -175,6 +176,11 @@ func (h installHandler) startInstall(ctx context.Context, session *rescue.Sessio
 	}
 	if err != nil {
 		return outcome{}, err
+	}
+	if h.HetznerCluster != nil && nodesetup.Applies(h.HetznerCluster, h.Machine) {
+		if claim.NodeSetupDigest, err = firstboot.SetupDigest(ctx, h.ssh.Secrets, h.HetznerCluster, h.Owner); err != nil {
+			return outcome{}, err
+		}
 	}
 	job, err := in.installer.Job(ctx, permit, in.system)
 	if err != nil {

@@ -19,6 +19,7 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/caph/baremetal"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+	"github.com/werft-capi/werft/infrastructure/internal/firstboot"
 	"github.com/werft-capi/werft/infrastructure/internal/hostrecord"
 	"github.com/werft-capi/werft/infrastructure/internal/install"
 	"github.com/werft-capi/werft/infrastructure/internal/inuse"
@@ -142,10 +143,25 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, con
 		Watches(&infrav1.HetznerBareMetalHost{}, r.enqueueHosts(sameServer), specChanged).
 		Watches(&infrav1.HetznerBareMetalMachine{}, r.enqueueHosts(ofMachine), machineChanged).
 		Watches(&clusterv1.Machine{}, r.enqueueHosts(ofSameCluster), controlPlaneOnHost, certificatesChanged).
+		Watches(&clusterv1.Machine{}, handler.EnqueueRequestsFromMapFunc(r.hostOfFailedMachine), reconcile.Changed(firstboot.VerdictOf)).
 		Watches(&clusterv1.Cluster{}, r.enqueueHosts(claimedInNamespace), pauseChanged).
 		Watches(&infrav1.HetznerCluster{}, r.enqueueHosts(claimedInNamespace), specChanged).
 		WatchesMetadata(secretcache.Metadata(), r.enqueueHosts(readsSecret)).
 		Complete(ctx, r)
+}
+
+// hostOfFailedMachine returns the host of a Machine that has a verdict.
+func (r *Reconciler) hostOfFailedMachine(ctx context.Context, obj client.Object) []ctrl.Request {
+	machine, _ := obj.(*clusterv1.Machine)
+	ref := machine.Spec.InfrastructureRef
+	if ref.Kind != hostrecord.MachineKind || firstboot.VerdictOf(machine) == firstboot.Undecided {
+		return nil
+	}
+	consumer, _ := reconcile.GetShared(ctx, r.Client, machine.Namespace, ref.Name, &infrav1.HetznerBareMetalMachine{}) // The cache fails only while the manager stops.
+	if consumer == nil || consumer.HostName() == "" {
+		return nil
+	}
+	return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: machine.Namespace, Name: consumer.HostName()}}}
 }
 
 // enqueueHosts enqueues the hosts that an event's object concerns.

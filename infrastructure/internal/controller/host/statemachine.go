@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -209,9 +208,7 @@ func (m stateMachine) apply(result outcome, err error) {
 // recordFailure notes a failure and returns the state that follows it.
 func (m stateMachine) recordFailure(failure *infrav1.HostFailure) infrav1.HostState {
 	failure.Time, m.host.Status.LastFailure = *m.timer.now(), failure
-	// These are the host's own, and would strike any other machine too.
-	permanent := []string{infrav1.PreProvisionFailedReason, infrav1.DiskUnhealthyReason, infrav1.OtherSystemFoundReason}
-	if slices.Contains(permanent, failure.Reason) || m.record.Wiping() {
+	if hostrecord.HostAtFault(failure) || m.record.Wiping() {
 		m.record.Edit(func(host *infrav1.HetznerBareMetalHost) {
 			metav1.SetMetaDataAnnotation(&host.ObjectMeta, infrav1.PermanentErrorAnnotation, failure.Time.UTC().Format(time.RFC3339))
 		})
@@ -220,7 +217,7 @@ func (m stateMachine) recordFailure(failure *infrav1.HostFailure) infrav1.HostSt
 		setCondition(m.host, infrav1.CleanedCondition, metav1.ConditionFalse, infrav1.WipeFailedReason, "the disks were not wiped: "+failure.Message)
 		return infrav1.HostAvailable
 	}
-	m.record.Claim.Failure = &infrav1.HostFailure{Reason: failure.Reason, Message: failure.Message, Time: failure.Time} // Without its log.
+	m.record.Claim.Failure = &infrav1.HostFailure{Reason: failure.Reason, Message: failure.Message, Step: failure.Step, Time: failure.Time} // Without its log.
 	return infrav1.HostFailed
 }
 

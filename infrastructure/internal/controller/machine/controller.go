@@ -51,6 +51,9 @@ type Timing struct {
 	FirstStatusGrace time.Duration
 	// ConfirmInstallAfter is how long a sign that an install has ended or failed must last before it counts.
 	ConfirmInstallAfter time.Duration
+	// BootPollInterval is how often a server with node set-up is read until it has a Node. A node switches itself off
+	// 30 seconds after a failure, and the default shows that within two minutes.
+	BootPollInterval time.Duration
 }
 
 // Reconcile brings a machine's server and status up to date.
@@ -156,6 +159,9 @@ func (r *Reconciler) ensureServer(ctx context.Context, s *server.Scope) (found *
 		}
 	}
 	if err := saveProviderID(ctx, r.Client, s, found); err != nil {
+		return found, result, err
+	}
+	if result, err = r.checkFirstBoot(ctx, s, found); err != nil {
 		return found, result, err
 	}
 	if since := nodeUnknownSince(s.Machine); since != nil {

@@ -18,6 +18,7 @@ import (
 	ctrlreconcile "sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/firstboot"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/record"
@@ -33,6 +34,7 @@ const nameIndex = "name"
 // SetupWithManager starts the controller.
 func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, options controller.Options) error {
 	r.Timing.FirstStatusGrace = cmp.Or(r.Timing.FirstStatusGrace, 30*time.Second)
+	r.Timing.BootPollInterval = cmp.Or(r.Timing.BootPollInterval, 45*time.Second)
 	r.installer = &server.Installer{
 		Client: r.Client, Secrets: r.Projects.Secrets, Clock: r.Clock, Options: r.ImageURL, NodeSetup: r.NodeSetup,
 		ConfirmAfter: cmp.Or(r.Timing.ConfirmInstallAfter, 2*time.Minute), Verdicts: cache.NewExpiring(),
@@ -60,11 +62,15 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, opt
 // machineView is what an HCloudMachine depends on in its Machine.
 type machineView struct {
 	Generation       int64
+	HasNode          bool
 	NodeUnknownSince *metav1.Time
+	Verdict          firstboot.Verdict
 }
 
 func viewMachine(machine *clusterv1.Machine) machineView {
-	return machineView{Generation: machine.Generation, NodeUnknownSince: nodeUnknownSince(machine)}
+	return machineView{
+		Generation: machine.Generation, HasNode: machine.Status.NodeRef.IsDefined(), NodeUnknownSince: nodeUnknownSince(machine), Verdict: firstboot.VerdictOf(machine),
+	}
 }
 
 // nodeUnknownSince returns when a Machine's Node stopped reporting, or nil.

@@ -30,9 +30,9 @@ var redactions = []struct {
 	{regexp.MustCompile(`(?i)((?:password|passwd|secret|token|authorization|auth-?key|api-?key)["']?\s*[:=]\s*|bearer\s+)\S.*`), "${1}[redacted]"},
 }
 
-// Redact returns the end of the log without what looks like a secret, and without the given ones. Of a
+// Redactor returns a function that removes from a line what looks like a secret, and the given ones. Of a
 // secret of several lines, each longer line is removed wherever it occurs.
-func (l Log) Redact(secrets ...string) string {
+func Redactor(secrets ...string) func(line string) string {
 	var pairs []string
 	for _, secret := range secrets {
 		for line := range strings.Lines(secret) {
@@ -42,13 +42,21 @@ func (l Log) Redact(secrets ...string) string {
 		}
 	}
 	known := strings.NewReplacer(pairs...)
-	var shown []string
-	for _, line := range l {
+	return func(line string) string {
 		line = known.Replace(line)
 		for _, redaction := range redactions {
 			line = redaction.pattern.ReplaceAllString(line, redaction.replacement)
 		}
-		if line = printable(line); line != "" {
+		return line
+	}
+}
+
+// Redact returns the end of the log, as Redactor leaves it.
+func (l Log) Redact(secrets ...string) string {
+	redact := Redactor(secrets...)
+	var shown []string
+	for _, line := range l {
+		if line = printable(redact(line)); line != "" {
 			shown = append(shown, line)
 		}
 	}

@@ -87,6 +87,9 @@ func (c Creator) create(ctx context.Context, s *Scope) error {
 	if err := s.Project.CheckBudget(ctx); err != nil {
 		return err
 	}
+	if err := c.stageFirstBoot(ctx, s); err != nil {
+		return err
+	}
 	if err := saveIntent(ctx, s, spec); err != nil {
 		return err
 	}
@@ -103,8 +106,7 @@ func (c Creator) create(ctx context.Context, s *Scope) error {
 // checkSuperseded stops a control plane machine that was restored without a server, while the cluster has control
 // plane servers that the backup does not know. Its bootstrap data may start a second cluster behind the same endpoint.
 func checkSuperseded(ctx context.Context, c client.Reader, s *Scope) error {
-	restored := s.Record.OwnerID != "" && s.HCloudMachine.Status.Record.OwnerID == "" // A restore drops status.
-	if !restored || !s.ControlPlane() {
+	if !s.Restored() || !s.ControlPlane() {
 		return nil
 	}
 	machines, err := reconcile.List[*infrav1.HCloudMachine](ctx, c, &infrav1.HCloudMachineList{}, client.InNamespace(s.HCloudMachine.Namespace), client.UnsafeDisableDeepCopy)

@@ -19,6 +19,7 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/annotation"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
+	"github.com/werft-capi/werft/infrastructure/internal/firstboot"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/install"
 	"github.com/werft-capi/werft/infrastructure/internal/install/disks"
@@ -122,6 +123,8 @@ func (i *Installer) install(ctx context.Context, s *Scope, server *hcloud.Server
 		return reconcile.Result{}, reconcile.Waitf(infrav1.NeedsReviewReason,
 			"this machine was restored during its install, and server %q may have become a node since: if so, set spec.providerID to %s; otherwise delete the Machine",
 			server.Name, infrav1.CloudProviderID(server.ID))
+	case state.Failure != "" && !firstboot.Replaceable(s.Machine):
+		return reconcile.Result{}, reconcile.Waitf(infrav1.InstallFailedReason, "installing imageURL failed. %s: %s", firstboot.Outlook(s.Machine), state.Failure)
 	case state.Failure != "":
 		_, err := annotation.RequestRemediation(ctx, i.Client, s.Machine)
 		return reconcile.Result{}, cmp.Or[error](err, reconcile.Waitf(infrav1.InstallFailedReason,

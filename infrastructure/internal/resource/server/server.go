@@ -50,6 +50,11 @@ func (s *Scope) Provisioned() bool {
 // Hostname is the name of a new server, and so of its Node.
 func (s *Scope) Hostname() string { return infrav1.Hostname(s.HCloudMachine.Name) }
 
+// Restored reports whether the machine has come out of a backup, which drops status, and has saved no record since.
+func (s *Scope) Restored() bool {
+	return s.Record.OwnerID != "" && s.HCloudMachine.Status.Record.OwnerID == ""
+}
+
 // ControlPlane reports whether the HCloudMachine or its Machine has the control plane's label.
 func (s *Scope) ControlPlane() bool {
 	const label = clusterv1.MachineControlPlaneLabel

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/caph"
+	"github.com/werft-capi/werft/infrastructure/internal/firstboot"
 	"github.com/werft-capi/werft/infrastructure/internal/nodesetup"
 	"github.com/werft-capi/werft/infrastructure/internal/preflight"
 	"github.com/werft-capi/werft/infrastructure/internal/userdata"
@@ -42,4 +44,18 @@ func withNodeSetup(ctx context.Context, renderer nodesetup.Renderer, s *Scope, d
 	return renderer.Render(ctx, data, nodesetup.Node{
 		Name: s.Hostname(), Machine: s.Machine, InfraMachine: s.HCloudMachine, HetznerCluster: s.Hetzner, Server: server,
 	})
+}
+
+// stageFirstBoot has saveIntent note whether the server gets the node set-up, and which.
+func (c Creator) stageFirstBoot(ctx context.Context, s *Scope) error {
+	var boot *infrav1.FirstBoot
+	if nodesetup.Applies(s.Hetzner, s.HCloudMachine) {
+		digest, err := firstboot.SetupDigest(ctx, c.Projects.Secrets, s.Hetzner, s.Machine)
+		if err != nil {
+			return err
+		}
+		boot = &infrav1.FirstBoot{NodeSetupDigest: digest}
+	}
+	s.Record.Stage(func(r *infrav1.Record) { r.FirstBoot = boot })
+	return nil
 }
