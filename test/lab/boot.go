@@ -23,15 +23,7 @@ func imageBuilder() images.Builder { return images.Builder{Debian: rootfs.Debian
 
 // boot starts the daemon and the management cluster.
 func (l *Lab) boot(ctx context.Context) (control.Status, error) {
-	if !rootfs.HaveDebian() {
-		l.step("Building the nodes' root file system (first use only)")
-		if err := runAsRoot(ctx, DebianCommand); err != nil {
-			return control.Status{}, err
-		}
-	}
-	l.step("Starting the simulated Hetzner")
-	uid, gid := owner()
-	if err := errors.Join(clearOutput(l.dir), runAsRoot(ctx, SpawnCommand, strconv.Itoa(uid), strconv.Itoa(gid))); err != nil {
+	if err := l.startDaemon(ctx); err != nil {
 		return control.Status{}, err
 	}
 	request, err := stockMirror(ctx, l.KubernetesVersion)
@@ -43,6 +35,19 @@ func (l *Lab) boot(ctx context.Context) (control.Status, error) {
 		return control.Status{}, err
 	}
 	return control.GetStatus.Do(ctx, control.None{})
+}
+
+// startDaemon takes the steps that need root.
+func (l *Lab) startDaemon(ctx context.Context) error {
+	if !rootfs.HaveDebian() {
+		l.step("Building the nodes' root file system (first use only)")
+		if err := runAsRoot(ctx, DebianCommand); err != nil {
+			return err
+		}
+	}
+	l.step("Starting the simulated Hetzner")
+	uid, gid := owner()
+	return errors.Join(clearOutput(l.dir), runAsRoot(ctx, SpawnCommand, strconv.Itoa(uid), strconv.Itoa(gid)))
 }
 
 // stockMirror puts on the mirror what every lab has.

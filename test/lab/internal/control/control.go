@@ -21,6 +21,9 @@ const (
 	GetStatus Call[None, Status] = "status"
 	// StartManagement returns once the management cluster's API answers.
 	StartManagement Call[Management, None] = "start-management"
+	// StartCloud takes the place of StartManagement in a lab without a management cluster. It takes the Kubernetes
+	// version of the stock server image, which then has no container images.
+	StartCloud Call[string, None] = "start-cloud"
 	// SetOutput names the folder that gets the workload clusters' kubeconfigs.
 	SetOutput  Call[string, None]    = "output"
 	AddImage   Call[Image, None]     = "image"

@@ -27,6 +27,13 @@ func (d *daemon) api(lifetime context.Context) http.Handler {
 	control.StartManagement.Handle(mux, func(_ context.Context, request control.Management) (none, error) {
 		return none{}, d.start(lifetime, request)
 	})
+	control.StartCloud.Handle(mux, func(_ context.Context, version string) (none, error) {
+		stock, bare, err := d.makeImages(version)
+		if err == nil {
+			d.startCloud(lifetime, stock, bare)
+		}
+		return none{}, err
+	})
 	control.SetOutput.Handle(mux, func(_ context.Context, dir string) (none, error) {
 		defer d.resync()
 		return none{}, d.output.set(dir)
@@ -50,8 +57,11 @@ func (d *daemon) api(lifetime context.Context) http.Handler {
 }
 
 func (d *daemon) start(ctx context.Context, request control.Management) error {
-	stock, bare, err := d.makeImages(ctx, request)
+	stock, bare, err := d.makeImages(request.KubernetesVersion)
 	if err != nil {
+		return err
+	}
+	if stock.store, err = d.ensureStore(ctx, stock, request); err != nil {
 		return err
 	}
 	adminConf, err := d.bootManagement(ctx, stock, request)
@@ -61,15 +71,20 @@ func (d *daemon) start(ctx context.Context, request control.Management) error {
 	if err := d.serveManagement(ctx, adminConf); err != nil {
 		return err
 	}
-	c := &cloud{daemon: d, stock: stock, bare: bare, servers: map[hetznersim.MachineRef]*server{}, balancers: map[int64]*loadBalancer{}}
-	c.hostImages = sync.OnceValues(func() (string, error) { return packHostImage(ctx, bare) })
-	go c.run(ctx)
+	d.startCloud(ctx, stock, bare)
 
 	local, err := kubeconfig.Localize(adminConf, d.forwards.open)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.kubeconfig, d.kubernetesVersion = local, request.KubernetesVersion
 	return err
+}
+
+// startCloud builds the simulator's resources, in the background and until ctx ends.
+func (d *daemon) startCloud(ctx context.Context, stock, bare systemImage) {
+	c := &cloud{daemon: d, stock: stock, bare: bare, servers: map[hetznersim.MachineRef]*server{}, balancers: map[int64]*loadBalancer{}}
+	c.hostImages = sync.OnceValues(func() (string, error) { return packHostImage(ctx, bare) })
+	go c.run(ctx)
 }
 
 func (d *daemon) status(context.Context, control.None) (control.Status, error) {

@@ -35,15 +35,14 @@ func (i systemImage) boot(seed node.Seed) func(context.Context, string) (node.Sp
 }
 
 // makeImages makes the server images. Both have containerd; the stock one also has Kubernetes.
-func (d *daemon) makeImages(ctx context.Context, m control.Management) (stock, bare systemImage, err error) {
+func (d *daemon) makeImages(kubernetesVersion string) (stock, bare systemImage, err error) {
 	settings, kubernetes := filepath.Join(layout.Run(), "settings"), filepath.Join(layout.Run(), "kubernetes")
-	if err := errors.Join(rootfs.WriteSettings(settings), rootfs.WriteKubernetes(kubernetes, d.mirror.Release(m.KubernetesVersion))); err != nil {
+	if err := errors.Join(rootfs.WriteSettings(settings), rootfs.WriteKubernetes(kubernetes, d.mirror.Release(kubernetesVersion))); err != nil {
 		return stock, bare, err
 	}
 	bare.layers = []string{settings, rootfs.Debian()}
 	stock.layers = append([]string{kubernetes}, bare.layers...)
-	stock.store, err = d.ensureStore(ctx, stock, m)
-	return stock, bare, err
+	return stock, bare, nil
 }
 
 func containerdLayer() string { return filepath.Join(layout.Run(), "containerd") }

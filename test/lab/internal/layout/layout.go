@@ -13,6 +13,9 @@ import (
 // DirVariable names the environment variable that moves the lab's disks and root file systems.
 const DirVariable = "WERFT_LAB_DIR"
 
+// DefaultDir is where they are without it.
+const DefaultDir = "/var/lib/werft-lab"
+
 // Socket is the daemon's control socket. It does not move, as a machine runs one lab.
 const Socket = "/run/werft-lab.sock"
 
@@ -73,7 +76,7 @@ const Containerd2Image = "fedora-43"
 const VirtualImage = "debian-13"
 
 // Dir holds all that belongs to root. Its parts share a file system, since disks link to caches.
-func Dir() string { return cmp.Or(os.Getenv(DirVariable), "/var/lib/werft-lab") }
+func Dir() string { return cmp.Or(os.Getenv(DirVariable), DefaultDir) }
 
 // Cache holds what outlives a lab.
 func Cache() string { return filepath.Join(Dir(), "cache") }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"sync/atomic"
 	"syscall"
 
@@ -99,14 +100,13 @@ func (m *Machine) start(spec Spec, network *netspace.Space) error {
 }
 
 func onThreadIn(network *netspace.Space, fn func() error) error {
-	if network == nil {
-		var err error
-		if network, err = netspace.New(); err != nil {
-			return err
-		}
-		defer network.Close()
+	if network != nil {
+		return network.Do(fn)
 	}
-	return network.Do(fn)
+	// A machine without network cards needs no namespace, and so no root.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	return fn()
 }
 
 // Done is closed once the machine has ended.
