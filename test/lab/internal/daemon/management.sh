@@ -53,7 +53,7 @@ localAPIEndpoint:
   advertiseAddress: $ADDRESS
 nodeRegistration:
   taints: []
-  # From 1.35 on, this check refuses a host with cgroup v1.
+  # This check is about the host's kernel. It fails without /proc/config.gz, and from 1.35 on with cgroup v1.
   ignorePreflightErrors: [SystemVerification]
 ---
 apiVersion: kubeadm.k8s.io/v1beta4
