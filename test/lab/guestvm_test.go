@@ -131,9 +131,10 @@ func useLabAsUser(t *testing.T, pause string) {
 	l := &Lab{dir: filepath.Join(checkout, ".lab"), progress: os.Stdout, since: time.Now()}
 
 	l.step("%s", mustRun(t, "make", "needs-lab"))
-	// It may happen during the builds that come next. systemd then turns off the controllers that it has no use for.
-	mustRun(t, "sudo", "systemctl", "daemon-reload")
-	l.step("The controllers after a reload: %s", mustRun(t, "cat", cgroup.Root+"/cgroup.subtree_control"))
+	// During the builds that come next, some service may change which controllers systemd needs.
+	changeControllers := []string{"sudo", "systemd-run", "--wait", "--property=IOAccounting=yes", "true"}
+	mustRun(t, changeControllers...)
+	require.NotContains(t, mustRun(t, "cat", cgroup.Root+"/cgroup.subtree_control"), "cpuset", "systemd turns off the others")
 	require.NoError(t, l.startDaemon(ctx))
 	t.Cleanup(func() {
 		if log, err := os.ReadFile(layout.DaemonLog()); err == nil {
@@ -145,6 +146,7 @@ func useLabAsUser(t *testing.T, pause string) {
 	owner, _ := socket.Sys().(*syscall.Stat_t)
 	assert.EqualValues(t, os.Getuid(), owner.Uid)
 	assert.EqualValues(t, 0o600, socket.Mode().Perm())
+	mustRun(t, changeControllers...)
 	mustRun(t, "sudo", "systemctl", "daemon-reload")
 
 	server := createOnePodServer(t, l, filepath.Join(checkout, "bin"), pause)

@@ -24,7 +24,7 @@ func CreateLab(caller Group) (Group, error) {
 	parent := slices.Clone(caller)
 	if parent.Unified() {
 		parent[0].Dir = parent[0].MountPoint
-		// The kubelet needs these. Until a group passes them on, systemd turns off at each reload those that it has no use for.
+		// The kubelet needs these. Until a group passes them on, systemd may turn off those that it has no use for.
 		if err := write(parent[0].Dir, "cgroup.subtree_control", "+cpu +cpuset +memory +pids"); err != nil {
 			return nil, fmt.Errorf("enabling the cgroup controllers: %w", err)
 		}
