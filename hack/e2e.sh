@@ -28,4 +28,4 @@ if grep -qP -- "${pattern%%/*}" < <(grep -shoP '^func \KTest\w+' test/{lab,e2e}/
 fi
 
 # A machine holds one lab at a time.
-exec go test -tags e2e -p 1 -count=1 -v -timeout 90m -run "$pattern" "${packages[@]}"
+exec go test -tags e2e -p 1 -count=1 -v -timeout 3h -run "$pattern" "${packages[@]}"

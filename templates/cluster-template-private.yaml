@@ -199,6 +199,9 @@ apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
 kind: KubeadmConfigTemplate
 metadata:
   name: "${CLUSTER_NAME}-md-0"
+  annotations:
+    # Nodes join with the control plane's kubeadm, so a pool can still grow and heal before its own upgrade.
+    machineset.cluster.x-k8s.io/skip-preflight-checks: KubeadmVersionSkew
 spec:
   template:
     spec:

@@ -112,6 +112,7 @@ apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
 kind: KubeadmConfigTemplate
 metadata:
   name: "${CLUSTER_NAME}-md-0"
+  [[- include "joinsAtAnOlderVersion" . | nindent 2 ]]
 spec:
   template:
     spec:

@@ -26,6 +26,12 @@ kubeadmConfigSpec:
     [[- include "registration" . | nindent 4 ]]
 [[- end ]]
 
+[[- define "joinsAtAnOlderVersion" -]]
+annotations:
+  # Nodes join with the control plane's kubeadm, so a pool can still grow and heal before its own upgrade.
+  machineset.cluster.x-k8s.io/skip-preflight-checks: KubeadmVersionSkew
+[[- end ]]
+
 [[- define "workerConfig" -]]
 joinConfiguration:
   [[- include "registration" . | nindent 2 ]]
