@@ -95,6 +95,16 @@ func TestTheClassSetsNodesUpAsTheDefaultFlavorDoes(t *testing.T) {
 	assert.Equal(t, want.ControlPlaneRegions, got.ControlPlaneRegions)
 }
 
+func TestTheClassLetsServersLeaveTheLoadBalancersLocation(t *testing.T) {
+	variables := map[string]string{"regions": `["hel1", "nbg1"]`}
+	assert.EqualValues(t, "hel1", specFromClass(t, withVariables(t, variables)).ControlPlaneLoadBalancer.Region)
+
+	variables["loadBalancerRegion"] = `"fsn1"`
+	spec := specFromClass(t, withVariables(t, variables))
+	assert.EqualValues(t, "fsn1", spec.ControlPlaneLoadBalancer.Region)
+	assert.Equal(t, []infrav1.Region{"hel1", "nbg1"}, spec.ControlPlaneRegions)
+}
+
 func TestTheClassHasAVariableForEachSettingOfNodes(t *testing.T) {
 	spec := specFromClass(t, withVariables(t, map[string]string{
 		"downloads": `{"kubernetesURL": "https://mirror.invalid/k8s", "kubernetesSecretName": "k8s",

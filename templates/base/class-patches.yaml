@@ -20,7 +20,8 @@
           valueFrom: {variable: regions}
         - op: replace
           path: /spec/template/spec/controlPlaneLoadBalancer/region
-          valueFrom: {variable: "regions[0]"}
+          valueFrom:
+            template: "{{ .loadBalancerRegion | default (index .regions 0) }}"
         - op: replace
           path: /spec/template/spec/hcloudNetwork/networkZone
           valueFrom: {variable: network.zone}

@@ -21,12 +21,18 @@
   required: true
   schema:
     openAPIV3Schema:
-      description: Locations for the servers, all in the network's zone. The load balancer is in the first, for good.
+      description: Locations for the servers, all in the network's zone.
       type: array
       default: ["[[ var "HCLOUD_REGION" ]]"]
       minItems: 1
       items:
         type: string
+- name: loadBalancerRegion
+  required: false
+  schema:
+    openAPIV3Schema:
+      description: The load balancer's location, by default the first of regions. Set it before you take that out of a running cluster's regions.
+      type: string
 - name: network
   required: true
   schema:
@@ -157,7 +163,7 @@ properties:
     type: string
     default: "[[ var (printf "HCLOUD_%s_IMAGE_NAME" .) ]]"
   fallbackTypes:
-    description: Server types of the same architecture to try, in order, while the type is sold out.
+    description: Server types of the same architecture to try, in order, while the type is sold out or over a quota.
     type: array
     items:
       type: string

@@ -229,12 +229,18 @@ spec:
       required: true
       schema:
         openAPIV3Schema:
-          description: Locations for the servers, all in the network's zone. The load balancer is in the first, for good.
+          description: Locations for the servers, all in the network's zone.
           type: array
           default: ["nbg1"]
           minItems: 1
           items:
             type: string
+    - name: loadBalancerRegion
+      required: false
+      schema:
+        openAPIV3Schema:
+          description: The load balancer's location, by default the first of regions. Set it before you take that out of a running cluster's regions.
+          type: string
     - name: network
       required: true
       schema:
@@ -286,7 +292,7 @@ spec:
               type: string
               default: "ubuntu-24.04"
             fallbackTypes:
-              description: Server types of the same architecture to try, in order, while the type is sold out.
+              description: Server types of the same architecture to try, in order, while the type is sold out or over a quota.
               type: array
               items:
                 type: string
@@ -305,7 +311,7 @@ spec:
               type: string
               default: "ubuntu-24.04"
             fallbackTypes:
-              description: Server types of the same architecture to try, in order, while the type is sold out.
+              description: Server types of the same architecture to try, in order, while the type is sold out or over a quota.
               type: array
               items:
                 type: string
@@ -401,7 +407,8 @@ spec:
               valueFrom: {variable: regions}
             - op: replace
               path: /spec/template/spec/controlPlaneLoadBalancer/region
-              valueFrom: {variable: "regions[0]"}
+              valueFrom:
+                template: "{{ .loadBalancerRegion | default (index .regions 0) }}"
             - op: replace
               path: /spec/template/spec/hcloudNetwork/networkZone
               valueFrom: {variable: network.zone}
