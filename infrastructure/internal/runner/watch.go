@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"time"
 
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
@@ -84,6 +86,23 @@ func (r Runner) ToHetznerCluster(ctx context.Context, obj client.Object) []ctrl.
 	}
 	// The Cluster may be gone before its infrastructure is.
 	return reconcile.Requests(ctx, r.Client, &infrav1.HetznerClusterList{}, lookup.InClusterOf(obj)...)
+}
+
+// EnqueueHetznerClusterAfter enqueues an object's HetznerCluster with a delay, so that the events of many machines
+// share one reconcile.
+func (r Runner) EnqueueHetznerClusterAfter(delay time.Duration) handler.EventHandler {
+	enqueue := func(ctx context.Context, obj client.Object, queue reconcile.Queue) {
+		for _, request := range r.ToHetznerCluster(ctx, obj) {
+			queue.AddAfter(request, delay)
+		}
+	}
+	return handler.Funcs{
+		CreateFunc: func(ctx context.Context, e event.CreateEvent, queue reconcile.Queue) { enqueue(ctx, e.Object, queue) },
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, queue reconcile.Queue) {
+			enqueue(ctx, e.ObjectNew, queue)
+		},
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, queue reconcile.Queue) { enqueue(ctx, e.Object, queue) },
+	}
 }
 
 // ClusterChanged drops the updates of a Cluster that change neither its spec nor its initialization.

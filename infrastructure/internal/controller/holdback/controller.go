@@ -23,7 +23,6 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	ctrlreconcile "sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -184,20 +183,9 @@ func viewOf(machine *clusterv1.Machine) machineView {
 
 // SetupWithManager starts the controller.
 func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) error {
-	enqueue := func(ctx context.Context, machine client.Object, queue reconcile.Queue) {
-		for _, request := range r.ToHetznerCluster(ctx, machine) {
-			queue.AddAfter(request, debounce)
-		}
-	}
 	return r.NewController(mgr, controller.Options{}, &infrav1.HetznerCluster{}, &infrav1.HetznerClusterList{}).
 		Named("hetznercluster-remediation").
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.ToHetznerCluster), runner.ClusterChanged()).
-		Watches(&clusterv1.Machine{}, handler.Funcs{
-			CreateFunc: func(ctx context.Context, e event.CreateEvent, queue reconcile.Queue) { enqueue(ctx, e.Object, queue) },
-			UpdateFunc: func(ctx context.Context, e event.UpdateEvent, queue reconcile.Queue) {
-				enqueue(ctx, e.ObjectNew, queue)
-			},
-			DeleteFunc: func(ctx context.Context, e event.DeleteEvent, queue reconcile.Queue) { enqueue(ctx, e.Object, queue) },
-		}, reconcile.Changed(viewOf)).
+		Watches(&clusterv1.Machine{}, r.EnqueueHetznerClusterAfter(debounce), reconcile.Changed(viewOf)).
 		Complete(ctx, ctrlreconcile.AsReconciler(r.Client, r))
 }

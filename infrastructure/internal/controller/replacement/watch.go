@@ -11,7 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	ctrlreconcile "sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -33,7 +32,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, opt
 	// The HetznerCluster's status changes with every server.
 	pausedOrResync := predicate.Or(reconcile.Changed(func(c *infrav1.HetznerCluster) bool { return annotations.HasPaused(c) }),
 		predicate.Not[client.Object](predicate.ResourceVersionChangedPredicate{}))
-	toCluster := handler.EnqueueRequestsFromMapFunc(r.ToHetznerCluster)
+	toCluster := r.EnqueueHetznerClusterAfter(r.Projects.Pool.Timing().PollInterval)
 	return r.NewController(mgr, options, &infrav1.HetznerCluster{}, &infrav1.HetznerClusterList{}, builder.WithPredicates(pausedOrResync)).
 		Named("replacement").
 		Watches(&clusterv1.Cluster{}, toCluster, predicate.Or(runner.ClusterChanged(), domainsChanged)).
