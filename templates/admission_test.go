@@ -1,12 +1,14 @@
 package templates_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	featuregatetesting "k8s.io/component-base/featuregate/testing"
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
@@ -33,6 +35,25 @@ func TestClusterAPIAdmitsEveryFlavor(t *testing.T) {
 }
 
 // admit returns the objects of a kind with the webhook's defaults.
+func TestControlPlaneOnHostsNeedsNoSpareWhereClusterAPIAllowsThat(t *testing.T) {
+	for replicas, maxSurge := range map[string]int{"1": 1, "3": 0, "5": 0} {
+		objects := generate(t, "cluster-template-baremetal.yaml", map[string]string{"CONTROL_PLANE_MACHINE_COUNT": replicas})
+		admit[controlplanev1.KubeadmControlPlane](t, objects, "KubeadmControlPlane", &controlplaneadmission.KubeadmControlPlane{})
+		strategy := ofKind[controlplanev1.KubeadmControlPlane](t, objects, "KubeadmControlPlane")[0].Spec.Rollout.Strategy
+		assert.Equal(t, new(intstr.FromInt(maxSurge)), strategy.RollingUpdate.MaxSurge, replicas)
+	}
+}
+
+// The provider's check for a refused pool, and the manual, know these limits.
+func TestLongestClusterNameIsAdmitted(t *testing.T) {
+	for file, length := range map[string]int{"cluster-template.yaml": 58, "cluster-template-baremetal.yaml": 57} {
+		objects := generate(t, file, map[string]string{"CLUSTER_NAME": "1." + strings.Repeat("c", length-2)})
+		admit[clusterv1.MachineDeployment](t, objects, "MachineDeployment", &coreadmission.MachineDeployment{})
+		admit[clusterv1.MachineHealthCheck](t, objects, "MachineHealthCheck", &coreadmission.MachineHealthCheck{})
+		admit[controlplanev1.KubeadmControlPlane](t, objects, "KubeadmControlPlane", &controlplaneadmission.KubeadmControlPlane{})
+	}
+}
+
 func admit[T any, P interface {
 	*T
 	runtime.Object

@@ -79,7 +79,7 @@ kind: KubeadmControlPlane
 metadata:
   name: "${CLUSTER_NAME}-control-plane"
 spec:
-  replicas: ${CONTROL_PLANE_MACHINE_COUNT:=1}
+  replicas: ${CONTROL_PLANE_MACHINE_COUNT}
   version: "${KUBERNETES_VERSION:=v1.37.2}"
   machineTemplate:
     spec:
@@ -89,8 +89,13 @@ spec:
         name: "${CLUSTER_NAME}-control-plane"
   rollout:
     before:
-      # kubeadm's certificates last a year, and only a new machine gets new ones.
+      # The provider renews a host's certificates in place, months earlier. This replaces a host where it cannot.
       certificatesExpiryDays: 30
+    strategy:
+      type: RollingUpdate
+      rollingUpdate:
+        # 0 for three or more hosts, so that a rollout needs no spare. For a single host, Cluster API demands 1.
+        maxSurge: 0${CONTROL_PLANE_MACHINE_COUNT#[3579]}
   kubeadmConfigSpec:
     clusterConfiguration:
       apiServer:

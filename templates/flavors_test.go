@@ -35,6 +35,8 @@ var requiredVariables = map[string]string{
 	"SSH_KEY_NAME":        "admin",
 	"HCLOUD_NETWORK_NAME": "backbone",
 	"POD_CIDR":            "10.0.128.0/17",
+
+	"CONTROL_PLANE_MACHINE_COUNT": "1",
 }
 
 // eachFile runs test on every generated file.

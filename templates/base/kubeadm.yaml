@@ -4,8 +4,19 @@
 [[- define "controlPlane" -]]
 rollout:
   before:
+    [[- if .BareMetalControlPlane ]]
+    # The provider renews a host's certificates in place, months earlier. This replaces a host where it cannot.
+    [[- else ]]
     # kubeadm's certificates last a year, and only a new machine gets new ones.
+    [[- end ]]
     certificatesExpiryDays: 30
+  [[- if .BareMetalControlPlane ]]
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      # 0 for three or more hosts, so that a rollout needs no spare. For a single host, Cluster API demands 1.
+      maxSurge: 0${CONTROL_PLANE_MACHINE_COUNT#[3579]}
+  [[- end ]]
 kubeadmConfigSpec:
   clusterConfiguration:
     apiServer:

@@ -67,6 +67,8 @@ var flavors = []flavor{
 		OwnCNI:                true,
 		BareMetal:             true,
 		BareMetalControlPlane: true,
+		// maxSurge is derived from it, which leaves no room for a default. clusterctl generate cluster always sets it.
+		overrides: map[string]string{"CONTROL_PLANE_MACHINE_COUNT": required},
 	},
 	{
 		file:    "cluster-template-mesh.yaml",

@@ -71,7 +71,7 @@ func (w *world) generate(pattern string) (objects []unstructured.Unstructured) {
 		}
 		variables := map[string]string{
 			"CLUSTER_NAME": strings.TrimSuffix(filepath.Base(file), ".yaml"),
-			"SSH_KEY_NAME": "admin", "HCLOUD_NETWORK_NAME": "backbone", "POD_CIDR": "10.0.128.0/17",
+			"SSH_KEY_NAME": "admin", "HCLOUD_NETWORK_NAME": "backbone", "POD_CIDR": "10.0.128.0/17", "CONTROL_PLANE_MACHINE_COUNT": "1",
 		}
 		for _, object := range templatetest.Generate(t, file, variables) {
 			object.SetNamespace(w.namespaces[0])

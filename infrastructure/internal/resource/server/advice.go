@@ -51,6 +51,7 @@ func fallbackAdvice(s *Scope) string {
 var specReasons = []string{
 	infrav1.InvalidConfigurationReason, infrav1.ServerTypeNotFoundReason, infrav1.ServerTypeUnavailableReason, infrav1.ImageNotFoundReason,
 	infrav1.ImageAmbiguousReason, infrav1.ImageTooLargeReason, infrav1.PlacementGroupNotFoundReason, infrav1.PlacementGroupFullReason,
+	infrav1.EndpointUnreachableReason,
 }
 
 // withTemplateAdvice adds templateAdvice to an error whose fix may be a change to the machine's spec.
