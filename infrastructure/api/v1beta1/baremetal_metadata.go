@@ -89,6 +89,9 @@ const (
 	CertificatesExpiringReason = "CertificatesExpiring"
 )
 
+// HardwareUnknownReason says that a host which a template matches has not been inspected yet.
+const HardwareUnknownReason = "HardwareUnknown"
+
 // Reasons for which a host fails.
 const (
 	DeadlineExceededReason   = "DeadlineExceeded"

@@ -73,6 +73,10 @@ type HostRecord struct {
 	// +optional
 	Server RobotServer `json:"server,omitempty,omitzero"`
 
+	// hardware is status.hardware without the network interfaces. It is here to outlast a move.
+	// +optional
+	Hardware *Hardware `json:"hardware,omitempty"`
+
 	// adoptedFrom is the state in which CAPH left the host, or idle. Once it is set, spec.status is ignored.
 	// +optional
 	AdoptedFrom string `json:"adoptedFrom,omitempty"`

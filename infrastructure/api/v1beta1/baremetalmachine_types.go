@@ -1,6 +1,7 @@
 package v1beta1
 
 import (
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 )
@@ -200,11 +201,35 @@ type HetznerBareMetalMachineTemplateResource struct {
 	Spec HetznerBareMetalMachineSpec `json:"spec"`
 }
 
+// HetznerBareMetalMachineTemplateStatus tells the cluster autoscaler what a node would be like, so that it can
+// scale from zero.
+type HetznerBareMetalMachineTemplateStatus struct {
+	// conditions are CapacityKnown and Paused.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=32
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// capacity is the least CPU, memory, ephemeral storage and pods among the matching hosts whose hardware is
+	// known. With the cluster's nodeSetup, it is what is left for pods.
+	// +optional
+	Capacity corev1.ResourceList `json:"capacity,omitempty"`
+
+	// nodeInfo is the platform of those hosts.
+	// +optional
+	NodeInfo NodeInfo `json:"nodeInfo,omitempty,omitzero"`
+}
+
 // HetznerBareMetalMachineTemplate is the pattern from which HetznerBareMetalMachines are made.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:path=hetznerbaremetalmachinetemplates,scope=Namespaced,categories=cluster-api,shortName=hbmmt
 // +kubebuilder:metadata:labels="cluster.x-k8s.io/v1beta2=v1beta1"
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="CPU",type=string,JSONPath=`.status.capacity.cpu`
+// +kubebuilder:printcolumn:name="Memory",type=string,JSONPath=`.status.capacity.memory`
+// +kubebuilder:printcolumn:name="Arch",type=string,JSONPath=`.status.nodeInfo.architecture`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 type HetznerBareMetalMachineTemplate struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -212,6 +237,20 @@ type HetznerBareMetalMachineTemplate struct {
 
 	// spec holds the template.
 	Spec HetznerBareMetalMachineTemplateSpec `json:"spec"`
+
+	// status describes the matching hosts.
+	// +optional
+	Status HetznerBareMetalMachineTemplateStatus `json:"status,omitempty,omitzero"`
+}
+
+// GetConditions returns the conditions.
+func (t *HetznerBareMetalMachineTemplate) GetConditions() []metav1.Condition {
+	return t.Status.Conditions
+}
+
+// SetConditions replaces the conditions.
+func (t *HetznerBareMetalMachineTemplate) SetConditions(conditions []metav1.Condition) {
+	t.Status.Conditions = conditions
 }
 
 // HetznerBareMetalMachineTemplateList is a list of HetznerBareMetalMachineTemplates.

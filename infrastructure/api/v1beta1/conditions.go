@@ -29,7 +29,7 @@ const (
 	ServerReadyCondition = "ServerReady"
 	// ServerInSyncCondition says that the server still matches its spec. It is no part of Ready.
 	ServerInSyncCondition = "ServerInSync"
-	// CapacityKnownCondition says that an HCloudMachineTemplate's status describes its server type.
+	// CapacityKnownCondition says that a machine template's status describes every Node that can come of it.
 	CapacityKnownCondition = "CapacityKnown"
 	// RemediatedCondition says that a remediation has made its machine healthy.
 	RemediatedCondition = "Remediated"

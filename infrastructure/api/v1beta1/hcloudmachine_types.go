@@ -250,7 +250,12 @@ type HCloudMachineTemplateStatus struct {
 	// +kubebuilder:validation:MaxItems=32
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
-	// capacity is the CPU and memory of the server type.
+	// size is the least CPU, memory and disk among type and fallbackTypes, as Hetzner lists them.
+	// +optional
+	Size corev1.ResourceList `json:"size,omitempty"`
+
+	// capacity is the CPU, memory, ephemeral storage and pods that each Node has, whichever type it gets. With
+	// the cluster's nodeSetup, it is what is left for pods.
 	// +optional
 	Capacity corev1.ResourceList `json:"capacity,omitempty"`
 

@@ -10,7 +10,8 @@ type RemediationStrategy struct {
 	// +kubebuilder:validation:Enum=Reboot
 	Type string `json:"type,omitempty"`
 
-	// retryLimit is the number of reboots. With 0 or less the machine is replaced at once.
+	// retryLimit is the number of reboots. With 0 or less the machine is replaced at once. The reset of a cloud
+	// server that has ignored a reboot does not count.
 	// +optional
 	RetryLimit int32 `json:"retryLimit,omitempty"`
 

@@ -54,8 +54,8 @@ type HetznerClusterSpec struct {
 	SSHKeys SSHKeys `json:"sshKeys"`
 
 	// initializeNodes makes the provider do for Nodes what a cloud controller manager would: set their
-	// providerID, addresses and topology labels, and remove the cloud provider taint. Leave it off if
-	// Hetzner's cloud controller manager runs in the cluster.
+	// providerID, addresses and labels, remove the cloud provider taint, taint those whose server is off, and
+	// delete those whose server is gone. Leave it off if Hetzner's cloud controller manager runs in the cluster.
 	// +optional
 	InitializeNodes bool `json:"initializeNodes,omitempty"`
 

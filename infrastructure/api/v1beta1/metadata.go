@@ -40,6 +40,9 @@ const (
 	HeldBackAnnotation = Prefix + "remediation-held-back"
 )
 
+// NoPodRouteTaint is on a Node whose pod route is missing, if its CNI keeps the condition NetworkUnavailable false.
+const NoPodRouteTaint = Prefix + "no-pod-route"
+
 // Labels on Hetzner resources.
 const (
 	// OwnerLabel holds the owner ID on each resource that the provider created. It is the proof that

@@ -34,8 +34,8 @@ type NetworkSpec struct {
 	NetworkZone NetworkZone `json:"networkZone,omitempty"`
 
 	// podRoutes keeps a route from each Node's pod CIDR to its server, so that pods need no overlay. The
-	// Cluster's pod CIDR must lie inside the network's range and outside its subnets. Leave it off if
-	// the CNI or Hetzner's cloud controller manager routes pods.
+	// Cluster's pod CIDR must lie inside the network's range and outside its subnets. A Node takes no pods
+	// while its route is missing. Leave it off if the CNI or Hetzner's cloud controller manager routes pods.
 	// +optional
 	PodRoutes bool `json:"podRoutes,omitempty"`
 

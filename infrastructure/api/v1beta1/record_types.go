@@ -56,11 +56,35 @@ type Record struct {
 	// +optional
 	LoadBalancer LoadBalancerRecord `json:"loadBalancer,omitempty,omitzero"`
 
+	// zones are the zone labels that a cloud controller manager gave a cluster's Nodes. New Nodes get the same.
+	// +optional
+	Zones ZonesRecord `json:"zones,omitempty,omitzero"`
+
 	// additions is how v0.1.0 stored labelKeys and the fields after it. It is still read, and no longer written.
 	// +optional
 	// +listType=atomic
 	Additions []Addition `json:"additions,omitempty"`
 }
+
+// ZonesRecord is empty unless Nodes of the cluster have had a datacenter as their zone.
+type ZonesRecord struct {
+	// servers are the zones of cloud servers, such as fsn1-dc14. Each location has at most one.
+	// +optional
+	Servers []string `json:"servers,omitempty"`
+
+	// hosts is Datacenter or Location, whichever the zones of dedicated servers have been.
+	// +optional
+	Hosts ZoneScope `json:"hosts,omitempty"`
+}
+
+// ZoneScope says what a Node's zone label names.
+type ZoneScope string
+
+// The scopes of a zone.
+const (
+	ZoneIsDatacenter ZoneScope = "Datacenter"
+	ZoneIsLocation   ZoneScope = "Location"
+)
 
 // NetworkRecord lists what the provider added to a network. Others write to it as well, so only this is taken away.
 type NetworkRecord struct {

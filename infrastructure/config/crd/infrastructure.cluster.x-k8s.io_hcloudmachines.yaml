@@ -592,6 +592,21 @@ spec:
                       tokenDigest identifies, without revealing it, the token that last showed resources of the cluster.
                       It tells a token of another project from resources that are gone.
                     type: string
+                  zones:
+                    description: zones are the zone labels that a cloud controller
+                      manager gave a cluster's Nodes. New Nodes get the same.
+                    properties:
+                      hosts:
+                        description: hosts is Datacenter or Location, whichever the
+                          zones of dedicated servers have been.
+                        type: string
+                      servers:
+                        description: servers are the zones of cloud servers, such
+                          as fsn1-dc14. Each location has at most one.
+                        items:
+                          type: string
+                        type: array
+                    type: object
                 type: object
               region:
                 description: region is the server's location, which may be a fallback.

@@ -215,7 +215,9 @@ spec:
                   - type: string
                   pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                   x-kubernetes-int-or-string: true
-                description: capacity is the CPU and memory of the server type.
+                description: |-
+                  capacity is the CPU, memory, ephemeral storage and pods that each Node has, whichever type it gets. With
+                  the cluster's nodeSetup, it is what is left for pods.
                 type: object
               conditions:
                 description: conditions are CapacityKnown and Paused.
@@ -287,6 +289,16 @@ spec:
                   operatingSystem:
                     description: operatingSystem is linux.
                     type: string
+                type: object
+              size:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                  x-kubernetes-int-or-string: true
+                description: size is the least CPU, memory and disk among type and
+                  fallbackTypes, as Hetzner lists them.
                 type: object
             type: object
         required:

@@ -77,8 +77,9 @@ spec:
                     - message: must be a duration such as 30m or 2h
                       rule: duration(self) == duration(self)
                   retryLimit:
-                    description: retryLimit is the number of reboots. With 0 or less
-                      the machine is replaced at once.
+                    description: |-
+                      retryLimit is the number of reboots. With 0 or less the machine is replaced at once. The reset of a cloud
+                      server that has ignored a reboot does not count.
                     format: int32
                     type: integer
                   timeout:

@@ -766,6 +766,88 @@ spec:
                     - id
                     - machine
                     type: object
+                  hardware:
+                    description: hardware is status.hardware without the network interfaces.
+                      It is here to outlast a move.
+                    properties:
+                      architecture:
+                        description: architecture is the processor's, such as x86_64.
+                        type: string
+                      cpuModel:
+                        description: cpuModel is the processor's name.
+                        type: string
+                      cpuThreads:
+                        description: cpuThreads is the number of logical processors.
+                        format: int32
+                        type: integer
+                      disks:
+                        description: disks are the host's disks.
+                        items:
+                          description: Disk is a disk of a host.
+                          properties:
+                            model:
+                              description: model is its vendor and model name.
+                              type: string
+                            name:
+                              description: name is the device's name, which may change
+                                from one boot to the next.
+                              type: string
+                            rotational:
+                              description: rotational says that it spins.
+                              type: boolean
+                            serialNumber:
+                              description: serialNumber is its serial number.
+                              type: string
+                            sizeGB:
+                              description: sizeGB is its size in units of 10^9 bytes,
+                                rounded down.
+                              format: int64
+                              type: integer
+                            wwn:
+                              description: wwn is its World Wide Name.
+                              type: string
+                          required:
+                          - name
+                          - sizeGB
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      memoryMiB:
+                        description: memoryMiB is the usable memory.
+                        format: int64
+                        type: integer
+                      nics:
+                        description: nics are the network interfaces that have an
+                          address.
+                        items:
+                          description: NIC is a network interface.
+                          properties:
+                            addresses:
+                              description: addresses are its IP addresses.
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            mac:
+                              description: mac is its hardware address.
+                              type: string
+                            name:
+                              description: name is the interface's name in the rescue
+                                system.
+                              type: string
+                            speedMbps:
+                              description: speedMbps is the speed of its link.
+                              format: int32
+                              type: integer
+                          required:
+                          - name
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      uefi:
+                        description: uefi says that the host boots with UEFI.
+                        type: boolean
+                    type: object
                   misses:
                     description: misses counts the checks in a row that did not find
                       what the state waits for.

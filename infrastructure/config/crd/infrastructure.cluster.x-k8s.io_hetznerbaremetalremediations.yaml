@@ -85,8 +85,9 @@ spec:
                     - Retire
                     type: string
                   retryLimit:
-                    description: retryLimit is the number of reboots. With 0 or less
-                      the machine is replaced at once.
+                    description: |-
+                      retryLimit is the number of reboots. With 0 or less the machine is replaced at once. The reset of a cloud
+                      server that has ignored a reboot does not count.
                     format: int32
                     type: integer
                   timeout:

@@ -475,8 +475,8 @@ spec:
                   podRoutes:
                     description: |-
                       podRoutes keeps a route from each Node's pod CIDR to its server, so that pods need no overlay. The
-                      Cluster's pod CIDR must lie inside the network's range and outside its subnets. Leave it off if
-                      the CNI or Hetzner's cloud controller manager routes pods.
+                      Cluster's pod CIDR must lie inside the network's range and outside its subnets. A Node takes no pods
+                      while its route is missing. Leave it off if the CNI or Hetzner's cloud controller manager routes pods.
                     type: boolean
                   routes:
                     description: routes are further routes to keep, such as 0.0.0.0/0
@@ -604,8 +604,8 @@ spec:
               initializeNodes:
                 description: |-
                   initializeNodes makes the provider do for Nodes what a cloud controller manager would: set their
-                  providerID, addresses and topology labels, and remove the cloud provider taint. Leave it off if
-                  Hetzner's cloud controller manager runs in the cluster.
+                  providerID, addresses and labels, remove the cloud provider taint, taint those whose server is off, and
+                  delete those whose server is gone. Leave it off if Hetzner's cloud controller manager runs in the cluster.
                 type: boolean
               nodeSetup:
                 description: |-
@@ -1342,6 +1342,21 @@ spec:
                       tokenDigest identifies, without revealing it, the token that last showed resources of the cluster.
                       It tells a token of another project from resources that are gone.
                     type: string
+                  zones:
+                    description: zones are the zone labels that a cloud controller
+                      manager gave a cluster's Nodes. New Nodes get the same.
+                    properties:
+                      hosts:
+                        description: hosts is Datacenter or Location, whichever the
+                          zones of dedicated servers have been.
+                        type: string
+                      servers:
+                        description: servers are the zones of cloud servers, such
+                          as fsn1-dc14. Each location has at most one.
+                        items:
+                          type: string
+                        type: array
+                    type: object
                 type: object
             type: object
         required:

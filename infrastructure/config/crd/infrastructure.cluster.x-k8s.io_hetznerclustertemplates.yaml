@@ -493,8 +493,8 @@ spec:
                           podRoutes:
                             description: |-
                               podRoutes keeps a route from each Node's pod CIDR to its server, so that pods need no overlay. The
-                              Cluster's pod CIDR must lie inside the network's range and outside its subnets. Leave it off if
-                              the CNI or Hetzner's cloud controller manager routes pods.
+                              Cluster's pod CIDR must lie inside the network's range and outside its subnets. A Node takes no pods
+                              while its route is missing. Leave it off if the CNI or Hetzner's cloud controller manager routes pods.
                             type: boolean
                           routes:
                             description: routes are further routes to keep, such as
@@ -627,8 +627,8 @@ spec:
                       initializeNodes:
                         description: |-
                           initializeNodes makes the provider do for Nodes what a cloud controller manager would: set their
-                          providerID, addresses and topology labels, and remove the cloud provider taint. Leave it off if
-                          Hetzner's cloud controller manager runs in the cluster.
+                          providerID, addresses and labels, remove the cloud provider taint, taint those whose server is off, and
+                          delete those whose server is gone. Leave it off if Hetzner's cloud controller manager runs in the cluster.
                         type: boolean
                       nodeSetup:
                         description: |-

@@ -123,6 +123,7 @@ rules:
   - hcloudremediations/status
   - hetznerbaremetalhosts/status
   - hetznerbaremetalmachines/status
+  - hetznerbaremetalmachinetemplates/status
   - hetznerbaremetalremediations/status
   - hetznerclusters/status
   verbs:
@@ -131,6 +132,7 @@ rules:
   - infrastructure.cluster.x-k8s.io
   resources:
   - hcloudmachinetemplates
+  - hetznerbaremetalmachinetemplates
   verbs:
   - get
   - list
@@ -148,7 +150,6 @@ rules:
 - apiGroups:
   - infrastructure.cluster.x-k8s.io
   resources:
-  - hetznerbaremetalmachinetemplates
   - hetznerclustertemplates
   verbs:
   - list

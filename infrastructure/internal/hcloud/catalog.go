@@ -97,10 +97,10 @@ type ServerType struct {
 	Name         string
 	Cores        int
 	MemoryGiB    float32
+	DiskGB       int
 	Architecture hcloudgo.Architecture
 
 	cpuType hcloudgo.CPUType
-	diskGB  int
 	// retired maps each location that has the type to the time from which it cannot be ordered, or zero.
 	retired map[string]time.Time
 }
@@ -139,8 +139,8 @@ func (p *Project) listServerTypes(ctx context.Context) ([]*ServerType, error) {
 	types := make([]*ServerType, len(all))
 	for i, t := range all {
 		types[i] = &ServerType{
-			Name: t.Name, Cores: t.Cores, MemoryGiB: t.Memory, Architecture: t.Architecture,
-			cpuType: t.CPUType, diskGB: t.Disk, retired: map[string]time.Time{},
+			Name: t.Name, Cores: t.Cores, MemoryGiB: t.Memory, DiskGB: t.Disk, Architecture: t.Architecture,
+			cpuType: t.CPUType, retired: map[string]time.Time{},
 		}
 		for _, offer := range t.Locations {
 			var retired time.Time

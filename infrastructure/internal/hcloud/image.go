@@ -27,10 +27,10 @@ func (p *Project) Image(ctx context.Context, name string, architecture hcloudgo.
 // CheckImageFits returns a WaitError if an image needs a larger disk than a type has. Whatever else is wrong with the
 // image, Image reports.
 func (p *Project) CheckImageFits(ctx context.Context, name string, t *ServerType) error {
-	if image, _ := p.image(ctx, name, t.Architecture); image != nil && image.DiskSize > float32(t.diskGB) {
+	if image, _ := p.image(ctx, name, t.Architecture); image != nil && image.DiskSize > float32(t.DiskGB) {
 		return reconcile.Waitf(infrav1.ImageTooLargeReason,
 			"image %q needs a disk of %g GB, and server type %s has %d GB: choose a larger type, or take the snapshot on a smaller one",
-			name, image.DiskSize, t.Name, t.diskGB).RetryAfter(p.timing.RecheckInterval)
+			name, image.DiskSize, t.Name, t.DiskGB).RetryAfter(p.timing.RecheckInterval)
 	}
 	return nil
 }

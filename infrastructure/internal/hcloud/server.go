@@ -211,6 +211,11 @@ func (p *Project) Reboot(ctx context.Context, server *Server) (reconcile.Result,
 	return p.power(ctx, server, "rebooting", p.api.Server.Reboot)
 }
 
+// Reset restarts a server as its reset button would, whatever the system on it does.
+func (p *Project) Reset(ctx context.Context, server *Server) (reconcile.Result, error) {
+	return p.power(ctx, server, "resetting", p.api.Server.Reset)
+}
+
 // EnableRescue makes a server's next boot, within an hour, one into a rescue system that lets a key in.
 func (p *Project) EnableRescue(ctx context.Context, server *Server, sshKeyID int64) (reconcile.Result, error) {
 	return p.power(ctx, server, "activating the rescue system of", func(ctx context.Context, s *hcloudgo.Server) (*hcloudgo.Action, *hcloudgo.Response, error) {

@@ -6,9 +6,11 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -34,13 +36,17 @@ type Machine struct {
 	Topology Topology
 	// ServerID is the ID of a provisioned cloud server, and zero for any other machine.
 	ServerID int64
+	// Off and Gone say that a cloud server was last seen switched off, or was found deleted.
+	Off, Gone bool
 	// TargetIPs are the addresses by which a bare-metal machine is a load balancer target.
 	TargetIPs []netip.Addr
 }
 
 // Topology says what a machine is and where.
 type Topology struct {
-	InstanceType, Region, Zone string
+	InstanceType, Location string
+	// Datacenter is a dedicated server's, such as fsn1-dc10. Hetzner no longer tells a cloud server's.
+	Datacenter string
 }
 
 // ControlPlane reports whether the machine is part of the control plane.
@@ -135,17 +141,27 @@ func fromCloud(obj *infrav1.HCloudMachine) Machine {
 		NodeName:   infrav1.Hostname(obj.Name),
 		ProviderID: obj.Spec.ProviderID,
 		Addresses:  obj.Status.Addresses,
-		// Hetzner has no zones within a location any more, and spreading by zone should still work.
-		Topology: Topology{InstanceType: obj.Status.ServerType, Region: obj.Status.Region, Zone: obj.Status.Region},
-		ServerID: serverID,
+		Topology:   Topology{InstanceType: obj.Status.ServerType, Location: obj.Status.Region},
+		ServerID:   serverID,
+		Off:        obj.Status.InstanceState == "off",
+		Gone:       slices.ContainsFunc(obj.Status.Conditions, serverNotFound),
 	}
 }
 
+func serverNotFound(condition metav1.Condition) bool {
+	return condition.Type == infrav1.ServerReadyCondition && condition.Reason == infrav1.ServerNotFoundReason
+}
+
+// notInLabelValue matches what a product name such as "Dell PowerEdge™ R6515" loses in a label.
+var notInLabelValue = regexp.MustCompile(`[^\w.-]`)
+
 func fromBareMetal(obj *infrav1.HetznerBareMetalMachine) Machine {
 	server := obj.Status.Server
-	location, _, _ := strings.Cut(strings.ToLower(server.Datacenter), "-")
-	machine := Machine{Object: obj, Kind: "HetznerBareMetalMachine", ProviderID: obj.Spec.ProviderID, Topology: Topology{Region: location, Zone: location}}
-	if product := strings.ReplaceAll(server.Product, " ", "-"); len(validation.IsValidLabelValue(product)) == 0 {
+	datacenter := strings.ToLower(server.Datacenter)
+	location, _, _ := strings.Cut(datacenter, "-")
+	machine := Machine{Object: obj, Kind: "HetznerBareMetalMachine", ProviderID: obj.Spec.ProviderID, Topology: Topology{Location: location, Datacenter: datacenter}}
+	product := strings.Trim(notInLabelValue.ReplaceAllString(strings.ReplaceAll(server.Product, " ", "-"), ""), "-_.")
+	if len(validation.IsValidLabelValue(product)) == 0 {
 		machine.Topology.InstanceType = product
 	}
 	if server.IPv4 == "" {

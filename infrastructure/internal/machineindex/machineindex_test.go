@@ -47,12 +47,12 @@ func TestBareMetalMachine(t *testing.T) {
 	obj := bareMetal()
 	machine := machineindex.From(obj)
 	assert.True(t, machine.Observed())
-	assert.Equal(t, machineindex.Topology{InstanceType: "Server-Auction", Region: "fsn1", Zone: "fsn1"}, machine.Topology)
+	assert.Equal(t, machineindex.Topology{InstanceType: "Server-Auction", Location: "fsn1", Datacenter: "fsn1-dc14"}, machine.Topology)
 
-	obj.Spec.ProviderID, obj.Status.Server.Product = "", "Dell™"
+	obj.Spec.ProviderID, obj.Status.Server.Product = "", "Dell PowerEdge™ R6515 ™"
 	machine = machineindex.From(obj)
 	assert.Equal(t, []netip.Addr{netip.MustParseAddr("192.0.2.7")}, machine.TargetIPs, "it is a target before it is provisioned")
-	assert.Empty(t, machine.Topology.InstanceType, "that is no label value")
+	assert.Equal(t, "Dell-PowerEdge-R6515", machine.Topology.InstanceType, "it is a label value")
 
 	obj = bareMetal()
 	obj.Status.Server.IPv4 = ""

@@ -14,6 +14,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/controller/baremetalmachine"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/baremetalremediation"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/host"
+	"github.com/werft-capi/werft/infrastructure/internal/controller/machinetemplate"
 	"github.com/werft-capi/werft/infrastructure/internal/install"
 	"github.com/werft-capi/werft/infrastructure/internal/install/installimage"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
@@ -52,13 +53,14 @@ func (o *BareMetalOptions) setup(ctx context.Context, mgr ctrl.Manager, run runn
 	if err := o.Install.Registry.Check(); err != nil {
 		return err
 	}
-	if err := lookup.IndexByCluster(ctx, mgr.GetFieldIndexer(), &infrav1.HetznerBareMetalRemediation{}); err != nil {
+	if err := lookup.IndexByCluster(ctx, mgr.GetFieldIndexer(), &infrav1.HetznerBareMetalRemediation{}, &infrav1.HetznerBareMetalMachineTemplate{}); err != nil {
 		return fmt.Errorf("indexing the cache: %w", err)
 	}
 	hosts := &host.Reconciler{Runner: run, Secrets: projects.Secrets, Robot: accounts, NodeSetup: nodeSetup, Options: o.Install.WithDefaults()}
 	return errors.Join(
 		hosts.SetupWithManager(ctx, mgr, o.HostConcurrency),
 		(&baremetalmachine.Reconciler{Runner: run, Projects: projects}).SetupWithManager(ctx, mgr, o.MachineConcurrency),
+		(&machinetemplate.BareMetalReconciler{Runner: run}).SetupWithManager(ctx, mgr),
 		(&baremetalremediation.Reconciler{Runner: run}).SetupWithManager(ctx, mgr),
 	)
 }

@@ -100,8 +100,10 @@ func trimMachine(machine *clusterv1.Machine) {
 	machine.Finalizers = nil
 	status := clusterv1.MachineStatus{NodeRef: machine.Status.NodeRef}
 	if machine.Spec.InfrastructureRef.Kind == "HetznerBareMetalMachine" {
-		// The host controller reads the boot ID, and renews the certificates.
-		status.NodeInfo, status.CertificatesExpiryDate = machine.Status.NodeInfo, machine.Status.CertificatesExpiryDate
+		status.CertificatesExpiryDate = machine.Status.CertificatesExpiryDate // The host controller renews them.
+	}
+	if info := machine.Status.NodeInfo; info != nil {
+		status.NodeInfo = &corev1.NodeSystemInfo{BootID: info.BootID} // It tells whether a reboot has happened.
 	}
 	for _, condition := range machine.Status.Conditions {
 		if machineConditions.Has(condition.Type) {

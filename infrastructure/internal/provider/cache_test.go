@@ -14,7 +14,7 @@ import (
 )
 
 func TestCacheKeepsWhatControllersReadOfAMachine(t *testing.T) {
-	for kind, keepsNodeInfo := range map[string]bool{"HCloudMachine": false, "HetznerBareMetalMachine": true} {
+	for _, kind := range []string{"HCloudMachine", "HetznerBareMetalMachine"} {
 		want := &clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{
 			Labels:      map[string]string{clusterv1.ClusterNameLabel: "demo", clusterv1.MachineDeploymentNameLabel: "md", clusterv1.WatchLabel: "shard"},
 			Annotations: map[string]string{clusterv1.MachineSkipRemediationAnnotation: ""},
@@ -25,10 +25,10 @@ func TestCacheKeepsWhatControllersReadOfAMachine(t *testing.T) {
 		machine := want.DeepCopy()
 		machine.Labels["other"], machine.ManagedFields, machine.Status.Phase = "", []metav1.ManagedFieldsEntry{{}}, "Running"
 		machine.Status.Conditions = append(machine.Status.Conditions, metav1.Condition{Type: clusterv1.MachineReadyCondition})
-		machine.Status.NodeInfo = &corev1.NodeSystemInfo{BootID: "1"}
+		machine.Status.NodeInfo, want.Status.NodeInfo = &corev1.NodeSystemInfo{BootID: "1", OSImage: "Debian"}, &corev1.NodeSystemInfo{BootID: "1"}
 		machine.Status.CertificatesExpiryDate = metav1.Now()
-		if keepsNodeInfo {
-			want.Status.NodeInfo, want.Status.CertificatesExpiryDate = machine.Status.NodeInfo, machine.Status.CertificatesExpiryDate
+		if kind == "HetznerBareMetalMachine" {
+			want.Status.CertificatesExpiryDate = machine.Status.CertificatesExpiryDate
 		}
 		got, err := trim(machine)
 		require.NoError(t, err)

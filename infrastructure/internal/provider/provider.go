@@ -113,7 +113,7 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 		finalizer.SetupWithManager(ctx, mgr),
 		(&cluster.Reconciler{Runner: run, Projects: projects, Workloads: workloads}).SetupWithManager(ctx, mgr, perCluster),
 		(&machine.Reconciler{Runner: run, Projects: projects, NodeSetup: nodeSetup, Timing: o.Machines, ImageURL: o.BareMetal.Install.WithDefaults()}).SetupWithManager(ctx, mgr, perMachine),
-		(&machinetemplate.Reconciler{Runner: run, Projects: projects}).SetupWithManager(ctx, mgr),
+		(&machinetemplate.CloudReconciler{Runner: run, Projects: projects}).SetupWithManager(ctx, mgr),
 		(&cloudremediation.Reconciler{Runner: run, Projects: projects, HealthCheckLag: o.HealthCheckLag}).SetupWithManager(ctx, mgr),
 		(&holdback.Reconciler{Runner: run}).SetupWithManager(ctx, mgr),
 		(&replacement.Reconciler{Runner: run, Projects: projects, Workloads: workloads}).SetupWithManager(ctx, mgr, perCluster),
@@ -122,7 +122,7 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 		(&secret.Reconciler{Runner: run, Projects: projects, Move: movable}).SetupWithManager(ctx, mgr),
 		(&bootstrapsecret.Reconciler{Runner: run}).SetupWithManager(ctx, mgr),
 		(&mirror.Reconciler{Runner: run, Projects: projects, Workloads: workloads}).SetupWithManager(ctx, mgr, perCluster),
-		(&workload.Reconciler{Runner: run, Workloads: workloads, Task: node.Task()}).SetupWithManager(ctx, mgr, perMachine),
+		(&workload.Reconciler{Runner: run, Workloads: workloads, Task: (&node.Reconciler{Client: run.Client, Projects: projects, Clock: run.Clock}).Task()}).SetupWithManager(ctx, mgr, perMachine),
 		o.BareMetal.setup(ctx, mgr, run, projects, accounts, nodeSetup),
 	}
 	if !o.DisableCSRApproval {

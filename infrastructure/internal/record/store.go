@@ -52,6 +52,7 @@ func normalized(r *infrav1.Record) infrav1.Record {
 	network.Routes = slices.Compact(slices.SortedFunc(slices.Values(network.Routes), func(a, b infrav1.RouteRecord) int {
 		return cmp.Or(cmp.Compare(a.Destination, b.Destination), cmp.Compare(a.Gateway, b.Gateway))
 	}))
+	r.Zones.Servers = set(r.Zones.Servers)
 	lb.ServicePorts, lb.IPTargets, lb.Attachments = set(lb.ServicePorts), set(lb.IPTargets), set(lb.Attachments)
 	return *r
 }

@@ -48,8 +48,7 @@ type ClusterHealth map[string]poolHealth
 func (h ClusterHealth) add(machine *clusterv1.Machine, requested bool) {
 	// A machine without a Node does not count as healthy, or a scale-up that the fault has caused would hide it.
 	// Nor does it count as unhealthy: a failed first boot is not repeated, so only a replacement cures it.
-	withoutNode := !machine.Status.NodeRef.IsDefined() && conditions.IsUnknown(machine, clusterv1.MachineNodeReadyCondition)
-	if withoutNode || Leaving(machine) {
+	if neverHadNode(machine) || Leaving(machine) {
 		return
 	}
 	// A health check creates the remediation before it saves its verdict. The verdict alone may be old, since
@@ -61,6 +60,10 @@ func (h ClusterHealth) add(machine *clusterv1.Machine, requested bool) {
 		pool.unhealthy++
 	}
 	h[PoolOf(machine)] = pool
+}
+
+func neverHadNode(machine *clusterv1.Machine) bool {
+	return !machine.Status.NodeRef.IsDefined() && conditions.IsUnknown(machine, clusterv1.MachineNodeReadyCondition)
 }
 
 // NodeDown reports whether a Machine has had a Node, and that is not ready. This shows minutes before a health

@@ -32,6 +32,7 @@ const minBackoff = time.Second
 
 var (
 	rebootEvent   = reconcile.Event{Reason: "Rebooting", Action: "Remediate"}
+	resetEvent    = reconcile.Event{Reason: "Resetting", Action: "Remediate", Warning: true}
 	handOverEvent = reconcile.Event{Reason: "HandedToOwner", Action: "Remediate", Warning: true}
 )
 
@@ -47,6 +48,12 @@ type Target interface {
 	BeforeReplacement(ctx context.Context) error
 }
 
+// Resetter is a Target whose Reboot is only a request, which a frozen system ignores.
+type Resetter interface {
+	// Reset restarts the server by force. Its results are those of Reboot.
+	Reset(ctx context.Context) (counts bool, err error)
+}
+
 // Remediation is one reconcile of a request, which is an HCloudRemediation or a HetznerBareMetalRemediation.
 type Remediation struct {
 	// Machine is the unhealthy one, and Cluster is its Cluster or nil.
@@ -58,6 +65,8 @@ type Remediation struct {
 	// Strategy allows no reboot if it is left at zero.
 	Strategy infrav1.RemediationStrategy
 	Target   Target
+	// Resetter is nil for a Target that escalates its reboots itself.
+	Resetter Resetter
 	// InfraMachine keeps the time of the last reboot for the cooldown. It is nil if it is missing.
 	InfraMachine client.Object
 	// MissingKind names the object, if any, without which the machine cannot be rebooted.
@@ -73,9 +82,13 @@ type Remediation struct {
 // state is the content of infrav1.RebootsAnnotation. It is not in status, because a move drops that, and the
 // machine would then get further reboots.
 type state struct {
-	// Count is the number of reboots, and Last is the time of the latest.
+	// Count is the number of reboots, and Last is the time of the latest, or of the reset that followed it.
 	Count int32     `json:"count"`
 	Last  time.Time `json:"last,omitzero"`
+	// BootID is what the Node had reported before the latest reboot.
+	BootID string `json:"bootID,omitempty"`
+	// ResetAfter is the number of the reboot that a reset followed, or zero. There is at most one reset.
+	ResetAfter int32 `json:"resetAfter,omitempty"`
 	// Backoff is set if the last reboot could not be requested.
 	Backoff *backoff `json:"setback,omitempty"`
 	// HeldBack is true while many of the pool are unhealthy, and Resumed is when that last ended.
@@ -156,6 +169,9 @@ func (r *Remediation) step(ctx context.Context) (reconcile.Result, error) {
 	}
 	if result, err := r.awaitTimeout(saved); err != nil || !result.Done() {
 		return result, err
+	}
+	if r.needsReset(saved) {
+		return r.reset(ctx, saved)
 	}
 	why := r.whyNoReboot(saved)
 	if why == "" {
@@ -250,6 +266,8 @@ func (r *Remediation) whyNoReboot(saved state) string {
 		return "the strategy allows no reboot"
 	case r.MissingKind != "":
 		return "its " + r.MissingKind + " is missing"
+	case saved.Count >= r.Strategy.RetryLimit && saved.ResetAfter > 0:
+		return fmt.Sprintf("it is still unhealthy after %d reboots and a reset", saved.Count)
 	case saved.Count >= r.Strategy.RetryLimit:
 		return fmt.Sprintf("it is still unhealthy after %d reboots", saved.Count)
 	case saved.Count == 0 && cooldown != nil:
@@ -259,37 +277,6 @@ func (r *Remediation) whyNoReboot(saved state) string {
 		}
 	}
 	return ""
-}
-
-// reboot counts a reboot before it requests it, so that no crash can lead to one too many.
-func (r *Remediation) reboot(ctx context.Context, before state) (reconcile.Result, error) {
-	now := r.runner.Clock.Now()
-	if b := before.Backoff; b != nil && b.Until.After(now) {
-		return reconcile.Result{}, &reconcile.WaitError{Reason: b.Reason, Message: b.Message, Unknown: b.Unknown, RequeueAfter: b.Until.Sub(now)}
-	}
-	if err := r.Target.CheckRebootable(); err != nil {
-		return reconcile.Result{}, err
-	}
-	counted := state{Count: before.Count + 1, Last: now}
-	if err := r.save(ctx, counted); err != nil {
-		return reconcile.Result{}, err
-	}
-	if counts, err := r.Target.Reboot(ctx); !counts {
-		why, _ := reconcile.ConditionFor(reconcile.Result{}, err)
-		next, _ := reconcile.ToControllerResult(reconcile.Result{}, err)
-		before.Backoff = &backoff{why.Reason, why.Message, why.Status == metav1.ConditionUnknown, r.runner.Clock.Now().Add(max(next.RequeueAfter, minBackoff))}
-		return reconcile.Result{}, errors.Join(err, r.save(ctx, before))
-	}
-	r.setStatus(counted)
-	ctrl.LoggerFrom(ctx).Info("Requested a reboot of the unhealthy Machine", "reboot", counted.Count, "limit", r.Strategy.RetryLimit)
-	rebootEvent.Emit(r.runner.Recorder, r.request, "Reboot %d of %d", counted.Count, r.Strategy.RetryLimit)
-	err := Annotate(ctx, r.runner.Client, r.InfraMachine, infrav1.LastRemediatedAnnotation, now.UTC().Format(time.RFC3339))
-	return r.rebooted(counted, poolPollInterval), client.IgnoreNotFound(err)
-}
-
-func (r *Remediation) rebooted(saved state, requeueAfter time.Duration) reconcile.Result {
-	message := fmt.Sprintf("reboot %d of %d has %s to make the machine healthy", saved.Count, r.Strategy.RetryLimit, r.Strategy.Timeout.Duration)
-	return reconcile.InProgress(infrav1.RebootedReason, message, requeueAfter)
 }
 
 func (r *Remediation) save(ctx context.Context, s state) error {

@@ -37,6 +37,11 @@ type Task struct {
 	Enabled func(*infrav1.HetznerCluster) bool
 	// Reconcile does the work for one provisioned machine.
 	Reconcile func(ctx context.Context, workload client.Client, machine machineindex.Machine) error
+	// WithoutMachine does the work for a node that has no machine. It may be nil.
+	WithoutMachine func(ctx context.Context, workload client.Client, hetzner *infrav1.HetznerCluster, node string) error
+	// Source returns a further source of events, given a function that maps an object to all nodes of its Cluster.
+	// It may be nil.
+	Source func(toAllNodes handler.MapFunc) source.Source
 }
 
 // Reconciler runs a Task. The name in a request is "cluster/node", since Cluster API's builder and the source of
@@ -53,30 +58,35 @@ type Reconciler struct {
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	clusterName, node, _ := strings.Cut(req.Name, "/")
 	cluster := client.ObjectKey{Namespace: req.Namespace, Name: clusterName}
-	machine, err := r.activeMachine(ctx, cluster, node)
-	if machine == nil {
+	machine, err := machineindex.ForNode(ctx, r.Client, cluster, node)
+	if err != nil || (machine == nil && r.Task.WithoutMachine == nil) || (machine != nil && !settled(*machine)) {
 		return ctrl.Result{}, err
 	}
+	hetzner, err := r.activeCluster(ctx, cluster, machine)
+	if hetzner == nil {
+		return ctrl.Result{}, err
+	}
+	log := ctrl.LoggerFrom(ctx).WithValues("Cluster", cluster, "Node", klog.KRef("", node))
 	workload, err := r.connect(ctx, cluster)
-	if err == nil {
-		log := ctrl.LoggerFrom(ctx).WithValues("Cluster", cluster, machine.Kind, klog.KObj(machine.Object), "Node", klog.KRef("", node))
-		err = r.Task.Reconcile(ctrl.LoggerInto(ctx, log), workload, *machine)
+	if err == nil && machine == nil {
+		err = r.Task.WithoutMachine(ctrl.LoggerInto(ctx, log), workload, hetzner, node)
+	} else if err == nil {
+		err = r.Task.Reconcile(ctrl.LoggerInto(ctx, log.WithValues(machine.Kind, klog.KObj(machine.Object))), workload, *machine)
 	}
 	if err == nil || errors.Is(err, clustercache.ErrClusterNotConnected) { // Connecting enqueues all of the cluster's nodes.
 		return ctrl.Result{}, nil
 	}
 	// A controller without a kind of its own logs errors without the request.
-	return reconcile.ToControllerResult(reconcile.Result{}, fmt.Errorf("reconciling the Node of %s %s: %w", machine.Kind, klog.KObj(machine.Object), err))
+	return reconcile.ToControllerResult(reconcile.Result{}, fmt.Errorf("reconciling Node %s of Cluster %s: %w", node, cluster, err))
 }
 
-// activeMachine returns the node's machine. It returns nil if that is not provisioned, is paused or is another
-// manager's, or if the task is not enabled.
-func (r *Reconciler) activeMachine(ctx context.Context, key client.ObjectKey, node string) (*machineindex.Machine, error) {
-	machine, err := machineindex.ForNode(ctx, r.Client, key, node)
-	if machine == nil || !machine.Observed() {
-		return nil, err
-	}
-	cluster, err := lookup.Cluster(ctx, r.Client, machine.Object)
+// settled reports whether a machine's status describes its server. One that is gone has no addresses after a move.
+func settled(machine machineindex.Machine) bool { return machine.Observed() || machine.Gone }
+
+// activeCluster returns a Cluster's HetznerCluster. It returns nil if that or the machine is paused or is another
+// manager's, or if the task is not enabled. machine may be nil.
+func (r *Reconciler) activeCluster(ctx context.Context, key client.ObjectKey, machine *machineindex.Machine) (*infrav1.HetznerCluster, error) {
+	cluster, err := reconcile.GetShared(ctx, r.Client, key.Namespace, key.Name, &clusterv1.Cluster{})
 	if err != nil {
 		return nil, err
 	}
@@ -84,12 +94,14 @@ func (r *Reconciler) activeMachine(ctx context.Context, key client.ObjectKey, no
 	if hetzner == nil || !r.Task.Enabled(hetzner) {
 		return nil, err
 	}
-	for _, obj := range []client.Object{hetzner, machine.Object} {
-		if active, err := r.Active(ctx, cluster, obj); !active {
-			return nil, err
-		}
+	active, err := r.Active(ctx, cluster, hetzner)
+	if active && machine != nil {
+		active, err = r.Active(ctx, cluster, machine.Object)
 	}
-	return machine, nil
+	if !active {
+		return nil, err
+	}
+	return hetzner, nil
 }
 
 // connect returns the client of a workload cluster, and makes sure that the task's kind is watched there.
@@ -111,15 +123,22 @@ func (r *Reconciler) connect(ctx context.Context, cluster client.ObjectKey) (cli
 // SetupWithManager starts the controller.
 func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, options controller.Options) (err error) {
 	all := handler.EnqueueRequestsFromMapFunc(r.toAllNodes)
+	type clusterView struct {
+		Generation, NetworkID int64
+		Paused                bool
+	}
 	b := reconcile.NewControllerManagedBy(mgr, options).Named(r.Task.Name).
 		Watches(&clusterv1.Cluster{}, all, runner.ClusterChanged()).
-		Watches(&infrav1.HetznerCluster{}, all, reconcile.Changed(func(c *infrav1.HetznerCluster) []bool {
-			return []bool{r.Task.Enabled(c), conditions.IsTrue(c, clusterv1.PausedCondition)}
+		Watches(&infrav1.HetznerCluster{}, all, reconcile.Changed(func(c *infrav1.HetznerCluster) clusterView {
+			return clusterView{c.Generation, c.Status.Network.ID, conditions.IsTrue(c, clusterv1.PausedCondition)}
 		})).
 		WatchesRawSource(r.Workloads.GetClusterSource(r.Task.Name, r.toAllNodes))
 	for _, kind := range machineindex.Kinds() {
 		// Watches would drop the resyncs, which make up for what is not watched, such as a skipped namespace.
 		b = b.WatchesRawSource(source.Kind(mgr.GetCache(), kind, handler.EnqueueRequestsFromMapFunc(toOwnNode)))
+	}
+	if r.Task.Source != nil {
+		b = b.WatchesRawSource(r.Task.Source(r.toAllNodes))
 	}
 	r.controller, err = r.WatchCAPH(b, &infrav1.HetznerClusterList{}, r.toAllNodes).Build(ctx, r)
 	return err
@@ -134,7 +153,7 @@ func (r *Reconciler) toAllNodes(ctx context.Context, obj client.Object) (request
 }
 
 func toOwnNode(_ context.Context, obj client.Object) []ctrl.Request {
-	if machine := machineindex.From(obj); machine.Observed() {
+	if machine := machineindex.From(obj); settled(machine) {
 		return requestsFor(clusterOf(obj), machine.NodeNames()...)
 	}
 	return nil

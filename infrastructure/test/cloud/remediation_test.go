@@ -1,11 +1,13 @@
 package cloud_test
 
 import (
+	"regexp"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
@@ -52,7 +54,79 @@ func (f *fleet) handedOver(m *machine, request *infrav1.HCloudRemediation, why s
 	})
 }
 
-const rebootRoute = "POST /servers/{id}/actions/reboot"
+const (
+	rebootRoute = "POST /servers/{id}/actions/reboot"
+	resetRoute  = "POST /servers/{id}/actions/reset"
+)
+
+func (f *fleet) setBootID(m *machine, id string) {
+	editStatus(f.world, m.owner, func(m *clusterv1.Machine) { m.Status.NodeInfo = &corev1.NodeSystemInfo{BootID: id} })
+	f.eventually(func(c *assert.CollectT) {
+		var cached clusterv1.Machine
+		require.NoError(c, f.process.Load().GetClient().Get(f.t.Context(), client.ObjectKeyFromObject(m.owner), &cached))
+		assert.Equal(c, &corev1.NodeSystemInfo{BootID: id}, cached.Status.NodeInfo)
+	})
+}
+
+// endTimeout moves a remediation's last reboot or reset into the past.
+func (f *fleet) endTimeout(request *infrav1.HCloudRemediation) {
+	edit(f.world, request, func(r *infrav1.HCloudRemediation) {
+		r.Annotations[infrav1.RebootsAnnotation] = regexp.MustCompile(`"last":"\d{4}`).ReplaceAllString(r.Annotations[infrav1.RebootsAnnotation], `"last":"2001`)
+	})
+}
+
+func TestFrozenServerIsResetOnce(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, watchful)
+	f := w.newFleet(bare)
+	m := f.add("frozen")
+	f.up()
+	f.setBootID(m, "first")
+	f.setNodeReady(metav1.ConditionUnknown, m)
+	require.NoError(t, w.sim.SetHung(w.serverOf(t, m).Ref(), true))
+	request := f.remediate(m, 1, time.Hour)
+	w.condition(request, infrav1.RemediatedCondition, infrav1.RebootedReason, "reboot 1 of 1")
+	w.fullReads(2)
+	assert.Equal(t, 1, w.serverOf(t, m).Boots)
+	assert.Zero(t, w.writes(resetRoute), "the reboot gets its timeout")
+
+	// A reset that is refused does not count, and one whose reply is lost does.
+	w.inject(resetRoute, 1, hetznersim.Effect{Error: "locked"})
+	_, err := w.sim.Inject(hetznersim.Fault{Filter: hetznersim.Filter{Route: resetRoute}, Nth: 2, Effect: hetznersim.Effect{LoseReply: true}})
+	require.NoError(t, err)
+	f.endTimeout(request)
+	w.condition(request, infrav1.RemediatedCondition, infrav1.RebootedReason, "the reset after reboot 1 of 1")
+	w.eventually(func(c *assert.CollectT) { assert.Equal(c, 2, w.serverOf(c, m).Boots) })
+
+	editStatus(w, request, func(r *infrav1.HCloudRemediation) { r.Status = infrav1.RemediationStatus{} })
+	w.restart()
+	w.condition(request, infrav1.RemediatedCondition, infrav1.RebootedReason, "the reset after reboot 1 of 1")
+	assert.False(t, conditions.Has(read(w, t, m.owner), clusterv1.MachineOwnerRemediatedCondition), "the reset gets its timeout too")
+	f.endTimeout(request)
+	f.handedOver(m, request, "after 1 reboots and a reset")
+	assert.Equal(t, []int{1, 2, 2}, []int{w.writes(rebootRoute), w.writes(resetRoute), w.serverOf(t, m).Boots})
+}
+
+func TestServerThatAResetCannotHelpGetsNone(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, watchful)
+	f := w.newFleet(bare)
+	rebooted, unjoined := f.add("rebooted"), f.add("unjoined")
+	f.up()
+	f.setBootID(rebooted, "first")
+	f.setNodeReady(metav1.ConditionFalse, rebooted)
+	request := f.remediate(rebooted, 1, time.Hour)
+	w.condition(request, infrav1.RemediatedCondition, infrav1.RebootedReason)
+	f.setBootID(rebooted, "second")
+	f.endTimeout(request)
+	f.handedOver(rebooted, request, "after 1 reboots")
+
+	editStatus(w, unjoined.owner, func(m *clusterv1.Machine) {
+		conditions.Set(m, metav1.Condition{Type: clusterv1.MachineNodeReadyCondition, Status: metav1.ConditionUnknown, Reason: "NoNode"})
+	})
+	f.handedOver(unjoined, f.remediate(unjoined, 1, time.Millisecond), "after 1 reboots")
+	assert.Zero(t, w.writes(resetRoute))
+}
 
 func TestRebootCuresOnceAndASecondFailureWithinTheCooldownReplaces(t *testing.T) {
 	t.Parallel()

@@ -1,6 +1,7 @@
 package cloud_test
 
 import (
+	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -43,6 +44,10 @@ func (f *fleet) register(name, podCIDR string, adjust ...func(*corev1.Node)) *co
 		change(node)
 	}
 	f.create(node)
+	// A later test would take it for a Node of its own server with the same ID.
+	f.t.Cleanup(func() {
+		assert.NoError(f.t, client.IgnoreNotFound(env.Client.Delete(context.Background(), node.DeepCopy())))
+	})
 	return node
 }
 
@@ -66,6 +71,8 @@ func TestNodesAreInitialisedAndTheirPodsRouted(t *testing.T) {
 		assert.NotContains(c, node.Spec.Taints, cloudTaint)
 		assert.Equal(c, map[string]string{
 			corev1.LabelInstanceTypeStable: "cpx22", corev1.LabelTopologyRegion: "fsn1", corev1.LabelTopologyZone: "fsn1",
+			corev1.LabelInstanceType: "cpx22", corev1.LabelFailureDomainBetaRegion: "fsn1", corev1.LabelFailureDomainBetaZone: "fsn1",
+			"instance.hetzner.cloud/provided-by": "cloud",
 		}, node.Labels)
 		assert.Equal(c, []corev1.NodeAddress{
 			{Type: corev1.NodeInternalIP, Address: server.PrivateNets[0].IP.String()},

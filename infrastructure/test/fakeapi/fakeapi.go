@@ -34,7 +34,7 @@ func Builder(objects ...client.Object) *fake.ClientBuilder {
 	b := fake.NewClientBuilder().WithScheme(scheme).WithObjects(objects...).WithStatusSubresource(&clusterv1.Machine{})
 	for _, kind := range []client.Object{
 		&infrav1.HetznerCluster{}, &infrav1.HCloudMachine{}, &infrav1.HCloudMachineTemplate{}, &infrav1.HCloudRemediation{},
-		&infrav1.HetznerBareMetalMachine{}, &infrav1.HetznerBareMetalRemediation{},
+		&infrav1.HetznerBareMetalMachine{}, &infrav1.HetznerBareMetalMachineTemplate{}, &infrav1.HetznerBareMetalRemediation{},
 	} {
 		b.WithStatusSubresource(kind).WithIndex(kind, lookup.ClusterIndex, func(obj client.Object) []string { return []string{lookup.ClusterName(obj)} })
 	}

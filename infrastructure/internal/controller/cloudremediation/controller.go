@@ -53,7 +53,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request *infrav1.HCloudRemed
 		requested: request.CreationTimestamp.Time, timeout: rem.Strategy.Timeout.Duration, healthCheckLag: cmp.Or(r.HealthCheckLag, defaultHealthCheckLag),
 	}
 	// Checking again costs no request, and spares watching the server and the credentials.
-	rem.Target, rem.PollInterval = target, 5*r.Projects.Pool.Timing().PollInterval
+	rem.Target, rem.Resetter, rem.PollInterval = target, target, 5*r.Projects.Pool.Timing().PollInterval
 	if ref := rem.Machine.Spec.InfrastructureRef; ref.Kind == "HCloudMachine" {
 		if target.machine, err = reconcile.Get(ctx, r.Client, request.Namespace, ref.Name, &infrav1.HCloudMachine{}); err != nil {
 			return ctrl.Result{}, err
@@ -198,7 +198,15 @@ func (s *serverTarget) CheckRebootable() error {
 }
 
 func (s *serverTarget) Reboot(ctx context.Context) (bool, error) {
-	ask := s.project.Reboot
+	return s.restart(ctx, s.project.Reboot)
+}
+
+func (s *serverTarget) Reset(ctx context.Context) (bool, error) {
+	return s.restart(ctx, s.project.Reset)
+}
+
+// restart sends a reboot or a reset, or starts the server if it is off.
+func (s *serverTarget) restart(ctx context.Context, ask func(context.Context, *hcloud.Server) (reconcile.Result, error)) (bool, error) {
 	if s.server.Off() {
 		ask = s.project.PowerOn
 	}

@@ -55,7 +55,8 @@ func (h installHandler) selectDisks(ctx context.Context, session *rescue.Session
 	if permit.Inventory, err = session.Inventory(ctx); err != nil {
 		return permit, err
 	}
-	h.host.Status.Hardware = new(permit.Inventory.Hardware)
+	h.host.Status.Hardware, h.record.Hardware = new(permit.Inventory.Hardware), new(permit.Inventory.Hardware)
+	h.record.Hardware.NICs = nil
 	if permit.Targets, err = disks.Select(permit.Inventory.Disks, h.host.Spec.RootDeviceHints, disks.LayoutOf(h.Machine.Spec.InstallImage)); err != nil {
 		return permit, reconcile.Waitf(infrav1.RootDeviceHintsReason, "%v", err).RetryAfter(h.options.IdlePoll())
 	}

@@ -1,114 +1,184 @@
-// Package node initialises Nodes as a cloud controller manager would, from outside the cluster, so that
-// the cluster needs no Hetzner credentials.
+// Package node does for Nodes what a cloud controller manager would, from outside the cluster, so that the cluster
+// needs no Hetzner credentials. The routes themselves are resource/network's.
 package node
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/access"
+	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/machineindex"
 	"github.com/werft-capi/werft/infrastructure/internal/workload"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
-const (
-	// cloudTaint is what a kubelet with --cloud-provider=external registers with.
-	cloudTaint = "node.cloudprovider.kubernetes.io/uninitialized"
-	// providedIPAnnotation holds the kubelet's --node-ip.
-	providedIPAnnotation = "alpha.kubernetes.io/provided-node-ip"
-	// addressesAnnotation marks a Node that had the cloud taint. Any other kubelet keeps its own
-	// addresses, and would undo ours for ever.
-	addressesAnnotation = infrav1.Prefix + "keeps-addresses"
-)
+// cloudTaint is what a kubelet with --cloud-provider=external registers with.
+const cloudTaint = "node.cloudprovider.kubernetes.io/uninitialized"
 
-// Task initialises Nodes.
-func Task() workload.Task {
+// Reconciler keeps Nodes in step with their machines, servers and routes.
+type Reconciler struct {
+	// Client is the management cluster's.
+	Client   client.Client
+	Projects access.Projects
+	Clock    clock.PassiveClock
+}
+
+// Task returns the work for each Node.
+func (r *Reconciler) Task() workload.Task {
 	return workload.Task{
-		Name:      "node",
-		Kind:      &corev1.Node{},
-		NodeName:  client.Object.GetName,
-		Enabled:   func(cluster *infrav1.HetznerCluster) bool { return cluster.Spec.InitializeNodes },
-		Reconcile: initialize,
+		Name:     "node",
+		Kind:     &corev1.Node{},
+		NodeName: client.Object.GetName,
+		// It goes by the network and not by podRoutes, so that Nodes take pods again once that is turned off.
+		Enabled:        func(c *infrav1.HetznerCluster) bool { return c.Spec.InitializeNodes || c.Spec.HCloudNetwork.Enabled },
+		Reconcile:      r.reconcile,
+		WithoutMachine: r.deleteLeftover,
+		Source:         r.networkChanges,
 	}
 }
 
 // Trim cuts a Node down to what the provider reads. It is for the caches of workload clusters.
 func Trim(node *corev1.Node) {
-	node.Labels = reconcile.KeepKeys(node.Labels, corev1.LabelInstanceTypeStable, corev1.LabelTopologyRegion, corev1.LabelTopologyZone)
+	node.Labels = reconcile.KeepKeys(node.Labels, labelKeys...)
 	node.Annotations = reconcile.KeepKeys(node.Annotations, addressesAnnotation, providedIPAnnotation)
-	node.Status = corev1.NodeStatus{Addresses: node.Status.Addresses}
+	status := corev1.NodeStatus{Addresses: node.Status.Addresses}
+	if ready := condition(node, corev1.NodeReady); ready != nil {
+		status.Conditions = append(status.Conditions, corev1.NodeCondition{Type: ready.Type, Status: ready.Status})
+	}
+	if unavailable := condition(node, corev1.NodeNetworkUnavailable); unavailable != nil {
+		status.Conditions = append(status.Conditions, *unavailable)
+	}
+	node.Status = status
 }
 
-func initialize(ctx context.Context, c client.Client, machine machineindex.Machine) error {
-	node, err := reconcile.Get(ctx, c, "", machine.NodeName, &corev1.Node{})
-	if node == nil {
+// scope is what one reconcile knows about a Node. The objects are the caches' own, and must not be changed.
+type scope struct {
+	node    *corev1.Node
+	machine machineindex.Machine
+	cluster *clusterv1.Cluster
+	hetzner *infrav1.HetznerCluster
+}
+
+func (r *Reconciler) reconcile(ctx context.Context, c client.Client, machine machineindex.Machine) (err error) {
+	s := scope{machine: machine}
+	if s.node, err = reconcile.GetShared(ctx, c, "", machine.NodeName, &corev1.Node{}); s.node == nil {
 		return err
 	}
-	log := ctrl.LoggerFrom(ctx).WithValues("providerID", machine.ProviderID)
-	if node.Spec.ProviderID != "" && node.Spec.ProviderID != machine.ProviderID {
-		log.Info("Ignored a Node that has its machine's name and another providerID", "nodeProviderID", node.Spec.ProviderID)
+	if s.cluster, err = lookup.Cluster(ctx, r.Client, machine.Object); err != nil {
+		return err
+	}
+	if s.hetzner, err = lookup.HetznerCluster(ctx, r.Client, s.cluster); s.hetzner == nil {
+		return err
+	}
+	ctx = ctrl.LoggerInto(ctx, ctrl.LoggerFrom(ctx, "providerID", machine.ProviderID))
+	switch initializes := s.hetzner.Spec.InitializeNodes; {
+	case s.node.Spec.ProviderID != "" && s.node.Spec.ProviderID != machine.ProviderID:
+		if initializes {
+			ctrl.LoggerFrom(ctx).Info("Ignored a Node that has its machine's name and another providerID", "nodeProviderID", s.node.Spec.ProviderID)
+		}
+		return nil
+	case machine.Gone && initializes:
+		return r.deleteIfServerGone(ctx, c, s.hetzner, s.node, machine.ServerID)
+	case machine.Gone:
 		return nil
 	}
+	return r.update(ctx, c, s)
+}
 
-	// The addresses come first: lifting the taint tells that the Node is complete.
-	_, setsAddresses := node.Annotations[addressesAnnotation]
-	setsAddresses = setsAddresses || slices.ContainsFunc(node.Spec.Taints, isCloudTaint)
-	if want := addresses(node, machine); setsAddresses && !slices.Equal(node.Status.Addresses, want) {
-		before := node.DeepCopy()
-		node.Status.Addresses = want
-		if err := c.Status().Patch(ctx, node, client.MergeFrom(before)); err != nil {
+func (r *Reconciler) update(ctx context.Context, c client.Client, s scope) error {
+	route, routeErr := r.routeOf(ctx, s)
+	want := s.node.DeepCopy()
+	setNetworkUnavailable(want, route, metav1.NewTime(r.Clock.Now()))
+	if !s.hetzner.Spec.InitializeNodes {
+		return errors.Join(routeErr, save(ctx, c, s.node, want))
+	}
+	zones, err := clusterZones(ctx, c, s)
+	if err != nil {
+		return err
+	}
+	setAddresses(want, s.machine)
+	setLabels(want, s.machine, zoneOf(s.machine, zones))
+	setShutdownTaint(want, s.machine)
+	want.Spec.ProviderID = s.machine.ProviderID
+	setTaint(want, cloudTaint, false)
+	return errors.Join(routeErr, save(ctx, c, s.node, want), r.recordZones(ctx, s.hetzner, zones))
+}
+
+// save writes status first, since lifting the cloud taint tells that the Node is complete. Each write fails if the
+// cache is behind.
+func save(ctx context.Context, c client.Client, node, want *corev1.Node) error {
+	if equality.Semantic.DeepEqual(node, want) {
+		return nil
+	}
+	log, lock := ctrl.LoggerFrom(ctx), client.MergeFromWithOptimisticLock{}
+	// A write's reply is the whole Node, so each patch is made from the cached one and the latest version.
+	base := node.DeepCopy()
+	patchStatus := func(patch client.Patch, edit func(*corev1.NodeStatus)) error {
+		edited := base.DeepCopy()
+		edit(&edited.Status)
+		err := c.Status().Patch(ctx, edited, patch)
+		base.ResourceVersion = edited.ResourceVersion
+		return err
+	}
+	if !equality.Semantic.DeepEqual(node.Status.Conditions, want.Status.Conditions) {
+		// The cache holds only some conditions, and a strategic patch leaves the others alone.
+		if err := patchStatus(client.StrategicMergeFrom(base, lock), func(s *corev1.NodeStatus) { s.Conditions = want.Status.Conditions }); err != nil {
+			return client.IgnoreNotFound(fmt.Errorf("setting the Node's condition: %w", err))
+		}
+		now := ptr.Deref(condition(want, corev1.NodeNetworkUnavailable), corev1.NodeCondition{})
+		log.Info("Changed the Node's condition NetworkUnavailable", "status", now.Status, "message", now.Message)
+	}
+	if !slices.Equal(node.Status.Addresses, want.Status.Addresses) {
+		// A strategic patch would merge the addresses of one type into one.
+		if err := patchStatus(client.MergeFromWithOptions(base, lock), func(s *corev1.NodeStatus) { s.Addresses = want.Status.Addresses }); err != nil {
 			return client.IgnoreNotFound(fmt.Errorf("setting the Node's addresses: %w", err))
 		}
-		// A new Node's are logged below, and so only once, even if the cache has yet to show this write.
-		if !slices.ContainsFunc(before.Spec.Taints, isCloudTaint) {
-			log.Info("Set the Node's addresses", "addresses", want)
+		if !hasTaint(node, cloudTaint) { // A new Node's are logged below.
+			log.Info("Set the Node's addresses", "addresses", want.Status.Addresses)
 		}
 	}
-	version := node.ResourceVersion
-	err = reconcile.Patch(ctx, c, node, func(node *corev1.Node) {
-		node.Spec.ProviderID = machine.ProviderID
-		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isCloudTaint)
-		if setsAddresses {
-			metav1.SetMetaDataAnnotation(&node.ObjectMeta, addressesAnnotation, "true")
-		}
-		for key, value := range map[string]string{
-			corev1.LabelInstanceTypeStable: machine.Topology.InstanceType,
-			corev1.LabelTopologyRegion:     machine.Topology.Region,
-			corev1.LabelTopologyZone:       machine.Topology.Zone,
-		} {
-			// Volumes are bound by these, so what a cloud controller manager or a person set stays.
-			if _, set := node.Labels[key]; !set && value != "" {
-				metav1.SetMetaDataLabel(&node.ObjectMeta, key, value)
-			}
-		}
-	})
-	if node.ResourceVersion != version {
-		log.Info("Initialized the Node", "addresses", node.Status.Addresses)
+	version := base.ResourceVersion
+	err := reconcile.Patch(ctx, c, base, func(n *corev1.Node) { n.Labels, n.Annotations, n.Spec = want.Labels, want.Annotations, want.Spec })
+	switch {
+	case base.ResourceVersion == version:
+	case node.Spec.ProviderID != want.Spec.ProviderID || hasTaint(node, cloudTaint) != hasTaint(want, cloudTaint):
+		log.Info("Initialized the Node", "addresses", want.Status.Addresses)
+	default:
+		log.Info("Updated the Node's labels and taints", "labels", want.Labels, "taints", want.Spec.Taints)
 	}
 	return err
 }
 
-func isCloudTaint(taint corev1.Taint) bool { return taint.Key == cloudTaint }
-
-// addresses returns the machine's addresses, led by those that the kubelet was told to use.
-func addresses(node *corev1.Node, machine machineindex.Machine) []corev1.NodeAddress {
-	provided := strings.Split(node.Annotations[providedIPAnnotation], ",")
-	var first, rest []corev1.NodeAddress
-	for _, a := range machine.Addresses {
-		address := corev1.NodeAddress{Type: corev1.NodeAddressType(a.Type), Address: a.Address}
-		if slices.Contains(provided, a.Address) {
-			first = append(first, address)
-		} else if address.Type != corev1.NodeHostName {
-			rest = append(rest, address)
-		}
+// condition returns a pointer into the Node's conditions, or nil.
+func condition(node *corev1.Node, conditionType corev1.NodeConditionType) *corev1.NodeCondition {
+	if i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == conditionType }); i >= 0 {
+		return &node.Status.Conditions[i]
 	}
-	return slices.Concat(first, rest, []corev1.NodeAddress{{Type: corev1.NodeHostName, Address: node.Name}})
+	return nil
+}
+
+func hasTaint(node *corev1.Node, key string) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == key })
+}
+
+// setTaint adds a taint with the effect NoSchedule, or removes it.
+func setTaint(node *corev1.Node, key string, present bool) {
+	if !present {
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == key })
+	} else if !hasTaint(node, key) {
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: key, Effect: corev1.TaintEffectNoSchedule})
+	}
 }

@@ -7,8 +7,11 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/machineindex"
 	"github.com/werft-capi/werft/infrastructure/test/fakeapi"
 	"github.com/werft-capi/werft/internal/reconcile"
@@ -20,29 +23,101 @@ var (
 	hostName = corev1.NodeAddress{Type: corev1.NodeHostName, Address: "node"}
 )
 
-// initialized returns what becomes of a Node with the cloud taint that adjust has changed.
-func initialized(t *testing.T, adjust func(*corev1.Node)) *corev1.Node {
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node"}, Spec: corev1.NodeSpec{Taints: []corev1.Taint{{Key: cloudTaint}, {Key: "other"}}}}
-	adjust(node)
-	api := fakeapi.New(node)
+func cloudMachine(location string) machineindex.Machine {
+	return machineindex.Machine{
+		Object: &infrav1.HCloudMachine{ObjectMeta: fakeapi.Meta("node")}, NodeName: "node", ProviderID: "hcloud://1", ServerID: 1,
+		Topology:  machineindex.Topology{InstanceType: "cpx22", Location: location},
+		Addresses: []clusterv1.MachineAddress{{Type: clusterv1.MachineInternalIP, Address: private.Address}, {Type: clusterv1.MachineExternalIP, Address: public.Address}},
+	}
+}
+
+func hostMachine(location, datacenter string) machineindex.Machine {
+	machine := cloudMachine(location)
+	machine.ProviderID, machine.ServerID, machine.Topology.Datacenter = "hrobot://1", 0, datacenter
+	return machine
+}
+
+// newReconciler returns the Reconciler of a cluster that has initializeNodes.
+func newReconciler(adjust ...func(*infrav1.HetznerClusterSpec)) *Reconciler {
+	hetzner := &infrav1.HetznerCluster{ObjectMeta: fakeapi.Meta(fakeapi.ClusterName), Spec: infrav1.HetznerClusterSpec{InitializeNodes: true}}
+	hetzner.Annotations = map[string]string{infrav1.RecordAnnotation: `{"ownerID":"id"}`}
+	for _, change := range adjust {
+		change(&hetzner.Spec)
+	}
+	return &Reconciler{Client: fakeapi.New(fakeapi.Cluster(), hetzner), Clock: clock.RealClock{}}
+}
+
+func newNode() *corev1.Node {
+	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node"}, Spec: corev1.NodeSpec{Taints: []corev1.Taint{{Key: cloudTaint}, {Key: "other"}}}}
+}
+
+// reconciled returns what becomes of a machine's Node, in a workload cluster that holds the Nodes.
+func reconciled(t *testing.T, r *Reconciler, machine machineindex.Machine, nodes ...client.Object) *corev1.Node {
+	t.Helper()
+	api := fakeapi.New(nodes...)
 	run := func() *corev1.Node {
-		require.NoError(t, initialize(t.Context(), api, machineindex.Machine{
-			NodeName: "node", ProviderID: "hcloud://1", Topology: machineindex.Topology{Region: "fsn1", Zone: "fsn1"},
-			Addresses: []clusterv1.MachineAddress{{Type: clusterv1.MachineInternalIP, Address: private.Address}, {Type: clusterv1.MachineExternalIP, Address: public.Address}},
-		}))
-		node, err := reconcile.Get(t.Context(), api, "", "node", &corev1.Node{})
+		require.NoError(t, r.reconcile(t.Context(), api, machine))
+		node, err := reconcile.Get(t.Context(), api, "", machine.NodeName, &corev1.Node{})
 		require.NoError(t, err)
 		return node
 	}
-	node = run()
+	node := run()
 	assert.Equal(t, node, run(), "a second reconcile writes nothing")
 	return node
 }
 
+// initialized returns what becomes of a cloud server's Node with the cloud taint that adjust has changed.
+func initialized(t *testing.T, adjust func(*corev1.Node)) *corev1.Node {
+	t.Helper()
+	node := newNode()
+	adjust(node)
+	return reconciled(t, newReconciler(), cloudMachine("fsn1"), node)
+}
+
 func TestNodeGetsItsMachinesFactsAndKeepsItsOwnLabels(t *testing.T) {
-	node := initialized(t, func(n *corev1.Node) { n.Labels = map[string]string{corev1.LabelTopologyZone: "fsn1-dc14"} })
+	node := initialized(t, func(n *corev1.Node) {
+		n.Labels = map[string]string{corev1.LabelTopologyZone: "rack-1", corev1.LabelInstanceType: "small"}
+	})
 	assert.Equal(t, corev1.NodeSpec{ProviderID: "hcloud://1", Taints: []corev1.Taint{{Key: "other"}}}, node.Spec)
-	assert.Equal(t, map[string]string{corev1.LabelTopologyRegion: "fsn1", corev1.LabelTopologyZone: "fsn1-dc14"}, node.Labels)
+	assert.Equal(t, map[string]string{
+		corev1.LabelTopologyRegion: "fsn1", corev1.LabelFailureDomainBetaRegion: "fsn1",
+		corev1.LabelTopologyZone: "rack-1", corev1.LabelFailureDomainBetaZone: "rack-1",
+		corev1.LabelInstanceTypeStable: "small", corev1.LabelInstanceType: "small",
+		providedByLabel: "cloud",
+	}, node.Labels)
+}
+
+func TestExistingNodeOfAHostIsLabelledAsRobots(t *testing.T) {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node"}, Spec: corev1.NodeSpec{ProviderID: "hrobot://1"}}
+	assert.Equal(t, "robot", reconciled(t, newReconciler(), hostMachine("fsn1", "fsn1-dc10"), node).Labels[providedByLabel])
+}
+
+func TestNodeIsLeftToACloudControllerManager(t *testing.T) {
+	r := newReconciler(func(s *infrav1.HetznerClusterSpec) { s.InitializeNodes, s.HCloudNetwork.Enabled = false, true })
+	machine := cloudMachine("fsn1")
+	machine.Off = true
+	node := reconciled(t, r, machine, newNode())
+	assert.Equal(t, newNode().Spec, node.Spec)
+	assert.Empty(t, node.Labels)
+	assert.Zero(t, node.Status)
+}
+
+func TestShutdownTaint(t *testing.T) {
+	for name, test := range map[string]struct {
+		ready          corev1.ConditionStatus
+		off, had, want bool
+	}{
+		"comes once the server is off":          {ready: corev1.ConditionUnknown, off: true, want: true},
+		"is not for a server that runs":         {ready: corev1.ConditionFalse},
+		"is not for a Node that reports":        {ready: corev1.ConditionTrue, off: true},
+		"stays while the server boots":          {ready: corev1.ConditionUnknown, had: true, want: true},
+		"goes before the server is seen to run": {ready: corev1.ConditionTrue, off: true, had: true},
+	} {
+		node, machine := newNode(), cloudMachine("fsn1")
+		node.Status.Conditions, machine.Off = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: test.ready}}, test.off
+		setTaint(node, shutdownTaint, test.had)
+		assert.Equal(t, test.want, hasTaint(reconciled(t, newReconciler(), machine, node), shutdownTaint), name)
+	}
 }
 
 func TestAddresses(t *testing.T) {
@@ -58,6 +133,19 @@ func TestAddresses(t *testing.T) {
 			func(n *corev1.Node) {
 				n.Spec.Taints, n.Annotations = nil, map[string]string{addressesAnnotation: "true"}
 			}, []corev1.NodeAddress{private, public, hostName},
+		},
+		"stay as a cloud controller manager set them": {
+			func(n *corev1.Node) { n.Spec.Taints, n.Status.Addresses = nil, []corev1.NodeAddress{hostName, public} }, []corev1.NodeAddress{hostName, public},
+		},
+		"replace that manager's once those are outdated": {
+			func(n *corev1.Node) {
+				n.Spec.Taints, n.Status.Addresses = nil, []corev1.NodeAddress{hostName, {Type: corev1.NodeExternalIP, Address: "192.0.2.9"}}
+			}, []corev1.NodeAddress{private, public, hostName},
+		},
+		"stay as a kubelet reports them": {
+			func(n *corev1.Node) {
+				n.Spec.Taints, n.Status.Addresses = nil, []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "100.64.0.1"}}
+			}, []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "100.64.0.1"}},
 		},
 		"are left to a kubelet without a cloud provider": {func(n *corev1.Node) { n.Spec.Taints = nil }, nil},
 	} {

@@ -86,6 +86,11 @@ func TestPodRouteWithoutANode(t *testing.T) {
 	}
 }
 
+func TestBlackholesAreOnlyPodRoutesToNoServer(t *testing.T) {
+	have := routes(list{"10.0.128.0/24 via 10.0.0.2", "10.0.129.0/24 via 10.0.0.3", "10.0.64.0/24 via 10.0.0.3", "0.0.0.0/0 via 10.0.0.3"})
+	assert.Equal(t, have[1:2], blackholeRoutes(have, []netip.Addr{netip.MustParseAddr("10.0.0.2")}, podRange))
+}
+
 func TestPodRangeHasToBeRoutable(t *testing.T) {
 	ranges, err := podRanges(list{"fd00::/48", "10.0.128.0/17"}, shared)
 	require.NoError(t, err)

@@ -19,7 +19,7 @@ import (
 
 // ensureRoutes keeps the user's routes and the pod routes.
 func ensureRoutes(ctx context.Context, s resource.Set[*hcloud.Network], network *hcloud.Network) (reconcile.Result, error) {
-	var static, pods []hcloud.Route
+	var static, pods, blackholes []hcloud.Route
 	for _, route := range s.Hetzner.Spec.HCloudNetwork.Routes {
 		destination := networkspec.Range(string(route.Destination))
 		gateway, err := netip.ParseAddr(route.Gateway)
@@ -33,21 +33,21 @@ func ensureRoutes(ctx context.Context, s resource.Set[*hcloud.Network], network 
 		if err := clusterservers.Of(s.Scope).Confirm(ctx, s.Machines...); err != nil {
 			return reconcile.Result{}, err
 		}
-		pods, podsErr = podRoutes(ctx, s.Scope, network)
+		pods, blackholes, podsErr = podRoutes(ctx, s, network)
 	}
-	result, err := syncRoutes(ctx, s, network, static, pods)
+	result, err := syncRoutes(ctx, s, network, slices.Concat(static, pods), slices.Concat(pods, blackholes))
 	return result, errors.Join(podsErr, err)
 }
 
-// syncRoutes makes static and pods the cluster's routes. Even its own network may hold routes of a cloud controller
-// manager or of another cluster, so a route only counts as the cluster's if it is on record. A pod route always does,
-// also in the user's network, which puts back on record what a restore or a takeover has lost.
-func syncRoutes(ctx context.Context, s resource.Set[*hcloud.Network], network *hcloud.Network, static, pods []hcloud.Route) (reconcile.Result, error) {
+// syncRoutes makes want the cluster's routes. Even its own network may hold routes of a cloud controller manager or of
+// another cluster, so a route only counts as the cluster's if it is on record or in pods. That holds in the user's
+// network too, which puts back on record what a restore or a takeover has lost.
+func syncRoutes(ctx context.Context, s resource.Set[*hcloud.Network], network *hcloud.Network, want, pods []hcloud.Route) (reconcile.Result, error) {
 	// Seen in the middle of a change, a route that is on its way would be taken off the record.
 	if err := s.Table.CheckIdle(network); err != nil {
 		return reconcile.Result{}, err
 	}
-	plan := planRoutes(network, slices.Concat(static, pods), slices.Concat(recordedRoutes(network, s.Record.Network), pods), s.Owns(network))
+	plan := planRoutes(network, want, slices.Concat(recordedRoutes(network, s.Record.Network), pods), s.Owns(network))
 	if err := s.Record.Update(ctx, func(r *infrav1.Record) { r.Network.Routes = plan.record }); err != nil {
 		return reconcile.Result{}, err
 	}
@@ -111,13 +111,14 @@ func collide(a, b hcloud.Route) bool {
 
 // podRoutes returns a route from each Node's pod CIDR to its server, and the routes that have to stay although no
 // Node asks for them. It does so alongside an error too, since not seeing the Nodes is no reason to cut them off.
-func podRoutes(ctx context.Context, s *resource.Scope, network *hcloud.Network) ([]hcloud.Route, error) {
+// blackholes are routes for pods that lead to no server, in a network that is the cluster's alone.
+func podRoutes(ctx context.Context, s resource.Set[*hcloud.Network], network *hcloud.Network) (want, blackholes []hcloud.Route, _ error) {
 	ranges, err := podRanges(s.Cluster.Spec.ClusterNetwork.Pods.CIDRBlocks, network)
 	if err != nil {
-		return recordedRoutes(network, s.Record.Network), err
+		return recordedRoutes(network, s.Record.Network), nil, err
 	}
 	nodes, err := s.Nodes(ctx)
-	byMachine, orphans := clusterservers.Of(s).Match()
+	byMachine, orphans := clusterservers.Of(s.Scope).Match()
 	gateways := map[string]netip.Addr{} // by providerID
 	for _, server := range slices.AppendSeq(slices.Clip(orphans), maps.Values(byMachine)) {
 		if ip := server.Private.In(network.ID); ip.IsValid() {
@@ -128,17 +129,45 @@ func podRoutes(ctx context.Context, s *resource.Scope, network *hcloud.Network) 
 	for _, server := range orphans {
 		orphanIPs = append(orphanIPs, server.Private.In(network.ID))
 	}
-	want := nodeRoutes(nodes, gateways, ranges)
-	return append(want, keptRoutes(network.Routes, want, slices.Collect(maps.Values(gateways)), orphanIPs, ranges)...), err
+	serverIPs := slices.Collect(maps.Values(gateways))
+	// The addresses of other servers are not known, and a route may lead to one of them.
+	isOther := func(id int64) bool { return !gateways[infrav1.CloudProviderID(id)].IsValid() }
+	if s.Owns(network) && !slices.ContainsFunc(s.Project.Members(network), isOther) {
+		blackholes = blackholeRoutes(network.Routes, serverIPs, ranges)
+	}
+	want = nodeRoutes(nodes, gateways, ranges)
+	return append(want, keptRoutes(network.Routes, want, serverIPs, orphanIPs, ranges)...), blackholes, err
 }
 
-// nodeRoutes takes only CIDRs in the cluster's pod ranges, so that a Node cannot draw other traffic to itself.
+// blackholeRoutes returns the routes into the pod ranges that lead to none of the servers. A cloud controller manager
+// leaves such a route if it stops before it has seen a server go.
+func blackholeRoutes(have []hcloud.Route, servers []netip.Addr, podRanges []netip.Prefix) []hcloud.Route {
+	return slices.DeleteFunc(slices.Clone(have), func(route hcloud.Route) bool {
+		return !insideAny(route.Destination, podRanges) || slices.Contains(servers, route.Gateway)
+	})
+}
+
+// RoutablePodCIDRs returns those of a Node's pod CIDRs that get a route. cidrBlocks are the Cluster's pod ranges.
+func RoutablePodCIDRs(node *corev1.Node, cidrBlocks []string, network *hcloud.Network) []netip.Prefix {
+	ranges, _ := podRanges(cidrBlocks, network) // RoutesReady reports the error.
+	return podCIDRs(node, ranges)
+}
+
+// podCIDRs takes only CIDRs in the cluster's pod ranges, so that a Node cannot draw other traffic to itself.
+func podCIDRs(node *corev1.Node, podRanges []netip.Prefix) (cidrs []netip.Prefix) {
+	for _, text := range node.Spec.PodCIDRs {
+		if cidr, err := netip.ParsePrefix(text); err == nil && insideAny(cidr, podRanges) {
+			cidrs = append(cidrs, cidr.Masked())
+		}
+	}
+	return cidrs
+}
+
 func nodeRoutes(nodes []corev1.Node, gateways map[string]netip.Addr, podRanges []netip.Prefix) (routes []hcloud.Route) {
 	for i := range nodes {
-		gateway, known := gateways[nodes[i].Spec.ProviderID]
-		for _, text := range nodes[i].Spec.PodCIDRs {
-			if cidr, err := netip.ParsePrefix(text); known && err == nil && insideAny(cidr, podRanges) {
-				routes = append(routes, hcloud.Route{Destination: cidr.Masked(), Gateway: gateway})
+		if gateway, known := gateways[nodes[i].Spec.ProviderID]; known {
+			for _, cidr := range podCIDRs(&nodes[i], podRanges) {
+				routes = append(routes, hcloud.Route{Destination: cidr, Gateway: gateway})
 			}
 		}
 	}
