@@ -44,6 +44,8 @@ func TestFirstBoot(t *testing.T) {
 	edit(t, c, func(infra *infrav1.HetznerCluster) {
 		infra.Spec.NodeSetup.RegistryMirrors = []infrav1.RegistryMirror{{Registry: "*", URL: lab.MirrorURL}}
 		infra.Spec.NodeSetup.Packages = []string{"conntrack"}
+		// The manifest leaves this to the default, which the Go type would write as false.
+		infra.Spec.ControlPlaneLoadBalancer.Enabled = true
 	})
 	edit(t, c, func(check *clusterv1.MachineHealthCheck) {
 		seconds := new(int32(2 * emulated / time.Second))
