@@ -77,8 +77,8 @@ func TestFirstBoot(t *testing.T) {
 		assert.Equal(t, server.ID, serverOf(t, f.workers[0]).ID)
 		assert.Equal(t, boots, serverOf(t, f.workers[0]).Boots)
 	}
-	stage(t, "the node works", func(t *testing.T) { check(t, 1) })
-	stage(t, "the node works after a reboot", func(t *testing.T) {
+	t.Run("the node works", func(t *testing.T) { check(t, 1) })
+	t.Run("the node works after a reboot", func(t *testing.T) {
 		c.rebootVirtualMachine(t, f.workers[0])
 		awaitCloudInit(t, server)
 		c.awaitMachines(t, 1, 1)
@@ -104,6 +104,8 @@ func awaitVirtualServer(t *testing.T) hetznersim.Server {
 // attachLate ends the attach of a server whose node set-up has been waiting for it.
 func attachLate(t *testing.T, server hetznersim.Server) {
 	t.Helper()
+	// After a failure too, since a server cannot be deleted while it is being attached.
+	defer func() { assert.NoError(t, env.Sim().ReleaseAttach(t.Context(), server.ID)) }()
 	await(t, "set-up started", emulated, func(ctx context.Context) error {
 		step, err := setupStep(ctx, server)
 		if err == nil && step == "" {
@@ -117,14 +119,13 @@ func attachLate(t *testing.T, server hetznersim.Server) {
 	for _, host := range []string{lab.MetadataIPv4, "[" + lab.MetadataIPv6 + "%25eth0]"} {
 		inGuest(t, server, "curl --silent --show-error --fail --globoff --output /dev/null http://"+host+lab.UserDataPath)
 	}
-	assert.Empty(t, inGuest(t, server, "for program in containerd runc nft kubeadm kubelet; do command -v $program; done; true"))
+	assert.Empty(t, inGuest(t, server, "for program in containerd runc nft kubeadm kubelet; do command -v $program || true; done"))
 
 	<-waiting
 	assert.Equal(t, "eth0 lo", inGuest(t, server, "ls /sys/class/net | xargs"))
 	step, err := setupStep(t.Context(), server)
 	require.NoError(t, err)
-	require.Equal(t, "network", step)
-	require.NoError(t, env.Sim().ReleaseAttach(t.Context(), server.ID))
+	assert.Equal(t, "network", step)
 }
 
 // setupStep is the last line that the node set-up has logged. Reading the console costs the guest nothing.
@@ -162,7 +163,7 @@ func inGuest(t *testing.T, server hetznersim.Server, script string) string {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	out, err := env.Exec(ctx, server.Name, "sh", "-ec", script)
-	require.NoError(t, err)
+	assert.NoError(t, err)
 	return strings.TrimSpace(out)
 }
 
