@@ -63,6 +63,7 @@ func TestFirstControlPlaneOnAStockImage(t *testing.T) {
 		assert.Contains(t, shell(t, name), "/release/v1.37.2/bin/linux/"+runtime.GOARCH+"/"+name)
 	}
 	assert.FileExists(t, "/opt/cni/bin/ptp")
+	assert.DirExists(t, "/etc/kubernetes/manifests")
 	assert.Regexp(t, `apt-get .* install nfs-common\n`, content(t, callLog))
 	assert.NotContains(t, content(t, callLog)+content(t, outputLog), password)
 	assert.NotContains(t, content(t, callLog), "poweroff")

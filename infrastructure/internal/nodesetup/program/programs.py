@@ -99,6 +99,8 @@ RestartSec=5
 [Install]
 WantedBy=multi-user.target
 """)
+    # "kubeadm join" does not make this folder on a worker, whose kubelet would log an error each second.
+    os.makedirs("/etc/kubernetes/manifests", exist_ok=True)
     run("systemctl", "enable", "kubelet.service")
 
 
