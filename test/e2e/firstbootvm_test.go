@@ -84,6 +84,16 @@ func TestFirstBoot(t *testing.T) {
 		c.awaitMachines(t, 1, 1)
 		check(t, 2)
 	})
+	t.Run("the guard covers an interface that comes later", func(t *testing.T) {
+		attachSecondNetwork(t, server)
+		await(t, "enp8s0 guarded", patience, func(ctx context.Context) error {
+			table, err := env.Exec(ctx, server.Name, "nft", "list", "table", "netdev", "werft-metadata")
+			if err == nil && !strings.Contains(table, "enp8s0") {
+				return errors.New("the guard's table lacks it")
+			}
+			return err
+		})
+	})
 }
 
 func awaitVirtualServer(t *testing.T) hetznersim.Server {
@@ -126,6 +136,23 @@ func attachLate(t *testing.T, server hetznersim.Server) {
 	step, err := setupStep(t.Context(), server)
 	require.NoError(t, err)
 	assert.Equal(t, "network", step)
+}
+
+// attachSecondNetwork attaches a server to a network of the user's, until the test ends.
+func attachSecondNetwork(t *testing.T, server hetznersim.Server) {
+	t.Helper()
+	cloud, ipRange := env.HCloud(), &net.IPNet{IP: net.IPv4(192, 168, 0, 0), Mask: net.CIDRMask(24, 32)}
+	network, _, err := cloud.Network.Create(t.Context(), hcloud.NetworkCreateOpts{
+		Name: "second", IPRange: ipRange,
+		Subnets: []hcloud.NetworkSubnet{{Type: hcloud.NetworkSubnetTypeCloud, IPRange: ipRange, NetworkZone: hcloud.NetworkZoneEUCentral}},
+	})
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		_, err := cloud.Network.Delete(context.Background(), network)
+		assert.NoError(t, err)
+	})
+	_, _, err = cloud.Server.AttachToNetwork(t.Context(), &hcloud.Server{ID: server.ID}, hcloud.ServerAttachToNetworkOpts{Network: network})
+	require.NoError(t, err)
 }
 
 // setupStep is the last line that the node set-up has logged. Reading the console costs the guest nothing.
@@ -263,8 +290,9 @@ func (c *cluster) checkKernel(t *testing.T, m clusterv1.Machine) {
 	assert.Regexp(t, `hook egress devices = \{ "?enp7s0"?, "?eth0"? \}`, inGuest(t, server, "nft list table netdev werft-metadata"))
 	addresses := fmt.Sprintln(lab.MetadataIPv4, lab.MetadataIPv6, lab.ResolversIPv4[0], lab.ResolversIPv6[0])
 	assert.Equal(t, "ENOBUFS\nENOBUFS\nsent\nsent", inGuest(t, server, "python3 -c '"+sendFrames+"' "+addresses))
-	assert.Contains(t, inGuest(t, server, "apt-config dump Unattended-Upgrade::Package-Blacklist"), `"containerd"`)
+	assert.Contains(t, inGuest(t, server, "apt-config dump Unattended-Upgrade::Package-Blacklist"), "containerd")
 	assert.Equal(t, "1450", inGuest(t, server, "cat /sys/class/net/enp7s0/mtu"))
 	assert.Equal(t, "/usr/sbin/conntrack", inGuest(t, server, "command -v conntrack"))
+	assert.NotContains(t, inGuest(t, server, "journalctl --boot --unit kubelet --output cat"), "Unable to read config path")
 	assert.Empty(t, inGuest(t, server, "systemctl --failed --no-legend"))
 }
