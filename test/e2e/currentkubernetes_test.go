@@ -89,6 +89,8 @@ func (c *cluster) usePrivateMirror(t *testing.T) {
 	}
 	require.NoError(t, env.Client.Create(t.Context(), secret))
 	edit(t, c, func(hetzner *infrav1.HetznerCluster) {
+		// The Go type would write false in place of the default.
+		hetzner.Spec.ControlPlaneLoadBalancer.Enabled = true
 		setup, url := &hetzner.Spec.NodeSetup, infrav1.BaseURL(mirror.URL)
 		setup.Downloads.Kubernetes = infrav1.DownloadSource{URL: url, SecretName: secret.Name}
 		setup.RegistryMirrors = []infrav1.RegistryMirror{{Registry: "registry.k8s.io", URL: url, SecretName: secret.Name}}
