@@ -31,7 +31,7 @@ Run "make up" again after changing a provider, and "make down" when you are done
 `
 
 func up(ctx context.Context) error {
-	l, err := lab.Start(ctx, lab.Options{Progress: os.Stdout})
+	l, err := lab.Start(ctx, lab.Options{Progress: os.Stdout, NewestKubernetes: true})
 	if err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ Run "make up MESH=1" again after changing a provider, and "make down" when you a
 `
 
 func upMesh(ctx context.Context) error {
-	l, err := lab.Start(ctx, lab.Options{Progress: os.Stdout, Mesh: true})
+	l, err := lab.Start(ctx, lab.Options{Progress: os.Stdout, NewestKubernetes: true, Mesh: true})
 	if err != nil {
 		return err
 	}
