@@ -43,7 +43,7 @@ func (l *Lab) connect(ctx context.Context, status control.Status, release *dist.
 		"KUBERNETES_VERSION":                l.KubernetesVersion,
 		"KUBERNETES_DOWNLOAD_URL":           layout.MirrorURL,
 		"SSH_KEY_NAME":                      layout.SSHKeyName,
-		"HCLOUD_REGION":                     "fsn1",
+		"HCLOUD_REGION":                     "nbg1",
 		"HCLOUD_CONTROL_PLANE_MACHINE_TYPE": "cpx22",
 		"HCLOUD_WORKER_MACHINE_TYPE":        "cpx22",
 	}

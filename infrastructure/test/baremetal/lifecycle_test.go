@@ -255,3 +255,20 @@ func TestNoSSHAfterInstall(t *testing.T) {
 	assert.Contains(t, s.condition(infrav1.CleanedCondition).Message, "noSSHAfterInstallImage")
 	assert.Len(t, s.Commands(), commands)
 }
+
+func TestHostGetsNodeSetupAndIsNotDisturbedUntilThatCanWork(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	edit(t, r.infra, func(c *infrav1.HetznerCluster) { c.Spec.NodeSetup.Enabled = true })
+	s := r.addServer(sshhost.Hardware{})
+	machine := r.addMachine("first")
+	assert.Contains(t, s.await(infrav1.InvalidConfigurationReason), "set version")
+	assert.Empty(t, s.Commands())
+
+	edit(t, r.ownerOf(machine), func(m *clusterv1.Machine) { m.Spec.Version = "v1.37.2" })
+	r.provision(s, machine)
+	seed := s.file("/var/lib/cloud/seed/nocloud-net/user-data")
+	for _, part := range []string{bootstrapData, `"nodeName":"bm-first","cloud":false`, `"metadataAddresses":[]`} {
+		assert.Contains(t, seed, part)
+	}
+}

@@ -29,6 +29,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/controller/host"
 	"github.com/werft-capi/werft/infrastructure/internal/credentials"
 	"github.com/werft-capi/werft/infrastructure/internal/install"
+	"github.com/werft-capi/werft/infrastructure/internal/nodesetup"
 	"github.com/werft-capi/werft/infrastructure/internal/pool"
 	"github.com/werft-capi/werft/infrastructure/internal/robot"
 	"github.com/werft-capi/werft/infrastructure/internal/runner"
@@ -113,6 +114,7 @@ func (r *rig) restart() {
 		Runner: run, Secrets: credentials.NewStore(api, api),
 		Robot: robot.NewAccounts(r.sim.RobotEndpoint(), &r.clock, robot.LoginLease{APIReader: leases, Writer: leases, Namespace: r.ns}), Options: r.options,
 	}
+	r.hosts.NodeSetup = nodesetup.Renderer{Client: api, Secrets: r.hosts.Secrets}
 }
 
 // reconcileAll reconciles each machine and host once. Errors are returned, since a manager would retry them.
