@@ -63,7 +63,8 @@ find_packages() {
 			elif ! $compiler -E - <<<'#include <stdlib.h>' >/dev/null 2>&1; then
 				lack libc6-dev "the C library's headers"
 			fi
-			# cloud-init checks the user data, the nodes' scripts download with curl, and simulated hosts run in namespaces.
+			# cloud-init checks the user data, and the node set-up runs curl and nft. Simulated hosts run in namespaces,
+			# and renew their certificates with openssl.
 			[[ -x $root/usr/bin/python3 ]] || lack python3 /usr/bin/python3
 			programs curl curl
 			programs git git
@@ -71,6 +72,7 @@ find_packages() {
 			programs iproute2 ip
 			programs mount mount
 			programs nftables nft
+			programs openssl openssl
 			programs util-linux flock getopt nsenter pivot_root setsid unshare
 			;;
 		lab)

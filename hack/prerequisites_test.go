@@ -21,7 +21,7 @@ type machine struct {
 // newMachine returns a new Debian machine with Go. Its apt-get only notes what it is asked.
 func newMachine(t *testing.T) machine {
 	m := machine{t: t, root: t.TempDir()}
-	for _, name := range strings.Fields("go hostname ip mount nft flock getopt nsenter pivot_root setsid unshare") {
+	for _, name := range strings.Fields("go hostname ip mount flock getopt nsenter pivot_root setsid unshare") {
 		m.program(name, "")
 	}
 	m.program("sudo", `"$@"`)
@@ -66,7 +66,7 @@ func (m machine) run(work ...string) (string, error) {
 func TestPrerequisitesInstallWhatIsMissingAndSaySo(t *testing.T) {
 	for work, packages := range map[string]string{
 		"git":  "ca-certificates git",
-		"test": "ca-certificates gcc libc6-dev python3 curl git",
+		"test": "ca-certificates gcc libc6-dev python3 curl git nftables openssl",
 		"lab":  "ca-certificates mmdebstrap debian-archive-keyring",
 		"vm":   "ca-certificates qemu-system-x86 e2fsprogs",
 	} {
@@ -91,7 +91,7 @@ func TestPrerequisitesPrepareTheKernelForTheLab(t *testing.T) {
 func TestPrerequisitesLeaveACompleteMachineAlone(t *testing.T) {
 	m := newMachine(t)
 	m.program("sudo", "exit 1")
-	for _, name := range []string{"gcc", "git", "curl"} {
+	for _, name := range []string{"gcc", "git", "curl", "nft", "openssl"} {
 		m.program(name, "")
 	}
 	m.write("usr/bin/python3", "")
