@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/fstest"
 	"time"
@@ -51,15 +52,19 @@ func TestTheDefaultIsDownloadedDespiteMicromambaAndThenNeedsNoServer(t *testing.
 
 func TestASilentServerCostsOneTimeout(t *testing.T) {
 	isolate(t)
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
+	var requests atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		requests.Add(1)
+		<-r.Context().Done()
+	}))
 	defer server.Close()
 	t.Setenv(envKubernetesURL, server.URL)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 
-	start := time.Now()
 	assert.Equal(t, KubernetesVersion, NewestKubernetes(ctx))
-	assert.Less(t, time.Since(start), 2*probeTimeout)
+	assert.NoError(t, ctx.Err(), "only the caller's deadline ended the wait")
+	assert.LessOrEqual(t, requests.Load(), int32(1))
 }
 
 func TestDownloadsCanBeTurnedOff(t *testing.T) {
