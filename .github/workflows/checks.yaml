@@ -42,7 +42,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        scenario: [Lifecycle, Move, Adopt, MeshFailsClosed, UpgradeFromRelease]
+        scenario: [Lifecycle, FailedBoot, Move, Adopt, MeshFailsClosed, UpgradeFromRelease]
     steps:
       - uses: actions/checkout@v5
         with:
