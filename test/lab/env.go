@@ -38,15 +38,8 @@ func (l *Lab) connect(ctx context.Context, status control.Status, release *dist.
 		"ROBOT_ENDPOINT":  status.SimulatorURL + hetznersim.RobotPath,
 		"ROBOT_USER":      hetznersim.DefaultRobotUser,
 		"ROBOT_PASSWORD":  hetznersim.DefaultRobotPassword,
-
-		"CLUSTER_TOPOLOGY":                  "true",
-		"KUBERNETES_VERSION":                l.KubernetesVersion,
-		"KUBERNETES_DOWNLOAD_URL":           layout.MirrorURL,
-		"SSH_KEY_NAME":                      layout.SSHKeyName,
-		"HCLOUD_REGION":                     "nbg1",
-		"HCLOUD_CONTROL_PLANE_MACHINE_TYPE": "cpx22",
-		"HCLOUD_WORKER_MACHINE_TYPE":        "cpx22",
 	}
+	maps.Copy(l.Env, templateVariables(l.KubernetesVersion))
 	if err := l.writePrograms(ctx, status.ProxyURL); err != nil {
 		return err
 	}
@@ -66,6 +59,21 @@ func (l *Lab) connect(ctx context.Context, status control.Status, release *dist.
 	}
 	l.Config, l.Client, err = newClient(status.Kubeconfig)
 	return err
+}
+
+// templateVariables fit the templates to the lab, and replace each default that names a host outside it.
+func templateVariables(kubernetesVersion string) map[string]string {
+	return map[string]string{
+		"CLUSTER_TOPOLOGY":                  "true",
+		"KUBERNETES_VERSION":                kubernetesVersion,
+		"KUBERNETES_DOWNLOAD_URL":           layout.MirrorURL,
+		"CNI_PLUGINS_DOWNLOAD_URL":          layout.MirrorURL + layout.CNIPluginsPath,
+		"DNS_SERVERS":                       layout.ServiceAddress,
+		"SSH_KEY_NAME":                      layout.SSHKeyName,
+		"HCLOUD_REGION":                     "nbg1",
+		"HCLOUD_CONTROL_PLANE_MACHINE_TYPE": "cpx22",
+		"HCLOUD_WORKER_MACHINE_TYPE":        "cpx22",
+	}
 }
 
 // renderEnv writes env for a shell. The PATH of whoever sources it stays, behind bin.

@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -11,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
+
+	"github.com/werft-capi/werft/test/lab/internal/layout"
 )
 
 func TestEnvSurvivesAShell(t *testing.T) {
@@ -21,6 +24,21 @@ func TestEnvSurvivesAShell(t *testing.T) {
 	out, err := shell.Output()
 	require.NoError(t, err)
 	assert.Equal(t, awkward+"|/my checkout/bin:/usr/bin", string(out))
+}
+
+func TestNoTemplateSendsANodeOutOfTheLab(t *testing.T) {
+	files, err := filepath.Glob("../../templates/cluster-template*.yaml")
+	require.NoError(t, err)
+	require.NotEmpty(t, files)
+	// A default that is a URL, or that starts with an address and is no range.
+	outside := regexp.MustCompile(`\$\{(\w+):=(?:https?://|[\d.]{7,15}[ }])`)
+	for _, file := range files {
+		template, err := os.ReadFile(file)
+		require.NoError(t, err)
+		for _, match := range outside.FindAllStringSubmatch(string(template), -1) {
+			assert.Contains(t, templateVariables("")[match[1]], layout.ServiceAddress, "%s in %s", match[1], file)
+		}
+	}
 }
 
 func TestClearOutputKeepsDiagnostics(t *testing.T) {
