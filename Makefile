@@ -41,7 +41,7 @@ down: needs-go bin/lab ## Remove all that the lab started. Keeps the caches.
 	@bin/lab down
 
 e2e: export E2E_PATTERN := $(or $(value RUN),Lifecycle)
-e2e: needs-git needs-lab ## Run the core scenarios in the lab, or those that match RUN=pattern.
+e2e: needs-git needs-lab ## Run the scenario Lifecycle in the lab, or those that match RUN=pattern.
 	@hack/e2e.sh "$$E2E_PATTERN"
 
 conformance: needs-lab ## Run upstream's Multi-Cluster Services suite on two connected clusters in the lab.
