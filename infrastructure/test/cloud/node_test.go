@@ -91,6 +91,20 @@ func TestWorkerTakesNoPodsUntilItHasItsRoute(t *testing.T) {
 	w.awaitNetwork(node, corev1.ConditionFalse)
 }
 
+// Hetzner's cloud controller manager tolerates the cloud taint, but not that of a missing route.
+func TestNodeGetsItsRouteBeforeACloudControllerManagerHasRun(t *testing.T) {
+	w := newWorld(t, eventDriven)
+	f := w.newFleet(spec(func(s *infrav1.HetznerClusterSpec) { s.InitializeNodes, s.HCloudNetwork.PodRoutes = false, true }))
+	node := f.register(f.addNamed("first").hcloud.Name, "10.0.155.0/24")
+	f.connect()
+	w.eventually(func(c *assert.CollectT) {
+		node := read(w, c, node)
+		assert.Equal(c, corev1.ConditionFalse, networkUnavailable(node))
+		assert.False(c, tainted(node, corev1.TaintNodeNetworkUnavailable))
+		assert.Empty(c, node.Spec.ProviderID)
+	})
+}
+
 func TestOnlyARouteThatIsSeenMissingMarksAWorkingNode(t *testing.T) {
 	w := newWorld(t, watchful)
 	f := w.newFleet(routing)

@@ -68,8 +68,6 @@ func (r *Reconciler) routeOf(ctx context.Context, s scope) (routeState, error) {
 		return routeNoGateway, nil
 	case s.machine.ServerID == 0:
 		return routeUnused, nil
-	case !spec.InitializeNodes && s.node.Spec.ProviderID == "" && !hasTaint(s.node, cloudTaint):
-		return routeUnused, nil // Routes go by the providerID, which nothing will set.
 	}
 	project, err := r.Projects.Open(ctx, s.hetzner, hcloud.KindNetwork)
 	if err != nil {

@@ -65,7 +65,7 @@ func TestNodeGetsRoutesOnlyInsideThePodRangeAndToOurServers(t *testing.T) {
 		{Spec: corev1.NodeSpec{ProviderID: "hcloud://1", PodCIDRs: list{"10.0.128.0/24", "0.0.0.0/0", "10.0.0.0/24", "fd00::/64", "junk"}}},
 		{Spec: corev1.NodeSpec{ProviderID: "hcloud://2", PodCIDRs: list{"10.0.129.0/24"}}},
 	}
-	assert.Equal(t, routes(list{"10.0.128.0/24 via 10.0.0.2"}), nodeRoutes(nodes, map[string]netip.Addr{"hcloud://1": netip.MustParseAddr("10.0.0.2")}, podRange))
+	assert.Equal(t, routes(list{"10.0.128.0/24 via 10.0.0.2"}), nodeRoutes(nodes, nil, map[string]netip.Addr{"hcloud://1": netip.MustParseAddr("10.0.0.2")}, podRange))
 }
 
 func TestPodRouteWithoutANode(t *testing.T) {

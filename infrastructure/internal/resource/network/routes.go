@@ -1,6 +1,7 @@
 package network
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -11,6 +12,7 @@ import (
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
+	"github.com/werft-capi/werft/infrastructure/internal/machineindex"
 	"github.com/werft-capi/werft/infrastructure/internal/networkspec"
 	"github.com/werft-capi/werft/infrastructure/internal/resource"
 	"github.com/werft-capi/werft/infrastructure/internal/resource/clusterservers"
@@ -135,7 +137,7 @@ func podRoutes(ctx context.Context, s resource.Set[*hcloud.Network], network *hc
 	if s.Owns(network) && !slices.ContainsFunc(s.Project.Members(network), isOther) {
 		blackholes = blackholeRoutes(network.Routes, serverIPs, ranges)
 	}
-	want = nodeRoutes(nodes, gateways, ranges)
+	want = nodeRoutes(nodes, s.Machines, gateways, ranges)
 	return append(want, keptRoutes(network.Routes, want, serverIPs, orphanIPs, ranges)...), blackholes, err
 }
 
@@ -163,9 +165,17 @@ func podCIDRs(node *corev1.Node, podRanges []netip.Prefix) (cidrs []netip.Prefix
 	return cidrs
 }
 
-func nodeRoutes(nodes []corev1.Node, gateways map[string]netip.Addr, podRanges []netip.Prefix) (routes []hcloud.Route) {
+// nodeRoutes finds a Node's server by its providerID, or else by its machine. The cloud controller manager that is to
+// set the providerID cannot be scheduled until a Node has its route.
+func nodeRoutes(nodes []corev1.Node, machines []machineindex.Machine, gateways map[string]netip.Addr, podRanges []netip.Prefix) (routes []hcloud.Route) {
+	providerIDs := map[string]string{} // by Node name
+	for _, machine := range machines {
+		for _, name := range machine.NodeNames() {
+			providerIDs[name] = machine.ProviderID
+		}
+	}
 	for i := range nodes {
-		if gateway, known := gateways[nodes[i].Spec.ProviderID]; known {
+		if gateway, known := gateways[cmp.Or(nodes[i].Spec.ProviderID, providerIDs[nodes[i].Name])]; known {
 			for _, cidr := range podCIDRs(&nodes[i], podRanges) {
 				routes = append(routes, hcloud.Route{Destination: cidr, Gateway: gateway})
 			}
