@@ -135,6 +135,8 @@ func (p *Project) DeleteRoute(ctx context.Context, network *Network, route Route
 type Attachment struct {
 	NetworkID int64
 	IP        netip.Addr
+	// HasAliases says that a server has further addresses in the network.
+	HasAliases bool
 }
 
 // Attachments are all the private networks of one resource.

@@ -72,7 +72,7 @@ func serverOf(s *hcloudgo.Server) *Server {
 		server.IPv6 = network.Next() // Hetzner names the /64, and its images take the first address.
 	}
 	for _, private := range s.PrivateNet {
-		server.Private = append(server.Private, Attachment{NetworkID: private.Network.ID, IP: addrOf(private.IP)})
+		server.Private = append(server.Private, Attachment{NetworkID: private.Network.ID, IP: addrOf(private.IP), HasAliases: len(private.Aliases) > 0})
 	}
 	for _, firewall := range s.PublicNet.Firewalls {
 		server.FirewallIDs = append(server.FirewallIDs, firewall.Firewall.ID)

@@ -1,6 +1,7 @@
 package cloud_test
 
 import (
+	"net"
 	"net/netip"
 	"slices"
 	"testing"
@@ -158,6 +159,26 @@ func TestPodRouteToNoServerIsRemovedUnlessOthersAreInTheNetwork(t *testing.T) {
 	w.atHetzner(func(c *assert.CollectT, p hetznersim.ProjectState) {
 		assert.Equal(c, "192.168.0.0/24", one(c, p.Networks[0].Routes).Destination.String())
 	})
+}
+
+func TestPodRouteToAnAliasIPStays(t *testing.T) {
+	w := newWorld(t, watchful)
+	f := w.newFleet(routing)
+	m := f.add("worker")
+	f.up()
+	network, alias := &hcloud.Network{ID: w.project().Networks[0].ID}, net.ParseIP("10.0.0.99")
+	w.byHand(func() (*hcloud.Action, *hcloud.Response, error) {
+		aliases := hcloud.ServerChangeAliasIPsOpts{Network: network, AliasIPs: []net.IP{alias}}
+		return w.console.Server.ChangeAliasIPs(t.Context(), &hcloud.Server{ID: w.serverOf(t, m).ID}, aliases)
+	})
+	w.fullReads(2)
+	w.byHand(func() (*hcloud.Action, *hcloud.Response, error) {
+		route := hcloud.NetworkRoute{Destination: ipNet("10.0.156.0/24"), Gateway: alias}
+		return w.console.Network.AddRoute(t.Context(), network, hcloud.NetworkAddRouteOpts{Route: route})
+	})
+	w.fullReads(3)
+	f.settle()
+	assert.Len(t, w.project().Networks[0].Routes, 1)
 }
 
 func TestNodeFollowsItsServerOffAndAway(t *testing.T) {

@@ -122,7 +122,8 @@ func podRoutes(ctx context.Context, s resource.Set[*hcloud.Network], network *hc
 	nodes, err := s.Nodes(ctx)
 	byMachine, orphans := clusterservers.Of(s.Scope).Match()
 	gateways := map[string]netip.Addr{} // by providerID
-	for _, server := range slices.AppendSeq(slices.Clip(orphans), maps.Values(byMachine)) {
+	servers := slices.AppendSeq(slices.Clip(orphans), maps.Values(byMachine))
+	for _, server := range servers {
 		if ip := server.Private.In(network.ID); ip.IsValid() {
 			gateways[infrav1.CloudProviderID(server.ID)] = ip
 		}
@@ -132,13 +133,17 @@ func podRoutes(ctx context.Context, s resource.Set[*hcloud.Network], network *hc
 		orphanIPs = append(orphanIPs, server.Private.In(network.ID))
 	}
 	serverIPs := slices.Collect(maps.Values(gateways))
-	// The addresses of other servers are not known, and a route may lead to one of them.
+	// A route may lead to another's server, whose addresses are not known, or to an alias IP, which moves between servers.
 	isOther := func(id int64) bool { return !gateways[infrav1.CloudProviderID(id)].IsValid() }
-	if s.Owns(network) && !slices.ContainsFunc(s.Project.Members(network), isOther) {
+	if s.Owns(network) && !slices.ContainsFunc(s.Project.Members(network), isOther) && !slices.ContainsFunc(servers, hasAliases) {
 		blackholes = blackholeRoutes(network.Routes, serverIPs, ranges)
 	}
 	want = nodeRoutes(nodes, s.Machines, gateways, ranges)
 	return append(want, keptRoutes(network.Routes, want, serverIPs, orphanIPs, ranges)...), blackholes, err
+}
+
+func hasAliases(server *hcloud.Server) bool {
+	return slices.ContainsFunc(server.Private, func(a hcloud.Attachment) bool { return a.HasAliases })
 }
 
 // blackholeRoutes returns the routes into the pod ranges that lead to none of the servers. A cloud controller manager
