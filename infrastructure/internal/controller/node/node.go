@@ -109,8 +109,12 @@ func (r *Reconciler) update(ctx context.Context, c client.Client, s scope) error
 	if err != nil {
 		return err
 	}
+	zone, err := newZone(ctx, c, s, zones)
+	if err != nil {
+		return err
+	}
 	setAddresses(want, s.machine)
-	setLabels(want, s.machine, zoneOf(s.machine, zones))
+	setLabels(want, s.machine, zone)
 	setShutdownTaint(want, s.machine)
 	want.Spec.ProviderID = s.machine.ProviderID
 	setTaint(want, cloudTaint, false)

@@ -32,7 +32,7 @@ var formerDatacenters = map[string]string{
 
 var datacenterSuffix = regexp.MustCompile(`^dc\d{1,3}$`)
 
-// zoneOf returns the zone for a machine's new Node.
+// zoneOf returns the zone that the record gives a machine's new Node.
 func zoneOf(machine machineindex.Machine, zones infrav1.ZonesRecord) string {
 	location := machine.Topology.Location
 	switch {
@@ -45,6 +45,24 @@ func zoneOf(machine machineindex.Machine, zones infrav1.ZonesRecord) string {
 	default:
 		return machine.Topology.Datacenter
 	}
+}
+
+// newZone is zoneOf, but brings no second zone to a location whose cloud servers all have the location as theirs.
+func newZone(ctx context.Context, workload client.Reader, s scope, zones infrav1.ZonesRecord) (string, error) {
+	zone, location := zoneOf(s.machine, zones), s.machine.Topology.Location
+	if zone == location || s.machine.ServerID == 0 || serverZone(zones, location) != "" || metav1.HasLabel(s.node.ObjectMeta, corev1.LabelTopologyZone) {
+		return zone, nil
+	}
+	var nodes corev1.NodeList
+	if err := workload.List(ctx, &nodes, client.MatchingLabels{corev1.LabelTopologyZone: location}, client.UnsafeDisableDeepCopy); err != nil {
+		return "", fmt.Errorf("listing Nodes: %w", err)
+	}
+	for i := range nodes.Items {
+		if _, cloud := infrav1.ParseCloudProviderID(nodes.Items[i].Spec.ProviderID); cloud {
+			return location, nil
+		}
+	}
+	return zone, nil
 }
 
 // serverZone returns the zone on record for the cloud servers in a location, or nothing.
