@@ -26,11 +26,10 @@ func setAddresses(node *corev1.Node, machine machineindex.Machine) {
 		return
 	}
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, addressesAnnotation, "true")
-	provided := strings.Split(node.Annotations[providedIPAnnotation], ",")
 	var first, rest []corev1.NodeAddress
 	for _, a := range machine.Addresses {
 		address := corev1.NodeAddress{Type: corev1.NodeAddressType(a.Type), Address: a.Address}
-		if slices.Contains(provided, a.Address) {
+		if isProvided(node, a.Address) {
 			first = append(first, address)
 		} else if address.Type != corev1.NodeHostName {
 			rest = append(rest, address)
@@ -45,12 +44,20 @@ func inheritedAndOutdated(node *corev1.Node, machine machineindex.Machine) bool 
 	// A kubelet never reports an ExternalIP by itself.
 	inherited, outdated := metav1.HasAnnotation(node.ObjectMeta, providedIPAnnotation), false
 	for _, address := range node.Status.Addresses {
+		if address.Type == corev1.NodeInternalIP && isProvided(node, address.Address) {
+			continue // It may be one that Hetzner does not know, such as a VPN's.
+		}
 		if address.Type == corev1.NodeExternalIP || address.Type == corev1.NodeInternalIP {
 			inherited = inherited || address.Type == corev1.NodeExternalIP
 			outdated = outdated || !hasAddress(machine, address.Address)
 		}
 	}
 	return machine.ServerID != 0 && inherited && outdated
+}
+
+// isProvided reports whether the kubelet was told to use an address.
+func isProvided(node *corev1.Node, address string) bool {
+	return slices.Contains(strings.Split(node.Annotations[providedIPAnnotation], ","), address)
 }
 
 func hasAddress(machine machineindex.Machine, address string) bool {

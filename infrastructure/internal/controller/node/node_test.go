@@ -142,6 +142,12 @@ func TestAddresses(t *testing.T) {
 				n.Spec.Taints, n.Status.Addresses = nil, []corev1.NodeAddress{hostName, {Type: corev1.NodeExternalIP, Address: "192.0.2.9"}}
 			}, []corev1.NodeAddress{private, public, hostName},
 		},
+		"keep a working Node's --node-ip that Hetzner does not know": {
+			func(n *corev1.Node) {
+				n.Annotations = map[string]string{providedIPAnnotation: "100.64.0.1"}
+				n.Spec.Taints, n.Status.Addresses = nil, []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "100.64.0.1"}, public}
+			}, []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "100.64.0.1"}, public},
+		},
 		"stay as a kubelet reports them": {
 			func(n *corev1.Node) {
 				n.Spec.Taints, n.Status.Addresses = nil, []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "100.64.0.1"}}
