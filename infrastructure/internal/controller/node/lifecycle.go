@@ -62,7 +62,7 @@ func (r *Reconciler) deleteIfServerGone(ctx context.Context, c client.Client, he
 		return r.recheck(err)
 	}
 	if err := c.Delete(ctx, node.DeepCopy(), client.Preconditions{UID: &node.UID, ResourceVersion: &node.ResourceVersion}); err != nil {
-		return client.IgnoreNotFound(fmt.Errorf("deleting the Node: %w", err))
+		return ignoreStale(fmt.Errorf("deleting the Node: %w", err))
 	}
 	ctrl.LoggerFrom(ctx).Info("Deleted the Node, since its server is gone", "serverID", serverID)
 	return nil

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/clock"
 	"k8s.io/utils/ptr"
@@ -140,7 +141,7 @@ func save(ctx context.Context, c client.Client, node, want *corev1.Node) error {
 	if !equality.Semantic.DeepEqual(node.Status.Conditions, want.Status.Conditions) {
 		// The cache holds only some conditions, and a strategic patch leaves the others alone.
 		if err := patchStatus(client.StrategicMergeFrom(base, lock), func(s *corev1.NodeStatus) { s.Conditions = want.Status.Conditions }); err != nil {
-			return client.IgnoreNotFound(fmt.Errorf("setting the Node's condition: %w", err))
+			return ignoreStale(fmt.Errorf("setting the Node's condition: %w", err))
 		}
 		now := ptr.Deref(condition(want, corev1.NodeNetworkUnavailable), corev1.NodeCondition{})
 		log.Info("Changed the Node's condition NetworkUnavailable", "status", now.Status, "message", now.Message)
@@ -148,7 +149,7 @@ func save(ctx context.Context, c client.Client, node, want *corev1.Node) error {
 	if !slices.Equal(node.Status.Addresses, want.Status.Addresses) {
 		// A strategic patch would merge the addresses of one type into one.
 		if err := patchStatus(client.MergeFromWithOptions(base, lock), func(s *corev1.NodeStatus) { s.Addresses = want.Status.Addresses }); err != nil {
-			return client.IgnoreNotFound(fmt.Errorf("setting the Node's addresses: %w", err))
+			return ignoreStale(fmt.Errorf("setting the Node's addresses: %w", err))
 		}
 		if !hasTaint(node, cloudTaint) { // A new Node's are logged below.
 			log.Info("Set the Node's addresses", "addresses", want.Status.Addresses)
@@ -164,6 +165,14 @@ func save(ctx context.Context, c client.Client, node, want *corev1.Node) error {
 		log.Info("Updated the Node's labels and taints", "labels", want.Labels, "taints", want.Spec.Taints)
 	}
 	return err
+}
+
+// ignoreStale drops the error of a write to a Node that has changed or gone. The event for that is on its way.
+func ignoreStale(err error) error {
+	if apierrors.IsConflict(err) {
+		return nil
+	}
+	return client.IgnoreNotFound(err)
 }
 
 // condition returns a pointer into the Node's conditions, or nil.

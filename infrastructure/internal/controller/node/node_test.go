@@ -165,3 +165,20 @@ func TestNodeOfAnotherServerIsLeftAlone(t *testing.T) {
 	assert.Empty(t, node.Labels)
 	assert.Empty(t, node.Status.Addresses)
 }
+
+func TestNodeThatHasChangedMeanwhileIsNoErrorAndKeepsItsTaint(t *testing.T) {
+	latest := newNode()
+	api := fakeapi.New(latest)
+	require.NoError(t, api.Get(t.Context(), client.ObjectKeyFromObject(latest), latest))
+	cached := latest.DeepCopy()
+	latest.Labels = map[string]string{"changed": "true"}
+	require.NoError(t, api.Update(t.Context(), latest))
+
+	want := cached.DeepCopy()
+	setAddresses(want, cloudMachine("fsn1"))
+	setTaint(want, cloudTaint, false)
+	require.NoError(t, save(t.Context(), api, cached, want))
+	require.NoError(t, api.Get(t.Context(), client.ObjectKeyFromObject(latest), latest))
+	assert.True(t, hasTaint(latest, cloudTaint))
+	assert.Empty(t, latest.Status.Addresses)
+}
