@@ -229,12 +229,13 @@ func TestOutdatedMachineSetIsScaledDownByItsMachinesWithoutAServer(t *testing.T)
 	deployment := &clusterv1.MachineDeployment{ObjectMeta: meta, Spec: clusterv1.MachineDeploymentSpec{ClusterName: f.cluster.Name, Selector: selector, Template: template, Paused: new(true)}}
 	w.create(deployment)
 	meta.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(deployment, clusterv1.GroupVersion.WithKind("MachineDeployment"))}
-	set := &clusterv1.MachineSet{ObjectMeta: meta, Spec: clusterv1.MachineSetSpec{ClusterName: f.cluster.Name, Selector: selector, Template: template, Replicas: new(int32(3))}}
+	set := &clusterv1.MachineSet{ObjectMeta: meta, Spec: clusterv1.MachineSetSpec{ClusterName: f.cluster.Name, Selector: selector, Template: template, Replicas: new(int32(4))}}
 	w.create(set)
 	inSet := func(m *machine) {
 		m.owner.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, clusterv1.GroupVersion.WithKind("MachineSet"))}
 	}
 	running, a, b := f.add("running", inSet), f.add("a", inSet, mistyped), f.add("b", inSet, mistyped)
+	f.add("not-adopted-yet") // A restore may drop owner references.
 	w.ready(running.hcloud)
 	w.blocked(a.hcloud, infrav1.ServerTypeNotFoundReason)
 	f.outdate(running, a, b)
@@ -242,6 +243,6 @@ func TestOutdatedMachineSetIsScaledDownByItsMachinesWithoutAServer(t *testing.T)
 
 	edit(w, deployment, func(d *clusterv1.MachineDeployment) { d.Spec.Paused = nil })
 	w.gone(a.owner, b.owner)
-	w.eventually(func(c *assert.CollectT) { assert.EqualValues(c, 1, *read(w, c, set).Spec.Replicas) })
+	w.eventually(func(c *assert.CollectT) { assert.EqualValues(c, 2, *read(w, c, set).Spec.Replicas) })
 	assert.NotNil(t, w.latest(t, running.owner))
 }

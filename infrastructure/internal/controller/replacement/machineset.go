@@ -23,8 +23,9 @@ import (
 // Machine by one from that template. Once it is scaled down, the MachineDeployment scales the new one up.
 type oldMachineSet struct {
 	key client.ObjectKey
-	// others counts its Machines that stay.
-	others int32
+	// replicas is what it is scaled down to. That is by one at most, since after a restore it may have Machines with a
+	// Node that it has yet to adopt, and never below its Machines that stay.
+	replicas int32
 	// paused says that the user has stopped the rollout.
 	paused bool
 }
@@ -59,11 +60,13 @@ func (r *Reconciler) readOldMachineSet(ctx context.Context, machine *clusterv1.M
 	if err := r.APIReader.List(ctx, &machines, client.InNamespace(machine.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: machine.Spec.ClusterName}); err != nil {
 		return nil, fmt.Errorf("listing the Machines of MachineSet %s: %w", set.Name, err)
 	}
+	var others int32
 	for i := range machines.Items {
 		if other := &machines.Items[i]; other.Name != machine.Name && other.DeletionTimestamp.IsZero() && metav1.IsControlledBy(other, set) {
-			old.others++
+			others++
 		}
 	}
+	old.replicas = max(others, ptr.Deref(set.Spec.Replicas, 0)-1)
 	return old, nil
 }
 
@@ -72,13 +75,13 @@ func (r *Reconciler) readOldMachineSet(ctx context.Context, machine *clusterv1.M
 func (r *Reconciler) scaleDown(ctx context.Context, old *oldMachineSet) error {
 	return retry.OnError(retry.DefaultRetry, reconcile.IsStale, func() error {
 		set, err := reconcile.Get(ctx, r.APIReader, old.key.Namespace, old.key.Name, &clusterv1.MachineSet{})
-		if set == nil || ptr.Deref(set.Spec.Replicas, 0) <= old.others {
+		if set == nil || ptr.Deref(set.Spec.Replicas, 0) <= old.replicas {
 			return err
 		}
-		if err := reconcile.Patch(ctx, r.Client, set, func(set *clusterv1.MachineSet) { set.Spec.Replicas = &old.others }); err != nil {
+		if err := reconcile.Patch(ctx, r.Client, set, func(set *clusterv1.MachineSet) { set.Spec.Replicas = &old.replicas }); err != nil {
 			return fmt.Errorf("scaling down MachineSet %s: %w", set.Name, err)
 		}
-		ctrl.LoggerFrom(ctx).Info("Scaled down the outdated MachineSet", "MachineSet", klog.KObj(set), "replicas", old.others)
+		ctrl.LoggerFrom(ctx).Info("Scaled down the outdated MachineSet", "MachineSet", klog.KObj(set), "replicas", old.replicas)
 		return nil
 	})
 }
