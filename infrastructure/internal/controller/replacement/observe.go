@@ -8,6 +8,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util"
@@ -126,7 +127,7 @@ func observeHost(ctx context.Context, c client.Reader, m *member) error {
 	if host := hosts.HostOf(machine); host == nil {
 		m.unprovisioned = conditions.Has(machine, infrav1.HostReadyCondition)
 	} else if stored, err := host.Record(); err == nil && stored.Claim != nil { // The host's condition reports a damaged one.
-		m.unprovisioned, m.failure = judgeClaim(stored)
+		m.unprovisioned, m.failure = judgeClaim(stored, host.UID)
 	}
 	if m.unprovisioned || m.failure != nil {
 		m.infra = machine
@@ -135,15 +136,18 @@ func observeHost(ctx context.Context, c client.Reader, m *member) error {
 }
 
 // judgeClaim tells whether a claim has failed, or cannot get as far as an installed system.
-func judgeClaim(stored infrav1.HostRecord) (unprovisioned bool, _ *failure) {
+func judgeClaim(stored infrav1.HostRecord, hostUID types.UID) (unprovisioned bool, _ *failure) {
 	switch claim := stored.Claim; {
 	case stored.State == infrav1.HostFailed && claim.Failure != nil && !hostrecord.HostAtFault(claim.Failure):
 		return false, &failure{
 			time: claim.Failure.Time.Time, nodeName: claim.Hostname, setupDigest: claim.NodeSetupDigest,
 			etcdMayRun: claim.System != nil && !firstboot.BeforeKubeadm(claim.Failure.Step),
 		}
+	case stored.UID != "" && stored.UID != hostUID:
+		return false, nil // The record may be from a backup, and the install may have ended since.
 	case claim.Untouched:
-		return stored.Since == nil, nil
+		// After a restore, the system that is under review may be this very machine's Node.
+		return stored.Since == nil && (stored.Review == nil || stored.Review.Found.Name != claim.Hostname), nil
 	default:
 		// No deadline runs while a state waits for something other than the host, such as an image that is not there.
 		return stored.Since == nil && claim.System == nil && !claim.Restored && stored.Review == nil && stored.State != infrav1.HostNeedsReview, nil

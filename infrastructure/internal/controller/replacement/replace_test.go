@@ -60,8 +60,28 @@ func TestJudgeClaim(t *testing.T) {
 		"failed by the host's fault":   {state: infrav1.HostFailed, claim: infrav1.HostClaim{Failure: because(infrav1.DiskUnhealthyReason)}, unprovisioned: true},
 		"failed, perhaps by its image": {state: infrav1.HostFailed, claim: infrav1.HostClaim{Failure: because(infrav1.InstallFailedReason)}, failed: true},
 	} {
-		unprovisioned, failure := judgeClaim(infrav1.HostRecord{State: test.state, Since: test.since, Claim: &test.claim})
+		unprovisioned, failure := judgeClaim(infrav1.HostRecord{State: test.state, Since: test.since, Claim: &test.claim}, "host")
 		assert.Equal(t, test.unprovisioned, unprovisioned, name)
 		assert.Equal(t, test.failed, failure != nil, name)
+	}
+}
+
+func TestMachineWhoseHostMayHaveBecomeItsNodeIsNotUnprovisioned(t *testing.T) {
+	finding := func(name string) infrav1.HostRecord {
+		return infrav1.HostRecord{
+			UID: "host", Claim: &infrav1.HostClaim{Untouched: true, Hostname: "bm-a"},
+			Review: &infrav1.HostReview{Found: infrav1.ServerTraits{Name: name}},
+		}
+	}
+	for name, test := range map[string]struct {
+		stored infrav1.HostRecord
+		want   bool
+	}{
+		"another system is found":          {stored: finding("mail"), want: true},
+		"its own system is found":          {stored: finding("bm-a")},
+		"restored, and not reconciled yet": {stored: infrav1.HostRecord{UID: "backup", Claim: &infrav1.HostClaim{}}},
+	} {
+		unprovisioned, _ := judgeClaim(test.stored, "host")
+		assert.Equal(t, test.want, unprovisioned, name)
 	}
 }
