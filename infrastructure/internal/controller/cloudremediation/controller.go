@@ -111,7 +111,7 @@ func (s *serverTarget) Unrecoverable(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if s.server, err = s.project.Servers().ConfirmNamed(ctx, id, s.machine.Name); err != nil {
+	if s.server, err = s.project.Servers().ConfirmNamed(ctx, id, infrav1.Hostname(s.machine.Name)); err != nil {
 		return "", err
 	}
 	if ownerID := record.Of(s.machine).OwnerID; s.server == nil || !s.server.HasRole(infrav1.MachineServerRole) || (s.server.Owner() != "" && s.server.Owner() != ownerID) {
