@@ -17,6 +17,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/machineindex"
+	"github.com/werft-capi/werft/infrastructure/internal/networkspec"
 	"github.com/werft-capi/werft/internal/kubectl"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
@@ -88,9 +89,14 @@ func (p *Plan) CheckServer(public infrav1.PublicNetworkSpec, controlPlane bool) 
 	}
 }
 
-// HasGateway reports whether a cluster's network has a default route, or is about to get one.
+// HasGateway reports whether a cluster's network has a default route, or is about to get one. network may be nil.
 func HasGateway(hetzner *infrav1.HetznerCluster, network *hcloud.Network) bool {
-	return slices.ContainsFunc(routes(hetzner, network), isDefaultRoute)
+	for _, route := range hetzner.Spec.HCloudNetwork.Routes {
+		if networkspec.Range(string(route.Destination)).Bits() == 0 {
+			return true
+		}
+	}
+	return network != nil && slices.ContainsFunc(network.Routes, func(route hcloud.Route) bool { return route.Destination.Bits() == 0 })
 }
 
 // CheckHost returns a WaitError if a dedicated server could not reach the endpoint.

@@ -91,21 +91,8 @@ func (p *Plan) subnet() netip.Prefix {
 	return networkspec.Range(p.Hetzner.Spec.HCloudNetwork.SubnetCIDRBlock)
 }
 
-// routes returns the destinations of the routes that the network has or will get. network may be nil.
-func routes(hetzner *infrav1.HetznerCluster, network *hcloud.Network) (destinations []netip.Prefix) {
-	for _, route := range hetzner.Spec.HCloudNetwork.Routes {
-		destinations = append(destinations, parseRanges(string(route.Destination))...)
-	}
-	if network != nil {
-		for _, route := range network.Routes {
-			destinations = append(destinations, route.Destination)
-		}
-	}
-	return destinations
-}
-
-func isDefaultRoute(destination netip.Prefix) bool { return destination.Bits() == 0 }
-
+// checkServiceRanges lets a route of the network overlap. Nodes translate Service addresses before they route, and
+// such a route is how other servers reach Services.
 func (p *Plan) checkServiceRanges() error {
 	ranges, where := p.serviceRanges()
 	for _, services := range ranges {
@@ -115,7 +102,6 @@ func (p *Plan) checkServiceRanges() error {
 		}{
 			{"the subnet", []netip.Prefix{p.subnet()}},
 			{"the pod range", parseRanges(p.Cluster.Spec.ClusterNetwork.Pods.CIDRBlocks...)},
-			{"the network's route to", slices.DeleteFunc(routes(p.Hetzner, p.Network), isDefaultRoute)},
 		} {
 			if i := slices.IndexFunc(other.ranges, services.Overlaps); i >= 0 {
 				return reconcile.Waitf(infrav1.ServiceCIDRInvalidReason, "the Service range %s overlaps %s %s: set a range that nothing else uses in %s",
