@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
@@ -56,9 +57,10 @@ func CheckResourceNames(hetzner *infrav1.HetznerCluster) (errs field.ErrorList) 
 }
 
 // hasLongName reports whether a pool that is named after the Cluster may have been refused. A ClusterClass shortens
-// the names of its pools.
+// the names of its pools. With another control plane than kubeadm's, a template that seems unused may be its own.
 func (p *Plan) hasLongName() bool {
-	return len(p.Cluster.Name) > maxSafeClusterName && !p.Cluster.Spec.Topology.IsDefined()
+	return len(p.Cluster.Name) > maxSafeClusterName && !p.Cluster.Spec.Topology.IsDefined() &&
+		p.Cluster.Spec.ControlPlaneRef.Kind == lookup.KubeadmControlPlaneKind
 }
 
 func (p *Plan) readLongTemplates(ctx context.Context, cache client.Reader) error {

@@ -138,6 +138,9 @@ func TestNames(t *testing.T) {
 		"a refused pool of hosts": {[]change{named(58), func(m *manifests) {
 			m.others = append(m.others, &infrav1.HetznerBareMetalMachineTemplate{ObjectMeta: fakeapi.Meta(m.Cluster.Name + "-metal")})
 		}}, tooLong, "-metal"},
+		"another control plane's template": {changes: []change{named(58), otherControlPlane, func(m *manifests) {
+			m.others = append(m.others, &infrav1.HCloudMachineTemplate{ObjectMeta: fakeapi.Meta(m.Cluster.Name + "-controlplane")})
+		}}},
 		"a long name and no pool at all": {changes: []change{named(63), noWorkers, func(m *manifests) { m.template.Name = "unused" }}},
 		"a load balancer's name":         {[]change{func(m *manifests) { m.Hetzner.Name = strings.Repeat("h", 108) }}, tooLong, "107"},
 		"a firewall's name":              {[]change{firewall("in", strings.Repeat("f", 124))}, tooLong, "hcloudFirewalls[0].name"},
