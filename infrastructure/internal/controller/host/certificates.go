@@ -183,15 +183,26 @@ func (c certificateRenewer) takeTurn(ctx context.Context, now time.Time) error {
 	})
 }
 
-// checkTurn returns a WaitError while another Machine of the control plane is renewing, or is not healthy.
+// checkTurn returns a WaitError while another Machine of the control plane is renewing or is not healthy, or while
+// etcd lacks its third member, as in a rollout without a spare host.
 func checkTurn(own *clusterv1.Machine, controlPlane []clusterv1.Machine, now time.Time) *reconcile.WaitError {
-	expiry := certificatesExpiry(own)
+	expiry, members := certificatesExpiry(own), 0
+	for i := range controlPlane {
+		if controlPlane[i].Status.NodeRef.IsDefined() {
+			members++
+		}
+	}
 	for i := range controlPlane {
 		switch other := &controlPlane[i]; {
 		case other.Name == own.Name:
 		case now.Sub(annotatedTime(other, infrav1.RenewingCertificatesAnnotation)) < renewalTurn:
 			return reconcile.Waitf(infrav1.RenewingCertificatesReason, "waiting while Machine %s renews its certificates", other.Name)
-		case isUnhealthyMember(other) && expiry.Sub(now) > lastChance:
+		case expiry.Sub(now) <= lastChance:
+		case members == 2 && !other.Status.NodeRef.IsDefined():
+			return reconcile.Waitf(infrav1.CertificatesExpiringReason,
+				"the control plane's certificates expire on %s, and are renewed once Machine %s has joined, since etcd needs both of its two members: see that it gets a host",
+				expiry.UTC().Format(time.DateOnly), other.Name)
+		case isUnhealthyMember(other):
 			return reconcile.Waitf(infrav1.CertificatesExpiringReason,
 				"the control plane's certificates expire on %s, and are renewed once Machine %s is healthy: repair or delete it", expiry.UTC().Format(time.DateOnly), other.Name)
 		}

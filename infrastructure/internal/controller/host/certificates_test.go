@@ -58,3 +58,19 @@ func TestHostsRenewOneAtATimeWhileTheOthersAreHealthy(t *testing.T) {
 		assert.Equal(t, test.want, reason, name)
 	}
 }
+
+func TestRenewalWaitsForEtcdsThirdMember(t *testing.T) {
+	now := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+	mustWait := func(joined int, left time.Duration) bool {
+		machines := make([]clusterv1.Machine, joined+1) // The last has no Node.
+		machines[0].Name, machines[0].Status.CertificatesExpiryDate.Time = "own", now.Add(left)
+		for i := range joined {
+			machines[i].Status.NodeRef.Name = "node"
+			conditions.Set(&machines[i], metav1.Condition{Type: clusterv1.MachineNodeReadyCondition, Status: metav1.ConditionTrue})
+		}
+		return checkTurn(&machines[0], machines, now) != nil
+	}
+	assert.True(t, mustWait(2, 90*day))
+	assert.False(t, mustWait(2, 6*day), "time has almost run out")
+	assert.False(t, mustWait(3, 90*day), "the fourth waits for a spare host")
+}
