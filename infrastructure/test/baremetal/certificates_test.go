@@ -172,3 +172,25 @@ func TestCertificatesThatCannotBeRenewedAreReportedMonthsAhead(t *testing.T) {
 	r.clock.skip(day)
 	h.awaitRenewed()
 }
+
+func TestHostThatCannotStartItsRenewalGivesUpItsTurn(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	first, second := r.addControlPlane("first"), r.addControlPlane("second")
+	first.run("touch /run/werft") // The job's folder cannot be made.
+	first.expireIn(80 * day)
+	first.awaitCertificates(infrav1.CertificatesExpiringReason, "/run/werft")
+	turn := fresh(t, first.owner).Annotations
+	r.clock.skip(time.Minute)
+	r.reconcileTimes(2)
+	assert.Equal(t, turn, fresh(t, first.owner).Annotations)
+
+	r.clock.skip(time.Hour)
+	first.awaitCertificates(infrav1.CertificatesExpiringReason, "could not be started")
+	second.expireIn(80 * day)
+	second.awaitRenewed()
+
+	first.run("rm /run/werft")
+	r.clock.skip(day)
+	first.awaitRenewed()
+}

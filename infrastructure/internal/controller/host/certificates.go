@@ -31,6 +31,8 @@ const (
 	defaultValidityDays = 365
 	// renewalTurn is how long the other hosts wait for one that has begun a renewal. The job ends sooner.
 	renewalTurn = time.Hour
+	// startWindow is the part of a turn in which the job can start and still end in time.
+	startWindow = 10 * time.Minute
 	// renewalRetry is the time between two attempts, each of which may restart the control plane.
 	renewalRetry = day
 	// lastChance is the time before the expiry from which a short outage is better than waiting for unhealthy machines.
@@ -125,7 +127,9 @@ func (c certificateRenewer) renewIfDue(ctx context.Context) (reconcile.Result, e
 		return c.renewing(), nil
 	case job.State == rescue.Succeeded && found.Expiry.After(dueUntil):
 		return reconcile.Result{}, c.finish(ctx, found.Expiry)
-	case job.State != rescue.NotStarted && c.runner.Clock.Since(began) < renewalRetry:
+	case job.State == rescue.NotStarted && c.runner.Clock.Since(began) < startWindow:
+		return c.startJob(ctx, session, began)
+	case c.runner.Clock.Since(began) < renewalRetry:
 		return reconcile.Result{}, c.cannotRenew(fmt.Sprintf("%s. This is tried once a day, or at once if you remove the Machine's annotation %s",
 			renewalFailure(job), infrav1.RenewingCertificatesAnnotation))
 	case len(found.Missing) > 0:
@@ -136,10 +140,14 @@ func (c certificateRenewer) renewIfDue(ctx context.Context) (reconcile.Result, e
 }
 
 func renewalFailure(job rescue.JobStatus) string {
-	if job.State == rescue.Succeeded {
+	switch job.State {
+	case rescue.NotStarted:
+		return "the renewal could not be started, or the host has rebooted since"
+	case rescue.Succeeded:
 		return "kubeadm's new certificates are due again already, so check the host's clock, and the control plane's certificatesExpiryDays"
+	default:
+		return fmt.Sprintf("%s failed: %s", cmp.Or(job.Stage, "the renewal"), rescue.LastLine(job.Log.Redact()))
 	}
-	return fmt.Sprintf("%s failed: %s", cmp.Or(job.Stage, "the renewal"), rescue.LastLine(job.Log.Redact()))
 }
 
 func (c certificateRenewer) renewing() reconcile.Result {
@@ -153,13 +161,18 @@ func (c certificateRenewer) cannotRenew(why string) error {
 		certificatesExpiry(c.Owner).UTC().Format(time.DateOnly), why, c.Owner.Name, clusterv1.MachineCertificatesExpiryDateAnnotation).RetryAfter(c.options.RetryPoll())
 }
 
-// start saves the intent, which names the job, and then starts that. A job that was lost to a reboot is begun anew.
+// start saves the intent, which names the job, and then starts that.
 func (c certificateRenewer) start(ctx context.Context, session *rescue.Session) (reconcile.Result, error) {
 	now := c.runner.Clock.Now()
 	if err := c.takeTurn(ctx, now); err != nil {
 		return reconcile.Result{}, err
 	}
-	if err := session.Start(ctx, rescue.RenewCertificates(session.BootID, now)); err != nil && !errors.Is(err, rescue.ErrInterrupted) {
+	return c.startJob(ctx, session, now)
+}
+
+// startJob can be repeated within a turn. Taking a new turn for each try would keep the other hosts from theirs.
+func (c certificateRenewer) startJob(ctx context.Context, session *rescue.Session, began time.Time) (reconcile.Result, error) {
+	if err := session.Start(ctx, rescue.RenewCertificates(session.BootID, began)); err != nil && !errors.Is(err, rescue.ErrInterrupted) {
 		return reconcile.Result{}, c.cannotRenew(install.StableText(err))
 	}
 	return c.renewing(), nil
