@@ -56,6 +56,7 @@ func TestFirstControlPlaneOnAStockImage(t *testing.T) {
 	}
 	put(t, initPath, initConfig)
 	put(t, "/sys/class/net/eth0/device", "")
+	shell(t, "ip link property add dev eth0 altname enp1s0")
 
 	require.Empty(t, boot(t, f, succeed))
 
@@ -67,7 +68,7 @@ func TestFirstControlPlaneOnAStockImage(t *testing.T) {
 	assert.Regexp(t, `apt-get .* install nfs-common\n`, content(t, callLog))
 	assert.NotContains(t, content(t, callLog)+content(t, outputLog), password)
 	assert.NotContains(t, content(t, callLog), "poweroff")
-	assert.Contains(t, content(t, "/etc/systemd/network/90-werft-private.network"), "Name=!enp7s0 eth0\n")
+	assert.Contains(t, content(t, "/etc/systemd/network/90-werft-private.network"), "Name=!enp1s0 enp7s0 eth0\n")
 	assert.Equal(t, "nameserver 198.51.100.53\nnameserver 198.51.100.54\nsearch example.com\n", content(t, "/etc/werft/resolv.conf"))
 	s.with(func() { assert.Equal(t, []string{pauseImage}, s.pulled) })
 	assert.Equal(t, "600\n600\n", shell(t, "stat -c %a /etc/containerd/config.toml "+programDir+"/settings.json"))

@@ -64,7 +64,9 @@ def connect(settings):
 # service, which waits until this program has ended, and would then restart the network under pods. So systemd-networkd
 # gets every interface that has no address yet. Where cloud-init has written a file for one, that file wins.
 def configure_late_interfaces():
-    configured = " ".join(sorted({name for _, name in addresses()}))
+    # An interface would match if one of its alternative names were missing from the list.
+    links = [ip("link", "show", "dev", name)[0] for _, name in addresses()]
+    configured = " ".join(sorted({name for link in links for name in [link["ifname"], *link.get("altnames", [])]}))
     write("/etc/systemd/network/90-werft-private.network", f"""[Match]
 Driver=virtio_net
 Name={"!" + configured if configured else "*"}
