@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -22,6 +23,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/test/fakeapi"
 	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/test/cloudinit"
+	"github.com/werft-capi/werft/test/released"
 )
 
 const cloudConfig = "## template: jinja\n#cloud-config\nruncmd: [\"echo {{ v1.local_hostname }}\"]\n"
@@ -137,6 +139,33 @@ func TestAControlPlaneKeepsRoomForTheUsersFiles(t *testing.T) {
 	require.NoError(t, err)
 	// kubeadm's configuration and the commands take another 2 KiB. docs/node-setup.md gives what is left.
 	assert.GreaterOrEqual(t, userdata.Limit-len(text), 5_500)
+}
+
+// While a cluster moves to the set-up, new machines get it together with the scripts of their manifest.
+func TestReleasedBootstrapDataFitsBesideTheSetUpAndLeavesItsFilesAlone(t *testing.T) {
+	files, err := systemFiles(newFixture().settings(t))
+	require.NoError(t, err)
+	released.ForEach(t, func(t *testing.T, recording *released.Recording) {
+		controlPlanes := 0
+		for _, object := range recording.Management.OfKind("Secret") {
+			var secret corev1.Secret
+			require.NoError(t, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &secret))
+			if string(secret.Data["format"]) != "cloud-config" {
+				continue
+			}
+			data := string(secret.Data["value"])
+			controlPlanes += strings.Count(data, "/etc/kubernetes/pki/ca.key")
+			rendered, err := newFixture().render(t, data)
+			require.NoError(t, err)
+			_, err = userdata.Fit(rendered)
+			require.NoError(t, err, secret.Name)
+			for _, f := range files {
+				// The scripts write the same template.
+				assert.True(t, f.path == "/etc/werft/cni.template" || !strings.Contains(data, f.path), "%s writes %s", secret.Name, f.path)
+			}
+		}
+		assert.Positive(t, controlPlanes)
+	})
 }
 
 func TestOtherMachinesKeepTheirBootstrapData(t *testing.T) {
