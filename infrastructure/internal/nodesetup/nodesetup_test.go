@@ -238,18 +238,19 @@ func TestAWorkerGetsTheKubeadmOfTheNewestControlPlaneThatCameUp(t *testing.T) {
 	assert.Equal(t, "v1.35.4", f.settings(t).KubeadmVersion)
 }
 
-func TestTheRouteAndTheCNIPluginsFollowFromAServersAddresses(t *testing.T) {
-	for _, c := range []struct{ ipv4, ipv6, gateway, wantRoute, wantGitHub bool }{
-		{ipv4: true, gateway: true, wantGitHub: true},
+func TestTheRouteTheResolversAndTheCNIPluginsFollowFromAServersAddresses(t *testing.T) {
+	for _, c := range []struct{ ipv4, ipv6, gateway, wantRoute, wantIPv4 bool }{
+		{ipv4: true, gateway: true, wantIPv4: true},
 		{ipv6: true},
-		{ipv6: true, gateway: true, wantRoute: true, wantGitHub: true},
-		{wantRoute: true, wantGitHub: true},
+		{ipv6: true, gateway: true, wantRoute: true, wantIPv4: true},
+		{wantRoute: true, wantIPv4: true},
 	} {
 		f := newFixture()
 		f.Server.PublicIPv4, f.Server.PublicIPv6, f.Server.NATGateway = c.ipv4, c.ipv6, c.gateway
 		s := f.settings(t)
 		assert.Equal(t, c.wantRoute, s.DefaultRoute, "%+v", c)
-		assert.Equal(t, c.wantGitHub, s.CNIPlugins != nil, "%+v", c)
+		assert.Equal(t, c.wantIPv4, s.CNIPlugins != nil, "%+v", c)
+		assert.Equal(t, c.wantIPv4, netip.MustParseAddr(s.DefaultResolvers[0]).Is4(), "%+v", c)
 	}
 }
 

@@ -54,7 +54,11 @@ type networkSettings struct {
 	RoutedPodRanges []netip.Prefix `json:"routedPodRanges"`
 }
 
-var hetznerResolvers = []string{"185.12.64.1", "185.12.64.2"}
+// Hetzner's resolvers.
+var (
+	resolversIPv4 = []string{"185.12.64.1", "185.12.64.2"}
+	resolversIPv6 = []string{"2a01:4ff:ff00::add:1", "2a01:4ff:ff00::add:2"}
+)
 
 // oldestKubernetes is the first release whose kubeadm has the configuration format v1beta4.
 var oldestKubernetes = version.MajorMinor(1, 31)
@@ -63,7 +67,7 @@ func (r Renderer) settings(ctx context.Context, node Node) (s settings, err erro
 	spec := &node.HetznerCluster.Spec.NodeSetup
 	s = settings{
 		NodeName: node.Name, Cloud: node.Server != nil, MetadataAddresses: []netip.Addr{},
-		Resolvers: append([]string{}, spec.Resolvers...), DefaultResolvers: hetznerResolvers,
+		Resolvers: append([]string{}, spec.Resolvers...), DefaultResolvers: resolversIPv4,
 		Packages: append([]string{}, spec.Packages...), SandboxImage: spec.SandboxImage,
 		ReservedMillicores: reservedMillicores, ReservedMebibytes: reservedMebibytes,
 		ReportSigner: ReportSigner, ReportRequest: reportRequest(),
@@ -88,6 +92,9 @@ func (r Renderer) settings(ctx context.Context, node Node) (s settings, err erro
 		return s, err
 	}
 	hasIPv4 := !s.Cloud || node.Server.PublicIPv4 || s.DefaultRoute
+	if !hasIPv4 {
+		s.DefaultResolvers = resolversIPv6 // At least the pods in the host's network reach these.
+	}
 	s.sources, err = readSources(ctx, r.Secrets, node.HetznerCluster, hasIPv4)
 	return s, err
 }
