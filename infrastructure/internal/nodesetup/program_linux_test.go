@@ -258,6 +258,46 @@ func TestAFailedBootIsTold(t *testing.T) {
 	}
 }
 
+// speedUpClock makes the program's clock run a hundred times as fast, so that the node soon gives up.
+func speedUpClock(t *testing.T) {
+	t.Helper()
+	put(t, "/tmp/python/sitecustomize.py", "import time\nnow, wait = time.monotonic, time.sleep\ntime.monotonic, time.sleep = lambda: now() * 100, lambda s: wait(s / 100)\n")
+}
+
+func TestAStepThatHasRetriedPowersOffAtOnce(t *testing.T) {
+	if !inSandbox(t) {
+		return
+	}
+	f := newFixture()
+	s := startServers(t, f)
+	s.with(func() { s.downloadStatus = http.StatusBadGateway })
+	put(t, initPath, initConfig)
+	speedUpClock(t)
+
+	boot(t, f, "")
+
+	assert.Contains(t, content(t, callLog), "systemd-run --on-active=1 ")
+}
+
+func TestAnUnknownPackageFailsOnceTheListsAreComplete(t *testing.T) {
+	if !inSandbox(t) {
+		return
+	}
+	f := newFixture()
+	startServers(t, f)
+	f.spec().Packages = []string{"nfs-comon"}
+	stub(t, "apt-get", `case $* in
+*update) [ -e /tmp/updated ] || echo "W: Some index files failed to download." >&2; touch /tmp/updated ;;
+*) echo "E: Unable to locate package nfs-comon" >&2; exit 100 ;;
+esac`)
+	put(t, "/tmp/python/sitecustomize.py", "import time\ntime.sleep = lambda s: None\n")
+
+	boot(t, f, "")
+
+	assert.Equal(t, 2, strings.Count(content(t, callLog), "install nfs-comon"))
+	assert.Contains(t, content(t, outputLog), `step "packages": cannot install nfs-comon: E: Unable to locate package nfs-comon`)
+}
+
 func TestTheTokenGoesOnlyToAServerThatKnowsIt(t *testing.T) {
 	if !inSandbox(t) {
 		return
@@ -266,8 +306,7 @@ func TestTheTokenGoesOnlyToAServerThatKnowsIt(t *testing.T) {
 	s := startServers(t, f)
 	s.with(func() { s.downloadStatus, s.signingSecret = http.StatusNotFound, "ffffffffffffffff" })
 	put(t, joinPath, joinConfig)
-	// This clock runs a hundred times as fast, so that the node soon gives up.
-	put(t, "/tmp/python/sitecustomize.py", "import time\nnow, wait = time.monotonic, time.sleep\ntime.monotonic, time.sleep = lambda: now() * 100, lambda s: wait(s / 100)\n")
+	speedUpClock(t)
 
 	boot(t, f, "")
 

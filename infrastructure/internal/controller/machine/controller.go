@@ -52,7 +52,7 @@ type Timing struct {
 	// ConfirmInstallAfter is how long a sign that an install has ended or failed must last before it counts.
 	ConfirmInstallAfter time.Duration
 	// BootPollInterval is how often a server with node set-up is read until it has a Node. A node switches itself off
-	// 30 seconds after a failure, and the default shows that within two minutes.
+	// at most 30 seconds after a failure, and the default shows that within two minutes.
 	BootPollInterval time.Duration
 }
 

@@ -4,6 +4,7 @@
 # These files go into user data, where space is short, and lose their comment lines on the way.
 # They must run on Python 3.9, with no module but cloud-init's PyYAML.
 import sys
+import time
 
 import containerd
 import guard
@@ -37,10 +38,11 @@ def prepare(settings):
     }
     for name, step in steps.items():
         system.log(name)
+        started = time.monotonic()
         try:
             step(settings)
         except Exception as error:
-            report.save(name, error)
+            report.save(name, error, started)
             sys.exit(1)
     system.log(report.PREPARED)
 

@@ -33,7 +33,8 @@ def apt_install(packages):
                        "-o", "Dpkg::Options::=--force-confold", "install", *missing)
         if done.returncode:
             cause = f"{last_lines(done.stderr)} {last_lines(update.stderr)}"
-            raise Failure(f"cannot install {' '.join(missing)}: {cause}", blocked="403  Forbidden" in cause)
+            unknown = not update.stderr and re.search(b"Unable to locate|no installation candidate|was not found", done.stderr)
+            raise Failure(f"cannot install {' '.join(missing)}: {cause}", permanent=bool(unknown), blocked="403  Forbidden" in cause)
 
     retry(75, install, pause=10)
 

@@ -22,8 +22,8 @@ BOOTSTRAP_FAILURE = "/run/cluster-api/bootstrap-failure"
 PREFIX = "werft-capi.github.io/"
 
 
-def save(step, error):
-    write(OWN_FAILURE, json.dumps([step, str(error), getattr(error, "blocked", False)]), 0o600)
+def save(step, error, started):
+    write(OWN_FAILURE, json.dumps([step, str(error), getattr(error, "blocked", False), started]), 0o600)
 
 
 # Runs after the bootstrap data's commands.
@@ -31,7 +31,7 @@ def check_boot(settings):
     failure = json.loads(read(OWN_FAILURE) or "null") or bootstrap_failure()
     if not failure:
         return
-    step, message, blocked = failure
+    step, message, blocked, started = failure
     sources = filter(None, [settings.kubernetes, settings.cniPlugins, *settings.mirrors])
     for password in filter(None, (source.password for source in sources)):
         message = message.replace(password, "[redacted]")
@@ -39,7 +39,7 @@ def check_boot(settings):
     log(f'the boot failed in the step "{step}": {message}')
     # The provider reads a dedicated server's log over SSH.
     if settings.cloud:
-        tell_provider(settings, step, message, blocked)
+        tell_provider(settings, step, message, blocked, started)
     sys.exit(1)
 
 
@@ -50,11 +50,10 @@ def bootstrap_failure():
     lines = [line.strip() for line in read("/var/log/cloud-init-output.log").rpartition(PREPARED)[2].splitlines() if line.strip()]
     errors = [line for line in lines if line.startswith("[ERROR")] or [line for line in lines if line.startswith("error")]
     message = "; ".join(filter(None, [result, *(errors or lines)[-2:]]))
-    return step or "kubeadm", message, "ImagePull" in message and "403 Forbidden" in message
+    return step or "kubeadm", message, "ImagePull" in message and "403 Forbidden" in message, time.monotonic()
 
 
-def tell_provider(settings, step, message, blocked):
-    started = time.monotonic()
+def tell_provider(settings, step, message, blocked, started):
     annotations = {"node-name": settings.nodeName, "boot-step": step, "boot-message": message[:4096], "address-blocked": json.dumps(blocked)}
     try:
         discovery = yaml.safe_load(read(JOIN_CONFIG))["discovery"]["bootstrapToken"]
@@ -66,7 +65,8 @@ def tell_provider(settings, step, message, blocked):
         log(f"cannot report the failure: {error}")
     if os.path.exists(JOIN_CONFIG) and os.path.exists("/etc/kubernetes/kubelet.conf"):
         return  # The node has joined, and may be a member of etcd.
-    # The provider must first see the server run. It would start one that it has only seen off.
+    # The provider must first see the server run. It would start one that it has only seen off. The time that the step
+    # has spent on retries counts.
     delay = max(1, round(started + 30 - time.monotonic()))
     log(f"powering off in {delay} seconds, which tells the provider that the boot has failed")
     run("systemd-run", f"--on-active={delay}", "--timer-property=AccuracySec=1s", "systemctl", "poweroff")
