@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,9 +14,16 @@ import (
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
-// locationAdvice says how to get a machine out of locations that Hetzner has closed.
+// locationAdvice says how to get a machine out of locations that Hetzner has closed. It is empty if there is no other
+// to name, or if they are only fallbacks.
 func locationAdvice(s *Scope, closed []string) string {
-	spec, zone := &s.Hetzner.Spec, infrav1.Region(closed[0]).Zone()
+	spec, pinned := &s.Hetzner.Spec, s.Machine.Spec.FailureDomain != ""
+	isListed := func(location string) bool { return slices.Contains(spec.ControlPlaneRegions, infrav1.Region(location)) }
+	toLeave := slices.DeleteFunc(slices.Clone(closed), func(location string) bool { return !pinned && !isListed(location) })
+	if len(toLeave) == 0 {
+		return ""
+	}
+	zone := infrav1.Region(toLeave[0]).Zone()
 	var open []string
 	for _, region := range zone.Regions() {
 		if !slices.Contains(closed, string(region)) {
@@ -25,26 +33,39 @@ func locationAdvice(s *Scope, closed []string) string {
 	if len(open) == 0 && (spec.HCloudNetwork.Enabled || (s.ControlPlane() && spec.ControlPlaneLoadBalancer.Enabled)) {
 		return fmt.Sprintf("the cluster is bound to %s, which has no other location: to avoid the wait, create a new cluster in another network zone", zone)
 	}
-	where := "controlPlaneRegions of HetznerCluster " + s.Hetzner.Name
+	cause, where := "Hetzner takes no new servers in "+strings.Join(toLeave, " and "), regionsField(s)
+	isOpen := func(region infrav1.Region) bool { return !slices.Contains(closed, string(region)) }
 	switch {
-	case s.Machine.Spec.FailureDomain != "" && !s.ControlPlane():
+	case pinned && !s.ControlPlane():
 		where = "the failureDomain of the Machine's pool"
-	case fromTopology(s):
-		where = "the Cluster's variable that sets controlPlaneRegions (in Werft's ClusterClass, regions)"
+	case pinned && slices.ContainsFunc(spec.ControlPlaneRegions, isOpen):
+		return fmt.Sprintf("%s: remove it from %s", cause, where)
+	case len(open) > 0:
+		if open = slices.DeleteFunc(open, isListed); len(open) == 0 {
+			return "" // The machine has tried them all.
+		}
 	}
-	other := "another location"
-	if len(open) > 0 {
-		other = strings.Join(open, " or ")
+	return fmt.Sprintf("%s: put %s in its place, in %s", cause, cmp.Or(strings.Join(open, " or "), "another location"), where)
+}
+
+// regionsField says where the user sets the cluster's regions.
+func regionsField(s *Scope) string {
+	if fromTopology(s) {
+		return "the Cluster's variable that sets controlPlaneRegions (in Werft's ClusterClass, regions)"
 	}
-	return fmt.Sprintf("Hetzner takes no new servers in %s: put %s in its place, in %s", strings.Join(closed, " and "), other, where)
+	return "controlPlaneRegions of HetznerCluster " + s.Hetzner.Name
 }
 
 // fallbackAdvice names the fields that would give a machine further offerings.
 func fallbackAdvice(s *Scope) string {
-	if s.Machine.Spec.FailureDomain != "" {
+	switch {
+	case s.Machine.Spec.FailureDomain != "":
 		return "to avoid the wait, add another type to fallbackTypes"
+	case fromTopology(s): // Werft's ClusterClass has no variable for fallbackLocations.
+		return "to avoid the wait, add to fallbackTypes, or to " + regionsField(s)
+	default:
+		return "to avoid the wait, add to fallbackTypes or fallbackLocations"
 	}
-	return "to avoid the wait, add to fallbackTypes or fallbackLocations"
 }
 
 // specReasons are those whose fix may be a change to the machine's spec.

@@ -36,10 +36,6 @@ type Creator struct {
 
 // Create returns nil once Hetzner has accepted the new server, which FindByLabels then finds.
 func (c Creator) Create(ctx context.Context, s *Scope) error {
-	return withTemplateAdvice(s, c.create(ctx, s))
-}
-
-func (c Creator) create(ctx context.Context, s *Scope) error {
 	if !s.Machine.DeletionTimestamp.IsZero() || !s.Hetzner.DeletionTimestamp.IsZero() {
 		return reconcile.Waitf(infrav1.WaitingForMachineReason, "no server is ordered, since the Machine or the HetznerCluster is being deleted")
 	}
@@ -49,10 +45,13 @@ func (c Creator) create(ctx context.Context, s *Scope) error {
 	// The user's own mistakes come first, so that they show while everything else is still waited for.
 	offerings, serverType, err := listOfferings(ctx, s)
 	if err != nil {
-		return err
+		return withTemplateAdvice(s, err)
 	}
 	spec, err := c.serverSpec(ctx, s, serverType)
 	if err != nil {
+		return withTemplateAdvice(s, err)
+	}
+	if spec.Labels, err = desiredLabels(s); err != nil {
 		return err
 	}
 
@@ -79,7 +78,7 @@ func (c Creator) create(ctx context.Context, s *Scope) error {
 	defer releasePodCIDR()
 	releaseGroup, err := reservePlacementGroup(s.Project, s.Hetzner, s.HCloudMachine.Spec.PlacementGroupName, &spec)
 	if err != nil {
-		return err
+		return withTemplateAdvice(s, err)
 	}
 	defer releaseGroup()
 
@@ -131,9 +130,6 @@ func (c Creator) serverSpec(ctx context.Context, s *Scope, serverType *hcloud.Se
 	public := caph.PublicNetwork(s.HCloudMachine, s.Hetzner)
 	spec = hcloud.ServerSpec{Name: s.Hostname(), IPv4: public.EnableIPv4, IPv6: public.EnableIPv6}
 	if err := c.checkEndpoint(ctx, s, public); err != nil {
-		return spec, err
-	}
-	if spec.Labels, err = desiredLabels(s); err != nil {
 		return spec, err
 	}
 	image, imageErr := s.HCloudMachine.Spec.ImageName, error(nil)

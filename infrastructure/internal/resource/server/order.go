@@ -73,8 +73,8 @@ func explainRefusals(s *Scope, offerings []offering, causes []error) error {
 	}
 	reason := waits[0].Reason
 	all = append(all, reconcile.Waitf(reason, "this is tried again unaided"))
-	if len(closed) > 0 {
-		all = append(all, reconcile.Waitf(reason, "%s", locationAdvice(s, closed)))
+	if advice := locationAdvice(s, closed); advice != "" {
+		all = append(all, reconcile.Waitf(reason, "%s", advice))
 	}
 	if slices.ContainsFunc(waits, func(wait *reconcile.WaitError) bool { return wait.Reason != infrav1.LocationClosedReason }) {
 		all = append(all, reconcile.Waitf(reason, "%s", fallbackAdvice(s)), templateAdvice(s, reason))

@@ -85,6 +85,9 @@ func TestAdviceNamesAFieldThatTheMachineObeys(t *testing.T) {
 	pinned := func(s *Scope) { s.Machine.Spec.FailureDomain = "fsn1" }
 	topology := func(s *Scope) { s.Hetzner.Labels = map[string]string{clusterv1.ClusterTopologyOwnedLabel: ""} }
 	network := func(s *Scope) { s.Hetzner.Spec.HCloudNetwork.Enabled = true }
+	regions := func(all ...infrav1.Region) func(*Scope) {
+		return func(s *Scope) { s.Hetzner.Spec.ControlPlaneRegions = all }
+	}
 	for _, test := range []struct {
 		closed         string
 		state          []func(*Scope)
@@ -94,14 +97,22 @@ func TestAdviceNamesAFieldThatTheMachineObeys(t *testing.T) {
 		{"fsn1", []func(*Scope){controlPlane, pinned}, "in controlPlaneRegions", "another type"},
 		{"fsn1", []func(*Scope){controlPlane, pinned, topology}, "the Cluster's variable", "another type"},
 		{"fsn1", []func(*Scope){pinned, topology}, "the failureDomain of the Machine's pool", "another type"},
+		{"fsn1", []func(*Scope){topology}, "the Cluster's variable", "fallbackTypes, or to the Cluster's variable"},
+		{"fsn1", []func(*Scope){regions("fsn1", "nbg1")}, "put hel1 in its place", "fallbackLocations"},
+		{"fsn1", []func(*Scope){regions("fsn1", "nbg1"), controlPlane, pinned}, "remove it from controlPlaneRegions", "another type"},
+		{"fsn1", []func(*Scope){regions("fsn1", "nbg1", "hel1")}, "", "fallbackLocations"},
+		{"fsn1", []func(*Scope){regions("nbg1")}, "", "fallbackLocations"},
 		{"ash", nil, "put another location", "fallbackLocations"},
 		{"ash", []func(*Scope){network}, "create a new cluster in another network zone", "fallbackLocations"},
 	} {
 		s := &Scope{HCloudMachine: &infrav1.HCloudMachine{}, Machine: &clusterv1.Machine{}, Hetzner: &infrav1.HetznerCluster{}}
+		regions(infrav1.Region(test.closed))(s)
 		for _, change := range test.state {
 			change(s)
 		}
-		assert.Contains(t, locationAdvice(s, []string{test.closed}), test.location)
+		advice := locationAdvice(s, []string{test.closed})
+		assert.Contains(t, advice, test.location)
+		assert.Equal(t, test.location == "", advice == "", advice)
 		assert.Contains(t, fallbackAdvice(s), test.rest)
 	}
 }
@@ -118,6 +129,24 @@ func TestOnlyAMistakeInTheSpecPointsAtItsTemplate(t *testing.T) {
 	f.Hetzner.Labels = map[string]string{clusterv1.ClusterTopologyOwnedLabel: ""}
 	_, message = f.refusal()
 	assert.Contains(t, message, "spec.topology")
+}
+
+func TestAMistakeElsewhereDoesNotPointAtTheTemplate(t *testing.T) {
+	f := newFixture(t)
+	f.HCloudMachine.Annotations = map[string]string{clusterv1.TemplateClonedFromNameAnnotation: "workers"}
+	secret := &corev1.Secret{}
+	require.NoError(t, f.client.Get(t.Context(), client.ObjectKey{Namespace: "default", Name: "secret"}, secret))
+	secret.Data["value"] = []byte(`{"ignition":{}}`)
+	require.NoError(t, f.client.Update(t.Context(), secret))
+	f.Hetzner.Spec.NodeSetup.Enabled = true
+	_, message := f.refusal()
+	assert.Contains(t, message, "not for cloud-init")
+	assert.NotContains(t, message, "HCloudMachineTemplate")
+
+	f.HCloudMachine.Annotations[infrav1.HCloudLabelsAnnotation] = "not a label!"
+	_, message = f.refusal()
+	assert.Contains(t, message, infrav1.HCloudLabelsAnnotation)
+	assert.NotContains(t, message, "HCloudMachineTemplate")
 }
 
 func TestSecretsShowTheirKeysAndNoValue(t *testing.T) {
