@@ -159,6 +159,30 @@ func TestBlockedDeletionShowsOnlyTheCostOfWhatIsLeft(t *testing.T) {
 	assert.Equal(t, gateway.ID, one(t, w.project().Servers).ID)
 }
 
+func TestDeletionThatWaitsForATokenShowsNoCost(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, watchful)
+	f := w.newFleet(func(f *fleet) { f.cluster.Finalizers = []string{clusterv1.ClusterFinalizer} })
+	m := f.add("worker")
+	f.settle()
+	whole := read(w, t, m.hcloud).Status.MonthlyCost
+	w.inject("DELETE /servers/{id}", hetznersim.Always, hetznersim.Effect{Error: "protected"})
+
+	f.setToken("revoked")
+	w.condition(f.hetzner, infrav1.ProjectReadyCondition, infrav1.TokenRejectedReason)
+	w.delete(f.cluster, m.hcloud)
+	w.eventually(func(c *assert.CollectT) {
+		assert.Nil(c, read(w, c, m.hcloud).Status.MonthlyCost)
+		assert.Nil(c, read(w, c, f.hetzner).Status.MonthlyCost)
+	})
+
+	f.setToken(hetznersim.DefaultToken)
+	w.eventually(func(c *assert.CollectT) {
+		assert.Equal(c, whole, read(w, c, m.hcloud).Status.MonthlyCost)
+		assert.NotNil(c, read(w, c, f.hetzner).Status.MonthlyCost)
+	})
+}
+
 func TestTokenRotatedDuringADeletionLetsItEnd(t *testing.T) {
 	t.Parallel()
 	for name, external := range map[string]bool{"cluster with only servers": false, "externally managed cluster": true} {

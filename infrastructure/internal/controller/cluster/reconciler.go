@@ -122,6 +122,10 @@ func (r *Reconciler) reconcileNormal(ctx context.Context, s *resource.Scope) (re
 		return reconcile.Result{}, err
 	}
 	if result, err := s.Report(infrav1.ProjectReadyCondition, true, reconcile.Result{}, resource.Open(ctx, s, r.Projects)); err != nil {
+		// Cluster API deletes the HetznerCluster only after the machines, which need the project too.
+		if s.Project == nil && s.Cluster != nil && !s.Cluster.DeletionTimestamp.IsZero() {
+			setRemainingCost(ctx, s, err)
+		}
 		return result, err
 	}
 	var results reconcile.Results

@@ -51,6 +51,9 @@ func (d Deleter) Delete(ctx context.Context, s *Scope) (reconcile.Result, error)
 	}
 	var result reconcile.Result
 	needed, err := d.open(ctx, s)
+	if _, transient := reconcile.ConditionFor(result, err); s.Project == nil && !transient {
+		s.HCloudMachine.Status.MonthlyCost = nil // Hetzner cannot be read, and the server may be gone.
+	}
 	if needed && err == nil {
 		result, err = d.deleteResources(ctx, s)
 	}
@@ -109,6 +112,11 @@ func (d Deleter) deleteResources(ctx context.Context, s *Scope) (reconcile.Resul
 
 // deleteServer is never done: a later reconcile finds the server gone.
 func (d Deleter) deleteServer(ctx context.Context, s *Scope, server *hcloud.Server) (reconcile.Result, error) {
+	if status := &s.HCloudMachine.Status; status.MonthlyCost == nil && s.Provisioned() {
+		if prices, err := s.Project.Prices(ctx); err == nil { // No deletion waits for prices.
+			status.MonthlyCost = prices.Total(server)
+		}
+	}
 	if err := checkDeletable(ctx, s, server); err != nil {
 		return reconcile.Result{}, err
 	}
