@@ -22,6 +22,6 @@ spec:
     variables:
       - name: sshKeyNames
         value: [my-key]
-      # The first location cannot change, so do not leave it to the class's default.
+      # The first location is the load balancer's, which cannot move. So do not leave it to the class's default.
       - name: regions
         value: [nbg1]
