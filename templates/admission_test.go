@@ -34,7 +34,6 @@ func TestClusterAPIAdmitsEveryFlavor(t *testing.T) {
 	})
 }
 
-// admit returns the objects of a kind with the webhook's defaults.
 func TestControlPlaneOnHostsNeedsNoSpareWhereClusterAPIAllowsThat(t *testing.T) {
 	for replicas, maxSurge := range map[string]int{"1": 1, "3": 0, "5": 0} {
 		objects := generate(t, "cluster-template-baremetal.yaml", map[string]string{"CONTROL_PLANE_MACHINE_COUNT": replicas})
@@ -54,6 +53,7 @@ func TestLongestClusterNameIsAdmitted(t *testing.T) {
 	}
 }
 
+// admit returns the objects of a kind with the webhook's defaults.
 func admit[T any, P interface {
 	*T
 	runtime.Object
