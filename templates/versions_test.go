@@ -2,7 +2,6 @@ package templates_test
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -19,7 +18,7 @@ func TestTheDefaultVersionAndTheManualFollowTheSupportedRange(t *testing.T) {
 	oldest, newest := version.MustParse(toolchain.KubernetesVersion), version.MustParse(toolchain.DefaultKubernetesVersion)
 	sentence := fmt.Sprintf("supports Kubernetes 1.%d to 1.%d.", oldest.Minor(), newest.Minor())
 	for _, page := range []string{"../docs/limits.md", "../docs/upgrades.md"} {
-		assert.True(t, strings.Contains(string(readFile(t, page)), sentence), "%s does not say %q", page, sentence)
+		assert.Contains(t, string(readFile(t, page)), sentence, page)
 	}
 }
 

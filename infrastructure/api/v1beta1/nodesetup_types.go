@@ -84,7 +84,7 @@ type Downloads struct {
 }
 
 // DownloadSource is a web server.
-// +kubebuilder:validation:XValidation:rule="self.?secretName.orValue('') == '' || has(self.url)",message="secretName needs url: set the address of the server that the credentials are for"
+// +kubebuilder:validation:XValidation:rule="!has(self.secretName) || self.secretName.size() == 0 || has(self.url)",message="secretName needs url: set the address of the server that the credentials are for"
 type DownloadSource struct {
 	// url is what the files' paths are appended to.
 	// +optional

@@ -1,6 +1,6 @@
 package v1beta1
 
-// SkipEndpointCheckAnnotation, set to "true" on a HetznerCluster, says that its machines reach the control plane
+// SkipEndpointCheckAnnotation on a HetznerCluster says, if "true", that its machines reach the control plane
 // endpoint in a way that the provider cannot see, such as a tunnel.
 const SkipEndpointCheckAnnotation = Prefix + "skip-endpoint-check"
 

@@ -673,7 +673,8 @@ spec:
                                 x-kubernetes-validations:
                                 - message: 'secretName needs url: set the address
                                     of the server that the credentials are for'
-                                  rule: self.?secretName.orValue('') == '' || has(self.url)
+                                  rule: '!has(self.secretName) || self.secretName.size()
+                                    == 0 || has(self.url)'
                               kubernetes:
                                 description: kubernetes serves /release/<version>/bin/linux/<arch>/<name>.
                                   Left out, it is https://dl.k8s.io.
@@ -698,7 +699,8 @@ spec:
                                 x-kubernetes-validations:
                                 - message: 'secretName needs url: set the address
                                     of the server that the credentials are for'
-                                  rule: self.?secretName.orValue('') == '' || has(self.url)
+                                  rule: '!has(self.secretName) || self.secretName.size()
+                                    == 0 || has(self.url)'
                             type: object
                           enabled:
                             description: |-

@@ -161,7 +161,7 @@ func (l Lease) packet(to netip.Addr, message []byte) []byte {
 	binary.BigEndian.PutUint16(udp, serverPort)
 	binary.BigEndian.PutUint16(udp[2:], clientPort)
 	binary.BigEndian.PutUint16(udp[4:], uint16(udpHeaderSize+len(message)))
-	return append(packet, message...)
+	return slices.Concat(packet, message)
 }
 
 func checksum(header []byte) uint16 {
