@@ -140,12 +140,16 @@ func checkAccount(t *testing.T, d appsv1.Deployment) {
 		{Verb: "patch", Resource: "nodes"},
 		{Verb: "create", Group: rbacv1.GroupName, Resource: "clusterrolebindings"},
 		{Verb: "delete", Group: "cluster.x-k8s.io", Resource: "clusters"},
-		{Verb: "delete", Group: "cluster.x-k8s.io", Resource: "machines"},
+		{Verb: "delete", Group: "cluster.x-k8s.io", Resource: "machinedeployments"},
+		{Verb: "delete", Group: "cluster.x-k8s.io", Resource: "machinesets"},
 	} {
 		assert.False(t, may(t, r), "%s %s", r.Verb, r.Resource)
 	}
-	assert.Equal(t, d.Namespace == "werft-kubeadm-system", may(t, request{Verb: "patch", Group: "cluster.x-k8s.io", Resource: "clusters"}),
-		"only werft-kubeadm patches Clusters, to annotate a new one")
+	hetzner := d.Namespace == "werft-hetzner-system"
+	assert.Equal(t, hetzner || d.Namespace == "werft-kubeadm-system", may(t, request{Verb: "patch", Group: "cluster.x-k8s.io", Resource: "clusters"}),
+		"only werft-kubeadm and werft-hetzner annotate Clusters")
+	assert.Equal(t, hetzner, may(t, request{Verb: "delete", Group: "cluster.x-k8s.io", Resource: "machines"}),
+		"only werft-hetzner deletes Machines, to replace those that never got a Node")
 }
 
 func checkRules(t *testing.T, object unstructured.Unstructured) {
