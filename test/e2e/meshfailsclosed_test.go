@@ -228,10 +228,11 @@ func awaitNoTrace(t *testing.T, m clusterv1.Machine, pattern string) {
 	})
 }
 
+// reboot leaves out the kubelet's graceful shutdown, which would end the senders' pods for good.
 func reboot(t *testing.T, m clusterv1.Machine) {
 	t.Helper()
 	// /run does not survive it.
-	onNode(t, m, "sh", "-ec", "touch /run/before-reboot; systemd-run --on-active=1 --timer-property=AccuracySec=1 systemctl reboot")
+	onNode(t, m, "sh", "-ec", "touch /run/before-reboot; systemd-run --on-active=1 --timer-property=AccuracySec=1 systemctl start reboot.target --job-mode=replace-irreversibly")
 	await(t, "reboot of "+m.Name, soon, func(ctx context.Context) error {
 		_, err := env.Exec(ctx, m.Spec.InfrastructureRef.Name, "test", "!", "-e", "/run/before-reboot")
 		return err
