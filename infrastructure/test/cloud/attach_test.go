@@ -86,7 +86,7 @@ func TestServerWithoutPublicAddressesStartsOnlyOnceItIsAttached(t *testing.T) {
 			if attaches > 0 {
 				w.inject("POST /servers", 1, hetznersim.Effect{FailAction: "action_failed", FailOnly: "attach_to_network"})
 			}
-			f := w.newFleet()
+			f := w.newFleet(withGateway)
 			m := f.add("private", privateOnly)
 			server := w.awaitServer(m, hetznersim.ServerOff)
 			w.fullReads(2)

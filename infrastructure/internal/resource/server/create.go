@@ -47,12 +47,13 @@ func (c Creator) Create(ctx context.Context, s *Scope) error {
 	if err != nil {
 		return withTemplateAdvice(s, err)
 	}
-	spec, err := c.serverSpec(ctx, s, serverType)
+	labels, err := desiredLabels(s)
+	if err != nil {
+		return err
+	}
+	spec, err := c.serverSpec(ctx, s, serverType, labels)
 	if err != nil {
 		return withTemplateAdvice(s, err)
-	}
-	if spec.Labels, err = desiredLabels(s); err != nil {
-		return err
 	}
 
 	if !s.Hetzner.Status.Initialization.Done() || conditions.IsFalse(s.Hetzner, infrav1.ConfigurationValidCondition) {
@@ -126,9 +127,9 @@ func checkSuperseded(ctx context.Context, c client.Reader, s *Scope) error {
 }
 
 // serverSpec returns the parts of the new server that follow from the specs alone.
-func (c Creator) serverSpec(ctx context.Context, s *Scope, serverType *hcloud.ServerType) (spec hcloud.ServerSpec, err error) {
+func (c Creator) serverSpec(ctx context.Context, s *Scope, serverType *hcloud.ServerType, labels hcloud.Labels) (spec hcloud.ServerSpec, err error) {
 	public := caph.PublicNetwork(s.HCloudMachine, s.Hetzner)
-	spec = hcloud.ServerSpec{Name: s.Hostname(), IPv4: public.EnableIPv4, IPv6: public.EnableIPv6}
+	spec = hcloud.ServerSpec{Name: s.Hostname(), Labels: labels, IPv4: public.EnableIPv4, IPv6: public.EnableIPv6}
 	if err := c.checkEndpoint(ctx, s, public); err != nil {
 		return spec, err
 	}
