@@ -87,12 +87,12 @@ verify: needs-git lint ## Lint the code and the workflows, vet, and check that g
 
 .PHONY: bench bench-doc
 bench: export BENCH_PATTERN := $(value RUN)
-bench: needs-go ## Run the benchmarks, or those that match RUN=pattern. Fails if a request target is missed.
+bench: needs-go ## Run the benchmarks, or those that match RUN=pattern. Fleet3000 runs only by name. Fails if a request target is missed.
 	@$(TOOLPATH) kubernetes etcd capi-core capi-bootstrap >/dev/null
 	@go build -o bin/bench/bench ./test/bench/cmd/bench
 	@bin/bench/bench -run "$$BENCH_PATTERN"
 
-bench-doc: ## Write the benchmarks' latest figures and plot into docs/performance.md.
+bench-doc: ## Write the benchmarks' latest figures into docs/performance.md.
 	@go run ./test/bench/cmd/bench -publish
 
 ##@ Release

@@ -26,7 +26,7 @@ type Figure struct {
 	Unit  Unit    `json:"unit,omitempty"`
 	// Must is a target that fails the run. It suits counts, which hold on any machine.
 	Must Bound `json:"must,omitzero"`
-	// Goal is a target that is only reported. It suits time and memory.
+	// Goal is a target that is only reported. It suits time, CPU, memory and Kubernetes writes.
 	Goal Bound `json:"goal,omitzero"`
 }
 

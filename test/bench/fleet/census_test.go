@@ -30,14 +30,15 @@ type machine struct {
 	suspected bool
 }
 
-func watchMachines(t *testing.T, api *frame.APIServer) *census {
+// watchMachines also passes each change to the further handlers.
+func watchMachines(t *testing.T, api *frame.APIServer, further ...toolscache.ResourceEventHandler) *census {
 	t.Helper()
 	c := &census{all: map[string]machine{}}
-	watch(t, api, &clusterv1.Machine{}, toolscache.ResourceEventHandlerFuncs{
+	watch(t, api, &clusterv1.Machine{}, append(further, toolscache.ResourceEventHandlerFuncs{
 		AddFunc:    func(obj any) { c.see(obj, false) },
 		UpdateFunc: func(_, obj any) { c.see(obj, false) },
 		DeleteFunc: func(obj any) { c.see(obj, true) },
-	})
+	})...)
 	return c
 }
 

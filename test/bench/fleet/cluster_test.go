@@ -29,26 +29,33 @@ type cluster struct {
 	*world
 	name         string
 	controlPlane *controlplanev1.KubeadmControlPlane
+	// awaitSetUp is what watchSetUp returned, or nil.
+	awaitSetUp func(nodes int)
 }
 
 // apply creates a cluster without machines from a template.
 func (w *world) apply(template, name, project string) *cluster {
 	w.t.Helper()
-	w.createFrom(template, name, project, nil)
+	return w.applyObjects(name, w.generate(template, name, project, nil))
+}
+
+func (w *world) applyObjects(name string, objects []client.Object) *cluster {
+	w.t.Helper()
+	w.create(objects...)
 	c := &cluster{world: w, name: name, controlPlane: &controlplanev1.KubeadmControlPlane{}}
 	c.initialize()
 	return c
 }
 
-// createFrom creates a template's objects. further holds variables, and may be nil.
-func (w *world) createFrom(template, name, project string, further map[string]string) {
+// generate returns a template's objects. further holds variables, and may be nil.
+func (w *world) generate(template, name, project string, further map[string]string) (objects []client.Object) {
 	w.t.Helper()
 	variables := map[string]string{"CLUSTER_NAME": name, "HETZNER_SECRET_NAME": project, "SSH_KEY_NAME": sshKey, "KUBERNETES_VERSION": toolchain.KubernetesVersion}
 	maps.Copy(variables, further)
-	objects := templatetest.Generate(w.t, template, variables)
-	for i := range objects {
-		w.create(&objects[i])
+	for _, object := range templatetest.Generate(w.t, template, variables) {
+		objects = append(objects, &object)
 	}
+	return objects
 }
 
 func (c *cluster) initialize() {
@@ -120,17 +127,11 @@ func (c *cluster) scale(workers int) {
 // awaitClusters returns once Cluster API has the infrastructure and the API server of that many clusters.
 func (w *world) awaitClusters(want int) {
 	w.t.Helper()
-	w.poll("clusters ready for machines", want, func() (ready int) {
-		var clusters clusterv1.ClusterList
-		require.NoError(w.t, w.management.Client.List(w.t.Context(), &clusters))
-		for i := range clusters.Items {
-			c := &clusters.Items[i]
-			if conditions.IsTrue(c, clusterv1.ClusterControlPlaneInitializedCondition) && conditions.IsTrue(c, clusterv1.ClusterRemoteConnectionProbeCondition) {
-				ready++
-			}
-		}
-		return ready
-	})
+	w.clusters.await(w.t, "clusters ready for machines", want)
+}
+
+func takesMachines(c *clusterv1.Cluster) bool {
+	return conditions.IsTrue(c, clusterv1.ClusterControlPlaneInitializedCondition) && conditions.IsTrue(c, clusterv1.ClusterRemoteConnectionProbeCondition)
 }
 
 func (w *world) create(objects ...client.Object) {

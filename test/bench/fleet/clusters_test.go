@@ -58,7 +58,8 @@ func TestManyClusters(t *testing.T) {
 		refusals("creating", requests),
 	)
 	w.measureRestart(figure.Bound{})
-	w.measureIdle()
+	w.measureIdle(figure.AtMost(360))
+	w.measureDrift()
 }
 
 func (w *world) issueToken() string {

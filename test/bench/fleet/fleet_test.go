@@ -7,12 +7,11 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/werft-capi/werft/test/bench/figure"
 	"github.com/werft-capi/werft/test/bench/frame"
 	"github.com/werft-capi/werft/test/bench/hollow"
-	"github.com/werft-capi/werft/test/bench/link"
-	"github.com/werft-capi/werft/test/bench/report"
 	"github.com/werft-capi/werft/test/hetznersim"
 )
 
@@ -23,20 +22,33 @@ func TestFleet100(t *testing.T) {
 }
 
 func TestFleet500(t *testing.T) {
-	c, size := newFleet(t, 500)
-	c.measureCreation(size, targets{seconds: figure.AtMost(120)})
-}
-
-func TestFleet1000(t *testing.T) {
-	c, size := newFleet(t, 1000)
-	c.measureCreation(size, targets{requests: figure.AtMost(1.3), seconds: figure.AtMost(240), memory: figure.AtMost(100)})
-	c.measureRestart(figure.AtMost(100))
-	c.measureIdle()
-	frame.Take(t, link.Shared)
+	const fullSize = 500
+	var baseline time.Duration
+	// All of a subtest's processes have ended when it returns.
+	require.True(t, t.Run("Baseline", func(t *testing.T) { baseline = timeBaseline(t, frame.Size(t, fullSize)) }))
+	c, size := newFleet(t, fullSize)
+	took := c.measureCreation(size, targets{})
+	frame.Report(t,
+		figure.Duration("Time with providers that do nothing", baseline),
+		figure.Quotient("Time against that", took, baseline).Aim(figure.AtMost(1.2)),
+	)
 	c.measureDeletion(size - 1)
 }
 
-// newFleet returns a cluster that is ready for its machines, and how many those are to be.
+func TestFleet1000(t *testing.T) {
+	c, size := newLargeFleet(t, 1000)
+	c.measureCreation(size, targets{requests: figure.AtMost(1.3), memory: figure.AtMost(100)})
+	c.measureRestart(figure.AtMost(100))
+	c.measureIdle(figure.AtMost(160))
+	c.measureDrift()
+}
+
+func TestFleet3000(t *testing.T) {
+	c, size := newLargeFleet(t, 3000)
+	c.measureCreation(size, targets{requests: figure.AtMost(1.1), memory: figure.AtMost(150)})
+}
+
+// newFleet returns a plain cluster that is ready for its machines, and how many those are to be.
 func newFleet(t *testing.T, fullSize int) (*cluster, int) {
 	t.Helper()
 	c := newWorld(t, hollow.Options{}).apply(plainTemplate, "fleet", hetznersim.DefaultProject)
@@ -44,48 +56,61 @@ func newFleet(t *testing.T, fullSize int) (*cluster, int) {
 	return c, frame.Size(t, fullSize)
 }
 
-// targets are those that differ by fleet size. Each may be unset.
-type targets struct {
-	requests, seconds, memory figure.Bound
+// newLargeFleet is newFleet for the flavor large.
+func newLargeFleet(t *testing.T, fullSize int) (*cluster, int) {
+	t.Helper()
+	c := newWorld(t, hollow.Options{PodRange: largePodRange, PodNetwork: hollow.WireGuard}).apply(frame.LargeTemplate, "fleet", hetznersim.DefaultProject)
+	c.awaitSetUp = c.watchSetUp()
+	c.awaitClusters(1)
+	return c, frame.Size(t, fullSize)
 }
 
-func (c *cluster) measureCreation(size int, want targets) {
+// targets are those that differ by fleet size. Each may be unset.
+type targets struct {
+	requests, memory figure.Bound
+}
+
+// timeCreation returns how long it takes until that many Machines have a Node.
+func (c *cluster) timeCreation(size int) time.Duration {
+	began := time.Now()
+	c.grow(size)
+	frame.Await(c.t, patience, "Machines with a Node", size, c.machines.counter(provisioned))
+	return time.Since(began)
+}
+
+// measureCreation returns the time of timeCreation. Its other figures also cover what the providers do after that.
+func (c *cluster) measureCreation(size int, want targets) time.Duration {
 	t := c.t
 	defer c.hetzner.Profile(t, "create")()
-	managers := map[string]*frame.Manager{parties[0]: c.hetzner, parties[1]: c.kubeadm, parties[2]: c.core}
-	writes := map[string]int{}
-	for party, manager := range managers {
-		writes[party] = manager.APIWrites(t)
-	}
+	writes := c.countWrites()
 	phase := c.measure()
-	c.grow(size)
-	frame.Await(t, patience, "Machines with a Node", size, c.machines.counter(provisioned))
-	took, cpu := time.Since(phase.began), phase.cpuUsed()
-	c.awaitQuiet()
-	requests := phase.requests()
+	took := c.timeCreation(size)
+	if c.awaitSetUp != nil {
+		c.awaitSetUp(size)
+	}
+	c.awaitRest(c.hetzner, c.kubeadm)
+	cpu, requests := phase.cpuUsed(), phase.requests()
 	assert.Len(t, c.project().Servers, size)
 
 	frame.Report(t,
-		figure.Number(report.FleetSize, size),
-		figure.Number(report.CreateRequests, requests.Total()),
+		figure.Number("Machines in the fleet", size),
+		figure.Number("Cloud requests to create them", requests.Total()),
 		figure.Number("Cloud requests per machine created", each(requests.Total(), size)).Require(want.requests),
 		refusals("creating", requests),
-		figure.Duration(report.CreateTime, took).Aim(want.seconds),
-		figure.Memory(report.PeakMemory, c.hetzner.Usage(t).PeakMemory).Aim(want.memory),
+		figure.Duration("Time until all have a Node", took),
+		figure.Memory("Peak memory of werft-hetzner while creating", c.hetzner.Usage(t).PeakMemory).Aim(want.memory),
 		figure.Memory("Peak memory of werft-kubeadm while creating", c.kubeadm.Usage(t).PeakMemory),
 		figure.Memory("Peak memory of Cluster API while creating", c.core.Usage(t).PeakMemory),
-		figure.Duration(report.CreateCPU, cpu[parties[0]]),
 	)
-	for _, party := range parties[:len(managers)] {
-		frame.Report(t, figure.Number("Kubernetes writes per machine created: "+party, each(managers[party].APIWrites(t)-writes[party], size)))
+	frame.Report(t, writes.figures(size)...)
+	for _, party := range parties {
+		frame.Report(t, figure.Latency("CPU per machine created: "+party, cpu[party]/time.Duration(size)))
 	}
-	for i, party := range parties {
-		perMachine := figure.Latency("CPU per machine created: "+party, cpu[party]/time.Duration(size))
-		if i == 0 {
-			perMachine = perMachine.Aim(figure.AtMost(35))
-		}
-		frame.Report(t, perMachine)
+	frame.Report(t, figure.Quotient("CPU of werft-hetzner against Cluster API's", cpu[parties[0]], cpu[parties[2]]).Aim(figure.AtMost(0.17)))
+	for _, process := range []frame.Process{c.management.Server, c.management.Etcd, c.workload.Server, c.workload.Etcd, frame.Self()} {
+		t.Logf("peak memory of the %s: %d MiB", process.Name, process.Usage(t).PeakMemory>>20)
 	}
+	return took
 }
 
 // measureDeletion scales the workers to zero, so Cluster API drains and deletes each Node.

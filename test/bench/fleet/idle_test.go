@@ -3,9 +3,9 @@
 package fleet
 
 import (
-	"slices"
 	"time"
 
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 	"github.com/stretchr/testify/require"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
@@ -18,6 +18,14 @@ import (
 // quiet is how long nothing must be asked of Hetzner before a phase counts as over. Whatever comes even
 // later counts towards the next phase.
 const quiet = 5 * time.Second
+
+// werft-hetzner makes these requests at fixed intervals.
+const (
+	// networkList is part of each periodic read of a project.
+	networkList = "GET /networks"
+	// actionPoll looks for what others have done to servers.
+	actionPoll = "GET /servers/actions"
+)
 
 // awaitQuiet returns the time of the phase's last Cloud request.
 func (w *world) awaitQuiet() (last time.Time) {
@@ -43,12 +51,20 @@ func (w *world) restart() {
 	w.sim.ResetRequests()
 	w.hetzner.Start(t)
 	defer w.hetzner.Profile(t, "restart")()
-	w.poll("a manager that has nothing left to do", 1, func() int {
+	w.awaitRest(w.hetzner)
+}
+
+// awaitRest returns once nothing is asked of Hetzner and the managers' queues are empty.
+func (w *world) awaitRest(managers ...*frame.Manager) {
+	w.t.Helper()
+	w.poll("managers that have nothing left to do", len(managers), func() (resting int) {
 		w.awaitQuiet()
-		if w.hetzner.Metric(t, "workqueue_depth")+w.hetzner.Metric(t, "controller_runtime_active_workers") > 0 {
-			return 0
+		for _, m := range managers {
+			if m.Metric(w.t, "workqueue_depth")+m.Metric(w.t, "controller_runtime_active_workers") == 0 {
+				resting++
+			}
 		}
-		return 1
+		return resting
 	})
 }
 
@@ -63,27 +79,80 @@ func (w *world) measureRestart(memory figure.Bound) {
 	)
 }
 
-// measureIdle follows measureRestart, whose read of the project makes this the worst moment for drift. It
-// switches one server off and deletes another, and no Node tells. The requests are those from the end of
-// that read to the end of the next, which is one whole period.
-func (w *world) measureIdle() {
-	t := w.t
-	from := w.awaitQuiet()
-	phase := w.measure()
-	workers := slices.DeleteFunc(w.project().Servers, func(s hetznersim.Server) bool {
-		return w.machines.counter(func(m machine) bool { return m.name == s.Name && m.controlPlane })() > 0
-	})
-	require.NoError(t, w.sim.GuestPowerOff(workers[0].Ref()))
-	require.NoError(t, w.sim.RemoveServer(workers[1].ID))
-	frame.Take(t, link.Resting)
+// measureIdle follows a restart.
+func (w *world) measureIdle(want figure.Bound) {
+	frame.Report(w.t, figure.Number("Cloud requests per idle hour", w.idleHour(hetznersim.DefaultProject)[hetznersim.DefaultProject]).Require(want))
+}
 
-	frame.Await(t, patience, "Machines that show their drift", 2, w.machines.counter(func(m machine) bool {
-		return m.name == workers[0].Name && m.reason == infrav1.ServerNotRunningReason || m.name == workers[1].Name && m.reason == infrav1.ServerNotFoundReason
-	}))
-	seen := time.Now()
-	period := w.awaitQuiet().Sub(from)
-	frame.Report(t,
-		figure.Number("Cloud requests per idle hour", float64(phase.requests().Total())/period.Hours()).Require(figure.AtMost(360)),
-		figure.Duration("Longest time until drift shows on a Machine", seen.Sub(from)).Aim(figure.AtMost(300)),
-	)
+// idleHour follows a restart, and returns each project's requests per hour. It counts one whole period, from the end of
+// the restarted manager's read to the end of its next. The period is no multiple of the interval between polls of
+// actions, so those are counted by their own interval.
+func (w *world) idleHour(projects ...string) map[string]float64 {
+	t := w.t
+	from := map[string]time.Time{}
+	for _, project := range projects {
+		lists := w.sim.Requests(hetznersim.Filter{Project: project, Route: networkList})
+		require.NotEmpty(t, lists, "the networks of project %s were not listed after the restart", project)
+		from[project] = lists[len(lists)-1].Time
+	}
+	phase := w.measure()
+	frame.Take(t, link.Resting)
+	for _, project := range projects {
+		w.awaitRequest(hetznersim.Filter{Project: project, Route: networkList})
+	}
+	w.awaitQuiet()
+	phase.requests()
+
+	hourly := map[string]float64{}
+	for _, project := range projects {
+		period := w.sim.Requests(hetznersim.Filter{Project: project, Route: networkList})[0].Time.Sub(from[project])
+		count := w.sim.Counts(hetznersim.Filter{Project: project}).Total()
+		t.Logf("%s: %d requests in a period of %s", project, count, period)
+		if polls := w.sim.Requests(hetznersim.Filter{Project: project, Route: actionPoll}); len(polls) > 1 {
+			count -= len(polls)
+			hourly[project] = float64(len(polls)-1) / polls[len(polls)-1].Time.Sub(polls[0].Time).Hours()
+		}
+		hourly[project] += float64(count) / period.Hours()
+	}
+	return hourly
+}
+
+// awaitRequest returns once the phase has had a matching request.
+func (w *world) awaitRequest(filter hetznersim.Filter) {
+	w.t.Helper()
+	frame.Await(w.t, 10*time.Minute, filter.Route, 1, func() int { return w.sim.Counts(filter).Total() })
+}
+
+// measureDrift switches one server off and deletes another, as a person does in Hetzner's Console, and no Node tells.
+// The worst moment for that is right after a poll of actions.
+func (w *world) measureDrift() {
+	t := w.t
+	workers := w.machines.names(func(m machine) bool { return provisioned(m) && !m.controlPlane })
+	off, deleted := workers[0], workers[1]
+	servers := map[string]*hcloud.Server{}
+	for _, server := range w.project().Servers {
+		servers[server.Name] = &hcloud.Server{ID: server.ID}
+	}
+	// The simulator does not count this token's requests.
+	console := hcloud.NewClient(hcloud.WithEndpoint(w.sim.CloudEndpoint()), hcloud.WithToken(w.sim.ConsoleToken(hetznersim.DefaultProject)))
+
+	w.sim.ResetRequests()
+	w.awaitRequest(hetznersim.Filter{Route: actionPoll})
+	phase := w.measure()
+	_, _, err := console.Server.Poweroff(t.Context(), servers[off])
+	require.NoError(t, err)
+	_, _, err = console.Server.DeleteWithResult(t.Context(), servers[deleted])
+	require.NoError(t, err)
+
+	shown := map[string]bool{} // A health check may replace a Machine that has shown it.
+	frame.Await(t, patience, "Machines that show their drift", 2, func() int {
+		for _, name := range w.machines.names(func(m machine) bool {
+			return m.name == off && m.reason == infrav1.ServerNotRunningReason || m.name == deleted && m.reason == infrav1.ServerNotFoundReason
+		}) {
+			shown[name] = true
+		}
+		return len(shown)
+	})
+	frame.Report(t, figure.Duration("Time until a server switched off or deleted by hand shows", time.Since(phase.began)).Aim(figure.AtMost(75)))
+	phase.requests()
 }

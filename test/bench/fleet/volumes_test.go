@@ -19,7 +19,6 @@ import (
 	"github.com/werft-capi/werft/test/bench/figure"
 	"github.com/werft-capi/werft/test/bench/frame"
 	"github.com/werft-capi/werft/test/bench/kubelet"
-	"github.com/werft-capi/werft/test/bench/link"
 	"github.com/werft-capi/werft/test/hetznersim"
 )
 
@@ -142,7 +141,7 @@ func (c *storageCluster) measureStart(node string) {
 		}
 		require.Equal(t, []string{"create_volume", "attach_volume"}, actions)
 		from = append(from, phase.began.Add(2*pace.Action))
-		attaches = append(attaches, slices.MaxFunc(slices.Collect(maps.Values(c.attached.all())), time.Time.Compare).Sub(from[i]))
+		attaches = append(attaches, c.attached.last().Sub(from[i]))
 		time.Sleep(podInterval - time.Since(phase.began))
 	}
 	frame.Await(t, 2*time.Minute, "running pods", timedPods, running.count)
@@ -164,29 +163,17 @@ func (c *storageCluster) addControlCluster() {
 	const token = "control-token"
 	require.NoError(c.t, c.sim.AddProject(controlProject, token))
 	c.stock(controlProject, token)
-	c.createFrom(frame.DefaultTemplate, controlProject, controlProject, map[string]string{"VOLUMES_ENABLED": "false", "SERVICE_LOAD_BALANCERS_ENABLED": "false"})
+	c.create(c.generate(frame.DefaultTemplate, controlProject, controlProject, map[string]string{"VOLUMES_ENABLED": "false", "SERVICE_LOAD_BALANCERS_ENABLED": "false"})...)
 	c.poll("the other project's load balancer", 1, func() int { return len(c.sim.State().Project(controlProject).LoadBalancers) })
 }
 
-// measureIdleWorkload compares the two projects' requests in one whole period, from the end of a restarted manager's
-// read to the end of its next.
+// measureIdleWorkload compares the two projects' requests in an idle hour.
 func (c *storageCluster) measureIdleWorkload() {
-	t := c.t
 	c.restart()
-	from := c.awaitQuiet()
-	phase := c.measure()
-	frame.Take(t, link.Resting)
-	c.poll("projects that were read again", 2, func() (projects int) {
-		for _, project := range []string{hetznersim.DefaultProject, controlProject} {
-			projects += min(1, c.sim.Counts(hetznersim.Filter{Project: project, Route: "GET /placement_groups"}).Total())
-		}
-		return projects
-	})
-	hours := c.awaitQuiet().Sub(from).Hours()
-	all, without := phase.requests().Total(), c.sim.Counts(hetznersim.Filter{Project: controlProject}).Total()
-	with := all - without
-	frame.Report(t,
-		figure.Number("Cloud requests per idle hour", float64(with)/hours),
-		figure.Number("Of those, more than with Services and volumes turned off", float64(with-without)/hours).Require(figure.AtMost(80)),
+	hourly := c.idleHour(hetznersim.DefaultProject, controlProject)
+	with, without := hourly[hetznersim.DefaultProject], hourly[controlProject]
+	frame.Report(c.t,
+		figure.Number("Cloud requests per idle hour", with),
+		figure.Number("Of those, more than with Services and volumes turned off", with-without).Require(figure.AtMost(80)),
 	)
 }

@@ -3,21 +3,16 @@
 package fleet
 
 import (
-	"maps"
 	"net/netip"
 	"slices"
-	"sync"
 	"testing"
-	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/retry"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/werft-capi/werft/test/bench/frame"
@@ -25,18 +20,19 @@ import (
 	"github.com/werft-capi/werft/test/hetznersim"
 )
 
-// defaultPodRange is the default template's.
-var defaultPodRange = netip.MustParsePrefix("10.0.128.0/17")
+// The templates' pod ranges.
+var (
+	defaultPodRange = netip.MustParsePrefix("10.0.128.0/17")
+	largePodRange   = netip.MustParsePrefix("10.128.0.0/12")
+)
 
 // newDefaultCluster returns a settled cluster of the default template, with a control plane and Ready workers.
 func newDefaultCluster(t *testing.T, workers int) *cluster {
 	t.Helper()
-	c := newWorld(t, hollow.Options{PodRange: defaultPodRange, NotReady: true}).apply(frame.DefaultTemplate, "demo", hetznersim.DefaultProject)
+	c := newWorld(t, hollow.Options{PodRange: defaultPodRange, PodNetwork: hollow.Held}).apply(frame.DefaultTemplate, "demo", hetznersim.DefaultProject)
 	c.awaitClusters(1)
 	c.grow(workers + 1)
 	c.awaitRoutes(workers + 1)
-	// kubeadm sets this label.
-	c.editNode(c.controlPlane.Name+"-0", func(node *corev1.Node) { node.Labels[corev1.LabelNodeExcludeBalancers] = "" })
 	for _, name := range c.machines.names(provisioned) {
 		c.makeReady(name)
 	}
@@ -73,44 +69,19 @@ func (c *cluster) editNode(name string, edit func(*corev1.Node)) {
 
 func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Name: name} }
 
-// arrivals holds when each object of a kind first reached a state, by its name.
-type arrivals struct {
-	mu    sync.Mutex
-	times map[string]time.Time
-}
-
-func watchArrivals[T client.Object](t *testing.T, api *frame.APIServer, kind T, reached func(T) bool) *arrivals {
-	t.Helper()
-	a := &arrivals{times: map[string]time.Time{}}
-	see := func(obj any) {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		if object, ok := obj.(T); ok && reached(object) && a.times[object.GetName()].IsZero() {
-			a.times[object.GetName()] = time.Now()
-		}
+// watchSetUp follows nodes with node set-up. The returned function waits until that many are Ready and have their
+// serving certificate approved.
+func (w *world) watchSetUp() (await func(nodes int)) {
+	ready := watchArrivals(w.t, w.workload, &corev1.Node{}, func(n *corev1.Node) bool { return hasCondition(n, corev1.NodeReady, corev1.ConditionTrue) })
+	approved := watchArrivals(w.t, w.workload, &certificatesv1.CertificateSigningRequest{}, func(r *certificatesv1.CertificateSigningRequest) bool {
+		return len(r.Status.Conditions) > 0 && r.Status.Conditions[0].Type == certificatesv1.CertificateApproved
+	})
+	return func(nodes int) {
+		frame.Await(w.t, patience, "Ready Nodes", nodes, ready.count)
+		frame.Await(w.t, patience, "approved serving certificates", nodes, approved.count)
 	}
-	watch(t, api, kind, toolscache.ResourceEventHandlerFuncs{AddFunc: see, UpdateFunc: func(_, obj any) { see(obj) }})
-	return a
 }
 
-// watch calls a handler for a kind until the test ends.
-func watch(t *testing.T, api *frame.APIServer, kind client.Object, handler toolscache.ResourceEventHandler) {
-	t.Helper()
-	objects, err := cache.New(api.Config, cache.Options{Scheme: api.Scheme, DefaultTransform: cache.TransformStripManagedFields()})
-	require.NoError(t, err)
-	informer, err := objects.GetInformer(t.Context(), kind)
-	require.NoError(t, err)
-	_, err = informer.AddEventHandler(handler)
-	require.NoError(t, err)
-	var running sync.WaitGroup
-	running.Go(func() { assert.NoError(t, objects.Start(t.Context())) })
-	t.Cleanup(running.Wait)
+func hasCondition(node *corev1.Node, kind corev1.NodeConditionType, status corev1.ConditionStatus) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == kind && c.Status == status })
 }
-
-func (a *arrivals) all() map[string]time.Time {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return maps.Clone(a.times)
-}
-
-func (a *arrivals) count() int { return len(a.all()) }

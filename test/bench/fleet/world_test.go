@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/secret"
 
 	"github.com/werft-capi/werft/hack/toolchain"
@@ -24,7 +25,7 @@ import (
 
 const (
 	// patience bounds every wait. It only matters to a scenario that fails.
-	patience  = 45 * time.Minute
+	patience  = 90 * time.Minute
 	namespace = metav1.NamespaceDefault
 	sshKey    = "admin"
 )
@@ -39,20 +40,19 @@ type world struct {
 	management, workload   *frame.APIServer
 	core, kubeadm, hetzner *frame.Manager
 	machines               *census
+	// clusters are those that take machines.
+	clusters *arrivals
 	// certificates go into control planes' user data, where hollow nodes ignore them. All clusters share them.
 	certificates secret.Certificates
 	// kubeconfig returns what leads to a cluster.
 	kubeconfig func(cluster string) []byte
 }
 
-// newWorld starts everything. It sets the nodes' version.
-func newWorld(t *testing.T, nodes hollow.Options) *world {
+// startClusterAPI starts the API servers and Cluster API, with the providers' CRDs and without their managers.
+func startClusterAPI(t *testing.T) *world {
 	t.Helper()
-	sim, err := hetznersim.Start(hetznersim.Options{Timing: hetznerPace})
-	require.NoError(t, err)
-	t.Cleanup(sim.Close)
 	w := &world{
-		t: t, sim: sim,
+		t:            t,
 		management:   frame.StartAPIServer(t, "management", frame.ClusterAPI, frame.Kubeadm, frame.Hetzner),
 		workload:     frame.StartAPIServer(t, "workload"),
 		certificates: secret.NewCertificatesForInitialControlPlane(&bootstrapv1.ClusterConfiguration{}),
@@ -62,6 +62,18 @@ func newWorld(t *testing.T, nodes hollow.Options) *world {
 	))
 	w.kubeconfig = func(string) []byte { return w.workload.KubeConfig }
 	w.core = w.management.StartManager(t, frame.ClusterAPI, frame.Launch{})
+	w.clusters = watchArrivals(t, w.management, &clusterv1.Cluster{}, takesMachines)
+	return w
+}
+
+// newWorld starts everything. It sets the nodes' version.
+func newWorld(t *testing.T, nodes hollow.Options) *world {
+	t.Helper()
+	sim, err := hetznersim.Start(hetznersim.Options{Timing: hetznerPace})
+	require.NoError(t, err)
+	t.Cleanup(sim.Close)
+	w := startClusterAPI(t)
+	w.sim = sim
 	w.kubeadm = w.management.StartManager(t, frame.Kubeadm, frame.Launch{})
 	w.hetzner = w.management.StartManager(t, frame.Hetzner, frame.Launch{
 		Args: []string{"--node-agent-image=werft.invalid/werft-node:bench"}, Env: []string{"HCLOUD_ENDPOINT=" + sim.CloudEndpoint()},

@@ -23,6 +23,7 @@ func StartAPIServer(tb testing.TB, name string, providers ...Provider) *APIServe
 	ctrllog.SetLogger(logr.Discard()) // Only the first call counts. Without one, envtest prints a stack trace.
 	// The API server and etcd inherit this. They are not under test, and leave more of the cores to what is.
 	tb.Setenv("GOGC", "300")
+	tb.Setenv("GOMEMLIMIT", "8GiB") // With thousands of machines, that GOGC could fill the host.
 	options := testenv.Options{
 		SkipClusterAPICRDs: !slices.Contains(providers, ClusterAPI),
 		APIServerFlags:     map[string]string{"enable-bootstrap-token-auth": "true", "service-cluster-ip-range": "10.96.0.0/16"},

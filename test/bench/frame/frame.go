@@ -17,8 +17,11 @@ import (
 	"github.com/werft-capi/werft/test/bench/link"
 )
 
-// DefaultTemplate is the one that ships, as seen from a scenario's folder.
-const DefaultTemplate = "../../../templates/cluster-template.yaml"
+// Templates that ship, as seen from a scenario's folder.
+const (
+	DefaultTemplate = "../../../templates/cluster-template.yaml"
+	LargeTemplate   = "../../../templates/cluster-template-large.yaml"
+)
 
 var grants = bufio.NewReader(os.Stdin)
 

@@ -4,6 +4,7 @@ package hollow
 
 import (
 	"context"
+	"encoding/binary"
 	"net/netip"
 	"sync"
 	"testing"
@@ -18,17 +19,28 @@ import (
 	"github.com/werft-capi/werft/test/testenv"
 )
 
-// glance is the shortest time between two looks at the simulator.
-const glance = 250 * time.Millisecond
+// PodNetwork says how a Node becomes Ready.
+type PodNetwork int
+
+const (
+	// Running has Nodes register as Ready.
+	Running PodNetwork = iota
+	// Held has Nodes register as they do before their pod network has started. The scenario makes them Ready.
+	Held
+	// Routes is for a cluster with node set-up and werft-node. Once its Node is initialised, a node asks for a serving
+	// certificate, gets werft-node's pod and becomes Ready.
+	Routes
+	// WireGuard is like Routes, and each node also publishes a key.
+	WireGuard
+)
 
 // Options describe the cluster that the servers join.
 type Options struct {
 	// Version is the kubelet's.
 	Version string
 	// PodRange is an IPv4 range of which each Node gets a /24, as from kube-controller-manager. It may be unset.
-	PodRange netip.Prefix
-	// NotReady has Nodes register as they do before their pod network has started. The scenario makes them Ready.
-	NotReady bool
+	PodRange   netip.Prefix
+	PodNetwork PodNetwork
 }
 
 // Run has every server of the simulator join one API server, whichever endpoint its user data names,
@@ -37,8 +49,9 @@ func Run(tb testing.TB, sim *hetznersim.Simulator, cluster *testenv.Env, options
 	tb.Helper()
 	grantRoles(tb, cluster)
 	p := &player{tb: tb, config: cluster.Config, options: options, playing: map[int64]context.CancelFunc{}}
+	p.agents = &daemonSet{client: cluster.Client}
 	p.running.Go(func() {
-		for ctx := tb.Context(); ; time.Sleep(glance) {
+		for ctx := tb.Context(); ; time.Sleep(p.glance()) {
 			state := sim.State()
 			p.follow(ctx, state)
 			select {
@@ -68,9 +81,15 @@ type player struct {
 	tb      testing.TB
 	config  *rest.Config
 	options Options
+	agents  *daemonSet
 	running sync.WaitGroup
 	// playing holds every server that has booted. User data runs once, so none is played twice.
 	playing map[int64]context.CancelFunc
+}
+
+// glance is the shortest time between two looks at the simulator. A look costs more with each server.
+func (p *player) glance() time.Duration {
+	return min(20*time.Millisecond+time.Duration(len(p.playing))*time.Millisecond/2, 250*time.Millisecond)
 }
 
 func (p *player) follow(ctx context.Context, state hetznersim.State) {
@@ -91,10 +110,10 @@ func (p *player) follow(ctx context.Context, state hetznersim.State) {
 }
 
 func (p *player) boot(ctx context.Context, server hetznersim.Server) {
-	n := node{server: server, admin: p.config, version: p.options.Version, notReady: p.options.NotReady}
+	n := node{server: server, admin: p.config, version: p.options.Version, podNetwork: p.options.PodNetwork, agents: p.agents}
 	if pods := p.options.PodRange; pods.IsValid() {
 		address := pods.Addr().As4()
-		address[2] += byte(len(p.playing))
+		binary.BigEndian.PutUint32(address[:], binary.BigEndian.Uint32(address[:])+uint32(len(p.playing))<<8)
 		n.podCIDR = netip.PrefixFrom(netip.AddrFrom4(address), 24)
 		if !pods.Contains(n.podCIDR.Addr()) {
 			p.tb.Errorf("the pod range %s has no room for server %s", pods, server.Name)

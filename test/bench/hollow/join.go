@@ -18,6 +18,9 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
+// CloudTaint is on a Node until it is initialised, if its kubelet has an external cloud provider.
+const CloudTaint = "node.cloudprovider.kubernetes.io/uninitialized"
+
 const (
 	joinConfigPath = "/run/kubeadm/kubeadm-join-config.yaml"
 	archiveStart   = "Content-Type: multipart/"
@@ -25,7 +28,8 @@ const (
 
 // join is what a hollow node reads of kubeadm's JoinConfiguration.
 type join struct {
-	Discovery struct {
+	ControlPlane *struct{} `json:"controlPlane"`
+	Discovery    struct {
 		BootstrapToken struct {
 			Token string `json:"token"`
 		} `json:"bootstrapToken"`
@@ -130,7 +134,7 @@ func (j *join) labels() (labels.Set, error) {
 func (j *join) taints() []corev1.Taint {
 	taints := j.NodeRegistration.Taints
 	if j.kubeletFlag("cloud-provider") == "external" {
-		taints = append(slices.Clip(taints), corev1.Taint{Key: "node.cloudprovider.kubernetes.io/uninitialized", Value: "true", Effect: corev1.TaintEffectNoSchedule})
+		taints = append(slices.Clip(taints), corev1.Taint{Key: CloudTaint, Value: "true", Effect: corev1.TaintEffectNoSchedule})
 	}
 	return taints
 }

@@ -22,7 +22,8 @@ import (
 )
 
 const (
-	nodesGroup = "system:nodes"
+	nodesGroup     = "system:nodes"
+	nodeUserPrefix = "system:node:"
 	// joinPatience is kubeadm's for discovery.
 	joinPatience = 5 * time.Minute
 	// heartbeat is longer than a kubelet's 10 seconds, since the workload cluster shares our cores.
@@ -30,11 +31,12 @@ const (
 )
 
 type node struct {
-	server   hetznersim.Server
-	admin    *rest.Config
-	version  string
-	podCIDR  netip.Prefix
-	notReady bool
+	server     hetznersim.Server
+	admin      *rest.Config
+	version    string
+	podCIDR    netip.Prefix
+	podNetwork PodNetwork
+	agents     *daemonSet
 }
 
 func (n node) run(ctx context.Context) error {
@@ -45,7 +47,19 @@ func (n node) run(ctx context.Context) error {
 	if err := n.register(ctx, j); err != nil {
 		return fmt.Errorf("registering: %w", err)
 	}
+	if n.podNetwork == Routes || n.podNetwork == WireGuard {
+		if err := n.becomeReady(ctx); err != nil {
+			return err
+		}
+	}
 	return n.keepAlive(ctx)
+}
+
+// credentials are the node's own, which it uses once it has registered, since the token is short-lived.
+func (n node) credentials() *rest.Config {
+	config := rest.CopyConfig(n.admin)
+	config.Impersonate = rest.ImpersonationConfig{UserName: nodeUserPrefix + n.server.Name, Groups: []string{nodesGroup}}
+	return config
 }
 
 func (n node) register(ctx context.Context, j *join) error {
@@ -72,30 +86,20 @@ func (n node) describe(j *join) (*corev1.Node, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading --node-labels: %w", err)
 	}
-	capacity := corev1.ResourceList{
-		corev1.ResourceCPU: resource.MustParse("2"), corev1.ResourceMemory: resource.MustParse("4Gi"), corev1.ResourcePods: resource.MustParse("110"),
-	}
-	now, ready := metav1.Now(), corev1.ConditionTrue
-	if n.notReady {
-		ready = corev1.ConditionFalse
-	}
-	condition := func(kind corev1.NodeConditionType, status corev1.ConditionStatus) corev1.NodeCondition {
-		return corev1.NodeCondition{Type: kind, Status: status, Reason: "Hollow", LastHeartbeatTime: now, LastTransitionTime: now}
+	ready := corev1.ConditionFalse
+	if n.podNetwork == Running {
+		ready = corev1.ConditionTrue
 	}
 	object := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:   n.server.Name,
 			Labels: labels.Merge(own, labels.Set{corev1.LabelHostname: n.server.Name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64"}),
 		},
-		Spec: corev1.NodeSpec{Taints: j.taints()},
-		Status: corev1.NodeStatus{
-			Capacity: capacity, Allocatable: capacity,
-			NodeInfo: corev1.NodeSystemInfo{KubeletVersion: n.version, OperatingSystem: "linux", Architecture: "amd64"},
-			Conditions: []corev1.NodeCondition{
-				condition(corev1.NodeMemoryPressure, corev1.ConditionFalse), condition(corev1.NodeDiskPressure, corev1.ConditionFalse),
-				condition(corev1.NodePIDPressure, corev1.ConditionFalse), condition(corev1.NodeReady, ready),
-			},
-		},
+		Spec:   corev1.NodeSpec{Taints: j.taints()},
+		Status: Status(n.version, ready),
+	}
+	if j.ControlPlane != nil {
+		object.Labels[corev1.LabelNodeExcludeBalancers] = "" // kubeadm sets it.
 	}
 	if n.podCIDR.IsValid() {
 		object.Spec.PodCIDR, object.Spec.PodCIDRs = n.podCIDR.String(), []string{n.podCIDR.String()}
@@ -103,11 +107,27 @@ func (n node) describe(j *join) (*corev1.Node, error) {
 	return object, nil
 }
 
-// keepAlive renews the lease under the node's own name, since the token is short-lived.
+// Status is that with which a Node registers.
+func Status(version string, ready corev1.ConditionStatus) corev1.NodeStatus {
+	capacity := corev1.ResourceList{
+		corev1.ResourceCPU: resource.MustParse("2"), corev1.ResourceMemory: resource.MustParse("4Gi"), corev1.ResourcePods: resource.MustParse("110"),
+	}
+	now := metav1.Now()
+	condition := func(kind corev1.NodeConditionType, status corev1.ConditionStatus) corev1.NodeCondition {
+		return corev1.NodeCondition{Type: kind, Status: status, Reason: "Hollow", LastHeartbeatTime: now, LastTransitionTime: now}
+	}
+	return corev1.NodeStatus{
+		Capacity: capacity, Allocatable: capacity,
+		NodeInfo: corev1.NodeSystemInfo{KubeletVersion: version, OperatingSystem: "linux", Architecture: "amd64"},
+		Conditions: []corev1.NodeCondition{
+			condition(corev1.NodeMemoryPressure, corev1.ConditionFalse), condition(corev1.NodeDiskPressure, corev1.ConditionFalse),
+			condition(corev1.NodePIDPressure, corev1.ConditionFalse), condition(corev1.NodeReady, ready),
+		},
+	}
+}
+
 func (n node) keepAlive(ctx context.Context) error {
-	config := rest.CopyConfig(n.admin)
-	config.Impersonate = rest.ImpersonationConfig{UserName: "system:node:" + n.server.Name, Groups: []string{nodesGroup}}
-	coordination, err := coordinationclient.NewForConfig(config)
+	coordination, err := coordinationclient.NewForConfig(n.credentials())
 	if err != nil {
 		return err
 	}

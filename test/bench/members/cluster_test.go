@@ -25,7 +25,6 @@ import (
 )
 
 const (
-	template      = "../../../templates/cluster-template-large.yaml"
 	clusterName   = "demo"
 	keyAnnotation = infrav1.Prefix + "wireguard-public-key"
 )
@@ -61,7 +60,7 @@ func newCluster(t *testing.T) *cluster {
 	user.Create(
 		&corev1.Secret{ObjectMeta: metaOf("hcloud"), StringData: map[string]string{"hcloud": hetznersim.DefaultToken}},
 		&corev1.Secret{ObjectMeta: metaOf("bootstrap"), StringData: map[string]string{"value": "#cloud-config\nruncmd: [kubeadm]\n"}})
-	for _, object := range templatetest.Generate(t, template, map[string]string{"CLUSTER_NAME": clusterName, "SSH_KEY_NAME": clusterName, "HETZNER_SECRET_NAME": "hcloud"}) {
+	for _, object := range templatetest.Generate(t, frame.LargeTemplate, map[string]string{"CLUSTER_NAME": clusterName, "SSH_KEY_NAME": clusterName, "HETZNER_SECRET_NAME": "hcloud"}) {
 		if slices.Contains([]string{"Cluster", "HetznerCluster", "HCloudMachineTemplate"}, object.GetKind()) {
 			object.SetNamespace(metav1.NamespaceDefault)
 			object.SetLabels(metaOf(clusterName).Labels)

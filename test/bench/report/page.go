@@ -19,29 +19,22 @@ func (r *Results) Add(outcome Outcome) {
 	r.Outcomes = append(slices.DeleteFunc(r.Outcomes, func(o Outcome) bool { return o.Scenario == outcome.Scenario }), outcome)
 }
 
-// block is a part of a Markdown page that is written from results. It names its scenarios, or "machine" or "plot".
+// block is a part of a Markdown page that is written from results. It names its scenarios, or "machine".
 var block = regexp.MustCompile(`(?s)(<!-- bench: ([\w ]+) -->\n).*?(<!-- end -->)`)
 
 // Fill rewrites the blocks of a page. It leaves a block alone if one of its scenarios has not
 // finished, and names those scenarios.
 func (r Results) Fill(page string) (filled string, missing []string) {
-	outcomes := WithGrowth(r.Outcomes)
 	filled = block.ReplaceAllStringFunc(page, func(old string) string {
 		parts := block.FindStringSubmatch(old)
 		opening, names, closing := parts[1], strings.Fields(parts[2]), parts[3]
 		if slices.Equal(names, []string{"machine"}) {
 			return opening + r.Machine + "\n" + closing
 		}
-		if slices.Equal(names, []string{"plot"}) {
-			if _, drawn := Plot(r.Outcomes); !drawn {
-				return old
-			}
-			return opening + "![" + plotTitle + "](" + PlotName + ")\n" + closing
-		}
 		var columns []Outcome
 		for _, name := range names {
-			if i := slices.IndexFunc(outcomes, func(o Outcome) bool { return o.Scenario == name && o.Failure == "" }); i >= 0 {
-				columns = append(columns, outcomes[i])
+			if i := slices.IndexFunc(r.Outcomes, func(o Outcome) bool { return o.Scenario == name && o.Failure == "" }); i >= 0 {
+				columns = append(columns, r.Outcomes[i])
 			} else {
 				missing = append(missing, name)
 			}

@@ -1,4 +1,4 @@
-// Package report turns the outcomes of scenarios into tables, a verdict and a plot.
+// Package report turns the outcomes of scenarios into tables and a verdict.
 package report
 
 import (
@@ -63,9 +63,7 @@ func Summarize(outcomes []Outcome) (line string, passed bool) {
 		}
 	}
 	for _, o := range outcomes {
-		if o.Scenario != growthScenario {
-			count(&scenarios, o.Failure == "")
-		}
+		count(&scenarios, o.Failure == "")
 		for _, f := range o.Figures {
 			if f.Must.Set() {
 				count(&musts, !f.Missed())
@@ -79,6 +77,6 @@ func Summarize(outcomes []Outcome) (line string, passed bool) {
 	if !passed {
 		word = "FAIL"
 	}
-	return fmt.Sprintf("%s: %d of %d scenarios finished, %d of %d request targets met, %d of %d goals for time and memory met",
+	return fmt.Sprintf("%s: %d of %d scenarios finished, %d of %d request targets met, %d of %d other targets met",
 		word, scenarios.met, scenarios.all, musts.met, musts.all, goals.met, goals.all), passed
 }

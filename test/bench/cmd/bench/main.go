@@ -85,7 +85,7 @@ func measure(root, pattern string) (passed bool, err error) {
 		keep(ctx, o)
 	})
 
-	outcomes = report.WithGrowth(slices.Concat(outcomes, broken))
+	outcomes = slices.Concat(outcomes, broken)
 	if len(outcomes) > 1 || len(broken) > 0 {
 		fmt.Printf("\nAll figures. %s\n", describeMachine())
 		err = report.Print(os.Stdout, outcomes...)
@@ -114,7 +114,8 @@ func choose(pattern string) ([]scenario, error) {
 	var names []string
 	for _, s := range scenarios {
 		names = append(names, s.Name)
-		if matcher.MatchString(s.Name) {
+		named := strings.Contains(strings.ToLower(pattern), strings.ToLower(s.Name))
+		if matcher.MatchString(s.Name) && (named || !s.OnlyByName) {
 			chosen = append(chosen, s)
 		}
 	}

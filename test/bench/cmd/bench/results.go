@@ -19,7 +19,6 @@ import (
 const (
 	resultsPath = workFolder + "/results.json"
 	pagePath    = "docs/performance.md"
-	plotPath    = "docs/" + report.PlotName
 )
 
 func load() (report.Results, error) {
@@ -65,13 +64,8 @@ func publish() error {
 	if err := os.WriteFile(pagePath, []byte(filled), 0o644); err != nil {
 		return err
 	}
-	if svg, ok := report.Plot(results.Outcomes); ok {
-		if err := os.WriteFile(plotPath, []byte(svg), 0o644); err != nil {
-			return err
-		}
-	}
 	if len(missing) > 0 {
-		return fmt.Errorf("some tables are unchanged, because these have not finished: %s", strings.Join(missing, ", "))
+		fmt.Printf("These have no result, so their tables are unchanged: %s\n", strings.Join(missing, ", "))
 	}
 	return nil
 }
