@@ -31,8 +31,8 @@ const (
 	valueKey  = "value"
 	formatKey = "format"
 
-	// cacheLag is how long a Secret that we created may stay out of the cache
-	// before the API server is asked about it.
+	// cacheLag is how long the cache may lack a write that we know of
+	// before the API server is asked again.
 	cacheLag = 10 * time.Second
 )
 
@@ -96,7 +96,7 @@ func (r *Reconciler) inheritPoolData(ctx context.Context, s *scope, secret *meta
 		if stored == nil {
 			return r.publish(ctx, s, replaceToken)
 		}
-		if err := saveTokenOwnership(ctx, r.Client, s.config, stored); err != nil {
+		if err := r.saveTokenOwnership(ctx, s, stored); err != nil {
 			return err
 		}
 	}

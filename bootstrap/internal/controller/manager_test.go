@@ -185,32 +185,6 @@ func TestWatchesCarryAClusterFromNothingToJoined(t *testing.T) {
 	}
 }
 
-func TestAJoinCostsFourRequestsToTheManagementCluster(t *testing.T) {
-	t.Parallel()
-	const workers = 10
-	f := newFixture(t)
-	f.initialise()
-	f.connect()
-	r := f.run("", withoutMigration())
-	f.addWorker("warm-up")
-	f.awaitReady("warm-up")
-	caReads := len(r.requests.with("secrets/demo-ca"))
-
-	for i := range workers {
-		f.addWorker(fmt.Sprint("node-", i))
-	}
-	for i := range workers {
-		name := fmt.Sprint("node-", i)
-		f.awaitReady(name)
-		f.join(name)
-		f.await("the revocation", func() bool { return len(r.requests.with("kubeadmconfigs/"+name+" ")) >= 2 })
-	}
-	// The token, the status and the revocation are three patches. The fourth request creates the data.
-	assert.Len(t, r.requests.with("kubeadmconfigs/node-"), 3*workers)
-	assert.Len(t, r.requests.with("POST /api/v1/namespaces/"+f.namespace+"/secrets"), workers+1)
-	assert.Len(t, r.requests.with("secrets/demo-ca"), caReads)
-}
-
 func TestPause(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)

@@ -95,7 +95,7 @@ func (r *Reconciler) prepareInit(ctx context.Context, s *scope, in userdata.Inpu
 			return nil, err
 		}
 	}
-	if err := patchConfig(ctx, r.Client, s.config, setEndpoint); err != nil {
+	if err := r.patchConfig(ctx, s, setEndpoint); err != nil {
 		return nil, err
 	}
 	return render(in, certificates)
@@ -126,13 +126,13 @@ func (r *Reconciler) prepareJoin(ctx context.Context, s *scope, in userdata.Inpu
 	}
 	ours, isOurs := ownToken(completed)
 	if !isOurs {
-		return data, patchConfig(ctx, r.Client, s.config, setJoin)
+		return data, r.patchConfig(ctx, s, setJoin)
 	}
 	tokens, err := r.tokenManager(ctx, s)
 	if err != nil {
 		return nil, err
 	}
-	if err := patchConfig(ctx, r.Client, s.config, setJoin); err != nil {
+	if err := r.patchConfig(ctx, s, setJoin); err != nil {
 		return nil, err
 	}
 	switch err := tokens.Ensure(ctx, ours); {

@@ -75,6 +75,11 @@ type configState struct {
 	// dataCreated is set until the cache shows the data Secret that we created.
 	dataCreated time.Time
 	tokenCheck  tokenCheck
+	// revokedID names a token that is revoked, in case its annotation could not be removed.
+	revokedID string
+	// refusedVersion is the resourceVersion on which a patch met a conflict, at refusedAt.
+	refusedVersion string
+	refusedAt      time.Time
 
 	lockChecked, warnedNotJoined, warnedUpstream bool
 }
@@ -89,6 +94,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, err
 	}
 	s := &scope{config: config, state: r.stateOf(config)}
+	if left := cacheLag - r.Clock.Since(s.state.refusedAt); left > 0 && s.state.refusedVersion == config.ResourceVersion {
+		// The patch would meet the same conflict. The newer version enqueues the config sooner.
+		return ctrl.Result{RequeueAfter: left}, nil
+	}
 	if installed, err := upstreamIsInstalled(ctx, r.Runner, s); installed || err != nil {
 		return ctrl.Result{}, err
 	}
@@ -150,8 +159,11 @@ func releaseInitLock(ctx context.Context, lock *initlock.Locker, s *scope) error
 }
 
 // patchConfig is reconcile.Patch, whose optimistic lock keeps a stale cache from replacing a token.
-func patchConfig(ctx context.Context, c client.Client, config *bootstrapv1.KubeadmConfig, edit func(*bootstrapv1.KubeadmConfig)) error {
-	if err := reconcile.Patch(ctx, c, config, edit); err != nil {
+func (r *Reconciler) patchConfig(ctx context.Context, s *scope, edit func(*bootstrapv1.KubeadmConfig)) error {
+	if err := reconcile.Patch(ctx, r.Client, s.config, edit); err != nil {
+		if reconcile.IsStale(err) {
+			s.state.refusedVersion, s.state.refusedAt = s.config.ResourceVersion, r.Clock.Now()
+		}
 		return fmt.Errorf("saving the KubeadmConfig: %w", withoutValues(err))
 	}
 	return nil

@@ -71,7 +71,7 @@ func (r *Reconciler) checkToken(ctx context.Context, s *scope, id string) error 
 		return err
 	}
 	if s.config.Annotations[TokenIDAnnotation] == "" && stored != nil {
-		if err := saveTokenOwnership(ctx, r.Client, s.config, stored); err != nil || !stored.Generated {
+		if err := r.saveTokenOwnership(ctx, s, stored); err != nil || !stored.Generated {
 			return err
 		}
 	}
@@ -94,8 +94,8 @@ func (r *Reconciler) checkToken(ctx context.Context, s *scope, id string) error 
 
 // saveTokenOwnership records whose token it is: ours if upstream's provider made it before a switch, and
 // otherwise the user's.
-func saveTokenOwnership(ctx context.Context, c client.Client, config *bootstrapv1.KubeadmConfig, stored *token.Stored) error {
-	return patchConfig(ctx, c, config, func(config *bootstrapv1.KubeadmConfig) {
+func (r *Reconciler) saveTokenOwnership(ctx context.Context, s *scope, stored *token.Stored) error {
+	return r.patchConfig(ctx, s, func(config *bootstrapv1.KubeadmConfig) {
 		delete(config.Annotations, TokenIDAnnotation)
 		if stored.Generated {
 			metav1.SetMetaDataAnnotation(&config.ObjectMeta, TokenIDAnnotation, stored.ID)
@@ -126,23 +126,28 @@ func tokenMissing(o *owner, id string) error {
 	return reconcile.Waitf(reasonTokenNotFound, "Bootstrap token %s is not in the workload cluster, and this controller cannot create it: %s", id, fix)
 }
 
-// revokeToken deletes the token if it is ours, and only then the annotation that says so.
+// revokeToken deletes the token if it is ours, and only then the annotation that says so. A move drops the Machine's
+// nodeRef, so with the annotation a revoked token would look like a missing one, and be created again.
 func (r *Reconciler) revokeToken(ctx context.Context, s *scope) error {
 	id := s.config.Annotations[TokenIDAnnotation]
 	if id == "" {
 		return nil
 	}
-	tokens, err := r.tokenManager(ctx, s)
-	if err != nil {
-		return err
+	if id != s.state.revokedID {
+		tokens, err := r.tokenManager(ctx, s)
+		if err != nil {
+			return err
+		}
+		if err := tokens.Revoke(ctx, id); err != nil {
+			return err
+		}
+		s.state.revokedID = id
 	}
-	if err := tokens.Revoke(ctx, id); err != nil {
-		return err
-	}
-	return patchConfig(ctx, r.Client, s.config, func(c *bootstrapv1.KubeadmConfig) { delete(c.Annotations, TokenIDAnnotation) })
+	return r.patchConfig(ctx, s, func(c *bootstrapv1.KubeadmConfig) { delete(c.Annotations, TokenIDAnnotation) })
 }
 
 func (r *Reconciler) tokenManager(ctx context.Context, s *scope) (token.Manager, error) {
+	s.state.revokedID = "" // the caller may create the token again
 	workload, err := r.workloadClient(ctx, s)
 	return token.Manager{Client: workload, Config: client.ObjectKeyFromObject(s.config), TTL: r.TokenTTL, Clock: r.Clock}, err
 }
