@@ -31,7 +31,12 @@ import (
 	"github.com/werft-capi/werft/internal/enforcer"
 )
 
-const publicKeyAnnotation = infrav1.Prefix + "wireguard-public-key"
+const (
+	publicKeyAnnotation = infrav1.Prefix + "wireguard-public-key"
+	// agentStart stands for pulling werft-node's image and starting it. Without it, a Node's changes would come so close
+	// together that their readers saw them as one.
+	agentStart = 5 * time.Second
+)
 
 // becomeReady makes the writes of the kubelet, werft-node and kube-controller-manager that werft-hetzner watches.
 func (n node) becomeReady(ctx context.Context) error {
@@ -45,6 +50,11 @@ func (n node) becomeReady(ctx context.Context) error {
 	}
 	if err := n.requestCertificate(ctx, initialised.Status.Addresses); err != nil {
 		return fmt.Errorf("requesting a serving certificate: %w", err)
+	}
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(agentStart):
 	}
 	if err := n.agents.run(ctx, n.server.Name); err != nil {
 		return fmt.Errorf("running werft-node's pod: %w", err)
