@@ -90,7 +90,7 @@ func newNamespace(t *testing.T, name string) netnstest.Namespace {
 	t.Helper()
 	namespace := netnstest.New(t, name)
 	namespace.Shell(t, "echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad")
-	serveEcho(t, namespace)
+	serveEcho(t, namespace, echoPort)
 	return namespace
 }
 
@@ -226,13 +226,13 @@ func (c *cluster) settle() {
 }
 
 // serveEcho answers a TCP connection with a line that has its source, and then echoes. It echoes UDP too.
-func serveEcho(t *testing.T, namespace netnstest.Namespace) {
+func serveEcho(t *testing.T, namespace netnstest.Namespace, port int) {
 	t.Helper()
 	namespace.Do(t, func() {
 		for _, version := range []string{"4", "6"} {
-			listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp"+version, fmt.Sprint(":", echoPort))
+			listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp"+version, fmt.Sprint(":", port))
 			require.NoError(t, err)
-			packets, err := new(net.ListenConfig).ListenPacket(t.Context(), "udp"+version, fmt.Sprint(":", echoPort))
+			packets, err := new(net.ListenConfig).ListenPacket(t.Context(), "udp"+version, fmt.Sprint(":", port))
 			require.NoError(t, err)
 			t.Cleanup(func() { _, _ = listener.Close(), packets.Close() })
 			go func() {

@@ -3,6 +3,7 @@
 package tunnel
 
 import (
+	"math"
 	"net/netip"
 	"slices"
 	"time"
@@ -24,6 +25,8 @@ type routing struct {
 	// fromPods are those that only traffic from the node's pod CIDRs does. They are addresses of peers, which
 	// WireGuard's own packets, etcd and the kubelets must reach directly.
 	fromPods []netip.Prefix
+	// private are the private addresses in fromPods. Only these are reached through the link on sshPorts too.
+	private []netip.Prefix
 }
 
 // planRouting needs state.Self. It includes the peers that have no key yet, so that the link drops their traffic.
@@ -42,10 +45,13 @@ func planRouting(state agentconfig.State) routing {
 			plan.fromAll = append(plan.fromAll, member.PodCIDRs...)
 		}
 		for _, address := range member.Addresses() {
-			if slices.Contains(member.Private, address) && !reachesPrivate(state, address) {
-				plan.fromAll = append(plan.fromAll, single(address))
-			} else {
+			switch {
+			case !slices.Contains(member.Private, address):
 				plan.fromPods = append(plan.fromPods, single(address))
+			case reachesPrivate(state, address):
+				plan.fromPods, plan.private = append(plan.fromPods, single(address)), append(plan.private, single(address))
+			default:
+				plan.fromAll = append(plan.fromAll, single(address))
 			}
 		}
 	}
@@ -55,7 +61,24 @@ func planRouting(state agentconfig.State) routing {
 	}
 	plan.fromAll = sorted(slices.DeleteFunc(plan.fromAll, unusedFamily))
 	plan.fromPods = sorted(slices.DeleteFunc(plan.fromPods, unusedFamily))
+	plan.private = sorted(slices.DeleteFunc(plan.private, unusedFamily))
 	return plan
+}
+
+// sshPorts returns the TCP ports on which pods reach the peers' public addresses without the tunnel. werft-hetzner may
+// run in a pod, and logs in to servers that have no tunnel yet, or run the rescue system.
+func sshPorts(state agentconfig.State) []uint16 {
+	ports := []uint16{22}
+	for _, member := range state.Peers {
+		for _, port := range member.SSHPorts {
+			// The kernel refuses a routing rule for the highest port.
+			if port > 0 && port < math.MaxUint16 && state.Tunnelled(*state.Self, member) {
+				ports = append(ports, uint16(port))
+			}
+		}
+	}
+	slices.Sort(ports)
+	return slices.Compact(ports)
 }
 
 // reachesPrivate reports whether the node reaches a peer's private address without the tunnel. Private addresses

@@ -70,23 +70,23 @@ func TestPlanRouting(t *testing.T) {
 	}{
 		"a routed node routes only its tunnelled peers": {
 			stateOf(routedSettings, server("10.0.0.2", "10.0.128.0/24"), server("10.0.0.3", "10.0.129.0/24"), dedicated("203.0.113.3", "192.168.0.3", "10.0.130.0/24")),
-			routing{gateway, prefixes("10.0.130.0/24", "192.168.0.3"), prefixes("203.0.113.3")},
+			routing{gateway, prefixes("10.0.130.0/24", "192.168.0.3"), prefixes("203.0.113.3"), nil},
 		},
 		"a host routes the pod range and the network's members": {
 			stateOf(routedSettings, dedicated("203.0.113.1", "10.0.128.0/24"), server("10.0.0.3", "203.0.113.3", "10.0.129.0/24")),
-			routing{gateway, prefixes("10.0.0.3", "10.0.128.0/17"), prefixes("203.0.113.3")},
+			routing{gateway, prefixes("10.0.0.3", "10.0.128.0/17"), prefixes("203.0.113.3"), nil},
 		},
 		"hosts on a vSwitch reach each other directly": {
 			stateOf(routedSettings, dedicated("192.168.0.1", "10.0.128.0/24"), dedicated("192.168.0.2"), server("10.0.0.3")),
-			routing{gateway, prefixes("10.0.0.3", "10.0.128.0/17"), prefixes("192.168.0.2")},
+			routing{gateway, prefixes("10.0.0.3", "10.0.128.0/17"), prefixes("192.168.0.2"), prefixes("192.168.0.2")},
 		},
 		"dual stack": {
 			stateOf(encryptedSettings, server("10.0.128.0/24", "fd00:10:0:1::/64"), server("203.0.113.3", "2001:db8::3")),
-			routing{prefixes("10.0.128.1", "fd00:10:0:1::1"), prefixes("10.0.128.0/17", "fd00:10::/48"), prefixes("203.0.113.3", "2001:db8::3")},
+			routing{prefixes("10.0.128.1", "fd00:10:0:1::1"), prefixes("10.0.128.0/17", "fd00:10::/48"), prefixes("203.0.113.3", "2001:db8::3"), nil},
 		},
 		"a family without pods is left alone": {
 			stateOf(encryptedSettings, server("10.0.128.0/24"), server("203.0.113.3", "2001:db8::3")),
-			routing{gateway, prefixes("10.0.128.0/17"), prefixes("203.0.113.3")},
+			routing{gateway, prefixes("10.0.128.0/17"), prefixes("203.0.113.3"), nil},
 		},
 		"a node without pod CIDRs routes nothing": {stateOf(encryptedSettings, server(), server("203.0.113.3")), routing{}},
 		"the node's own address and pod CIDRs outside the range are no peer's": {
@@ -96,6 +96,12 @@ func TestPlanRouting(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { assert.Equal(t, test.want, planRouting(test.state)) })
 	}
+}
+
+func TestSSHPortsAreThoseThatARuleCanMatch(t *testing.T) {
+	a, b := dedicated("203.0.113.2"), dedicated("203.0.113.3")
+	a.SSHPorts, b.SSHPorts = []int{2223, 2222}, []int{2222, 0, 65535, 70000}
+	assert.Equal(t, []uint16{22, 2222, 2223}, sshPorts(stateOf(routedSettings, server("10.0.0.2"), a, b)))
 }
 
 func TestPlanPath(t *testing.T) {

@@ -19,9 +19,8 @@ import (
 const (
 	// podsTable is the routing table that only traffic from the node's pod CIDRs consults.
 	podsTable = agentconfig.WireGuardPort
-	// podsPriority comes after the rules that send tailscaled's own packets to the main table (5210 to 5250), and
-	// before those of werft-mesh that jump ahead (from 5260).
-	podsPriority = 5255
+	// privateTable repeats the private addresses of podsTable, for the connections that skip that table.
+	privateTable = podsTable + 1
 )
 
 func ensureAddresses(ctx context.Context, link netlink.Link, want []netip.Prefix) error {
@@ -61,46 +60,26 @@ func ensureRoutes(ctx context.Context, link netlink.Link, plan routing) error {
 			func(to netip.Prefix) error { return netlink.RouteReplace(route(to)) },
 			func(to netip.Prefix) error { return netlink.RouteDel(route(to)) })
 	}
-	return errors.Join(ensureTable("route", unix.RT_TABLE_MAIN, plan.fromAll), ensureTable("route for pods", podsTable, plan.fromPods))
-}
-
-// ensureRules makes traffic from the given pod CIDRs, and from no others, consult podsTable.
-func ensureRules(ctx context.Context, podCIDRs []netip.Prefix) error {
-	listed, err := netlink.RuleList(netlink.FAMILY_ALL)
-	if dumpFailed(err) {
-		return fmt.Errorf("listing routing rules: %w", err)
-	}
-	var have []netip.Prefix
-	for _, rule := range listed {
-		if rule.Priority == podsPriority && rule.Table == podsTable && rule.Src != nil {
-			have = append(have, prefixOf(rule.Src))
-		}
-	}
-	rule := func(from netip.Prefix) *netlink.Rule {
-		r := netlink.NewRule()
-		r.Priority, r.Table, r.Src = podsPriority, podsTable, netipx.PrefixIPNet(from)
-		// systemd-networkd removes all other foreign rules when it configures a link.
-		r.Protocol = unix.RTPROT_KERNEL
-		return r
-	}
-	return converge(ctx, "routing rule", have, sorted(podCIDRs),
-		func(from netip.Prefix) error { return netlink.RuleAdd(rule(from)) },
-		func(from netip.Prefix) error { return netlink.RuleDel(rule(from)) })
+	return errors.Join(
+		ensureTable("route", unix.RT_TABLE_MAIN, plan.fromAll),
+		ensureTable("route for pods", podsTable, plan.fromPods),
+		ensureTable("private route for pods", privateTable, plan.private),
+	)
 }
 
 // converge adds what is missing and then removes what is left over, so that traffic always has a route. It goes on
 // after a failure, and returns the first.
-func converge(ctx context.Context, kind string, have, want []netip.Prefix, add, remove func(netip.Prefix) error) (firstErr error) {
-	apply := func(verb string, change func(netip.Prefix) error, prefixes, except []netip.Prefix) (changed int) {
+func converge[T comparable](ctx context.Context, kind string, have, want []T, add, remove func(T) error) (firstErr error) {
+	apply := func(verb string, change func(T) error, items, except []T) (changed int) {
 		skip := sets.New(except...)
-		for _, prefix := range prefixes {
-			if skip.Has(prefix) {
+		for _, item := range items {
+			if skip.Has(item) {
 				continue
 			}
-			if err := change(prefix); err == nil {
+			if err := change(item); err == nil {
 				changed++
 			} else if firstErr == nil {
-				firstErr = fmt.Errorf("%s the %s %s: %w", verb, kind, prefix, err)
+				firstErr = fmt.Errorf("%s the %s %v: %w", verb, kind, item, err)
 			}
 		}
 		return changed

@@ -17,7 +17,12 @@ import (
 // tableName is the nftables table, in the family inet, that masquerades pod traffic.
 const tableName = "werft-pods"
 
+// replyMark is the bit of the packet mark that the replies of the node's pods get. kube-proxy, portmap and tailscaled
+// use higher ones.
+const replyMark = 0x1000
+
 const (
+	replyChain      = "mark-replies"
 	clampChain      = "clamp-mss"
 	keylessChain    = "keyless-peers"
 	keepChain       = "keep-source"
@@ -56,6 +61,7 @@ func (t *table) ensure(ctx context.Context, state agentconfig.State) error {
 	tx.Add(&knftables.Table{})
 	tx.Delete(&knftables.Table{})
 	tx.Add(&knftables.Table{})
+	tx.Add(baseChain(replyChain, knftables.FilterType, knftables.PreroutingHook, knftables.ManglePriority))
 	tx.Add(baseChain(clampChain, knftables.FilterType, knftables.ForwardHook, knftables.ManglePriority))
 	tx.Add(baseChain(keylessChain, knftables.FilterType, knftables.PostroutingHook, knftables.FilterPriority))
 	// The first chain that translates a connection's source is the last to be asked. This one comes before the
@@ -84,6 +90,11 @@ func renderRules(state agentconfig.State) []knftables.Rule {
 	add := func(chain, rule string) { rules = append(rules, knftables.Rule{Chain: chain, Rule: rule}) }
 	intoLink := fmt.Sprintf("oifname %q ", linkName)
 	pods := sorted(slices.Concat(state.PodRanges, state.PodCIDRs))
+
+	// A peer's connection to a pod can come from one of sshPorts by chance. The mark keeps the replies in the tunnel.
+	for _, cidr := range sorted(state.PodCIDRs) {
+		add(replyChain, match("saddr", cidr)+fmt.Sprintf(" ct direction reply meta mark set meta mark | %#x", replyMark))
+	}
 
 	// A pod that is older than the link has a larger MTU. Both ends clamp what they send, which covers both directions.
 	add(clampChain, intoLink+"tcp flags & (syn | rst) == syn tcp option maxseg size set rt mtu")

@@ -43,7 +43,7 @@ func (t *Tunnel) ensureWireGuard(ctx context.Context, state agentconfig.State) (
 	if !state.UsesWireGuard() {
 		if isMember {
 			t.keyWasUsed = false
-			return "", errors.Join(ensureRules(ctx, nil), t.removeLink(ctx), t.key.remove(ctx))
+			return "", errors.Join(ensureRules(ctx, nil, nil), t.removeLink(ctx), t.key.remove(ctx))
 		}
 		if !t.key.exists() {
 			return "", nil
@@ -66,7 +66,7 @@ func (t *Tunnel) connect(ctx context.Context, state agentconfig.State, key wgtyp
 	}
 	plan := planRouting(state)
 	// Each step runs even if another fails: routes without peers drop traffic that would otherwise leave in plain.
-	routingErr := errors.Join(ensureAddresses(ctx, link, plan.addresses), ensureRoutes(ctx, link, plan), ensureRules(ctx, state.PodCIDRs))
+	routingErr := errors.Join(ensureAddresses(ctx, link, plan.addresses), ensureRoutes(ctx, link, plan), ensureRules(ctx, state.PodCIDRs, sshPorts(state)))
 	if err = ensurePeers(ctx, state, key, t.keyWasUsed); err == nil {
 		t.keyWasUsed = true
 	}

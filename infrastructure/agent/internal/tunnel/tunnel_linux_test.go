@@ -123,7 +123,7 @@ func TestAHostJoinsAndLeavesARoutedCluster(t *testing.T) {
 		for _, n := range c.nodes {
 			assert.Empty(t, n.PublicKey)
 			assert.NoFileExists(t, n.keyPath())
-			assert.NotRegexp(t, "werft-wg|51825", n.host.Shell(t, "ip link; ip rule"))
+			assert.NotRegexp(t, "werft-wg|5182[56]|525[456]", n.host.Shell(t, "ip link; ip rule"))
 		}
 	}
 	assertNoTunnel()
@@ -388,6 +388,9 @@ func TestEnsureRepairs(t *testing.T) {
 	for _, damage := range []string{
 		"nft flush ruleset", "nft flush chain inet werft-pods masquerade-pods",
 		"ip rule del priority 5255; ip -6 rule del priority 5255", "ip route flush table 51825", "ip address flush werft-wg",
+		// This is what an agent without the rules for SSH leaves.
+		"for v in 4 6; do ip -$v rule del priority 5254; ip -$v rule del priority 5256; done; nft flush chain inet werft-pods mark-replies",
+		"ip rule del priority 5256",
 		"ip route add 192.0.2.0/24 dev werft-wg proto static; ip address add 192.0.2.1 dev werft-wg",
 		"ip link set werft-wg down mtu 1300; echo 1 >/proc/sys/net/ipv4/conf/werft-wg/rp_filter", "ip link del werft-wg",
 	} {
