@@ -21,7 +21,7 @@ type reader struct {
 	pending func() bool
 	// health is nil while what was read can be relied on.
 	health error
-	// listedAt is when the last complete list began.
+	// listedAt is when the last complete resync began.
 	listedAt time.Time
 
 	// err is why the last attempt failed, or nil. The fields below it are zero while it is nil.

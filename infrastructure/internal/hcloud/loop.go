@@ -15,7 +15,7 @@ import (
 type schedule struct {
 	// due is when the next round starts.
 	due time.Time
-	// notBefore makes each request of the last round, apart from a resync, cost one refill.
+	// notBefore makes each request of the last round, apart from a resync or a count, cost one refill.
 	notBefore time.Time
 	// lastActivity is when there last was something new to poll. Rounds slow down as it ages.
 	lastActivity time.Time
@@ -42,7 +42,8 @@ func (p *Project) run(ctx context.Context) {
 	}
 }
 
-// untilNextRound returns the time until a round is due. If one is, it also starts a resync that is due.
+// untilNextRound returns the time until a round is due. If one is, it also starts a resync and a count that
+// are due.
 func (p *Project) untilNextRound() time.Duration {
 	defer p.lock()()
 	s, now := &p.schedule, p.clock.Now()
@@ -51,6 +52,9 @@ func (p *Project) untilNextRound() time.Duration {
 		s.due = now.Add(p.timing.ResyncPeriod)
 		if !now.Before(p.nextResync(now)) {
 			s.resyncAt = now
+		}
+		if !now.Before(p.nextCount(now)) {
+			p.count.calledAt = now
 		}
 	}
 	return wait
@@ -101,7 +105,7 @@ func (p *Project) finishRound(covered []*reader, cost int, stopped bool) {
 	s.stopped, s.notBefore = 0, now.Add(time.Duration(cost)*p.timing.PollInterval)
 	p.updateProjectHealth()
 	p.expireRefusals(now)
-	s.due = earlier(s.due, p.nextResync(now))
+	s.due = earlier(s.due, earlier(p.nextResync(now), p.nextCount(now)))
 	for _, r := range p.readers {
 		if r.err != nil {
 			s.due = earlier(s.due, r.retryAt)
@@ -116,11 +120,16 @@ func (p *Project) finishRound(covered []*reader, cost int, stopped bool) {
 
 // nextResync returns when all kinds are next listed. The lock is held.
 func (p *Project) nextResync(now time.Time) time.Time {
+	return p.schedule.resyncAt.Add(p.stretched(p.timing.ResyncPeriod, now))
+}
+
+// stretched triples the period of a read while the budget is low. Each token of a project reads all of it, and many
+// tokens would leave nothing for work.
+func (p *Project) stretched(period time.Duration, now time.Time) time.Duration {
 	if p.budget.low(now) {
-		// Each token of a project reads all of it, and many tokens would leave nothing for work.
-		return p.schedule.resyncAt.Add(3 * p.timing.ResyncPeriod)
+		return 3 * period
 	}
-	return p.schedule.resyncAt.Add(p.timing.ResyncPeriod)
+	return period
 }
 
 // pollSoon brings the next round forward, since there is something new to read. The lock is held.

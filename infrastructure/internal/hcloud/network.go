@@ -12,6 +12,9 @@ import (
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
+// RoutesPerNetwork is Hetzner's limit.
+const RoutesPerNetwork = 100
+
 // Network is a private network.
 type Network struct {
 	Meta
@@ -72,12 +75,14 @@ const KindNetwork Kind = "network"
 func (p *Project) Networks() *Table[*Network] { return tableOf[*Network](p, KindNetwork) }
 
 func networkSource(api *hcloudgo.Client) source[*Network] {
-	return newSource(KindNetwork, &api.Network, networkOf,
+	s := newSource(KindNetwork, &api.Network, networkOf,
 		func(id int64) *hcloudgo.Network { return &hcloudgo.Network{ID: id} },
 		func(page hcloudgo.ListOpts, name string) hcloudgo.NetworkListOpts {
 			return hcloudgo.NetworkListOpts{ListOpts: page, Name: name}
 		},
 		func(labels Labels) hcloudgo.NetworkUpdateOpts { return hcloudgo.NetworkUpdateOpts{Labels: labels} })
+	s.created = asReplied
+	return s
 }
 
 func (s Subnet) wire() hcloudgo.NetworkSubnet {
@@ -88,12 +93,13 @@ func (r Route) wire() hcloudgo.NetworkRoute {
 	return hcloudgo.NetworkRoute{Destination: ipNetOf(r.Destination), Gateway: r.Gateway.AsSlice()}
 }
 
-// CreateNetwork creates a network with one cloud subnet.
-func (p *Project) CreateNetwork(ctx context.Context, meta Meta, ipRange netip.Prefix, subnet Subnet) (reconcile.Result, error) {
-	r := request{what: fmt.Sprintf("creating network %q", meta.Name), content: fmt.Sprint(meta.Labels, ipRange, subnet)}
+// CreateNetwork creates a network with one cloud subnet, and any routes.
+func (p *Project) CreateNetwork(ctx context.Context, meta Meta, ipRange netip.Prefix, subnet Subnet, routes ...Route) (reconcile.Result, error) {
+	r := request{what: fmt.Sprintf("creating network %q", meta.Name), content: fmt.Sprint(meta.Labels, ipRange, subnet, routes)}
 	return p.Networks().create(ctx, meta, r, func() (*Network, []*hcloudgo.Action, error) {
 		network, _, err := p.api.Network.Create(ctx, hcloudgo.NetworkCreateOpts{
 			Name: meta.Name, Labels: meta.Labels, IPRange: ipNetOf(ipRange), Subnets: []hcloudgo.NetworkSubnet{subnet.wire()},
+			Routes: mapSlice(routes, Route.wire),
 		})
 		return convertOne(network, networkOf), nil, err
 	})

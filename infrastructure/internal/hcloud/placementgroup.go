@@ -29,7 +29,7 @@ func (p *Project) PlacementGroups() *Table[*PlacementGroup] {
 }
 
 func placementGroupSource(api *hcloudgo.Client) source[*PlacementGroup] {
-	return newSource(KindPlacementGroup, &api.PlacementGroup, placementGroupOf,
+	s := newSource(KindPlacementGroup, &api.PlacementGroup, placementGroupOf,
 		func(id int64) *hcloudgo.PlacementGroup { return &hcloudgo.PlacementGroup{ID: id} },
 		func(page hcloudgo.ListOpts, name string) hcloudgo.PlacementGroupListOpts {
 			return hcloudgo.PlacementGroupListOpts{ListOpts: page, Name: name}
@@ -37,6 +37,8 @@ func placementGroupSource(api *hcloudgo.Client) source[*PlacementGroup] {
 		func(labels Labels) hcloudgo.PlacementGroupUpdateOpts {
 			return hcloudgo.PlacementGroupUpdateOpts{Labels: labels}
 		})
+	s.created = asReplied
+	return s
 }
 
 // CreatePlacementGroup creates a spread group.

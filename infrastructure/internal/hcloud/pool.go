@@ -25,6 +25,8 @@ type Timing struct {
 	// ResyncPeriod is the time between two lists of each kind. The default repairs drift within five minutes,
 	// unless the budget is low.
 	ResyncPeriod time.Duration
+	// CountPeriod is the time between two counts of the running servers, which show whether any has gone or stopped.
+	CountPeriod time.Duration
 	// InFlightTimeout is how long a request with an unknown outcome may still take effect.
 	InFlightTimeout time.Duration
 	// MaxReadAge is how old a read may be and still count as fresh.
@@ -47,6 +49,7 @@ func (t Timing) WithDefaults() Timing {
 	return Timing{
 		PollInterval:     cmp.Or(t.PollInterval, time.Second),
 		ResyncPeriod:     cmp.Or(t.ResyncPeriod, 4*time.Minute+45*time.Second),
+		CountPeriod:      cmp.Or(t.CountPeriod, time.Minute),
 		InFlightTimeout:  cmp.Or(t.InFlightTimeout, requestTimeout),
 		MaxReadAge:       cmp.Or(t.MaxReadAge, 30*time.Second),
 		RefusalBackoff:   cmp.Or(t.RefusalBackoff, 30*time.Second),

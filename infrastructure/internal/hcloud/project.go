@@ -38,6 +38,7 @@ type Project struct {
 	// readers are the actions and all tables, in the order in which a round polls them.
 	readers     []*reader
 	actions     reader
+	count       serverCount
 	rescheduled chan struct{}
 	// creatingKey lets one of the machines that need a placeholder key create it.
 	creatingKey sync.Mutex
@@ -102,6 +103,7 @@ func newProject(token string, options Options, publish func(Change), stop contex
 	addTable(p, sshKeySource(p.api))
 	addTable(p, primaryIPSource(p.api))
 	addTable(p, certificateSource(p.api))
+	p.Servers().poll = p.syncServers
 	return p
 }
 

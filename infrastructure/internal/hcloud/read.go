@@ -25,10 +25,13 @@ type Query struct {
 // OwnedBy returns the Query for the resources of an owner.
 func OwnedBy(ownerID string) Query { return Query{Selector: infrav1.OwnerLabel + "=" + ownerID} }
 
+// listCall reads one page of a list. name may be empty.
+type listCall[T Resource] func(ctx context.Context, page hcloudgo.ListOpts, name string) ([]T, *hcloudgo.Response, error)
+
 // source is how one kind is read and written with hcloud-go. newSource sets kind and the four calls.
 type source[T Resource] struct {
 	kind    Kind
-	list    func(ctx context.Context, page hcloudgo.ListOpts, name string) ([]T, *hcloudgo.Response, error)
+	list    listCall[T]
 	get     func(ctx context.Context, id int64) (T, error)
 	relabel func(ctx context.Context, id int64, labels Labels) error
 	remove  func(ctx context.Context, id int64) (*hcloudgo.Action, error)
@@ -108,11 +111,15 @@ type listing struct {
 
 // listPages reads a list page by page. With a floor, it may stop once all IDs from there upward have passed.
 func (t *Table[T]) listPages(ctx context.Context, query Query, floor int64) (listing, error) {
+	return t.listPagesOf(ctx, t.list, query, floor)
+}
+
+func (t *Table[T]) listPagesOf(ctx context.Context, call listCall[T], query Query, floor int64) (listing, error) {
 	list := listing{empty: true}
 	var total int
 	for page := 1; page != 0; {
 		began := t.project.clock.Now()
-		items, response, err := t.list(ctx, hcloudgo.ListOpts{Page: page, PerPage: pageSize, LabelSelector: query.Selector}, query.Name)
+		items, response, err := call(ctx, hcloudgo.ListOpts{Page: page, PerPage: pageSize, LabelSelector: query.Selector}, query.Name)
 		if err != nil {
 			return list, t.project.requestFailed(fmt.Sprintf("listing %ss", t.kind), err)
 		}
@@ -161,41 +168,58 @@ func (t *Table[T]) read(ctx context.Context, id int64) error {
 	return nil
 }
 
-// resync lists the whole kind if that is due, and reads each known resource that the list lacks.
+// resync reads the whole kind if that is due.
 func (t *Table[T]) resync(ctx context.Context) error {
 	unlock := t.project.lock()
-	began := t.project.clock.Now()
-	first, due := t.listedAt.IsZero(), t.listedAt.Before(t.project.schedule.resyncAt)
-	wanted := !t.onDemand || began.Before(t.followedUntil)
+	first, due := t.listedAt.IsZero(), t.resyncIsDue()
 	unlock()
-	if !due || !wanted {
+	if !due {
 		return nil
 	}
-	if _, err := t.listAll(ctx, t.scope, first); err != nil {
+	return t.readAll(ctx, first)
+}
+
+// resyncIsDue is called with the project's lock held.
+func (t *Table[T]) resyncIsDue() bool {
+	return t.listedAt.Before(t.project.schedule.resyncAt) && (!t.onDemand || t.project.clock.Now().Before(t.followedUntil))
+}
+
+// readAll lists the whole kind, and reads each known resource that the list lacks.
+func (t *Table[T]) readAll(ctx context.Context, verify bool) error {
+	began := t.project.clock.Now()
+	if _, err := t.listAll(ctx, t.scope, verify); err != nil {
 		return err
 	}
-	unlock = t.project.lock()
-	// Only a read under way could bring a deleted resource back, and none takes this long.
-	maps.DeleteFunc(t.entries, func(_ int64, e *entry[T]) bool { return !e.exists() && began.Sub(e.asOf) > time.Hour })
+	unlock := t.project.lock()
 	ids := slices.Collect(maps.Keys(t.entries))
 	unlock()
 	if err := t.readMissed(ctx, ids, began); err != nil {
 		return err
 	}
-
 	defer t.project.lock()()
-	t.listedAt = began
+	t.finishResync(began)
 	return nil
 }
 
-// sync resyncs the kind if that is due. It then reads the resources that are stale or in transition, by a list
-// where that takes fewer requests.
-func (t *Table[T]) sync(ctx context.Context, mode pollMode) error {
-	if t.kind != KindServer {
-		mode = normalPoll
-	}
-	if err := t.resync(context.WithValue(ctx, costKey{}, nil)); err != nil || mode == burstPause {
+// finishResync is called with the project's lock held.
+func (t *Table[T]) finishResync(began time.Time) {
+	// Only a read under way could bring a deleted resource back, and none takes this long.
+	maps.DeleteFunc(t.entries, func(_ int64, e *entry[T]) bool { return !e.exists() && began.Sub(e.asOf) > time.Hour })
+	t.listedAt = began
+}
+
+// sync resyncs the kind if that is due, and reads what is outdated.
+func (t *Table[T]) sync(ctx context.Context, _ pollMode) error {
+	if err := t.resync(context.WithValue(ctx, costKey{}, nil)); err != nil {
 		return err
+	}
+	return t.readOutdated(ctx, normalPoll)
+}
+
+// readOutdated reads the resources that are stale or in transition, by a list where that takes fewer requests.
+func (t *Table[T]) readOutdated(ctx context.Context, mode pollMode) error {
+	if mode == burstPause {
+		return nil
 	}
 	began := t.project.clock.Now()
 	unlock := t.project.lock()
@@ -230,7 +254,7 @@ func (t *Table[T]) missed(id int64, since time.Time) bool {
 	return e.exists() && !e.changing && e.asOf.Before(since)
 }
 
-// outdated returns the resources that sync has to read again. The project's lock is held.
+// outdated returns the resources that have to be read again. The project's lock is held.
 func (t *Table[T]) outdated() []int64 {
 	var ids []int64
 	for id, e := range t.entries {

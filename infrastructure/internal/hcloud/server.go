@@ -95,9 +95,7 @@ func (p *Project) Servers() *Table[*Server] { return tableOf[*Server](p, KindSer
 func serverSource(p *Project) source[*Server] {
 	s := newSource(KindServer, &p.api.Server, serverOf,
 		func(id int64) *hcloudgo.Server { return &hcloudgo.Server{ID: id} },
-		func(page hcloudgo.ListOpts, name string) hcloudgo.ServerListOpts {
-			return hcloudgo.ServerListOpts{ListOpts: page, Name: name, Sort: []string{"id:desc"}}
-		},
+		serverListOpts,
 		func(labels Labels) hcloudgo.ServerUpdateOpts { return hcloudgo.ServerUpdateOpts{Labels: labels} })
 	s.scope = Query{Selector: infrav1.OwnerLabel}
 	s.newestFirst = true // Servers in transition are mostly new ones, so the first pages cover them.
@@ -113,6 +111,20 @@ func serverSource(p *Project) source[*Server] {
 		return cmp.Or(result, &hcloudgo.ServerDeleteResult{}).Action, err
 	}
 	return s
+}
+
+func serverListOpts(page hcloudgo.ListOpts, name string) hcloudgo.ServerListOpts {
+	return hcloudgo.ServerListOpts{ListOpts: page, Name: name, Sort: []string{"id:desc"}}
+}
+
+// listServers returns the call that lists the servers in some states.
+func (p *Project) listServers(states ...hcloudgo.ServerStatus) listCall[*Server] {
+	return func(ctx context.Context, page hcloudgo.ListOpts, name string) ([]*Server, *hcloudgo.Response, error) {
+		options := serverListOpts(page, name)
+		options.Status = states
+		servers, response, err := p.api.Server.List(ctx, options)
+		return mapSlice(servers, serverOf), response, err
+	}
 }
 
 // ServerSpec describes a server to create. An ID that is zero means none.

@@ -47,6 +47,9 @@ func (t *Table[T]) delete(ctx context.Context, item T, reread bool) (reconcile.R
 // argument alone, and that may already show the change. A nil effect is one that has to be read.
 type effect[T Resource] func(T) T
 
+// asReplied is the effect of a create whose reply shows the whole resource.
+func asReplied[T Resource](item T) T { return item }
+
 // actionCall is one of hcloud-go's calls that start one action on a resource H.
 type actionCall[H any] func(context.Context, *H) (*hcloudgo.Action, *hcloudgo.Response, error)
 

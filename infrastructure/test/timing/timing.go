@@ -2,6 +2,7 @@
 package timing
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/werft-capi/werft/infrastructure/internal/controller/machine"
@@ -16,7 +17,7 @@ type Scale struct {
 	Poll time.Duration
 	// HalfMinute stands in for 30 seconds, of which the waits, backoffs and grace periods are multiples.
 	HalfMinute time.Duration
-	// Resync stands in for the resync period. Zero keeps its default.
+	// Resync stands in for the resync period, and for that of the servers' count. Zero makes both the resync's default.
 	Resync time.Duration
 }
 
@@ -25,6 +26,7 @@ func (s Scale) Apply(o *provider.Options) {
 	o.Cloud.Timing = hcloud.Timing{
 		PollInterval:     s.Poll,
 		ResyncPeriod:     s.Resync,
+		CountPeriod:      cmp.Or(s.Resync, hcloud.Timing{}.WithDefaults().ResyncPeriod),
 		InFlightTimeout:  s.HalfMinute,
 		MaxReadAge:       s.HalfMinute,
 		RefusalBackoff:   s.HalfMinute,
