@@ -116,6 +116,9 @@ spec:
           # Keeps serving, with /readyz failing, until the load balancer has noticed.
           - name: shutdown-delay-duration
             value: 15s
+      controllerManager:
+        # With podRoutes, the provider gives each Node a pod CIDR whose route has come with the network.
+        extraArgs: [{name: allocate-node-cidrs, value: "false"}]
     initConfiguration:
       nodeRegistration:
         kubeletExtraArgs:

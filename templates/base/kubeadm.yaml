@@ -26,6 +26,11 @@ kubeadmConfigSpec:
         # Keeps serving, with /readyz failing, until the load balancer has noticed.
         - name: shutdown-delay-duration
           value: 15s
+    [[- if .SpareRoutes ]]
+    controllerManager:
+      # With podRoutes, the provider gives each Node a pod CIDR whose route has come with the network.
+      extraArgs: [{name: allocate-node-cidrs, value: "false"}]
+    [[- end ]]
     [[- if .Mesh ]]
     # clusterset.local needs CoreDNS 1.12.2 or later, and kubeadm 1.34 ships 1.12.1.
     dns:

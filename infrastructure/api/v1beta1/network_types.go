@@ -36,6 +36,7 @@ type NetworkSpec struct {
 	// podRoutes keeps a route from each Node's pod CIDR to its server, so that pods need no overlay. The
 	// Cluster's pod CIDR must lie inside the network's range and outside its subnets. A Node takes no pods
 	// while its route is missing. Leave it off if the CNI or Hetzner's cloud controller manager routes pods.
+	// If the control plane's allocate-node-cidrs is false, the provider gives the Nodes their pod CIDRs.
 	// +optional
 	PodRoutes bool `json:"podRoutes,omitempty"`
 

@@ -103,6 +103,11 @@ type NetworkRecord struct {
 	// routes are the cluster's routes.
 	// +optional
 	Routes []RouteRecord `json:"routes,omitempty"`
+
+	// spareRoutes is true if the network was created with pod routes for the servers to come. A pod route then
+	// outlasts its server, for the next one with that address.
+	// +optional
+	SpareRoutes bool `json:"spareRoutes,omitempty"`
 }
 
 // RouteRecord is a route as Hetzner has it.

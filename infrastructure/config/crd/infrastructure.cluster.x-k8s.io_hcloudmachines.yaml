@@ -603,6 +603,11 @@ spec:
                           - gateway
                           type: object
                         type: array
+                      spareRoutes:
+                        description: |-
+                          spareRoutes is true if the network was created with pod routes for the servers to come. A pod route then
+                          outlasts its server, for the next one with that address.
+                        type: boolean
                       subnets:
                         description: subnets are the ranges of the subnets that were
                           added to an existing network.

@@ -477,6 +477,7 @@ spec:
                       podRoutes keeps a route from each Node's pod CIDR to its server, so that pods need no overlay. The
                       Cluster's pod CIDR must lie inside the network's range and outside its subnets. A Node takes no pods
                       while its route is missing. Leave it off if the CNI or Hetzner's cloud controller manager routes pods.
+                      If the control plane's allocate-node-cidrs is false, the provider gives the Nodes their pod CIDRs.
                     type: boolean
                   routes:
                     description: routes are further routes to keep, such as 0.0.0.0/0
@@ -1684,6 +1685,11 @@ spec:
                           - gateway
                           type: object
                         type: array
+                      spareRoutes:
+                        description: |-
+                          spareRoutes is true if the network was created with pod routes for the servers to come. A pod route then
+                          outlasts its server, for the next one with that address.
+                        type: boolean
                       subnets:
                         description: subnets are the ranges of the subnets that were
                           added to an existing network.

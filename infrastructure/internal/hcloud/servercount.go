@@ -81,10 +81,10 @@ func (p *Project) countedServers() (counted []*entry[*Server]) {
 
 func isCounted(e *entry[*Server]) bool { return e.exists() && e.item.Running() && e.item.Owner() != "" }
 
-// countServers reads one page of the running servers, and all servers if their number is not the inventory's.
+// countServers reads one page of the running servers, and all servers if that is not as the inventory has it.
 func (p *Project) countServers(ctx context.Context, large bool) error {
 	t := p.Servers()
-	oldestID, page := p.oldestRead()
+	page, expected, oldestID := p.oldestPage()
 	began := p.clock.Now()
 	servers, response, err := p.listServers(hcloudgo.ServerStatusRunning)(ctx, hcloudgo.ListOpts{Page: page, PerPage: pageSize, LabelSelector: t.scope.Selector}, "")
 	if err != nil {
@@ -97,7 +97,11 @@ func (p *Project) countServers(ctx context.Context, large bool) error {
 	}
 	unlock()
 
-	if pagination := response.Meta.Pagination; pagination != nil && least <= pagination.TotalEntries && pagination.TotalEntries <= most {
+	pagination := response.Meta.Pagination
+	sameCount := pagination != nil && least <= pagination.TotalEntries && pagination.TotalEntries <= most
+	// Two changes may leave the count as it was, and move the pages between them. So do our own changes.
+	samePage := least < most || slices.Equal(expected, mapSlice(servers, func(s *Server) int64 { return s.ID }))
+	if sameCount && samePage {
 		p.count.miscounts = 0
 		return t.readMissed(ctx, []int64{oldestID}, began)
 	}
@@ -110,16 +114,18 @@ func (p *Project) countServers(ctx context.Context, large bool) error {
 	return nil
 }
 
-// oldestRead returns the counted server that was read longest ago, or zero, and the page that it should be on.
-func (p *Project) oldestRead() (id int64, page int) {
+// oldestPage returns the page that should have the counted server with the oldest read, its servers, and that one.
+func (p *Project) oldestPage() (page int, ids []int64, oldestID int64) {
 	defer p.lock()()
 	counted := p.countedServers()
 	if len(counted) == 0 {
-		return 0, 1
+		return 1, nil, 0
 	}
 	slices.SortFunc(counted, func(a, b *entry[*Server]) int { return cmp.Compare(b.item.ID, a.item.ID) })
 	oldest := slices.MinFunc(counted, func(a, b *entry[*Server]) int { return a.asOf.Compare(b.asOf) })
-	return oldest.item.ID, 1 + slices.Index(counted, oldest)/pageSize
+	before := slices.Index(counted, oldest) / pageSize
+	onPage := counted[before*pageSize : min(len(counted), (before+1)*pageSize)]
+	return before + 1, mapSlice(onPage, func(e *entry[*Server]) int64 { return e.item.ID }), oldest.item.ID
 }
 
 // expectedCount returns how many servers run, by the inventory. One that is being changed may or may not. The lock is held.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
+	"github.com/werft-capi/werft/infrastructure/internal/podcidr"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
@@ -19,8 +20,8 @@ var nodeRanges = []struct {
 	{netip.MustParsePrefix("fe80::/10"), "the link-local addresses"},
 }
 
-// checkAgentPodRanges objects to what werft-node's pod network cannot carry. It takes each Node's pod CIDRs from
-// Kubernetes, and unlike a Hetzner network it has no range of its own that would catch a mistake.
+// checkAgentPodRanges objects to what werft-node's pod network cannot carry. Unlike a Hetzner network, it has
+// no range of its own that would catch a mistake.
 func (p *Plan) checkAgentPodRanges() error {
 	if !p.Hetzner.Spec.AgentRunsPodNetwork() {
 		return nil
@@ -36,9 +37,7 @@ func (p *Plan) checkAgentPodRanges() error {
 		return invalid("Kubernetes takes one pod range of each IP version: remove the others from %s", podsField)
 	case p.Hetzner.Spec.NodeSetup.PodNetwork == infrav1.PodNetworkRoutes && slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return r.Addr().Is6() }):
 		return invalid("a Hetzner network routes no IPv6: set the HetznerCluster's nodeSetup.podNetwork to WireGuard, or remove that range from %s", podsField)
-	case p.controlPlane != nil && !allocatesPodCIDRs(p.controlPlane):
-		return invalid("werft-node needs a pod CIDR on each Node: remove the controller manager's allocate-node-cidrs")
-	case len(ranges) == 2 && controllerManagerFlag(p.controlPlane, "node-cidr-mask-size") != "":
+	case len(ranges) == 2 && podcidr.Flag(p.controlPlane, "node-cidr-mask-size") != "":
 		return invalid("the controller manager refuses node-cidr-mask-size beside two pod ranges: use node-cidr-mask-size-ipv4 and node-cidr-mask-size-ipv6")
 	}
 	for _, pods := range ranges {

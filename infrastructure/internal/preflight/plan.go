@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/clock"
 	"k8s.io/utils/ptr"
 	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -121,6 +122,17 @@ func (p *Plan) Complete() bool {
 	}
 	lacksTemplate := func(each pool) bool { return each.template.kind == cloudTemplateKind && each.cloud == nil }
 	return p.controlPlane != nil && len(p.pools) > 1 && !slices.ContainsFunc(p.pools, lacksTemplate) && !p.hasLongName()
+}
+
+// manifestPolls is the number of poll intervals for which a new cluster waits for its control plane and its pools.
+const manifestPolls = 10
+
+// AwaitManifests returns a WaitError while a cluster is so new that more of its manifests may be on their way.
+func AwaitManifests(hetzner *infrav1.HetznerCluster, clock clock.PassiveClock, timing hcloud.Timing) error {
+	if clock.Since(hetzner.CreationTimestamp.Time) >= manifestPolls*timing.PollInterval {
+		return nil
+	}
+	return reconcile.Waitf(infrav1.WaitingForInfrastructureReason, "waiting for the cluster's control plane and pools").RetryAfter(timing.PollInterval)
 }
 
 // Check returns a WaitError for the first reason why the cluster cannot work, or nil.

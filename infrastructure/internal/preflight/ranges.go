@@ -18,6 +18,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/networkspec"
+	"github.com/werft-capi/werft/infrastructure/internal/podcidr"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
@@ -31,7 +32,6 @@ const (
 	defaultServiceRange = "10.96.0.0/12"
 	minHostBits         = 4
 	maxServiceHostBits  = 20
-	maxNodeBits         = 16
 )
 
 func parseRanges(texts ...string) (ranges []netip.Prefix) {
@@ -53,20 +53,6 @@ func flag(args []bootstrapv1.Arg, name string) string {
 		}
 	}
 	return ""
-}
-
-// controllerManagerFlag is flag for kube-controller-manager. controlPlane may be nil.
-func controllerManagerFlag(controlPlane *controlplanev1.KubeadmControlPlane, name string) string {
-	if controlPlane == nil {
-		return ""
-	}
-	return flag(controlPlane.Spec.KubeadmConfigSpec.ClusterConfiguration.ControllerManager.ExtraArgs, name)
-}
-
-// allocatesPodCIDRs reports whether kube-controller-manager is known to give each Node a part of the pod range.
-func allocatesPodCIDRs(controlPlane *controlplanev1.KubeadmControlPlane) bool {
-	allocates, err := strconv.ParseBool(cmp.Or(controllerManagerFlag(controlPlane, "allocate-node-cidrs"), "true"))
-	return controlPlane != nil && err == nil && allocates
 }
 
 // serviceRanges returns the ranges that Services will get their addresses from, and where to change them.
@@ -124,45 +110,32 @@ func (p *Plan) checkPodRanges() error {
 		if pods.Overlaps(p.subnet()) && !p.Hetzner.Spec.HCloudNetwork.PodRoutes {
 			return reconcile.Waitf(infrav1.PodCIDRInvalidReason, "the pod range %s overlaps the subnet %s: set a range that nothing else uses in %s", pods, p.subnet(), podsField)
 		}
-		if err := checkKubeadmPodRange(pods, p.controlPlane); err != nil {
+		if err := p.checkPodRangeSize(pods); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// checkKubeadmPodRange objects to a range on which kubeadm init fails, whatever the CNI. controlPlane may be nil.
-func checkKubeadmPodRange(pods netip.Prefix, controlPlane *controlplanev1.KubeadmControlPlane) error {
-	name, mask := maskFlag(pods) // kubeadm does not read node-cidr-mask-size.
-	switch size, err := strconv.Atoi(cmp.Or(controllerManagerFlag(controlPlane, name), mask)); {
+// checkPodRangeSize objects to a range on which kubeadm init fails, whatever the CNI, or that cannot be divided.
+func (p *Plan) checkPodRangeSize(pods netip.Prefix) error {
+	controlPlane := p.controlPlane
+	name, mask := podcidr.MaskFlag(pods) // kubeadm does not read node-cidr-mask-size.
+	switch size, err := strconv.Atoi(cmp.Or(podcidr.Flag(controlPlane, name), mask)); {
 	case controlPlane != nil && hostBits(pods) < minHostBits:
 		return reconcile.Waitf(infrav1.PodCIDRTooSmallReason, "kubeadm refuses a pod range as small as %s: set a larger one in %s", pods, podsField)
-	case err != nil || !allocatesPodCIDRs(controlPlane):
+	case err != nil || (!podcidr.AllocatedByKubernetes(controlPlane) && !podcidr.AllocatedByProvider(p.Hetzner, controlPlane)):
 	case pods.Bits() > size:
 		return reconcile.Waitf(infrav1.PodCIDRTooSmallReason, "the pod range %s is smaller than the /%d that each Node gets: set a larger one in %s, or raise the controller manager's %s",
 			pods, size, podsField, name)
-	case size-pods.Bits() > maxNodeBits:
+	case size-pods.Bits() > podcidr.MaxNodeBits:
 		return reconcile.Waitf(infrav1.PodCIDRInvalidReason, "kubeadm refuses the pod range %s while each Node gets a /%d: set a /%d or smaller in %s, or lower the controller manager's %s",
-			pods, size, size-maxNodeBits, podsField, name)
+			pods, size, size-podcidr.MaxNodeBits, podsField, name)
 	}
 	return nil
 }
 
-// PodCIDRs is a pod range that is divided among Nodes. The zero value sets no limit.
-type PodCIDRs struct {
-	Range netip.Prefix
-	// MaskSize is that of each Node's part.
-	MaskSize int
-}
-
-// Limited reports whether the number of Nodes is known to be limited.
-func (c PodCIDRs) Limited() bool { return c.Range.IsValid() && c.MaskSize >= c.Range.Bits() }
-
-// Nodes returns how many Nodes get a pod CIDR, if that is Limited.
-func (c PodCIDRs) Nodes() int { return 1 << min(c.MaskSize-c.Range.Bits(), maxNodeBits) }
-
-// dividedRanges returns the pod ranges of which pods certainly use their Node's part. Without podRoutes or werft-node's
-// pod network, a CNI may manage addresses itself, and a Node then works without a pod CIDR.
+// dividedRanges returns the pod ranges of which pods certainly use their Node's part.
 func dividedRanges(cluster *clusterv1.Cluster, hetzner *infrav1.HetznerCluster) []netip.Prefix {
 	ranges := parseRanges(cluster.Spec.ClusterNetwork.Pods.CIDRBlocks...)
 	if hetzner.Spec.AgentRunsPodNetwork() {
@@ -174,22 +147,12 @@ func dividedRanges(cluster *clusterv1.Cluster, hetzner *infrav1.HetznerCluster) 
 	return nil
 }
 
-// maskFlag returns the controller manager's flag for the size of each Node's part of a pod range, and its default.
-func maskFlag(pods netip.Prefix) (name, byDefault string) {
-	if pods.Addr().Is6() {
-		return "node-cidr-mask-size-ipv6", "64"
-	}
-	return "node-cidr-mask-size-ipv4", "24"
-}
-
-// configuredPodCIDRs returns how a control plane, which may be nil, will divide the range that fits the fewest Nodes.
-func configuredPodCIDRs(ranges []netip.Prefix, controlPlane *controlplanev1.KubeadmControlPlane) (tightest PodCIDRs) {
-	for _, pods := range ranges {
-		name, mask := maskFlag(pods)
-		size, err := strconv.Atoi(cmp.Or(controllerManagerFlag(controlPlane, name), controllerManagerFlag(controlPlane, "node-cidr-mask-size"), mask))
-		cidrs := PodCIDRs{Range: pods, MaskSize: size}
-		if err == nil && allocatesPodCIDRs(controlPlane) && cidrs.Limited() && (!tightest.Limited() || cidrs.Nodes() < tightest.Nodes()) {
-			tightest = cidrs
+// configuredPodCIDRs returns the range that fits the fewest Nodes, as a control plane, which may be nil, divides it.
+func configuredPodCIDRs(cluster *clusterv1.Cluster, hetzner *infrav1.HetznerCluster, controlPlane *controlplanev1.KubeadmControlPlane) (tightest podcidr.Range) {
+	divided := dividedRanges(cluster, hetzner)
+	for _, r := range podcidr.Ranges(cluster, controlPlane) {
+		if slices.Contains(divided, r.Prefix) && (!tightest.Limited() || r.Nodes() < tightest.Nodes()) {
+			tightest = r
 		}
 	}
 	return tightest
@@ -197,15 +160,15 @@ func configuredPodCIDRs(ranges []netip.Prefix, controlPlane *controlplanev1.Kube
 
 // ReadPodCIDRs returns how a cluster's pod range is divided. The routes to its Nodes show that, whatever the control
 // plane is. Only where they cannot is the control plane read from the API server. network may be nil.
-func ReadPodCIDRs(ctx context.Context, api client.Reader, cluster *clusterv1.Cluster, hetzner *infrav1.HetznerCluster, network *hcloud.Network) (PodCIDRs, error) {
+func ReadPodCIDRs(ctx context.Context, api client.Reader, cluster *clusterv1.Cluster, hetzner *infrav1.HetznerCluster, network *hcloud.Network) (podcidr.Range, error) {
 	ranges := dividedRanges(cluster, hetzner)
 	if len(ranges) == 0 {
-		return PodCIDRs{}, nil
+		return podcidr.Range{}, nil
 	}
-	found := PodCIDRs{Range: ranges[0]}
+	found := podcidr.Range{Prefix: ranges[0]}
 	if network != nil && len(ranges) == 1 {
 		for _, route := range network.Routes {
-			if networkspec.Inside(route.Destination, found.Range) {
+			if networkspec.Inside(route.Destination, found.Prefix) {
 				found.MaskSize = max(found.MaskSize, route.Destination.Bits())
 			}
 		}
@@ -214,12 +177,12 @@ func ReadPodCIDRs(ctx context.Context, api client.Reader, cluster *clusterv1.Clu
 		return found, nil
 	}
 	controlPlane, err := lookup.KubeadmControlPlane(ctx, api, cluster)
-	return configuredPodCIDRs(ranges, controlPlane), err
+	return configuredPodCIDRs(cluster, hetzner, controlPlane), err
 }
 
 // checkPodCapacity asks for one Node more than the replicas if a rollout needs that, since the range cannot grow later.
 func (p *Plan) checkPodCapacity() error {
-	cidrs := configuredPodCIDRs(dividedRanges(p.Cluster, p.Hetzner), p.controlPlane)
+	cidrs := configuredPodCIDRs(p.Cluster, p.Hetzner, p.controlPlane)
 	var inPools, surge int
 	for _, each := range p.pools {
 		if inPools += each.replicas; each.surges && each.replicas > 0 {
@@ -235,8 +198,8 @@ func (p *Plan) checkPodCapacity() error {
 	if !cidrs.Limited() || needed <= cidrs.Nodes() {
 		return nil
 	}
-	name, _ := maskFlag(cidrs.Range)
+	name, _ := podcidr.MaskFlag(cidrs.Prefix)
 	return reconcile.Waitf(infrav1.PodCIDRTooSmallReason,
 		"the pod range %s has a /%d for %d Nodes, and the replicas and a rollout need %d: set a larger range in %s, raise the controller manager's %s, or ask for fewer machines",
-		cidrs.Range, cidrs.MaskSize, cidrs.Nodes(), needed, podsField, name)
+		cidrs.Prefix, cidrs.MaskSize, cidrs.Nodes(), needed, podsField, name)
 }

@@ -132,7 +132,7 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 		(&bootstrapsecret.Reconciler{Runner: run}).SetupWithManager(ctx, mgr),
 		(&metricsserver.Reconciler{Runner: run, Workloads: workloads, Timing: projects.Pool.Timing()}).SetupWithManager(ctx, mgr, perCluster),
 		(&mirror.Reconciler{Runner: run, Projects: projects, Workloads: workloads}).SetupWithManager(ctx, mgr, perCluster),
-		(&workload.Reconciler{Runner: run, Workloads: workloads, Task: (&node.Reconciler{Client: run.Client, Projects: projects, Clock: run.Clock}).Task()}).SetupWithManager(ctx, mgr, perMachine),
+		(&workload.Reconciler{Runner: run, Workloads: workloads, Task: (&node.Reconciler{Client: run.Client, APIReader: run.APIReader, Projects: projects, Clock: run.Clock}).Task()}).SetupWithManager(ctx, mgr, perMachine),
 		(&nodeagent.Reconciler{Runner: run, Projects: projects, Workloads: workloads, Image: o.NodeAgentImage}).SetupWithManager(ctx, mgr, perCluster),
 		(&nodeagent.MemberReconciler{Runner: run, Projects: projects, Workloads: workloads}).SetupWithManager(ctx, mgr, perMachine),
 		(&service.Reconciler{Runner: run, Projects: projects, Workloads: workloads}).SetupWithManager(ctx, mgr, perCluster),

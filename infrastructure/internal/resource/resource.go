@@ -63,8 +63,10 @@ type Scope struct {
 	Kinds    []Kind
 	Record   *record.Store
 	Client   client.Reader
-	Recorder events.EventRecorder
-	Clock    clock.PassiveClock
+	// APIReader reads from the API server, without the cache.
+	APIReader client.Reader
+	Recorder  events.EventRecorder
+	Clock     clock.PassiveClock
 	// MetadataAddresses are those of the metadata service. Empty means Hetzner's.
 	MetadataAddresses []netip.Addr
 	// Nodes returns the workload cluster's Nodes, which must not be changed.

@@ -14,9 +14,6 @@ import (
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
-// manifestPolls is the number of poll intervals for which a new cluster waits for its control plane and its pools.
-const manifestPolls = 10
-
 // checkConfiguration holds a cluster that cannot work before anything is billed. One that has been started is never
 // held: its Nodes may have other ranges than its manifests have now.
 func (r *Reconciler) checkConfiguration(ctx context.Context, s *resource.Scope) (reconcile.Result, error) {
@@ -34,9 +31,8 @@ func (r *Reconciler) checkPlan(ctx context.Context, s *resource.Scope) error {
 	if err := plan.Read(ctx, r.Client, r.APIReader); err != nil {
 		return err
 	}
-	poll := s.Project.Timing().PollInterval
-	if !plan.Complete() && r.Clock.Since(s.Hetzner.CreationTimestamp.Time) < manifestPolls*poll {
-		return reconcile.Waitf(infrav1.WaitingForInfrastructureReason, "waiting for the cluster's control plane and pools").RetryAfter(poll)
+	if err := preflight.AwaitManifests(s.Hetzner, r.Clock, s.Project.Timing()); err != nil && !plan.Complete() {
+		return err
 	}
 	return preflight.Recheck(s.Project.Project, s.Network, plan.Check())
 }

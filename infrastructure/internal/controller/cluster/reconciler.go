@@ -62,7 +62,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, err
 	}
 	s := &resource.Scope{
-		Hetzner: hetzner, Kinds: clusterresources.Kinds, Client: r.Client, Recorder: r.Recorder, Clock: r.Clock, MetadataAddresses: r.MetadataAddresses,
+		Hetzner: hetzner, Kinds: clusterresources.Kinds, Client: r.Client, APIReader: r.APIReader, Recorder: r.Recorder, Clock: r.Clock, MetadataAddresses: r.MetadataAddresses,
 		Record: record.NewStore(r.Client, hetzner, infrav1.HetznerClusterFinalizer),
 	}
 	s.Nodes = func(ctx context.Context) ([]corev1.Node, error) { return r.watchNodes(ctx, s.Cluster, req) }

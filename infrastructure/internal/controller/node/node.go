@@ -4,6 +4,7 @@ package node
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -23,6 +25,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/agentconfig"
 	"github.com/werft-capi/werft/infrastructure/internal/lookup"
 	"github.com/werft-capi/werft/infrastructure/internal/machineindex"
+	"github.com/werft-capi/werft/infrastructure/internal/podcidr"
 	"github.com/werft-capi/werft/infrastructure/internal/workload"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
@@ -32,10 +35,13 @@ const cloudTaint = "node.cloudprovider.kubernetes.io/uninitialized"
 
 // Reconciler keeps Nodes in step with their machines, servers and routes.
 type Reconciler struct {
-	// Client is the management cluster's.
-	Client   client.Client
-	Projects access.Projects
-	Clock    clock.PassiveClock
+	// Client and APIReader are the management cluster's.
+	Client    client.Client
+	APIReader client.Reader
+	Projects  access.Projects
+	Clock     clock.PassiveClock
+
+	allocator allocator
 }
 
 // Task returns the work for each Node.
@@ -45,7 +51,9 @@ func (r *Reconciler) Task() workload.Task {
 		Kind:     &corev1.Node{},
 		NodeName: client.Object.GetName,
 		// It goes by the network and not by podRoutes, so that Nodes take pods again once that is turned off.
-		Enabled:        func(c *infrav1.HetznerCluster) bool { return c.Spec.InitializeNodes || c.Spec.HCloudNetwork.Enabled },
+		Enabled: func(c *infrav1.HetznerCluster) bool {
+			return c.Spec.InitializeNodes || c.Spec.HCloudNetwork.Enabled || podcidr.Used(c)
+		},
 		Reconcile:      r.reconcile,
 		WithoutMachine: r.deleteLeftover,
 		Source:         r.networkChanges,
@@ -101,11 +109,13 @@ func (r *Reconciler) reconcile(ctx context.Context, c client.Client, machine mac
 }
 
 func (r *Reconciler) update(ctx context.Context, c client.Client, s scope) error {
-	route, routeErr := r.routeOf(ctx, s)
 	want := s.node.DeepCopy()
+	cidrs, cidrErr := r.choosePodCIDRs(ctx, c, s)
+	setPodCIDRs(want, cidrs)
+	route, routeErr := r.routeOf(ctx, s, want)
 	setNetworkUnavailable(want, route, metav1.NewTime(r.Clock.Now()))
 	if !s.hetzner.Spec.InitializeNodes {
-		return errors.Join(routeErr, save(ctx, c, s.node, want))
+		return errors.Join(cidrErr, routeErr, save(ctx, c, s.node, want))
 	}
 	zones, err := clusterZones(ctx, c, s)
 	if err != nil {
@@ -120,7 +130,7 @@ func (r *Reconciler) update(ctx context.Context, c client.Client, s scope) error
 	setShutdownTaint(want, s.machine)
 	want.Spec.ProviderID = s.machine.ProviderID
 	setTaint(want, cloudTaint, false)
-	return errors.Join(routeErr, save(ctx, c, s.node, want), r.recordZones(ctx, s.hetzner, zones))
+	return errors.Join(cidrErr, routeErr, save(ctx, c, s.node, want), r.recordZones(ctx, s.hetzner, zones))
 }
 
 // save writes status first, since lifting the cloud taint tells that the Node is complete. Each write fails if the
@@ -129,43 +139,76 @@ func save(ctx context.Context, c client.Client, node, want *corev1.Node) error {
 	if equality.Semantic.DeepEqual(node, want) {
 		return nil
 	}
-	log, lock := ctrl.LoggerFrom(ctx), client.MergeFromWithOptimisticLock{}
-	// A write's reply is the whole Node, so each patch is made from the cached one and the latest version.
+	log := ctrl.LoggerFrom(ctx)
+	// A write's reply is the whole Node, so the second patch is made from the cached one and the latest version.
 	base := node.DeepCopy()
-	patchStatus := func(patch client.Patch, edit func(*corev1.NodeStatus)) error {
-		edited := base.DeepCopy()
-		edit(&edited.Status)
-		err := c.Status().Patch(ctx, edited, patch)
-		base.ResourceVersion = edited.ResourceVersion
-		return err
+	if !equality.Semantic.DeepEqual(node.Status, want.Status) {
+		patch, err := statusPatch(node, want)
+		if err != nil {
+			return err
+		}
+		saved := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name}}
+		if err := c.Status().Patch(ctx, saved, patch); err != nil {
+			return ignoreStale(fmt.Errorf("setting the Node's status: %w", err))
+		}
+		base.ResourceVersion = saved.ResourceVersion
 	}
 	if !equality.Semantic.DeepEqual(node.Status.Conditions, want.Status.Conditions) {
-		// The cache holds only some conditions, and a strategic patch leaves the others alone.
-		if err := patchStatus(client.StrategicMergeFrom(base, lock), func(s *corev1.NodeStatus) { s.Conditions = want.Status.Conditions }); err != nil {
-			return ignoreStale(fmt.Errorf("setting the Node's condition: %w", err))
-		}
 		now := ptr.Deref(condition(want, corev1.NodeNetworkUnavailable), corev1.NodeCondition{})
 		log.Info("Changed the Node's condition NetworkUnavailable", "status", now.Status, "message", now.Message)
 	}
-	if !slices.Equal(node.Status.Addresses, want.Status.Addresses) {
-		// A strategic patch would merge the addresses of one type into one.
-		if err := patchStatus(client.MergeFromWithOptions(base, lock), func(s *corev1.NodeStatus) { s.Addresses = want.Status.Addresses }); err != nil {
-			return ignoreStale(fmt.Errorf("setting the Node's addresses: %w", err))
-		}
-		if !hasTaint(node, cloudTaint) { // A new Node's are logged below.
-			log.Info("Set the Node's addresses", "addresses", want.Status.Addresses)
-		}
+	if !slices.Equal(node.Status.Addresses, want.Status.Addresses) && !hasTaint(node, cloudTaint) { // A new Node's are logged below.
+		log.Info("Set the Node's addresses", "addresses", want.Status.Addresses)
 	}
 	version := base.ResourceVersion
 	err := reconcile.Patch(ctx, c, base, func(n *corev1.Node) { n.Labels, n.Annotations, n.Spec = want.Labels, want.Annotations, want.Spec })
 	switch {
 	case base.ResourceVersion == version:
 	case node.Spec.ProviderID != want.Spec.ProviderID || hasTaint(node, cloudTaint) != hasTaint(want, cloudTaint):
-		log.Info("Initialized the Node", "addresses", want.Status.Addresses)
+		log.Info("Initialized the Node", "addresses", want.Status.Addresses, "podCIDRs", want.Spec.PodCIDRs)
+	case node.Spec.PodCIDR != want.Spec.PodCIDR:
+		log.Info("Gave the Node its pod CIDRs", "podCIDRs", want.Spec.PodCIDRs)
 	default:
 		log.Info("Updated the Node's labels and taints", "labels", want.Labels, "taints", want.Spec.Taints)
 	}
 	return err
+}
+
+// statusPatch returns the strategic merge patch for a Node's addresses and its condition NetworkUnavailable. It leaves
+// the other conditions alone, of which the cache holds only some.
+func statusPatch(node, want *corev1.Node) (client.Patch, error) {
+	// Merged by their key, the addresses of one type would become one.
+	type address struct {
+		*corev1.NodeAddress
+		Patch string `json:"$patch,omitempty"`
+	}
+	type networkCondition struct {
+		corev1.NodeCondition
+		Patch string `json:"$patch,omitempty"`
+	}
+	var patch struct {
+		Metadata metav1.ObjectMeta `json:"metadata"`
+		Status   struct {
+			Addresses  []address          `json:"addresses,omitempty"`
+			Conditions []networkCondition `json:"conditions,omitempty"`
+		} `json:"status"`
+	}
+	patch.Metadata.ResourceVersion = node.ResourceVersion
+	if !slices.Equal(node.Status.Addresses, want.Status.Addresses) {
+		for i := range want.Status.Addresses {
+			patch.Status.Addresses = append(patch.Status.Addresses, address{NodeAddress: &want.Status.Addresses[i]})
+		}
+		patch.Status.Addresses = append(patch.Status.Addresses, address{Patch: "replace"})
+	}
+	switch before, after := condition(node, corev1.NodeNetworkUnavailable), condition(want, corev1.NodeNetworkUnavailable); {
+	case equality.Semantic.DeepEqual(before, after):
+	case after == nil:
+		patch.Status.Conditions = []networkCondition{{NodeCondition: *before, Patch: "delete"}}
+	default:
+		patch.Status.Conditions = []networkCondition{{NodeCondition: *after}}
+	}
+	body, err := json.Marshal(patch)
+	return client.RawPatch(types.StrategicMergePatchType, body), err
 }
 
 // ignoreStale drops the error of a write to a Node that has changed or gone. The event for that is on its way.

@@ -60,7 +60,7 @@ func (state routeState) message() string {
 }
 
 // routeOf looks for a Node's route in the inventory. It returns routeUnknown alongside an error.
-func (r *Reconciler) routeOf(ctx context.Context, s scope) (routeState, error) {
+func (r *Reconciler) routeOf(ctx context.Context, s scope, node *corev1.Node) (routeState, error) {
 	switch spec := &s.hetzner.Spec; {
 	case !spec.HCloudNetwork.PodRoutes || spec.NodeSetup.PodNetwork == infrav1.PodNetworkWireGuard || annotations.IsExternallyManaged(s.hetzner):
 		return routeUnused, nil
@@ -77,7 +77,7 @@ func (r *Reconciler) routeOf(ctx context.Context, s scope) (routeState, error) {
 	if found == nil {
 		return routeUnknown, nil
 	}
-	cidrs := network.RoutablePodCIDRs(s.node, s.cluster.Spec.ClusterNetwork.Pods.CIDRBlocks, found)
+	cidrs := network.RoutablePodCIDRs(node, s.cluster.Spec.ClusterNetwork.Pods.CIDRBlocks, found)
 	if len(cidrs) == 0 {
 		return routeNoCIDR, nil
 	}

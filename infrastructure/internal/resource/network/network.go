@@ -69,7 +69,7 @@ func (m manager) ensure(ctx context.Context) (reconcile.Result, error) {
 		return reconcile.Result{}, reconcile.Waitf(infrav1.NetworkNotFoundReason,
 			"network %d was deleted, and the servers have lost their private addresses: a new network is created once the cluster has no servers", id)
 	case network == nil:
-		return m.Created(m.Project.CreateNetwork(ctx, m.NewMeta(m.Hetzner.Name), networkspec.Range(spec.CIDRBlock), subnet))
+		return m.create(ctx, subnet)
 	case !existing && m.zoneHasChanged(network, subnet):
 		return m.removeSubnet(ctx, network)
 	case !hasSubnet(network, subnet, caph.IgnoresNetworkZone(spec)):

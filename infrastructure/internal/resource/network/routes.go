@@ -22,28 +22,45 @@ import (
 
 // ensureRoutes keeps the user's routes, the NAT gateway's and the pod routes.
 func ensureRoutes(ctx context.Context, s resource.Set[*hcloud.Network], network *hcloud.Network) (reconcile.Result, error) {
-	var static, pods, blackholes []hcloud.Route
-	for _, route := range s.Hetzner.Spec.HCloudNetwork.Routes {
-		destination := networkspec.Range(string(route.Destination))
-		gateway, err := netip.ParseAddr(route.Gateway)
-		if err != nil || !destination.IsValid() {
-			return reconcile.Result{}, reconcile.Waitf(infrav1.InvalidConfigurationReason, "correct the route to %s in hcloudNetwork.routes", route.Destination)
-		}
-		static = append(static, hcloud.Route{Destination: destination, Gateway: gateway})
+	static, err := staticRoutes(s.Hetzner.Spec.HCloudNetwork)
+	if err != nil {
+		return reconcile.Result{}, err
 	}
 	gateway, toGateways, err := natgateway.Routes(ctx, s.Scope, network)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
+	var pods podRoutes
 	var podsErr error
 	if s.Hetzner.Spec.HCloudNetwork.PodRoutes {
 		if err := clusterservers.Of(s.Scope).Confirm(ctx, s.Machines...); err != nil {
 			return reconcile.Result{}, err
 		}
-		pods, blackholes, podsErr = podRoutes(ctx, s, network)
+		pods, podsErr = findPodRoutes(ctx, s, network)
 	}
-	result, err := syncRoutes(ctx, s, network, slices.Concat(static, gateway, pods), slices.Concat(toGateways, pods, blackholes))
+	want := slices.Concat(static, gateway, pods.want)
+	ours := slices.Concat(toGateways, pods.want, pods.unused)
+	if s.Record.Network.SpareRoutes {
+		recorded := recordedRoutes(network, s.Record.Network)
+		others := slices.DeleteFunc(slices.Clone(network.Routes), func(r hcloud.Route) bool {
+			return slices.Contains(want, r) || slices.Contains(ours, r) || slices.Contains(recorded, r)
+		})
+		want = append(want, spareRoutes(pods.unused, want, len(others), networkspec.Range(s.Hetzner.Spec.HCloudNetwork.SubnetCIDRBlock))...)
+	}
+	result, err := syncRoutes(ctx, s, network, want, ours)
 	return result, errors.Join(podsErr, err)
+}
+
+func staticRoutes(spec infrav1.NetworkSpec) (routes []hcloud.Route, _ error) {
+	for _, route := range spec.Routes {
+		destination := networkspec.Range(string(route.Destination))
+		gateway, err := netip.ParseAddr(route.Gateway)
+		if err != nil || !destination.IsValid() {
+			return nil, reconcile.Waitf(infrav1.InvalidConfigurationReason, "correct the route to %s in hcloudNetwork.routes", route.Destination)
+		}
+		routes = append(routes, hcloud.Route{Destination: destination, Gateway: gateway})
+	}
+	return routes, nil
 }
 
 // syncRoutes makes want the cluster's routes. Even its own network may hold routes of a cloud controller manager or of
@@ -60,6 +77,9 @@ func syncRoutes(ctx context.Context, s resource.Set[*hcloud.Network], network *h
 	}
 	var results reconcile.Results
 	results.AddError(errors.Join(plan.conflicts...))
+	if len(network.Routes) >= hcloud.RoutesPerNetwork && len(plan.remove) > 0 {
+		plan.add = nil // Hetzner would refuse them until a route has gone.
+	}
 	for _, route := range plan.add {
 		results.Add(s.Changed(s.Project.AddRoute(ctx, network, route)))
 	}
@@ -116,13 +136,19 @@ func collide(a, b hcloud.Route) bool {
 	return a.Destination == b.Destination || (a.Destination.Bits() > 0 && b.Destination.Bits() > 0 && a.Destination.Overlaps(b.Destination))
 }
 
-// podRoutes returns a route from each Node's pod CIDR to its server, and the routes that have to stay although no
-// Node asks for them. It does so alongside an error too, since not seeing the Nodes is no reason to cut them off.
-// blackholes are routes for pods that lead to no server, in a network that is the cluster's alone.
-func podRoutes(ctx context.Context, s resource.Set[*hcloud.Network], network *hcloud.Network) (want, blackholes []hcloud.Route, _ error) {
+type podRoutes struct {
+	// want has a route from each Node's pod CIDR to its server, and the routes that have to stay although no Node asks
+	// for them.
+	want []hcloud.Route
+	// unused are routes for pods that lead to no server, in a network that is the cluster's alone.
+	unused []hcloud.Route
+}
+
+// findPodRoutes returns the routes alongside an error too, since not seeing the Nodes is no reason to cut them off.
+func findPodRoutes(ctx context.Context, s resource.Set[*hcloud.Network], network *hcloud.Network) (pods podRoutes, _ error) {
 	ranges, err := podRanges(s.Cluster.Spec.ClusterNetwork.Pods.CIDRBlocks, network)
 	if err != nil {
-		return recordedRoutes(network, s.Record.Network), nil, err
+		return podRoutes{want: recordedRoutes(network, s.Record.Network)}, err
 	}
 	nodes, err := s.Nodes(ctx)
 	byMachine, orphans := clusterservers.Of(s.Scope).Match()
@@ -139,15 +165,20 @@ func podRoutes(ctx context.Context, s resource.Set[*hcloud.Network], network *hc
 	}
 	serverIPs := slices.Collect(maps.Values(gateways))
 	// A route may lead to another's server, whose addresses are not known, or to an alias IP, which moves between servers.
-	natGateways := natgateway.ServerIDs(s.Scope)
-	isOther := func(id int64) bool {
-		return !gateways[infrav1.CloudProviderID(id)].IsValid() && !slices.Contains(natGateways, id)
+	own := natgateway.ServerIDs(s.Scope)
+	for _, server := range servers {
+		// One that is being attached may get the address of a spare route, which then has to be there.
+		if s.Record.Network.SpareRoutes || server.Private.In(network.ID).IsValid() {
+			own = append(own, server.ID)
+		}
 	}
+	isOther := func(id int64) bool { return !slices.Contains(own, id) }
 	if s.Owns(network) && !slices.ContainsFunc(s.Project.Members(network), isOther) && !slices.ContainsFunc(servers, hasAliases) {
-		blackholes = blackholeRoutes(network.Routes, serverIPs, ranges)
+		pods.unused = blackholeRoutes(network.Routes, serverIPs, ranges)
 	}
-	want = nodeRoutes(nodes, s.Machines, gateways, ranges)
-	return append(want, keptRoutes(network.Routes, want, serverIPs, orphanIPs, ranges)...), blackholes, err
+	pods.want = nodeRoutes(nodes, s.Machines, gateways, ranges)
+	pods.want = append(pods.want, keptRoutes(network.Routes, pods.want, serverIPs, orphanIPs, ranges)...)
+	return pods, err
 }
 
 func hasAliases(server *hcloud.Server) bool {

@@ -35,7 +35,7 @@ func (c Creator) reservePodCIDR(ctx context.Context, s *Scope) (release func(), 
 	if release = s.Project.ReserveServer(s.OwnerID, cidrs.Nodes()); release == nil {
 		return nil, reconcile.Waitf(infrav1.PodCIDRTooSmallReason,
 			"the pod range %s has a /%d for %d Nodes, and the cluster has as many servers: scale a pool down, or roll it out with maxSurge 0 and maxUnavailable 1; more Nodes need a new cluster with a larger range",
-			cidrs.Range, cidrs.MaskSize, cidrs.Nodes()).RetryAfter(preflight.RecheckInterval(s.Project.Project))
+			cidrs.Prefix, cidrs.MaskSize, cidrs.Nodes()).RetryAfter(preflight.RecheckInterval(s.Project.Project))
 	}
 	return release, nil
 }
