@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/cluster-api/feature"
 	capicontroller "sigs.k8s.io/cluster-api/util/controller"
@@ -56,6 +55,6 @@ func Changed[T client.Object, V any](view func(T) V) predicate.Predicate {
 	return predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		before, _ := e.ObjectOld.(T)
 		after, _ := e.ObjectNew.(T)
-		return e.ObjectOld.GetUID() != e.ObjectNew.GetUID() || !equality.Semantic.DeepEqual(view(before), view(after))
+		return e.ObjectOld.GetUID() != e.ObjectNew.GetUID() || !Equal(view(before), view(after))
 	}}
 }

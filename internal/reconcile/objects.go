@@ -2,7 +2,9 @@ package reconcile
 
 import (
 	"context"
+	"reflect"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -13,6 +15,9 @@ func Copy[T runtime.Object](obj T) T {
 	copied, _ := obj.DeepCopyObject().(T)
 	return copied
 }
+
+// Equal is Kubernetes' semantic equality. It tries the stricter one first, which takes a fraction of the time.
+func Equal[T any](a, b T) bool { return reflect.DeepEqual(a, b) || equality.Semantic.DeepEqual(a, b) }
 
 // Get reads an object into obj and returns it, or returns nil if there is none.
 func Get[T client.Object](ctx context.Context, c client.Reader, namespace, name string, obj T, opts ...client.GetOption) (T, error) {

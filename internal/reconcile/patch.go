@@ -4,7 +4,6 @@ import (
 	"context"
 	"reflect"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -17,7 +16,7 @@ import (
 func Patch[T client.Object](ctx context.Context, c client.Client, obj T, edit func(T)) error {
 	edited := Copy(obj)
 	edit(edited)
-	if equality.Semantic.DeepEqual(obj, edited) {
+	if Equal(obj, edited) {
 		return nil
 	}
 	if err := c.Patch(ctx, edited, client.MergeFromWithOptions(obj, client.MergeFromWithOptimisticLock{})); err != nil {

@@ -8,11 +8,8 @@ package reconcile
 import (
 	"context"
 	"errors"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/cache"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -22,9 +19,6 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
-
-// writtenTTL is how long Run remembers a write. A cache normally shows it within a second.
-const writtenTTL = time.Minute
 
 // Object is an object with conditions and a field named Status.
 type Object interface {
@@ -45,15 +39,15 @@ type Runner struct {
 	// WatchFilter is the value of --watch-filter.
 	WatchFilter string
 
-	// written maps an object's UID to the last resourceVersion that Run wrote. If nil, no reconcile is skipped.
-	written *cache.Expiring
+	// written holds what Run wrote. If nil, no reconcile is skipped.
+	written *Writes
 }
 
 // NewRunner returns a Runner with mgr's clients. provider is the source of its events.
 func NewRunner(mgr ctrl.Manager, provider, watchFilter string, clock clock.PassiveClock) Runner {
 	return Runner{
 		Client: mgr.GetClient(), APIReader: mgr.GetAPIReader(), Recorder: mgr.GetEventRecorder(provider),
-		Clock: clock, WatchFilter: watchFilter, written: cache.NewExpiring(),
+		Clock: clock, WatchFilter: watchFilter, written: NewWrites(),
 	}
 }
 
@@ -64,7 +58,7 @@ func (r Runner) InShard(obj client.Object) bool {
 
 // Run calls step unless obj is paused, and then saves obj's status. cluster may be nil.
 func (r Runner) Run(ctx context.Context, cluster *clusterv1.Cluster, obj Object, step Step) (ctrl.Result, error) {
-	if r.cacheIsBehind(obj) {
+	if r.written.CacheIsBehind(obj) {
 		return ctrl.Result{RequeueAfter: staleRetry}, nil
 	}
 	before := Copy(obj)
@@ -83,8 +77,8 @@ func (r Runner) Run(ctx context.Context, cluster *clusterv1.Cluster, obj Object,
 	}
 	SetPaused(cluster, obj)
 	err = errors.Join(err, r.saveStatus(ctx, before, obj))
-	if r.written != nil && obj.GetResourceVersion() != before.GetResourceVersion() {
-		r.written.Set(obj.GetUID(), obj.GetResourceVersion(), writtenTTL)
+	if obj.GetResourceVersion() != before.GetResourceVersion() {
+		r.written.Add(obj)
 	}
 	return ToControllerResult(result, err)
 }
@@ -95,18 +89,6 @@ func (r Runner) RunAlways(ctx context.Context, obj Object, step Step) (ctrl.Resu
 	before := Copy(obj)
 	result, err := step(ctx)
 	return ToControllerResult(result, errors.Join(err, r.saveStatus(ctx, before, obj)))
-}
-
-// cacheIsBehind reports whether obj is older than our last write to it. A reconcile could then only repeat that
-// write. This saves work, and no step may rely on it.
-func (r Runner) cacheIsBehind(obj client.Object) bool {
-	if r.written == nil {
-		return false
-	}
-	stored, _ := r.written.Get(obj.GetUID())
-	version, _ := stored.(string)
-	order, err := resourceversion.CompareResourceVersion(obj.GetResourceVersion(), version)
-	return err == nil && order < 0
 }
 
 // IsPaused reports whether obj or its Cluster is paused. cluster may be nil.

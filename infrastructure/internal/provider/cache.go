@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 
+	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/caph"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/bootreport"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/csr"
@@ -27,6 +28,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/controller/node"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/nodeagent"
 	"github.com/werft-capi/werft/infrastructure/internal/controller/service"
+	"github.com/werft-capi/werft/internal/jsonwatch"
 	"github.com/werft-capi/werft/internal/manager"
 	"github.com/werft-capi/werft/internal/move"
 	"github.com/werft-capi/werft/internal/providerconflict"
@@ -38,6 +40,10 @@ import (
 // Configure keeps the content of Secrets, and other bulk that no controller reads, out of the cache.
 func Configure(options *ctrl.Options) {
 	options.Cache.DefaultTransform = trim
+	options.NewCache = jsonwatch.NewCache(
+		jsonwatch.Kind{Object: &clusterv1.Machine{}, Skipped: jsonwatch.Skip[clusterv1.MachineDeprecatedStatus]()},
+		jsonwatch.Kind{Object: &infrav1.HCloudMachine{}},
+	)
 	providerconflict.Cache(&options.Cache)
 	// Users need not label their credentials, so any Secret may come to be named, apart from those of a few types.
 	var otherTypes []fields.Selector

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/cluster-api/util/annotations"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -117,7 +116,7 @@ func (s *Store) Write(ctx context.Context, edit func(*infrav1.Record)) error {
 		return err
 	}
 	s.Record, s.encoded = record, encoded
-	if status := s.obj.StatusRecord(); !equality.Semantic.DeepEqual(normalized(status.DeepCopy()), record) {
+	if status := s.obj.StatusRecord(); !reconcile.Equal(normalized(status.DeepCopy()), record) {
 		record.DeepCopyInto(status)
 	}
 	return nil
@@ -143,7 +142,7 @@ func (s *Store) edited(edit func(*infrav1.Record)) (record infrav1.Record, chang
 	record = *s.DeepCopy()
 	edit(&record)
 	record = normalized(&record)
-	return record, !equality.Semantic.DeepEqual(record, s.Record)
+	return record, !reconcile.Equal(record, s.Record)
 }
 
 // Release removes the finalizer.

@@ -66,12 +66,11 @@ func (r Runner) EnqueueSameCluster(list client.ObjectList) handler.EventHandler 
 
 // EnqueueSameName enqueues the object of kind's type that has the name of an event's object, if there is one.
 func (r Runner) EnqueueSameName(kind client.Object) handler.EventHandler {
-	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, obj client.Object) []ctrl.Request {
+	return OnEach(func(ctx context.Context, obj client.Object, queue reconcile.Queue) {
 		key := client.ObjectKeyFromObject(obj)
-		if apierrors.IsNotFound(r.Client.Get(ctx, key, reconcile.Copy(kind), client.UnsafeDisableDeepCopy)) {
-			return nil
+		if !apierrors.IsNotFound(r.Client.Get(ctx, key, reconcile.Copy(kind), client.UnsafeDisableDeepCopy)) {
+			queue.Add(ctrl.Request{NamespacedName: key})
 		}
-		return []ctrl.Request{{NamespacedName: key}}
 	})
 }
 
@@ -91,11 +90,15 @@ func (r Runner) ToHetznerCluster(ctx context.Context, obj client.Object) []ctrl.
 // EnqueueHetznerClusterAfter enqueues an object's HetznerCluster with a delay, so that the events of many machines
 // share one reconcile.
 func (r Runner) EnqueueHetznerClusterAfter(delay time.Duration) handler.EventHandler {
-	enqueue := func(ctx context.Context, obj client.Object, queue reconcile.Queue) {
+	return OnEach(func(ctx context.Context, obj client.Object, queue reconcile.Queue) {
 		for _, request := range r.ToHetznerCluster(ctx, obj) {
 			queue.AddAfter(request, delay)
 		}
-	}
+	})
+}
+
+// OnEach calls enqueue once for each event, with the object's latest version.
+func OnEach(enqueue func(context.Context, client.Object, reconcile.Queue)) handler.EventHandler {
 	return handler.Funcs{
 		CreateFunc: func(ctx context.Context, e event.CreateEvent, queue reconcile.Queue) { enqueue(ctx, e.Object, queue) },
 		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, queue reconcile.Queue) {

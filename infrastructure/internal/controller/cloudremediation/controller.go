@@ -151,7 +151,10 @@ func (s *serverTarget) checkLate(ctx context.Context) error {
 		return s.checkStarting(ctx)
 	case clusterv1.ReadyReason: // The providerID is about to be saved.
 		return s.lateError()
-	case "": // As after a time without a manager.
+	case "": // As after a time without a manager, and in a new server's first minute.
+		if record.Of(s.machine).OwnerID != "" && s.machine.Spec.ProviderID == "" {
+			return s.checkStarting(ctx)
+		}
 		if s.clock.Since(s.requested) < s.timeout {
 			return reconcile.Waitf(infrav1.ServerStartingReason, "the machine has yet to be reconciled, and has %s for that", s.timeout)
 		}

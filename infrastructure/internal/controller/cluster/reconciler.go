@@ -47,8 +47,8 @@ type Reconciler struct {
 	MetadataAddresses []netip.Addr
 
 	controller controller.Controller
-	// sizes holds how many machines each cluster had at its last reconcile, by request.
-	sizes sync.Map
+	// workerDelays holds each cluster's workerDelay as of its last reconcile, by request.
+	workerDelays sync.Map
 }
 
 // Reconcile implements controller-runtime's Reconciler.
@@ -56,7 +56,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	hetzner, err := reconcile.Get(ctx, r.Client, req.Namespace, req.Name, &infrav1.HetznerCluster{})
 	if hetzner == nil && err == nil {
 		r.Projects.Close(req.NamespacedName)
-		r.sizes.Delete(req)
+		r.workerDelays.Delete(req)
 	}
 	if hetzner == nil || annotations.IsExternallyManaged(hetzner) {
 		return ctrl.Result{}, err
@@ -74,7 +74,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 			return ctrl.Result{}, err
 		}
 	}
-	r.sizes.Store(req, len(s.Machines))
+	r.workerDelays.Store(req, workerDelay(&hetzner.Spec, len(s.Machines)))
 
 	ctx = hcloud.WithPriority(ctx, hcloud.PriorityHigh) // All of a cluster's machines depend on these few requests.
 	if result, handled, err := clusteradoption.Reconcile(ctx, r.Runner, r.Projects, s); handled {

@@ -15,7 +15,6 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
@@ -51,11 +50,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, opt
 		r.enqueueDebounced(queue, r.ToHetznerCluster(ctx, machine), inControlPlane(machine))
 	}
 	for _, kind := range machineindex.Kinds() {
-		b = b.Watches(kind, handler.Funcs{
-			CreateFunc: func(ctx context.Context, e event.CreateEvent, q reconcile.Queue) { enqueue(ctx, e.Object, q) },
-			UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q reconcile.Queue) { enqueue(ctx, e.ObjectNew, q) },
-			DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q reconcile.Queue) { enqueue(ctx, e.Object, q) },
-		})
+		b = b.Watches(kind, runner.OnEach(enqueue))
 	}
 	r.controller, err = b.Build(ctx, r)
 	return err
@@ -79,17 +74,27 @@ func inControlPlane(machine client.Object) bool {
 }
 
 // enqueueDebounced enqueues clusters after a change to a machine or its server, late enough that a burst of changes
-// costs one reconcile. A reconcile reads all machines, so for a worker the delay grows with the cluster's size. It only
-// does so for a cluster that is too large for a network, which has no routes waiting to be added.
+// costs one reconcile.
 func (r *Reconciler) enqueueDebounced(queue reconcile.Queue, clusters []ctrl.Request, controlPlane bool) {
 	for _, request := range clusters {
 		delay := r.Projects.Pool.Timing().PollInterval
-		stored, _ := r.sizes.Load(request)
-		if size, _ := stored.(int); !controlPlane {
-			delay *= time.Duration(max(1, size/hcloud.ServersPerNetwork))
+		stored, _ := r.workerDelays.Load(request)
+		if polls, _ := stored.(int); !controlPlane {
+			delay *= time.Duration(max(1, polls))
 		}
 		queue.AddAfter(request, delay)
 	}
+}
+
+// workerDelay returns the number of poll intervals for which a worker's change may wait. A reconcile reads all machines
+// and writes their cost, so this grows with the cluster's size, and faster where no worker waits for a route or a
+// placement group.
+func workerDelay(spec *infrav1.HetznerClusterSpec, machines int) int {
+	const longest = 30
+	if spec.HCloudNetwork.Enabled || slices.ContainsFunc(spec.HCloudPlacementGroups, func(g infrav1.PlacementGroupSpec) bool { return g.Overflow }) {
+		return machines / hcloud.ServersPerNetwork
+	}
+	return min(machines/5, longest)
 }
 
 // enqueueForChange enqueues the clusters that a change at Hetzner may concern.

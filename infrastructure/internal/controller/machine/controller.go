@@ -47,7 +47,8 @@ type Reconciler struct {
 type Timing struct {
 	// ShutdownGrace is how long a server gets to unmount its volumes before it is deleted.
 	ShutdownGrace time.Duration
-	// FirstStatusGrace is how long a new machine waits for its Machine and its bootstrap data before status says so.
+	// FirstStatusGrace is how long a new machine waits for its Machine and its bootstrap data before status says so. A
+	// worker's server gets twice as long to start.
 	FirstStatusGrace time.Duration
 	// ConfirmInstallAfter is how long a sign that an install has ended or failed must last before it counts.
 	ConfirmInstallAfter time.Duration
@@ -121,11 +122,16 @@ func machineContext(ctx context.Context, s *server.Scope) context.Context {
 }
 
 func (r *Reconciler) reconcileNormal(ctx context.Context, s *server.Scope) (reconcile.Result, error) {
+	recorded := s.HCloudMachine.Status.Record.DeepCopy()
 	found, result, err := r.ensureServer(ctx, s)
 	if reconcile.IsStale(err) {
 		return result, err // Status would conflict too. The newer version has its own reconcile.
 	}
 	if delay := firstStatusDelay(s.HCloudMachine, err, r.Clock, r.Timing.FirstStatusGrace); delay > 0 {
+		return reconcile.Result{RequeueAfter: delay}, nil
+	}
+	if delay := startingStatusDelay(s, found, result, r.Clock, 2*r.Timing.FirstStatusGrace); err == nil && delay > 0 {
+		s.HCloudMachine.Status.Record = *recorded // The annotation has the record until then.
 		return reconcile.Result{RequeueAfter: delay}, nil
 	}
 	reconcile.SetCondition(s.HCloudMachine, infrav1.ServerReadyCondition, result, err)

@@ -28,6 +28,15 @@ func firstStatusDelay(machine *infrav1.HCloudMachine, err error, clock clock.Pas
 	return min(grace, grace-clock.Since(machine.CreationTimestamp.Time))
 }
 
+// startingStatusDelay is firstStatusDelay for a new worker whose server Hetzner is starting. found may be nil.
+func startingStatusDelay(s *server.Scope, found *hcloud.Server, result reconcile.Result, clock clock.PassiveClock, grace time.Duration) time.Duration {
+	starting := found != nil && len(result.Pending) == 1 && result.Pending[0].Reason == infrav1.ServerStartingReason
+	if !starting || len(s.HCloudMachine.Status.Conditions) > 0 || s.ControlPlane() || s.HCloudMachine.Spec.ImageURL != "" {
+		return 0
+	}
+	return min(grace, grace-clock.Since(found.Created))
+}
+
 // saveProviderID is for a server that has had its first boot. It also puts back a providerID that a re-apply has stripped.
 func saveProviderID(ctx context.Context, c client.Client, s *server.Scope, found *hcloud.Server) error {
 	id, first := infrav1.CloudProviderID(found.ID), !s.Provisioned()

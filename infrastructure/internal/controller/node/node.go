@@ -4,18 +4,12 @@ package node
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
-	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -42,10 +36,12 @@ type Reconciler struct {
 	Clock     clock.PassiveClock
 
 	allocator allocator
+	written   *reconcile.Writes
 }
 
 // Task returns the work for each Node.
 func (r *Reconciler) Task() workload.Task {
+	r.written = reconcile.NewWrites()
 	return workload.Task{
 		Name:     "node",
 		Kind:     &corev1.Node{},
@@ -84,8 +80,8 @@ type scope struct {
 
 func (r *Reconciler) reconcile(ctx context.Context, c client.Client, machine machineindex.Machine) (err error) {
 	s := scope{machine: machine}
-	if s.node, err = reconcile.GetShared(ctx, c, "", machine.NodeName, &corev1.Node{}); s.node == nil {
-		return err
+	if s.node, err = reconcile.GetShared(ctx, c, "", machine.NodeName, &corev1.Node{}); s.node == nil || r.written.CacheIsBehind(s.node) {
+		return err // The event that the cache lacks starts another reconcile.
 	}
 	if s.cluster, err = lookup.Cluster(ctx, r.Client, machine.Object); err != nil {
 		return err
@@ -115,7 +111,7 @@ func (r *Reconciler) update(ctx context.Context, c client.Client, s scope) error
 	route, routeErr := r.routeOf(ctx, s, want)
 	setNetworkUnavailable(want, route, metav1.NewTime(r.Clock.Now()))
 	if !s.hetzner.Spec.InitializeNodes {
-		return errors.Join(cidrErr, routeErr, save(ctx, c, s.node, want))
+		return errors.Join(cidrErr, routeErr, r.save(ctx, c, s.node, want))
 	}
 	zones, err := clusterZones(ctx, c, s)
 	if err != nil {
@@ -130,93 +126,7 @@ func (r *Reconciler) update(ctx context.Context, c client.Client, s scope) error
 	setShutdownTaint(want, s.machine)
 	want.Spec.ProviderID = s.machine.ProviderID
 	setTaint(want, cloudTaint, false)
-	return errors.Join(cidrErr, routeErr, save(ctx, c, s.node, want), r.recordZones(ctx, s.hetzner, zones))
-}
-
-// save writes status first, since lifting the cloud taint tells that the Node is complete. Each write fails if the
-// cache is behind.
-func save(ctx context.Context, c client.Client, node, want *corev1.Node) error {
-	if equality.Semantic.DeepEqual(node, want) {
-		return nil
-	}
-	log := ctrl.LoggerFrom(ctx)
-	// A write's reply is the whole Node, so the second patch is made from the cached one and the latest version.
-	base := node.DeepCopy()
-	if !equality.Semantic.DeepEqual(node.Status, want.Status) {
-		patch, err := statusPatch(node, want)
-		if err != nil {
-			return err
-		}
-		saved := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name}}
-		if err := c.Status().Patch(ctx, saved, patch); err != nil {
-			return ignoreStale(fmt.Errorf("setting the Node's status: %w", err))
-		}
-		base.ResourceVersion = saved.ResourceVersion
-	}
-	if !equality.Semantic.DeepEqual(node.Status.Conditions, want.Status.Conditions) {
-		now := ptr.Deref(condition(want, corev1.NodeNetworkUnavailable), corev1.NodeCondition{})
-		log.Info("Changed the Node's condition NetworkUnavailable", "status", now.Status, "message", now.Message)
-	}
-	if !slices.Equal(node.Status.Addresses, want.Status.Addresses) && !hasTaint(node, cloudTaint) { // A new Node's are logged below.
-		log.Info("Set the Node's addresses", "addresses", want.Status.Addresses)
-	}
-	version := base.ResourceVersion
-	err := reconcile.Patch(ctx, c, base, func(n *corev1.Node) { n.Labels, n.Annotations, n.Spec = want.Labels, want.Annotations, want.Spec })
-	switch {
-	case base.ResourceVersion == version:
-	case node.Spec.ProviderID != want.Spec.ProviderID || hasTaint(node, cloudTaint) != hasTaint(want, cloudTaint):
-		log.Info("Initialized the Node", "addresses", want.Status.Addresses, "podCIDRs", want.Spec.PodCIDRs)
-	case node.Spec.PodCIDR != want.Spec.PodCIDR:
-		log.Info("Gave the Node its pod CIDRs", "podCIDRs", want.Spec.PodCIDRs)
-	default:
-		log.Info("Updated the Node's labels and taints", "labels", want.Labels, "taints", want.Spec.Taints)
-	}
-	return err
-}
-
-// statusPatch returns the strategic merge patch for a Node's addresses and its condition NetworkUnavailable. It leaves
-// the other conditions alone, of which the cache holds only some.
-func statusPatch(node, want *corev1.Node) (client.Patch, error) {
-	// Merged by their key, the addresses of one type would become one.
-	type address struct {
-		*corev1.NodeAddress
-		Patch string `json:"$patch,omitempty"`
-	}
-	type networkCondition struct {
-		corev1.NodeCondition
-		Patch string `json:"$patch,omitempty"`
-	}
-	var patch struct {
-		Metadata metav1.ObjectMeta `json:"metadata"`
-		Status   struct {
-			Addresses  []address          `json:"addresses,omitempty"`
-			Conditions []networkCondition `json:"conditions,omitempty"`
-		} `json:"status"`
-	}
-	patch.Metadata.ResourceVersion = node.ResourceVersion
-	if !slices.Equal(node.Status.Addresses, want.Status.Addresses) {
-		for i := range want.Status.Addresses {
-			patch.Status.Addresses = append(patch.Status.Addresses, address{NodeAddress: &want.Status.Addresses[i]})
-		}
-		patch.Status.Addresses = append(patch.Status.Addresses, address{Patch: "replace"})
-	}
-	switch before, after := condition(node, corev1.NodeNetworkUnavailable), condition(want, corev1.NodeNetworkUnavailable); {
-	case equality.Semantic.DeepEqual(before, after):
-	case after == nil:
-		patch.Status.Conditions = []networkCondition{{NodeCondition: *before, Patch: "delete"}}
-	default:
-		patch.Status.Conditions = []networkCondition{{NodeCondition: *after}}
-	}
-	body, err := json.Marshal(patch)
-	return client.RawPatch(types.StrategicMergePatchType, body), err
-}
-
-// ignoreStale drops the error of a write to a Node that has changed or gone. The event for that is on its way.
-func ignoreStale(err error) error {
-	if apierrors.IsConflict(err) {
-		return nil
-	}
-	return client.IgnoreNotFound(err)
+	return errors.Join(cidrErr, routeErr, r.save(ctx, c, s.node, want), r.recordZones(ctx, s.hetzner, zones))
 }
 
 // condition returns a pointer into the Node's conditions, or nil.

@@ -14,10 +14,7 @@ import (
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
-var (
-	orderedEvent  = reconcile.Event{Reason: "ServerOrdered", Action: "Create"}
-	fallbackEvent = reconcile.Event{Reason: "FallbackChosen", Action: "Create", Warning: true}
-)
+var fallbackEvent = reconcile.Event{Reason: "FallbackChosen", Action: "Create", Warning: true}
 
 // createServer creates the server as the first offering that Hetzner can deliver.
 func (c Creator) createServer(ctx context.Context, s *Scope, spec hcloud.ServerSpec, offerings []offering) error {
@@ -40,9 +37,7 @@ func (c Creator) createServer(ctx context.Context, s *Scope, spec hcloud.ServerS
 		case hcloud.OfferRefused(err):
 			causes[i] = err
 			continue
-		case err == nil && i == 0:
-			orderedEvent.Emit(c.Recorder, s.HCloudMachine, "Ordered a %s server in %s", spec.Type.Name, spec.Location)
-		case err == nil:
+		case err == nil && i > 0:
 			why, _ := reconcile.ConditionFor(reconcile.Result{}, errors.Join(causes[:i]...))
 			fallbackEvent.Emit(c.Recorder, s.HCloudMachine, "Ordered a %s server in %s as a fallback: %s", spec.Type.Name, spec.Location, why.Message)
 		}

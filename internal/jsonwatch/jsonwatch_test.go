@@ -1,0 +1,69 @@
+package jsonwatch
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/watch"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/randfill"
+)
+
+var machines = Kind{Object: &clusterv1.Machine{}, Skipped: Skip[clusterv1.MachineDeprecatedStatus]()}
+
+func decoderOf(stream string) *decoder {
+	return machines.newDecoder(io.NopCloser(strings.NewReader(stream)))
+}
+
+func TestObjectsAreThoseOfClientGo(t *testing.T) {
+	filler := randfill.NewWithSeed(1).NilChance(0.2).NumElements(0, 3).Funcs(
+		func(*metav1.TypeMeta, randfill.Continue) {},
+		func(f *metav1.FieldsV1, _ randfill.Continue) { f.SetRawString(`{"f:spec":{}}`) },
+	)
+	for range 200 {
+		var sent clusterv1.Machine
+		filler.Fill(&sent)
+		object, err := json.Marshal(&sent)
+		require.NoError(t, err)
+		var want clusterv1.Machine
+		require.NoError(t, utiljson.Unmarshal(object, &want))
+		if want.ManagedFields = nil; want.Status.Deprecated != nil {
+			want.Status.Deprecated = &clusterv1.MachineDeprecatedStatus{}
+		}
+
+		kind, got, err := decoderOf(fmt.Sprintf("{\"type\":\"MODIFIED\",\"object\":%s}\n", object)).Decode()
+		require.NoError(t, err)
+		require.Equal(t, watch.Modified, kind)
+		require.Equal(t, &want, got)
+	}
+}
+
+func TestStream(t *testing.T) {
+	large := strings.Repeat("x", 1<<20)
+	d := decoderOf(`{"type":"ADDED","object":{"kind":"Machine","metadata":{"name":"a","creationTimestamp":null,"annotations":{"b":"` + large + `"}},"later":1}}
+{"type":"ERROR","object":{"kind":"Status","status":"Failure","reason":"Expired","code":410}}
+{"type":"ADDED","object":{"metadata":{"name":7}}}
+{"type":"ADDED","object":{"metadata":{"name":"cut off"}}`)
+	next := func(want watch.EventType) runtime.Object {
+		kind, obj, err := d.Decode()
+		require.NoError(t, err)
+		require.Equal(t, want, kind)
+		return obj
+	}
+
+	assert.Equal(t, &clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Name: "a", Annotations: map[string]string{"b": large}}}, next(watch.Added))
+	assert.True(t, apierrors.IsResourceExpired(apierrors.FromObject(next(watch.Error))), "the informer lists again")
+	_, _, err := d.Decode()
+	require.ErrorContains(t, err, "decoding a watch event")
+	_, _, err = d.Decode()
+	assert.Equal(t, io.EOF, err, "the informer watches again from the last whole event")
+}
