@@ -53,10 +53,10 @@ func (c *cluster) infrastructure(t *testing.T) *infrav1.HetznerCluster {
 	return infra
 }
 
-// awaitRoutes waits until the network has a route to each Node's pods, and no other.
+// awaitRoutes waits until the network has a route to each Node's pods, and no other but spare ones.
 func (c *cluster) awaitRoutes(t *testing.T) {
 	t.Helper()
-	id, workload := c.infrastructure(t).Status.Network.ID, c.workload(t)
+	status, workload := c.infrastructure(t).Status, c.workload(t)
 	await(t, "one route per node", soon, func(ctx context.Context) error {
 		var nodes corev1.NodeList
 		if err := workload.Client.List(ctx, &nodes); err != nil {
@@ -69,11 +69,15 @@ func (c *cluster) awaitRoutes(t *testing.T) {
 			}
 		}
 		for _, network := range project(t).Networks {
-			if network.ID == id {
+			if network.ID == status.Network.ID {
 				for _, route := range network.Routes {
 					have[route.Destination.String()] = route.Gateway.String()
 				}
 			}
+		}
+		if status.Record.Network.SpareRoutes {
+			addresses := slices.Collect(maps.Values(want))
+			maps.DeleteFunc(have, func(_, gateway string) bool { return !slices.Contains(addresses, gateway) })
 		}
 		if len(want) != len(nodes.Items) || !maps.Equal(want, have) {
 			return fmt.Errorf("the nodes need %v, the network has %v", want, have)

@@ -3,6 +3,8 @@
 package fleet
 
 import (
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
@@ -19,13 +21,15 @@ import (
 // later counts towards the next phase.
 const quiet = 5 * time.Second
 
-// werft-hetzner makes these requests at fixed intervals.
-const (
-	// networkList is part of each periodic read of a project.
-	networkList = "GET /networks"
-	// actionPoll looks for what others have done to servers.
-	actionPoll = "GET /servers/actions"
-)
+// networkList is part of each periodic read of a project.
+const networkList = "GET /networks"
+
+// serverCounts returns the phase's requests in which werft-hetzner counts a project's running servers.
+func (w *world) serverCounts(project string) []hetznersim.Request {
+	return slices.DeleteFunc(w.sim.Requests(hetznersim.Filter{Project: project, Route: "GET /servers"}), func(r hetznersim.Request) bool {
+		return !strings.Contains(r.URL, "status=running")
+	})
+}
 
 // awaitQuiet returns the time of the phase's last Cloud request.
 func (w *world) awaitQuiet() (last time.Time) {
@@ -85,8 +89,8 @@ func (w *world) measureIdle(want figure.Bound) {
 }
 
 // idleHour follows a restart, and returns each project's requests per hour. It counts one whole period, from the end of
-// the restarted manager's read to the end of its next. The period is no multiple of the interval between polls of
-// actions, so those are counted by their own interval.
+// the restarted manager's read to the end of its next. The period is no multiple of the interval between counts of
+// servers, so those are scaled by their own interval.
 func (w *world) idleHour(projects ...string) map[string]float64 {
 	t := w.t
 	from := map[string]time.Time{}
@@ -108,7 +112,7 @@ func (w *world) idleHour(projects ...string) map[string]float64 {
 		period := w.sim.Requests(hetznersim.Filter{Project: project, Route: networkList})[0].Time.Sub(from[project])
 		count := w.sim.Counts(hetznersim.Filter{Project: project}).Total()
 		t.Logf("%s: %d requests in a period of %s", project, count, period)
-		if polls := w.sim.Requests(hetznersim.Filter{Project: project, Route: actionPoll}); len(polls) > 1 {
+		if polls := w.serverCounts(project); len(polls) > 1 {
 			count -= len(polls)
 			hourly[project] = float64(len(polls)-1) / polls[len(polls)-1].Time.Sub(polls[0].Time).Hours()
 		}
@@ -124,7 +128,7 @@ func (w *world) awaitRequest(filter hetznersim.Filter) {
 }
 
 // measureDrift switches one server off and deletes another, as a person does in Hetzner's Console, and no Node tells.
-// The worst moment for that is right after a poll of actions.
+// The worst moment for that is right after a count of the servers.
 func (w *world) measureDrift() {
 	t := w.t
 	workers := w.machines.names(func(m machine) bool { return provisioned(m) && !m.controlPlane })
@@ -137,7 +141,7 @@ func (w *world) measureDrift() {
 	console := hcloud.NewClient(hcloud.WithEndpoint(w.sim.CloudEndpoint()), hcloud.WithToken(w.sim.ConsoleToken(hetznersim.DefaultProject)))
 
 	w.sim.ResetRequests()
-	w.awaitRequest(hetznersim.Filter{Route: actionPoll})
+	frame.Await(t, patience, "a count of the servers", 1, func() int { return len(w.serverCounts(hetznersim.DefaultProject)) })
 	phase := w.measure()
 	_, _, err := console.Server.Poweroff(t.Context(), servers[off])
 	require.NoError(t, err)

@@ -80,7 +80,7 @@ func (c *cluster) awaitTargets(services, targets int) {
 	c.awaitQuiet()
 }
 
-// measureJoin adds a worker, and returns its name. Its Node becomes Ready only after its server and its route have
+// measureJoin adds a worker, and returns its name. Its Node becomes Ready only after its server has
 // settled, so all requests from then on are the Services'.
 func (c *cluster) measureJoin(services, workers int) string {
 	before := c.machines.names(provisioned)
@@ -97,7 +97,7 @@ func (c *cluster) measureJoin(services, workers int) string {
 	late := phase.requests().Total()
 	frame.Report(c.t,
 		figure.Number("Cloud requests for them when a worker joins", early+late).Require(figure.AtMost(2)),
-		figure.Number("The same, with its server and its route", own+late),
+		figure.Number("The same, with its server", own+late),
 	)
 	return name
 }
@@ -124,11 +124,10 @@ func (c *cluster) measureLeave(name string, services, workers int) {
 	phase = c.measure()
 	annotate(fmt.Sprintf("%q:null", holdHook))
 	frame.Await(t, patience, "Machines deleted", 1, c.machines.counter(gone))
-	c.poll("pod routes removed", 1, func() int { return workers + 2 - len(c.project().Networks[0].Routes) })
 	c.awaitQuiet()
 	frame.Report(t,
 		figure.Number("Cloud requests for them when a worker leaves", early+c.requestsForTargets()).Require(figure.AtMost(2)),
-		figure.Number("The same, with its server's deletion and its route's", early+phase.requests().Total()),
+		figure.Number("The same, with its server's deletion", early+phase.requests().Total()),
 	)
 }
 

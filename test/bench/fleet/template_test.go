@@ -3,6 +3,7 @@
 package fleet
 
 import (
+	"net/netip"
 	"slices"
 	"testing"
 	"time"
@@ -23,7 +24,7 @@ import (
 func TestDefaultTemplate(t *testing.T) {
 	const name = "demo"
 	size := frame.Size(t, 90)
-	w := newWorld(t, hollow.Options{PodRange: defaultPodRange, PodNetwork: hollow.Routes})
+	w := newWorld(t, hollow.Options{PodNetwork: hollow.Routes})
 	registered := watchArrivals(t, w.workload, &corev1.Node{}, func(*corev1.Node) bool { return true })
 	routed := watchArrivals(t, w.workload, &corev1.Node{}, takesPods)
 	awaitSetUp := w.watchSetUp()
@@ -42,9 +43,7 @@ func TestDefaultTemplate(t *testing.T) {
 
 	requests := phase.requests()
 	assert.Len(t, w.project().Servers, size)
-	assert.Len(t, w.project().Networks[0].Routes, size)
-	routes := w.sim.Requests(hetznersim.Filter{Route: "POST /networks/{id}/actions/add_route"})
-	require.NotEmpty(t, routes)
+	w.assertRouted(size)
 	ownTime := time.Duration(size) * hetznerPace.Action // A network takes one change at a time.
 	took := routed.last().Sub(phase.began)
 	t.Logf("the cluster took machines after %s, and the last Node registered after %s", w.clusters.first().Sub(phase.began), registered.last().Sub(phase.began))
@@ -54,12 +53,21 @@ func TestDefaultTemplate(t *testing.T) {
 		figure.Number("Cloud requests per machine, with its route and all that the cluster shares", each(requests.Total(), size)).Require(figure.AtMost(2.5)),
 		refusals("creating", requests),
 		figure.Duration("Time from the apply until the first Node registered", registered.first().Sub(phase.began)),
-		figure.Duration("Time from the apply until the first route was requested", routes[0].Time.Sub(phase.began)),
 		figure.Duration("Time from the apply until all Nodes take pods", took),
-		figure.Duration("The network's own time for their routes", ownTime),
+		figure.Duration("The network's own time for as many routes, one by one", ownTime),
 		figure.Quotient("Time from the apply, against the network's own", took, ownTime).Aim(figure.AtMost(1.15)),
-		figure.Quotient("Time from the first route's request, against the network's own", routed.last().Sub(routes[0].Time), ownTime),
 	)
+}
+
+// assertRouted checks that the network leads each Node's pod CIDR to its address.
+func (w *world) assertRouted(size int) {
+	var nodes corev1.NodeList
+	require.NoError(w.t, w.workload.Client.List(w.t.Context(), &nodes))
+	require.Len(w.t, nodes.Items, size)
+	routes := w.project().Networks[0].Routes
+	for _, node := range nodes.Items {
+		assert.Contains(w.t, routes, hetznersim.Route{Destination: netip.MustParsePrefix(node.Spec.PodCIDR), Gateway: netip.MustParseAddr(node.Status.Addresses[0].Address)})
+	}
 }
 
 // takesPods reports whether a Node is initialised and has its route.

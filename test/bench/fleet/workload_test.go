@@ -20,16 +20,13 @@ import (
 	"github.com/werft-capi/werft/test/hetznersim"
 )
 
-// The templates' pod ranges.
-var (
-	defaultPodRange = netip.MustParsePrefix("10.0.128.0/17")
-	largePodRange   = netip.MustParsePrefix("10.128.0.0/12")
-)
+// largePodRange is that of the flavor large. The default template leaves the pod CIDRs to werft-hetzner.
+var largePodRange = netip.MustParsePrefix("10.128.0.0/12")
 
 // newDefaultCluster returns a settled cluster of the default template, with a control plane and Ready workers.
 func newDefaultCluster(t *testing.T, workers int) *cluster {
 	t.Helper()
-	c := newWorld(t, hollow.Options{PodRange: defaultPodRange, PodNetwork: hollow.Held}).apply(frame.DefaultTemplate, "demo", hetznersim.DefaultProject)
+	c := newWorld(t, hollow.Options{PodNetwork: hollow.Held}).apply(frame.DefaultTemplate, "demo", hetznersim.DefaultProject)
 	c.awaitClusters(1)
 	c.grow(workers + 1)
 	c.awaitRoutes(workers + 1)
@@ -40,11 +37,11 @@ func newDefaultCluster(t *testing.T, workers int) *cluster {
 	return c
 }
 
-// awaitRoutes returns once that many Machines have a Node, and the network has a route for each.
+// awaitRoutes returns once that many Machines have a Node, and checks that the network has a route for each.
 func (c *cluster) awaitRoutes(machines int) {
 	c.t.Helper()
 	frame.Await(c.t, patience, "Machines with a Node", machines, c.machines.counter(provisioned))
-	c.poll("pod routes", machines, func() int { return len(c.project().Networks[0].Routes) })
+	c.assertRouted(machines)
 }
 
 // makeReady does what the kubelet and kube-controller-manager do once werft-node has started on a Node.
