@@ -27,7 +27,7 @@ func main() {
 		Name:      provider.Name,
 		Scheme:    provider.Scheme(),
 		AddFlags:  options.AddFlags,
-		Configure: provider.Configure,
+		Configure: options.Configure,
 		Setup: func(ctx context.Context, mgr ctrl.Manager, shared manager.Options) error {
 			return errors.Join(options.Setup(ctx, mgr, shared), provider.SetupWebhooks(mgr))
 		},

@@ -3,12 +3,8 @@
 package jsonwatch
 
 import (
-	"bufio"
-	"bytes"
-	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"reflect"
 	"slices"
@@ -19,25 +15,26 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 )
-
-// maxEvent is client-go's limit on the size of an event.
-const maxEvent = 16 << 20
 
 // Kind is a namespaced kind whose watch this package decodes. Its objects then have no managed fields.
 type Kind struct {
 	// Object is an empty object of the kind.
-	Object runtime.Object
+	Object client.Object
 	// Skipped are further fields that are left empty. It may be nil.
 	Skipped *json.Unmarshalers
+	// Debounce is the time between two reads of a watch that is busy. Of the changes that an object has had meanwhile,
+	// only the last is passed on. It may be zero.
+	Debounce time.Duration
 }
 
 // Skip leaves each field of a type empty.
@@ -90,65 +87,6 @@ func (k Kind) watch(ctx context.Context, config *rest.Config, options cache.Opti
 		return nil, err
 	}
 	reporter := apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")
-	return watch.NewStreamWatcherWithLogger(klog.FromContext(ctx), k.newDecoder(body), reporter), nil
+	return watch.NewStreamWatcherWithLogger(klog.FromContext(ctx), k.newDecoder(body, clock.RealClock{}), reporter), nil
 }
 
-// decoder reads a watch, in which the API server ends each event with a newline.
-type decoder struct {
-	body    io.Closer
-	lines   *bufio.Scanner
-	empty   runtime.Object
-	options json.Options
-}
-
-func (k Kind) newDecoder(body io.ReadCloser) *decoder {
-	lines := bufio.NewScanner(body)
-	lines.Buffer(nil, maxEvent)
-	lines.Split(func(data []byte, _ bool) (int, []byte, error) { // An event that was cut off is no event.
-		if i := bytes.IndexByte(data, '\n'); i >= 0 {
-			return i + 1, data[:i], nil
-		}
-		return 0, nil, nil
-	})
-	unmarshalers := json.JoinUnmarshalers(k.Skipped, Skip[[]metav1.ManagedFieldsEntry](), json.UnmarshalFromFunc(decodeTime))
-	options := json.JoinOptions(json.WithUnmarshalers(unmarshalers), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	return &decoder{body: body, lines: lines, empty: k.Object, options: options}
-}
-
-// decodeTime does what metav1.Time does, without starting encoding/json for each time.
-func decodeTime(decoder *jsontext.Decoder, t *metav1.Time) error {
-	token, err := decoder.ReadToken()
-	if err != nil || token.Kind() == 'n' {
-		return err
-	}
-	parsed, err := time.Parse(time.RFC3339, token.String())
-	t.Time = parsed.Local()
-	return err
-}
-
-type event struct {
-	Type   watch.EventType `json:"type"`
-	Object runtime.Object  `json:"object"`
-}
-
-// Decode implements watch.Decoder.
-func (d *decoder) Decode() (watch.EventType, runtime.Object, error) {
-	if !d.lines.Scan() {
-		return "", nil, cmp.Or(d.lines.Err(), io.EOF)
-	}
-	got := event{Object: d.empty.DeepCopyObject()}
-	err := json.Unmarshal(d.lines.Bytes(), &got, d.options)
-	if err != nil || got.Type == watch.Error {
-		if failure := (event{Object: &metav1.Status{}}); json.Unmarshal(d.lines.Bytes(), &failure, d.options) == nil && failure.Type == watch.Error {
-			got, err = failure, nil
-		}
-	}
-	if err != nil || got.Object == nil {
-		return "", nil, fmt.Errorf("decoding a watch event: %w", cmp.Or(err, io.ErrUnexpectedEOF))
-	}
-	got.Object.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{}) // As in a list.
-	return got.Type, got.Object, nil
-}
-
-// Close implements watch.Decoder.
-func (d *decoder) Close() { _ = d.body.Close() } // Nothing is written to it.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -14,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/utils/clock"
+	clocktesting "k8s.io/utils/clock/testing"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/randfill"
 )
@@ -21,7 +24,7 @@ import (
 var machines = Kind{Object: &clusterv1.Machine{}, Skipped: Skip[clusterv1.MachineDeprecatedStatus]()}
 
 func decoderOf(stream string) *decoder {
-	return machines.newDecoder(io.NopCloser(strings.NewReader(stream)))
+	return machines.newDecoder(io.NopCloser(strings.NewReader(stream)), clock.RealClock{})
 }
 
 func TestObjectsAreThoseOfClientGo(t *testing.T) {
@@ -48,10 +51,9 @@ func TestObjectsAreThoseOfClientGo(t *testing.T) {
 }
 
 func TestStream(t *testing.T) {
-	large := strings.Repeat("x", 1<<20)
+	large := strings.Repeat("x", 2*readSize)
 	d := decoderOf(`{"type":"ADDED","object":{"kind":"Machine","metadata":{"name":"a","creationTimestamp":null,"annotations":{"b":"` + large + `"}},"later":1}}
 {"type":"ERROR","object":{"kind":"Status","status":"Failure","reason":"Expired","code":410}}
-{"type":"ADDED","object":{"metadata":{"name":7}}}
 {"type":"ADDED","object":{"metadata":{"name":"cut off"}}`)
 	next := func(want watch.EventType) runtime.Object {
 		kind, obj, err := d.Decode()
@@ -63,7 +65,43 @@ func TestStream(t *testing.T) {
 	assert.Equal(t, &clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Name: "a", Annotations: map[string]string{"b": large}}}, next(watch.Added))
 	assert.True(t, apierrors.IsResourceExpired(apierrors.FromObject(next(watch.Error))), "the informer lists again")
 	_, _, err := d.Decode()
-	require.ErrorContains(t, err, "decoding a watch event")
-	_, _, err = d.Decode()
 	assert.Equal(t, io.EOF, err, "the informer watches again from the last whole event")
+}
+
+func line(kind watch.EventType, uid string, version int) string {
+	return fmt.Sprintf("{\"type\":%q,\"object\":{\"metadata\":{\"uid\":%q,\"resourceVersion\":\"%d\"}}}\n", kind, uid, version)
+}
+
+// versions returns those of all events, and the error that follows them.
+func versions(d *decoder) (all []string, _ error) {
+	for {
+		_, obj, err := d.Decode()
+		if err != nil {
+			return all, err
+		}
+		machine, _ := obj.(*clusterv1.Machine)
+		all = append(all, machine.ResourceVersion)
+	}
+}
+
+func TestOnlyEarlierChangesOfOneReadAreLeftOut(t *testing.T) {
+	got, err := versions(decoderOf(line(watch.Added, "a", 1) + line(watch.Modified, "a", 2) + line(watch.Modified, "b", 3) + line(watch.Bookmark, "", 4) +
+		line(watch.Modified, "a", 5) + line(watch.Deleted, "a", 6) + "{\"type\":\"ADDED\",\"object\":{\"metadata\":{\"name\":7}}}\n" + line(watch.Modified, "b", 8)))
+	assert.Equal(t, []string{"1", "3", "4", "5", "6"}, got)
+	assert.ErrorContains(t, err, "decoding a watch event")
+}
+
+func TestOnlyABusyWatchIsDebounced(t *testing.T) {
+	for reads, want := range map[int]time.Duration{promptReads: 0, promptReads + 4: 4 * time.Second} {
+		var parts []io.Reader
+		for i := range reads - 1 { // The stream's end takes a read too.
+			whole := line(watch.Modified, "a", i)
+			parts = append(parts, strings.NewReader(whole[:10]), strings.NewReader(whole[10:]))
+		}
+		began := time.Now()
+		fake := clocktesting.NewFakeClock(began)
+		got, _ := versions(Kind{Object: &clusterv1.Machine{}, Debounce: time.Second}.newDecoder(io.NopCloser(io.MultiReader(parts...)), fake))
+		assert.Len(t, got, reads-1)
+		assert.Equal(t, want, fake.Since(began))
+	}
 }

@@ -38,10 +38,10 @@ import (
 )
 
 // Configure keeps the content of Secrets, and other bulk that no controller reads, out of the cache.
-func Configure(options *ctrl.Options) {
+func (o *Options) Configure(options *ctrl.Options) {
 	options.Cache.DefaultTransform = trim
 	options.NewCache = jsonwatch.NewCache(
-		jsonwatch.Kind{Object: &clusterv1.Machine{}, Skipped: jsonwatch.Skip[clusterv1.MachineDeprecatedStatus]()},
+		jsonwatch.Kind{Object: &clusterv1.Machine{}, Skipped: jsonwatch.Skip[clusterv1.MachineDeprecatedStatus](), Debounce: o.Cloud.Timing.WithDefaults().PollInterval},
 		jsonwatch.Kind{Object: &infrav1.HCloudMachine{}},
 	)
 	providerconflict.Cache(&options.Cache)

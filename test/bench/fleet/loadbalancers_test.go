@@ -43,7 +43,7 @@ func TestLoadBalancers(t *testing.T) {
 	took := time.Since(phase.began)
 	c.awaitQuiet()
 	frame.Report(t,
-		figure.Number("Cloud requests for a Service with two ports, until it has its address", phase.requests().Total()).Require(figure.AtMost(4)),
+		figure.Number("Cloud requests for a Service with two ports, until it has its address", phase.workRequests()).Require(figure.AtMost(4)),
 		figure.Duration("Time until it has its address", took),
 	)
 
@@ -89,12 +89,12 @@ func (c *cluster) measureJoin(services, workers int) string {
 	c.awaitRoutes(len(before) + 1)
 	time.Sleep(staleAfter - time.Since(c.awaitQuiet()) + time.Second)
 	name := c.machines.names(func(m machine) bool { return provisioned(m) && !slices.Contains(before, m.name) })[0]
-	own, early := phase.requests().Total(), c.requestsForTargets()
+	own, early := phase.workRequests(), c.requestsForTargets()
 
 	phase = c.measure()
 	c.makeReady(name)
 	c.awaitTargets(services, workers+1)
-	late := phase.requests().Total()
+	late := phase.workRequests()
 	frame.Report(c.t,
 		figure.Number("Cloud requests for them when a worker joins", early+late).Require(figure.AtMost(2)),
 		figure.Number("The same, with its server", own+late),
@@ -119,7 +119,7 @@ func (c *cluster) measureLeave(name string, services, workers int) {
 	c.scale(workers)
 	frame.Await(t, patience, "drained Machines", 1, drained.count)
 	c.awaitTargets(services, workers)
-	early := phase.requests().Total()
+	early := phase.workRequests()
 
 	phase = c.measure()
 	annotate(fmt.Sprintf("%q:null", holdHook))
@@ -127,7 +127,7 @@ func (c *cluster) measureLeave(name string, services, workers int) {
 	c.awaitQuiet()
 	frame.Report(t,
 		figure.Number("Cloud requests for them when a worker leaves", early+c.requestsForTargets()).Require(figure.AtMost(2)),
-		figure.Number("The same, with its server's deletion", early+phase.requests().Total()),
+		figure.Number("The same, with its server's deletion", early+phase.workRequests()),
 	)
 }
 

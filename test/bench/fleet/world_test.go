@@ -156,6 +156,11 @@ func (m meter) requests() hetznersim.Counts {
 	return counts
 }
 
+// workRequests is the total of requests, less the counts of servers that werft-hetzner makes each minute in any case.
+func (m meter) workRequests() int {
+	return m.requests().Total() - len(m.serverCounts(hetznersim.DefaultProject))
+}
+
 func each(total, machines int) float64 { return float64(total) / float64(machines) }
 
 func refusals(phase string, counts hetznersim.Counts) figure.Figure {
