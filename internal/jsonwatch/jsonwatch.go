@@ -4,7 +4,6 @@ package jsonwatch
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"reflect"
 	"slices"
@@ -42,11 +41,11 @@ func Skip[T any]() *json.Unmarshalers {
 	return json.UnmarshalFromFunc(func(decoder *jsontext.Decoder, _ *T) error { return decoder.SkipValue() })
 }
 
-// NewCache returns a manager's NewCache. The cache must have at most one namespace, and no selector for the kinds.
+// NewCache returns a manager's NewCache. The cache must have no selector for the kinds.
 func NewCache(kinds ...Kind) cache.NewCacheFunc {
 	return func(config *rest.Config, options cache.Options) (cache.Cache, error) {
 		if len(options.DefaultNamespaces) > 1 {
-			return nil, fmt.Errorf("cannot watch %d namespaces", len(options.DefaultNamespaces))
+			return cache.New(config, options) // NewInformer is not told which of them an informer is for.
 		}
 		options.NewInformer = func(source toolscache.ListerWatcher, obj runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
 			if i := slices.IndexFunc(kinds, func(k Kind) bool { return reflect.TypeOf(k.Object) == reflect.TypeOf(obj) }); i >= 0 {

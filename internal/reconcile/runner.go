@@ -62,6 +62,11 @@ func (r Runner) Run(ctx context.Context, cluster *clusterv1.Cluster, obj Object,
 		return ctrl.Result{RequeueAfter: staleRetry}, nil
 	}
 	before := Copy(obj)
+	defer func() {
+		if obj.GetResourceVersion() != before.GetResourceVersion() {
+			r.written.Add(obj)
+		}
+	}()
 	var result Result
 	var err error
 	if !IsPaused(cluster, obj) {
@@ -77,9 +82,6 @@ func (r Runner) Run(ctx context.Context, cluster *clusterv1.Cluster, obj Object,
 	}
 	SetPaused(cluster, obj)
 	err = errors.Join(err, r.saveStatus(ctx, before, obj))
-	if obj.GetResourceVersion() != before.GetResourceVersion() {
-		r.written.Add(obj)
-	}
 	return ToControllerResult(result, err)
 }
 

@@ -33,10 +33,6 @@ import (
 func (r *rig) startManager(adjust ...func(*provider.Options)) prometheus.Gatherer {
 	r.t.Helper()
 	options := env.ManagerOptions()
-	provider.Configure(&options)
-	options.Cache.DefaultNamespaces = map[string]cache.Config{r.ns: {}}
-	mgr, err := ctrl.NewManager(managerConfig, options)
-	require.NoError(r.t, err)
 	settings := provider.Options{
 		Cloud:     cloud.Options{Endpoint: r.sim.CloudEndpoint()},
 		BareMetal: provider.BareMetalOptions{Install: r.options, RobotEndpoint: r.sim.RobotEndpoint(), HostConcurrency: 8, MachineConcurrency: 8},
@@ -45,6 +41,10 @@ func (r *rig) startManager(adjust ...func(*provider.Options)) prometheus.Gathere
 	for _, change := range adjust {
 		change(&settings)
 	}
+	settings.Configure(&options)
+	options.Cache.DefaultNamespaces = map[string]cache.Config{r.ns: {}}
+	mgr, err := ctrl.NewManager(managerConfig, options)
+	require.NoError(r.t, err)
 	metrics := prometheus.NewPedanticRegistry()
 	require.NoError(r.t, settings.Setup(r.t.Context(), mgr, manager.Options{Metrics: metrics}))
 	testenv.RunManager(r.t, mgr)

@@ -90,17 +90,16 @@ func (w *world) start() {
 		options.Cache.DefaultNamespaces[namespace] = cache.Config{}
 	}
 	options.Cache.SyncPeriod = w.syncPeriod
-	provider.Configure(&options)
-	var err error
-	p.Manager, err = ctrl.NewManager(config, options)
-	require.NoError(w.t, err)
-
 	settings := provider.Options{
 		// Without keep-alive, Go does not quietly repeat a read whose reply was lost.
 		Cloud:              cloud.Options{Endpoint: w.endpoint, Transport: p.mortal(&http.Transport{DisableKeepAlives: true})},
 		ClusterConcurrency: 2, MachineConcurrency: 10, DisableCSRApproval: w.disableCSRApproval, NodeAgentImage: nodeAgentImage,
 	}
 	w.timing.Apply(&settings)
+	settings.Configure(&options)
+	var err error
+	p.Manager, err = ctrl.NewManager(config, options)
+	require.NoError(w.t, err)
 	shared := manager.Options{WatchFilter: w.watchFilter, Metrics: p.metrics, ClusterCache: manager.ClusterCacheOptions{Concurrency: 1, QPS: 100, Burst: 100}}
 	require.NoError(w.t, settings.Setup(w.t.Context(), p, shared))
 	p.stop = testenv.RunManager(w.t, p.Manager)

@@ -110,9 +110,6 @@ func (u *upgrade) startManager(t *testing.T) {
 	config, err := u.env.AsManager(t.Context(), "infrastructure")
 	require.NoError(t, err)
 	options := u.env.ManagerOptions()
-	provider.Configure(&options)
-	mgr, err := ctrl.NewManager(config, options)
-	require.NoError(t, err)
 	settings := provider.Options{
 		Cloud:              cloud.Options{Endpoint: u.sim.CloudEndpoint()},
 		ClusterConcurrency: 2, MachineConcurrency: 4,
@@ -122,6 +119,9 @@ func (u *upgrade) startManager(t *testing.T) {
 		},
 	}
 	timing.Scale{Poll: 20 * time.Millisecond, HalfMinute: 100 * time.Millisecond, Resync: time.Second}.Apply(&settings)
+	settings.Configure(&options)
+	mgr, err := ctrl.NewManager(config, options)
+	require.NoError(t, err)
 	shared := manager.Options{Metrics: prometheus.NewRegistry(), ClusterCache: manager.ClusterCacheOptions{Concurrency: 4, QPS: 100, Burst: 100}}
 	require.NoError(t, settings.Setup(t.Context(), mgr, shared))
 	testenv.RunManager(t, mgr)

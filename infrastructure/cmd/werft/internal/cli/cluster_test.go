@@ -130,11 +130,11 @@ func (u *user) startProvider(namespace string) (stop func()) {
 	u.t.Helper()
 	options := env.ManagerOptions()
 	options.Cache.DefaultNamespaces = map[string]cache.Config{namespace: {}}
-	provider.Configure(&options)
-	mgr, err := ctrl.NewManager(env.Config, options)
-	require.NoError(u.t, err)
 	settings := provider.Options{Cloud: hcloud.Options{Endpoint: u.sim.CloudEndpoint(), Transport: u.transport}, ClusterConcurrency: 1, MachineConcurrency: 2}
 	scale.Scale{Poll: 5 * time.Millisecond, HalfMinute: 100 * time.Millisecond}.Apply(&settings)
+	settings.Configure(&options)
+	mgr, err := ctrl.NewManager(env.Config, options)
+	require.NoError(u.t, err)
 	shared := manager.Options{Metrics: prometheus.NewRegistry(), ClusterCache: manager.ClusterCacheOptions{Concurrency: 1, QPS: 100, Burst: 100}}
 	require.NoError(u.t, settings.Setup(u.t.Context(), mgr, shared))
 	return testenv.RunManager(u.t, mgr)
