@@ -91,6 +91,10 @@ var voyages = []voyage{
 		},
 	},
 	{
+		name: "spare routes", prepare: func(*world) {}, adjust: withSpareRoutes, machine: []func(*machine){controlPlane},
+		only: func(route string) bool { return strings.Contains(route, "/networks") },
+	},
+	{
 		name: "no SSH key", prepare: func(*world) {}, adjust: keyless, machine: []func(*machine){controlPlane},
 		only: func(route string) bool { return strings.Contains(route, "/ssh_keys") },
 	},

@@ -9,6 +9,8 @@ import (
 )
 
 var networkChecks = []check{
+	{"A network is created with routes to unused addresses", (*Suite).createdRoutes},
+	{"A server gets the subnet's first free address", (*Suite).firstAddress},
 	{"`GET /actions?id=` returns known actions among unknown IDs", (*Suite).actionsByID},
 	{"Changes to a network at once are kept or refused as a conflict", (*Suite).concurrentRoutes},
 	{"A subnet in use cannot be deleted", (*Suite).subnetInUse},
@@ -17,6 +19,30 @@ var networkChecks = []check{
 func (s *Suite) addRoute(ctx context.Context, network *hcloudgo.Network, destination string) change {
 	route := hcloudgo.NetworkRoute{Destination: cidr(destination), Gateway: net.IPv4(10, 0, 0, 200)}
 	return actWith(ctx, s.api.Network.AddRoute, network, hcloudgo.NetworkAddRouteOpts{Route: route})
+}
+
+func (s *Suite) createdRoutes(context.Context) (string, error) {
+	network, err := s.network()
+	if err != nil {
+		return "", err
+	}
+	return "", expect(len(network.Routes) == firstRoutes, "the reply shows %d of %d routes", len(network.Routes), firstRoutes)
+}
+
+// firstAddress covers the spare routes. A server with another address costs a route of its own.
+func (s *Suite) firstAddress(ctx context.Context) (string, error) {
+	server, err := s.server()
+	if err != nil {
+		return "", err
+	}
+	return "", s.eventually(ctx, func() error {
+		return inspect(ctx, s.api.Server.GetByID, server.ID, func(now *hcloudgo.Server) error {
+			if len(now.PrivateNet) != 1 {
+				return differs("it has no address in the subnet")
+			}
+			return expect(now.PrivateNet[0].IP.Equal(net.IPv4(10, 0, 0, 2)), "it has %s", now.PrivateNet[0].IP)
+		})
+	})
 }
 
 func (s *Suite) actionsByID(ctx context.Context) (string, error) {

@@ -18,6 +18,7 @@ var serverChecks = []check{
 
 var powerChecks = []check{
 	{"`poweroff` leaves a server off", (*Suite).powerOff},
+	{"A list of servers by status has their total, also past its last page", (*Suite).countByStatus},
 	{"A volume stays with a server that is off, and can be moved", (*Suite).volumeWhileOff},
 	{"The rescue system is armed for one boot", (*Suite).rescue},
 	{"Labels set during an action are kept or refused as locked", (*Suite).labelsDuringAction},
@@ -157,5 +158,31 @@ func (s *Suite) labelsDuringAction(ctx context.Context) (string, error) {
 	}
 	return "kept", inspect(ctx, s.api.Server.GetByID, server.ID, func(now *hcloudgo.Server) error {
 		return expect(maps.Equal(now.Labels, labels), "they were accepted, and then lost")
+	})
+}
+
+// countByStatus covers the count by which the provider notices a server that has stopped or gone.
+func (s *Suite) countByStatus(ctx context.Context) (string, error) {
+	server, err := s.server()
+	if err != nil {
+		return "", err
+	}
+	return "", inspect(ctx, s.api.Server.GetByID, server.ID, func(now *hcloudgo.Server) error {
+		other := hcloudgo.ServerStatusMigrating
+		for _, search := range []struct {
+			states      []hcloudgo.ServerStatus
+			page, total int
+		}{{[]hcloudgo.ServerStatus{other, now.Status}, 1, 1}, {[]hcloudgo.ServerStatus{now.Status}, 2, 1}, {[]hcloudgo.ServerStatus{other}, 1, 0}} {
+			_, response, err := s.api.Server.List(ctx, hcloudgo.ServerListOpts{
+				Status: search.states, Sort: []string{"id:desc"}, ListOpts: hcloudgo.ListOpts{Page: search.page, LabelSelector: Label + "=" + s.id},
+			})
+			if err != nil {
+				return err
+			}
+			if p := response.Meta.Pagination; p == nil || p.TotalEntries != search.total {
+				return differs("with one server that is %s, page %d for %v has the pagination %+v", now.Status, search.page, search.states, p)
+			}
+		}
+		return nil
 	})
 }

@@ -23,6 +23,9 @@ import (
 // image is the templates' default.
 const image = "ubuntu-24.04"
 
+// firstRoutes is as many as the provider creates a network with.
+const firstRoutes = 95
+
 // fixtures create each resource when a check first needs it, and then return it as it was created.
 type fixtures struct {
 	plan         Plan
@@ -78,7 +81,7 @@ func (s *Suite) name() string { return "werft-verify-" + s.id }
 func (s *Suite) labels() map[string]string { return map[string]string{Label: s.id} }
 
 func cidr(text string) *net.IPNet {
-	_, network, _ := net.ParseCIDR(text) // The callers give constants.
+	_, network, _ := net.ParseCIDR(text) // The callers give valid ranges.
 	return network
 }
 
@@ -87,9 +90,17 @@ func (s *Suite) subnet() hcloudgo.NetworkSubnet {
 }
 
 func (s *Suite) createNetwork(ctx context.Context) (*hcloudgo.Network, error) {
-	network, _, err := s.api.Network.Create(ctx, hcloudgo.NetworkCreateOpts{
+	options := hcloudgo.NetworkCreateOpts{
 		Name: s.name(), Labels: s.labels(), IPRange: cidr("10.0.0.0/16"), Subnets: []hcloudgo.NetworkSubnet{s.subnet()},
-	})
+	}
+	for i := range byte(firstRoutes) {
+		options.Routes = append(options.Routes, hcloudgo.NetworkRoute{Destination: cidr(fmt.Sprintf("10.0.%d.0/24", 140+i)), Gateway: net.IPv4(10, 0, 0, 2+i)})
+	}
+	network, _, err := s.api.Network.Create(ctx, options)
+	if hcloudgo.IsError(err, hcloudgo.ErrorCodeInvalidInput, hcloudgo.ErrorCodeResourceLimitExceeded) {
+		options.Routes = nil // One check reports that, and the others can run.
+		network, _, err = s.api.Network.Create(ctx, options)
+	}
 	return network, err
 }
 
