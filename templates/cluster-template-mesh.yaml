@@ -123,6 +123,9 @@ spec:
           # Keeps serving, with /readyz failing, until the load balancer has noticed.
           - name: shutdown-delay-duration
             value: 15s
+      controllerManager:
+        # With podRoutes, the provider gives each Node a pod CIDR whose route has come with the network.
+        extraArgs: [{name: allocate-node-cidrs, value: "false"}]
       # clusterset.local needs CoreDNS 1.12.2 or later, and kubeadm 1.34 ships 1.12.1.
       dns:
         imageTag: "${COREDNS_IMAGE_TAG:=v1.14.6}"

@@ -1,6 +1,7 @@
 package jsonwatch
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"fmt"
@@ -15,14 +16,15 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/utils/clock"
 )
 
 const (
-	// readSize is the most that one read takes.
-	readSize = 1 << 20
-	// promptReads is how many reads in a row are not debounced. They cover the life of one object.
-	promptReads = 30
+	// maxEvent is client-go's limit on the size of an event.
+	maxEvent = 16 << 20
+	// backlog is how many events may wait to be passed on. Beyond that, the API server has to wait.
+	backlog = 1024
+	// promptBatches is how many batches in a row are not debounced. They cover the life of one object.
+	promptBatches = 30
 )
 
 // decoder reads a watch, in which the API server ends each event with a newline.
@@ -30,15 +32,14 @@ type decoder struct {
 	body    io.ReadCloser
 	empty   runtime.Object
 	options json.Options
-	clock   clock.Clock
-	reads   *rate.Limiter
+	batches *rate.Limiter
+	closed  chan struct{}
 
-	// unread is the start of an event. behind is true if more may have arrived already.
-	unread []byte
-	behind bool
-	// events have been read and not passed on, and err follows them.
-	events []event
-	err    error
+	// arrived is closed at the stream's end, once err is set.
+	arrived chan event
+	err     error
+	// batch is what Decode has taken from there, and not passed on.
+	batch []event
 }
 
 type event struct {
@@ -46,12 +47,17 @@ type event struct {
 	Object runtime.Object  `json:"object"`
 }
 
-func (k Kind) newDecoder(body io.ReadCloser, clock clock.Clock) *decoder {
+func (k Kind) newDecoder(body io.ReadCloser) *decoder {
 	unmarshalers := json.JoinUnmarshalers(k.Skipped, Skip[[]metav1.ManagedFieldsEntry](), json.UnmarshalFromFunc(decodeTime))
-	return &decoder{
-		body: body, empty: k.Object, clock: clock, reads: rate.NewLimiter(rate.Every(k.Debounce), promptReads),
+	d := &decoder{
+		body: body, empty: k.Object, batches: rate.NewLimiter(rate.Every(k.Debounce), promptBatches), closed: make(chan struct{}), arrived: make(chan event, backlog),
 		options: json.JoinOptions(json.WithUnmarshalers(unmarshalers), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)),
 	}
+	go func() {
+		d.err = d.read()
+		close(d.arrived)
+	}()
+	return d
 }
 
 // decodeTime does what metav1.Time does, without starting encoding/json for each time.
@@ -67,39 +73,48 @@ func decodeTime(decoder *jsontext.Decoder, t *metav1.Time) error {
 
 // Decode implements watch.Decoder.
 func (d *decoder) Decode() (watch.EventType, runtime.Object, error) {
-	for len(d.events) == 0 {
-		if d.err != nil {
+	if len(d.batch) == 0 {
+		first, open := <-d.arrived
+		if !open {
 			return "", nil, d.err
 		}
-		d.read()
+		if len(d.arrived) < backlog/2 {
+			time.Sleep(d.batches.Reserve().Delay())
+		}
+		d.batch = []event{first}
+		for range len(d.arrived) {
+			// The last change keeps its place, so that resource versions keep their order.
+			got := <-d.arrived
+			d.batch = append(slices.DeleteFunc(d.batch, got.supersedes), got)
+		}
 	}
-	next := d.events[0]
-	d.events[0], d.events = event{}, d.events[1:]
+	next := d.batch[0]
+	d.batch = d.batch[1:]
 	return next.Type, next.Object, nil
 }
 
-// read takes what has arrived. An event that is cut off by the stream's end is no event.
-func (d *decoder) read() {
-	if now := d.clock.Now(); !d.behind {
-		d.clock.Sleep(d.reads.ReserveN(now, 1).DelayFrom(now))
-	}
-	buffer := slices.Grow(d.unread, readSize)
-	n, err := d.body.Read(buffer[len(d.unread) : len(d.unread)+readSize])
-	rest := buffer[:len(d.unread)+n]
-	for d.err = err; ; {
-		line, after, whole := bytes.Cut(rest, []byte("\n"))
-		if !whole {
-			break
+// read decodes events until the stream ends or fails. An event that is cut off is no event.
+func (d *decoder) read() error {
+	lines := bufio.NewScanner(d.body)
+	lines.Buffer(make([]byte, 64<<10), maxEvent)
+	lines.Split(func(data []byte, _ bool) (int, []byte, error) {
+		if line, _, whole := bytes.Cut(data, []byte("\n")); whole {
+			return len(line) + 1, line, nil
 		}
-		got, err := d.decode(line)
-		if rest = after; err != nil {
-			d.err = fmt.Errorf("decoding a watch event: %w", err)
-			return
+		return 0, nil, nil
+	})
+	for lines.Scan() {
+		got, err := d.decode(lines.Bytes())
+		if err != nil {
+			return fmt.Errorf("decoding a watch event: %w", err)
 		}
-		// The last change keeps its place, so that resource versions keep their order.
-		d.events = append(slices.DeleteFunc(d.events, got.supersedes), got)
+		select {
+		case d.arrived <- got:
+		case <-d.closed:
+			return io.EOF
+		}
 	}
-	d.unread, d.behind = append(buffer[:0], rest...), len(rest) > 0 || n == readSize
+	return cmp.Or(lines.Err(), io.EOF)
 }
 
 func (d *decoder) decode(line []byte) (event, error) {
@@ -124,5 +139,8 @@ func (e event) supersedes(earlier event) bool {
 	return e.Type == watch.Modified && earlier.Type == watch.Modified && now.GetUID() == before.GetUID()
 }
 
-// Close implements watch.Decoder.
-func (d *decoder) Close() { _ = d.body.Close() } // Nothing is written to it.
+// Close implements watch.Decoder. StreamWatcher calls it once.
+func (d *decoder) Close() {
+	close(d.closed)
+	_ = d.body.Close() // Nothing is written to it.
+}

@@ -19,7 +19,6 @@ import (
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
@@ -31,7 +30,7 @@ type Kind struct {
 	Object client.Object
 	// Skipped are further fields that are left empty. It may be nil.
 	Skipped *json.Unmarshalers
-	// Debounce is the time between two reads of a watch that is busy. Of the changes that an object has had meanwhile,
+	// Debounce is how long the events of a busy watch are gathered. Of the changes that an object has had meanwhile,
 	// only the last is passed on. It may be zero.
 	Debounce time.Duration
 }
@@ -86,6 +85,5 @@ func (k Kind) watch(ctx context.Context, config *rest.Config, options cache.Opti
 		return nil, err
 	}
 	reporter := apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")
-	return watch.NewStreamWatcherWithLogger(klog.FromContext(ctx), k.newDecoder(body, clock.RealClock{}), reporter), nil
+	return watch.NewStreamWatcherWithLogger(klog.FromContext(ctx), k.newDecoder(body), reporter), nil
 }
-

@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -15,8 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/utils/clock"
-	clocktesting "k8s.io/utils/clock/testing"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/randfill"
 )
@@ -24,7 +23,7 @@ import (
 var machines = Kind{Object: &clusterv1.Machine{}, Skipped: Skip[clusterv1.MachineDeprecatedStatus]()}
 
 func decoderOf(stream string) *decoder {
-	return machines.newDecoder(io.NopCloser(strings.NewReader(stream)), clock.RealClock{})
+	return machines.newDecoder(io.NopCloser(strings.NewReader(stream)))
 }
 
 func TestObjectsAreThoseOfClientGo(t *testing.T) {
@@ -51,7 +50,7 @@ func TestObjectsAreThoseOfClientGo(t *testing.T) {
 }
 
 func TestStream(t *testing.T) {
-	large := strings.Repeat("x", 2*readSize)
+	large := strings.Repeat("x", 1<<20)
 	d := decoderOf(`{"type":"ADDED","object":{"kind":"Machine","metadata":{"name":"a","creationTimestamp":null,"annotations":{"b":"` + large + `"}},"later":1}}
 {"type":"ERROR","object":{"kind":"Status","status":"Failure","reason":"Expired","code":410}}
 {"type":"ADDED","object":{"metadata":{"name":"cut off"}}`)
@@ -84,24 +83,46 @@ func versions(d *decoder) (all []string, _ error) {
 	}
 }
 
-func TestOnlyEarlierChangesOfOneReadAreLeftOut(t *testing.T) {
-	got, err := versions(decoderOf(line(watch.Added, "a", 1) + line(watch.Modified, "a", 2) + line(watch.Modified, "b", 3) + line(watch.Bookmark, "", 4) +
-		line(watch.Modified, "a", 5) + line(watch.Deleted, "a", 6) + "{\"type\":\"ADDED\",\"object\":{\"metadata\":{\"name\":7}}}\n" + line(watch.Modified, "b", 8)))
-	assert.Equal(t, []string{"1", "3", "4", "5", "6"}, got)
-	assert.ErrorContains(t, err, "decoding a watch event")
+func TestOnlyEarlierChangesOfOneBatchAreLeftOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := decoderOf(line(watch.Added, "a", 1) + line(watch.Modified, "a", 2) + line(watch.Modified, "b", 3) + line(watch.Bookmark, "", 4) +
+			line(watch.Modified, "a", 5) + line(watch.Deleted, "a", 6) + `{"type":"ADDED","object":{"metadata":{"name":7}}}` + "\n" + line(watch.Modified, "b", 8))
+		synctest.Wait()
+		got, err := versions(d)
+		assert.Equal(t, []string{"1", "3", "4", "5", "6"}, got)
+		assert.ErrorContains(t, err, "decoding a watch event")
+	})
 }
 
-func TestOnlyABusyWatchIsDebounced(t *testing.T) {
-	for reads, want := range map[int]time.Duration{promptReads: 0, promptReads + 4: 4 * time.Second} {
-		var parts []io.Reader
-		for i := range reads - 1 { // The stream's end takes a read too.
-			whole := line(watch.Modified, "a", i)
-			parts = append(parts, strings.NewReader(whole[:10]), strings.NewReader(whole[10:]))
-		}
-		began := time.Now()
-		fake := clocktesting.NewFakeClock(began)
-		got, _ := versions(Kind{Object: &clusterv1.Machine{}, Debounce: time.Second}.newDecoder(io.NopCloser(io.MultiReader(parts...)), fake))
-		assert.Len(t, got, reads-1)
-		assert.Equal(t, want, fake.Since(began))
-	}
+func TestOnlyABusyWatchIsDebouncedAndNoneFallsBehind(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const sent = 100 * promptBatches
+		body, server := io.Pipe() // Each read gets one event, as over HTTP/1.1.
+		var ended time.Time
+		go func() {
+			for i := range sent {
+				time.Sleep(7 * time.Millisecond)
+				_, _ = io.WriteString(server, line(watch.Modified, "a", i))
+			}
+			ended = time.Now()
+			_ = server.Close()
+		}()
+		got, _ := versions(Kind{Object: &clusterv1.Machine{}, Debounce: time.Second}.newDecoder(body))
+		assert.Equal(t, fmt.Sprint(promptBatches-1), got[promptBatches-1])
+		assert.InDelta(t, promptBatches+21, len(got), 2, "then one for each of the 21 seconds")
+		assert.Equal(t, fmt.Sprint(sent-1), got[len(got)-1])
+		assert.LessOrEqual(t, time.Since(ended), time.Second)
+	})
+}
+
+func TestCloseEndsAWatchThatNobodyReads(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := decoderOf(strings.Repeat(line(watch.Added, "a", 1), 2*backlog))
+		synctest.Wait()
+		d.Close()
+		synctest.Wait()
+		got, err := versions(d)
+		assert.Len(t, got, backlog)
+		assert.Equal(t, io.EOF, err)
+	})
 }

@@ -33,9 +33,8 @@ type flavor struct {
 func (f flavor) Network() bool { return !f.BareMetal && !f.Large }
 
 // SpareRoutes reports whether the pod CIDRs are left to werft-hetzner. In the ClusterClass that would replace the
-// control planes of all its Clusters. In a mesh, a new Node would take over a pod CIDR that other clusters still route
-// to the Node before it.
-func (f flavor) SpareRoutes() bool { return f.Network() && !f.OwnCNI && !f.Class && !f.Mesh }
+// control planes of all its Clusters.
+func (f flavor) SpareRoutes() bool { return f.Network() && !f.OwnCNI && !f.Class }
 
 var flavors = []flavor{
 	{

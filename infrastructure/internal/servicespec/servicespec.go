@@ -16,6 +16,7 @@ import (
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
 	"github.com/werft-capi/werft/infrastructure/internal/networkspec"
+	"github.com/werft-capi/werft/infrastructure/internal/record"
 	"github.com/werft-capi/werft/internal/reconcile"
 	"github.com/werft-capi/werft/internal/usertext"
 )
@@ -255,10 +256,19 @@ func privateRange(a *annotations, facts Facts) netip.Prefix {
 		a.refuse(infrav1.NotAllowedReason, "private-ipv4", fmt.Sprintf("choose an address in %v", subnets))
 	case ip == facts.Network.Range.Addr().Next() || !slices.ContainsFunc(subnets, func(subnet netip.Prefix) bool { return subnet.Contains(ip.Prev()) && subnet.Contains(ip.Next()) }):
 		a.invalid("private-ipv4", "Hetzner keeps the network's gateway and a subnet's first and last address for itself, so choose another")
-	case slices.ContainsFunc(facts.Network.Routes, func(route hcloud.Route) bool { return route.Gateway == ip }):
+	case slices.ContainsFunc(facts.Network.Routes, func(route hcloud.Route) bool { return route.Gateway == ip && !mayBeSpare(facts.Hetzner, route) }):
 		a.refuse(infrav1.NotAllowedReason, "private-ipv4", "a route of the network leads to this address, so choose another")
 	default:
 		return netip.PrefixFrom(ip, ip.BitLen())
 	}
 	return within
+}
+
+// mayBeSpare reports whether a route is one of the cluster's pod routes in a network with spare ones. Those lead to most
+// of the subnet's addresses. If a server has the address, Hetzner refuses it.
+func mayBeSpare(hetzner *infrav1.HetznerCluster, route hcloud.Route) bool {
+	stored := record.Of(hetzner).Network
+	asked := func(r infrav1.Route) bool { return networkspec.Range(string(r.Destination)) == route.Destination }
+	return stored.SpareRoutes && route.Destination.Bits() > 0 && !slices.ContainsFunc(hetzner.Spec.HCloudNetwork.Routes, asked) &&
+		slices.Contains(stored.Routes, infrav1.RouteRecord{Destination: route.Destination.String(), Gateway: route.Gateway.String()})
 }

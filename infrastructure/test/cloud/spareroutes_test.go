@@ -86,24 +86,22 @@ func TestPodCIDRThatANodeStillHasIsNotGivenAgain(t *testing.T) {
 	f := w.newFleet(withSpareRoutes)
 	f.connect()
 	f.ready(f.hetzner)
-	f.register(f.cluster.Namespace+"-earlier", "10.0.131.0/24") // That of the first address after the load balancer's.
+	f.register(f.cluster.Namespace+"-earlier", "10.0.254.0/24") // That of the first address after the load balancer's.
 
 	route := f.awaitRouted(f.join("worker"))
-	assert.Equal(t, "10.0.255.0/24 10.0.0.3", fmt.Sprint(route.Destination, route.Gateway))
+	assert.Equal(t, "10.0.160.0/24 10.0.0.3", fmt.Sprint(route.Destination, route.Gateway))
 	f.awaitRoutes(95)
 }
 
 func TestWholePodRangeCanBeUsed(t *testing.T) {
 	w := newWorld(t, watchful)
-	f := w.newFleet(withSpareRoutes, func(f *fleet) { f.cluster.Spec.ClusterNetwork.Pods.CIDRBlocks = []string{"10.0.128.0/23"} })
+	f := w.newFleet(withSpareRoutes, managedGateway, func(f *fleet) { f.cluster.Spec.ClusterNetwork.Pods.CIDRBlocks = []string{"10.0.128.0/23"} })
 	f.connect()
 	f.ready(f.hetzner)
 
-	// The load balancer has the address of one of the two routes.
-	first, second := f.awaitRouted(f.join("first")), f.awaitRouted(f.join("second"))
-	f.atHetzner(func(c *assert.CollectT, p hetznersim.ProjectState) {
-		assert.ElementsMatch(c, []hetznersim.Route{first, second}, one(c, p.Networks).Routes)
-	})
+	// The load balancer and the NAT gateway have the addresses of the two routes.
+	assert.NotEqual(t, f.awaitRouted(f.join("first")).Destination, f.awaitRouted(f.join("second")).Destination)
+	f.awaitRoutes(2 + 1)
 }
 
 func TestSpareRoutesMakeRoomAndLeadToNoStranger(t *testing.T) {

@@ -152,7 +152,8 @@ func (s *serverTarget) checkLate(ctx context.Context) error {
 	case clusterv1.ReadyReason: // The providerID is about to be saved.
 		return s.lateError()
 	case "": // As after a time without a manager, and in a new server's first minute.
-		if record.Of(s.machine).OwnerID != "" && s.machine.Spec.ProviderID == "" {
+		owner := record.Of(s.machine).OwnerID
+		if owner != "" && s.machine.Spec.ProviderID == "" && s.open(ctx) == nil && s.project.Servers().ForMachine(owner, s.machine.Name) != nil {
 			return s.checkStarting(ctx)
 		}
 		if s.clock.Since(s.requested) < s.timeout {
@@ -178,6 +179,7 @@ func (s *serverTarget) checkStarting(ctx context.Context) error {
 	if !waitsForUs && servers.SeenAfter(server, server.Created, s.timeout) {
 		return nil
 	}
+	_ = servers.ReadWithin(server, s.project.Timing().ResyncPeriod) // A large project's resync leaves out running servers.
 	return s.lateError()
 }
 

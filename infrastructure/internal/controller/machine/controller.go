@@ -38,6 +38,7 @@ type Reconciler struct {
 	NodeSetup nodesetup.Renderer
 	Timing    Timing
 
+	pacer     pacer
 	creator   server.Creator
 	installer *server.Installer
 	deleter   server.Deleter
@@ -132,7 +133,7 @@ func (r *Reconciler) reconcileNormal(ctx context.Context, s *server.Scope) (reco
 	}
 	if delay := startingStatusDelay(s, found, result, r.Clock, 2*r.Timing.FirstStatusGrace); err == nil && delay > 0 {
 		s.HCloudMachine.Status.Record = *recorded // The annotation has the record until then.
-		return reconcile.Result{RequeueAfter: delay}, nil
+		return result.Merge(reconcile.Result{RequeueAfter: delay}), nil
 	}
 	reconcile.SetCondition(s.HCloudMachine, infrav1.ServerReadyCondition, result, err)
 	synced, syncErr := syncServer(ctx, s, found)
@@ -162,6 +163,11 @@ func (r *Reconciler) ensureServer(ctx context.Context, s *server.Scope) (found *
 	if !s.Provisioned() {
 		if result, err = server.Start(ctx, s, found, r.installer); err != nil || !result.Done() {
 			return found, result, err
+		}
+		if !s.ControlPlane() && s.HCloudMachine.Spec.ImageURL == "" {
+			if wait := r.pacer.wait(s.HCloudMachine.UID, r.Clock.Now()); wait > 0 {
+				return found, server.Starting(s).Merge(reconcile.Result{RequeueAfter: wait}), nil
+			}
 		}
 	}
 	if err := saveProviderID(ctx, r.Client, s, found); err != nil {

@@ -36,6 +36,7 @@ const nameIndex = "name"
 func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, options controller.Options) error {
 	r.Timing.FirstStatusGrace = cmp.Or(r.Timing.FirstStatusGrace, 30*time.Second)
 	r.Timing.BootPollInterval = cmp.Or(r.Timing.BootPollInterval, 45*time.Second)
+	r.pacer = newPacer(r.Projects.Pool.Timing().PollInterval)
 	r.installer = &server.Installer{
 		Client: r.Client, Secrets: r.Projects.Secrets, Clock: r.Clock, Options: r.ImageURL, NodeSetup: r.NodeSetup,
 		ConfirmAfter: cmp.Or(r.Timing.ConfirmInstallAfter, 2*time.Minute), Verdicts: cache.NewExpiring(),

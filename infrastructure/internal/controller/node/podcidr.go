@@ -68,7 +68,7 @@ func (r *Reconciler) choosePodCIDRs(ctx context.Context, workload client.Reader,
 
 // routedRanges are the destinations of a network's routes, by where they lead.
 type routedRanges struct {
-	// own lead to the Node's server, and spare to an address that no known server has.
+	// own lead to the Node's server, and spare to an address that no node can have.
 	own, spare, others []netip.Prefix
 }
 
@@ -90,7 +90,7 @@ func (r *Reconciler) readRoutes(ctx context.Context, s scope) (routes routedRang
 	for _, id := range project.Members(network) {
 		if server := project.Servers().Get(id); server == nil {
 			unknown = true
-		} else {
+		} else if server.Owner() == "" || server.HasRole(infrav1.MachineServerRole) { // A NAT gateway has no pods.
 			addresses = append(addresses, server.Private.In(network.ID))
 		}
 	}

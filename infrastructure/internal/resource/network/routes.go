@@ -165,14 +165,13 @@ func findPodRoutes(ctx context.Context, s resource.Set[*hcloud.Network], network
 	}
 	serverIPs := slices.Collect(maps.Values(gateways))
 	// A route may lead to another's server, whose addresses are not known, or to an alias IP, which moves between servers.
-	own := natgateway.ServerIDs(s.Scope)
-	for _, server := range servers {
-		// One that is being attached may get the address of a spare route, which then has to be there.
-		if s.Record.Network.SpareRoutes || server.Private.In(network.ID).IsValid() {
-			own = append(own, server.ID)
+	natGateways := natgateway.ServerIDs(s.Scope)
+	isOther := func(id int64) bool {
+		if gateways[infrav1.CloudProviderID(id)].IsValid() || slices.Contains(natGateways, id) {
+			return false
 		}
+		return !s.Record.Network.SpareRoutes || isStranger(ctx, s, id)
 	}
-	isOther := func(id int64) bool { return !slices.Contains(own, id) }
 	if s.Owns(network) && !slices.ContainsFunc(s.Project.Members(network), isOther) && !slices.ContainsFunc(servers, hasAliases) {
 		pods.unused = blackholeRoutes(network.Routes, serverIPs, ranges)
 	}

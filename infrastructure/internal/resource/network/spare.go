@@ -11,6 +11,7 @@ import (
 	"github.com/werft-capi/werft/infrastructure/internal/networkspec"
 	"github.com/werft-capi/werft/infrastructure/internal/podcidr"
 	"github.com/werft-capi/werft/infrastructure/internal/preflight"
+	"github.com/werft-capi/werft/infrastructure/internal/resource"
 	"github.com/werft-capi/werft/internal/reconcile"
 )
 
@@ -63,15 +64,20 @@ func (m manager) firstRoutes(ctx context.Context, network *hcloud.Network) ([]hc
 	return spareRoutes(routesByAddress(ranges[i], network.Subnets[0].Range), static, 0, network.Subnets[0].Range), nil
 }
 
-// routesByAddress routes each part of a pod range to the subnet's address with the same index. No server gets the
-// first two addresses or the last.
+// routesByAddress routes the parts of a pod range to the subnet's addresses, of which no server gets the first two or
+// the last. It begins with the last part, as podcidr's LastFree does.
 func routesByAddress(pods podcidr.Range, subnet netip.Prefix) (routes []hcloud.Route) {
-	const first = 2
-	address := subnet.Addr().Next().Next()
-	for i := first; len(routes) < min(pods.Nodes(), spareLimit) && subnet.Contains(address.Next()); i, address = i+1, address.Next() {
-		routes = append(routes, hcloud.Route{Destination: pods.Part(i % pods.Nodes()), Gateway: address})
+	for address := subnet.Addr().Next().Next(); len(routes) < min(pods.Nodes(), spareLimit) && subnet.Contains(address.Next()); address = address.Next() {
+		routes = append(routes, hcloud.Route{Destination: pods.Part(pods.Nodes() - 1 - len(routes)), Gateway: address})
 	}
 	return routes
+}
+
+// isStranger reports whether a server in the network is not the cluster's. The network may list one whose order is
+// still under way, and no spare route is to be lost for that. One that cannot be read is asked about again.
+func isStranger(ctx context.Context, s resource.Set[*hcloud.Network], id int64) bool {
+	server, err := s.Project.Servers().Confirm(ctx, id)
+	return err == nil && server != nil && server.Owner() != s.Owner.ID
 }
 
 // spareRoutes returns those of the unused pod routes that are worth keeping beside the wanted ones and a number of
