@@ -36,12 +36,12 @@ func ClusterName(obj metav1.Object) string {
 }
 
 // Machine returns the Machine that owns an object, or nil if there is none.
-func Machine(ctx context.Context, c client.Reader, obj client.Object) (*clusterv1.Machine, error) {
+func Machine(ctx context.Context, c client.Reader, obj client.Object, opts ...client.GetOption) (*clusterv1.Machine, error) {
 	name := ownerName(obj, "Machine")
 	if name == "" {
 		return nil, nil
 	}
-	return reconcile.Get(ctx, c, obj.GetNamespace(), name, &clusterv1.Machine{})
+	return reconcile.Get(ctx, c, obj.GetNamespace(), name, &clusterv1.Machine{}, opts...)
 }
 
 // BootstrapSecret returns the Secret with a Machine's bootstrap data, or nil if there is none. machine may be nil.

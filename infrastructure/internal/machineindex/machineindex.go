@@ -74,8 +74,8 @@ func Kinds() []client.Object {
 }
 
 // List returns the machines of a Cluster, ordered by name.
-func List(ctx context.Context, c client.Reader, cluster client.ObjectKey) ([]Machine, error) {
-	machines, err := list(ctx, c, cluster, &infrav1.HCloudMachineList{}, &infrav1.HetznerBareMetalMachineList{})
+func List(ctx context.Context, c client.Reader, cluster client.ObjectKey, opts ...client.ListOption) ([]Machine, error) {
+	machines, err := list(ctx, c, cluster, []client.ObjectList{&infrav1.HCloudMachineList{}, &infrav1.HetznerBareMetalMachineList{}}, opts...)
 	slices.SortFunc(machines, func(a, b Machine) int { return strings.Compare(a.Object.GetName(), b.Object.GetName()) })
 	return machines, err
 }
@@ -99,17 +99,17 @@ func ForNode(ctx context.Context, c client.Reader, cluster client.ObjectKey, nod
 	if infrav1.HasHostnameDigest(nodeName) {
 		kinds = append(kinds, &infrav1.HCloudMachineList{})
 	}
-	machines, err := list(ctx, c, cluster, kinds...)
+	machines, err := list(ctx, c, cluster, kinds)
 	if i := slices.IndexFunc(machines, func(m Machine) bool { return m.NodeName == nodeName }); i >= 0 {
 		return &machines[i], nil
 	}
 	return nil, err
 }
 
-func list(ctx context.Context, c client.Reader, cluster client.ObjectKey, kinds ...client.ObjectList) (machines []Machine, _ error) {
+func list(ctx context.Context, c client.Reader, cluster client.ObjectKey, kinds []client.ObjectList, opts ...client.ListOption) (machines []Machine, _ error) {
+	opts = append(opts, client.InNamespace(cluster.Namespace), client.MatchingFields{lookup.ClusterIndex: cluster.Name}, client.UnsafeDisableDeepCopy)
 	for _, kind := range kinds {
-		objects, err := reconcile.List[client.Object](ctx, c, kind,
-			client.InNamespace(cluster.Namespace), client.MatchingFields{lookup.ClusterIndex: cluster.Name}, client.UnsafeDisableDeepCopy)
+		objects, err := reconcile.List[client.Object](ctx, c, kind, opts...)
 		if err != nil {
 			return nil, fmt.Errorf("listing the cluster's machines: %w", err)
 		}

@@ -37,7 +37,11 @@ type firewallSettings struct {
 
 // firewall returns the settings for a cluster with werft-node. controlPlane are the control plane's Machines.
 func (r Renderer) firewall(ctx context.Context, node Node, cluster *clusterv1.Cluster, controlPlane []clusterv1.Machine, network netip.Prefix) (firewallSettings, error) {
-	machines, err := machineindex.List(ctx, r.Client, client.ObjectKeyFromObject(cluster))
+	var only []client.ListOption
+	if !util.IsControlPlaneMachine(node.Machine) { // A worker's first firewall names no other worker.
+		only = append(only, client.HasLabels{clusterv1.MachineControlPlaneLabel})
+	}
+	machines, err := machineindex.List(ctx, r.Client, client.ObjectKeyFromObject(cluster), only...)
 	if err != nil {
 		return firewallSettings{}, err
 	}

@@ -84,6 +84,8 @@ func trim(in any) (any, error) {
 	switch obj := in.(type) {
 	case *clusterv1.Machine:
 		trimMachine(obj)
+	case *certificatesv1.CertificateSigningRequest:
+		csr.Trim(obj)
 	case *corev1.Node:
 		node.Trim(obj)
 	case *discoveryv1.EndpointSlice:

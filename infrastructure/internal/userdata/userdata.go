@@ -6,6 +6,7 @@ import (
 	"compress/gzip"
 	"encoding/base64"
 	"slices"
+	"sync"
 	"unicode/utf8"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
@@ -67,10 +68,18 @@ func forCloudInit(data []byte) bool {
 // minBlock is the size from which a block repays its header.
 const minBlock = 4 << 10
 
-// compress cannot fail: the level is valid, and a Buffer takes every write.
+// writers holds gzip writers, each of which takes a megabyte.
+var writers = sync.Pool{New: func() any {
+	writer, _ := gzip.NewWriterLevel(nil, gzip.BestCompression) // The level is valid.
+	return writer
+}}
+
+// compress cannot fail: a Buffer takes every write.
 func compress(data []byte) []byte {
 	var packed bytes.Buffer
-	writer, _ := gzip.NewWriterLevel(&packed, gzip.BestCompression)
+	writer, _ := writers.Get().(*gzip.Writer)
+	defer writers.Put(writer)
+	writer.Reset(&packed)
 	// Each part of an archive starts a new block, since keys and code compress best with a Huffman code of their own.
 	for part := range bytes.SplitAfterSeq(data, []byte("\r\n--")) {
 		if _, _ = writer.Write(part); len(part) >= minBlock {

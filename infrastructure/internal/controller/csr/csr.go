@@ -46,6 +46,13 @@ func Index() clustercache.CacheOptionsIndex {
 	}
 }
 
+// Trim leaves only the metadata of a request that is decided. It is for the caches of workload clusters.
+func Trim(request *certificatesv1.CertificateSigningRequest) {
+	if len(request.Status.Conditions) > 0 {
+		request.Spec, request.Status = certificatesv1.CertificateSigningRequestSpec{}, certificatesv1.CertificateSigningRequestStatus{}
+	}
+}
+
 // waitingNode returns the node that waits for a serving certificate with this request, or nothing.
 func waitingNode(obj client.Object) string {
 	request, ok := obj.(*certificatesv1.CertificateSigningRequest)

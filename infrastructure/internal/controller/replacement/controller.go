@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/cluster-api/controllers/clustercache"
 	"sigs.k8s.io/cluster-api/util/annotations"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/access"
@@ -40,6 +41,8 @@ type Reconciler struct {
 	runner.Runner
 	Projects  access.Projects
 	Workloads clustercache.ClusterCache
+
+	debouncer runner.Debouncer
 }
 
 // scope is what one reconcile knows about a cluster. Its objects are the cache's, and must not be changed.
@@ -58,6 +61,7 @@ func (r *Reconciler) interval() time.Duration { return r.Projects.Pool.Timing().
 func (r *Reconciler) Reconcile(ctx context.Context, hetzner *infrav1.HetznerCluster) (ctrl.Result, error) {
 	cluster, err := lookup.Cluster(ctx, r.Client, hetzner)
 	if cluster == nil || !cluster.DeletionTimestamp.IsZero() {
+		r.debouncer.SetSize(ctrl.Request{NamespacedName: client.ObjectKeyFromObject(hetzner)}, 0)
 		return ctrl.Result{}, err
 	}
 	if active, err := r.Active(ctx, cluster, hetzner); !active {
@@ -70,6 +74,7 @@ func (r *Reconciler) reconcileMachines(ctx context.Context, s *scope) (result re
 	if err := r.observeAll(ctx, s); err != nil {
 		return result, err
 	}
+	r.debouncer.SetSize(ctrl.Request{NamespacedName: client.ObjectKeyFromObject(s.hetzner)}, len(s.machines))
 	// A failure is counted before its Machine may go.
 	counts := readCounts(s.cluster).next(s.machines, r.Clock.Now())
 	if err := counts.save(ctx, r.Client, s.cluster); err != nil {

@@ -32,7 +32,8 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, opt
 	// The HetznerCluster's status changes with every server.
 	pausedOrResync := predicate.Or(reconcile.Changed(func(c *infrav1.HetznerCluster) bool { return annotations.HasPaused(c) }),
 		predicate.Not[client.Object](predicate.ResourceVersionChangedPredicate{}))
-	toCluster := r.EnqueueHetznerClusterAfter(r.Projects.Pool.Timing().PollInterval)
+	r.debouncer.Poll = r.Projects.Pool.Timing().PollInterval
+	toCluster := r.debouncer.Handler(r.ToHetznerCluster, 1)
 	return r.NewController(mgr, options, &infrav1.HetznerCluster{}, &infrav1.HetznerClusterList{}, builder.WithPredicates(pausedOrResync)).
 		Named("replacement").
 		Watches(&clusterv1.Cluster{}, toCluster, predicate.Or(runner.ClusterChanged(), domainsChanged)).

@@ -42,7 +42,7 @@ func (m *member) hooked() bool {
 func (s *scope) listMembers(ctx context.Context) error {
 	machines, err := machineindex.List(ctx, s.Client, client.ObjectKeyFromObject(s.cluster))
 	for _, machine := range machines {
-		owner, err := lookup.Machine(ctx, s.Client, machine.Object)
+		owner, err := lookup.Machine(ctx, s.Client, machine.Object, client.UnsafeDisableDeepCopy)
 		if err != nil {
 			return err
 		}

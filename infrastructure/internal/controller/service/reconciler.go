@@ -47,6 +47,7 @@ type Reconciler struct {
 
 	controller controller.Controller
 	events     *workload.Recorder
+	debouncer  runner.Debouncer
 	// memories holds each cluster's *memory, by request.
 	memories sync.Map
 }
@@ -85,6 +86,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	hetzner, err := reconcile.GetShared(ctx, r.Client, req.Namespace, req.Name, &infrav1.HetznerCluster{})
 	if hetzner == nil {
 		r.memories.Delete(req)
+		r.debouncer.SetSize(req, 0)
 		return ctrl.Result{}, err
 	}
 	s := &scope{Reconciler: r, memory: r.memoryOf(req), request: req, hetzner: hetzner, timing: r.Projects.Pool.Timing()}
@@ -100,6 +102,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if err := s.listMembers(ctx); err != nil {
 		return ctrl.Result{}, err
 	}
+	r.debouncer.SetSize(req, len(s.members))
 	s.timers.begin(r.Clock.Now())
 	var results reconcile.Results
 	if hetzner.DeletionTimestamp.IsZero() && s.cluster.DeletionTimestamp.IsZero() { // Otherwise the cluster controller deletes it all.

@@ -13,6 +13,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
@@ -29,23 +30,24 @@ const controllerName = "service"
 
 // SetupWithManager starts the controller.
 func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, options controller.Options) (err error) {
-	r.events = workload.NewRecorder(r.Clock)
+	r.events, r.debouncer.Poll = workload.NewRecorder(r.Clock), r.Projects.Pool.Timing().PollInterval
 	type machineView struct{ Deleting, Hooked bool }
 	type infraView struct {
 		ProviderID string
 		Addresses  []clusterv1.MachineAddress
 		Deleting   bool
 	}
-	soon := r.EnqueueHetznerClusterAfter(r.Projects.Pool.Timing().PollInterval)
+	// A drain waits for what follows a Machine's deletion.
+	soon, debounced := r.EnqueueHetznerClusterAfter(r.debouncer.Poll), r.debouncer.Handler(r.ToHetznerCluster, 1)
 	b := r.NewController(mgr, options, &infrav1.HetznerCluster{}, &infrav1.HetznerClusterList{}).Named(controllerName).
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.ToHetznerCluster), runner.ClusterChanged()).
-		Watches(&clusterv1.Machine{}, soon, reconcile.Changed(func(m *clusterv1.Machine) machineView {
+		Watches(&clusterv1.Machine{}, soon, predicate.Funcs{CreateFunc: func(e event.CreateEvent) bool { return e.IsInInitialList }}, reconcile.Changed(func(m *clusterv1.Machine) machineView {
 			return machineView{!m.DeletionTimestamp.IsZero(), metav1.HasAnnotation(m.ObjectMeta, infrav1.ServiceTargetHook)}
 		})).
 		WatchesRawSource(r.Workloads.GetClusterSource(controllerName, r.ToHetznerCluster)).
 		WatchesRawSource(r.Projects.Changes(r.enqueueForChange))
 	for _, kind := range machineindex.Kinds() {
-		b = b.Watches(kind, soon, reconcile.Changed(func(obj client.Object) infraView {
+		b = b.Watches(kind, debounced, reconcile.Changed(func(obj client.Object) infraView {
 			machine := machineindex.From(obj)
 			return infraView{machine.ProviderID, machine.Addresses, !obj.GetDeletionTimestamp().IsZero()}
 		}))
@@ -64,7 +66,7 @@ func (r *Reconciler) enqueueForChange(ctx context.Context, change hcloud.Change,
 		if change.Meta.HasRole(infrav1.ServiceLoadBalancerRole) {
 			queue.Add(request)
 		} else {
-			queue.AddAfter(request, r.Projects.Pool.Timing().PollInterval)
+			r.debouncer.Add(queue, request, 1)
 		}
 	}
 }
@@ -73,18 +75,22 @@ func concernsUs(service *corev1.Service) bool {
 	return service.Spec.Type == corev1.ServiceTypeLoadBalancer || isMarked(service)
 }
 
-// watch has the cluster reconciled for the objects of a kind in the workload cluster that match.
-func (s *scope) watch(ctx context.Context, name string, kind client.Object, match func(context.Context, client.Object) bool, predicates ...predicate.Predicate) error {
-	requests := []ctrl.Request{s.request}
+// watch handles the events of a kind in the workload cluster.
+func (s *scope) watch(ctx context.Context, name string, kind client.Object, enqueue handler.EventHandler, predicates ...predicate.Predicate) error {
 	return s.Workloads.Watch(ctx, client.ObjectKeyFromObject(s.cluster), clustercache.NewWatcher(clustercache.WatcherOptions{
-		Name: controllerName + "-" + name, Watcher: s.controller, Kind: kind, Predicates: predicates,
-		EventHandler: handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, obj client.Object) []ctrl.Request {
-			if !match(ctx, obj) {
-				return nil
-			}
-			return requests
-		}),
+		Name: controllerName + "-" + name, Watcher: s.controller, Kind: kind, Predicates: predicates, EventHandler: enqueue,
 	}))
+}
+
+// enqueueIf has the cluster reconciled for the objects that match.
+func (s *scope) enqueueIf(match func(context.Context, client.Object) bool) handler.EventHandler {
+	requests := []ctrl.Request{s.request}
+	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, obj client.Object) []ctrl.Request {
+		if !match(ctx, obj) {
+			return nil
+		}
+		return requests
+	})
 }
 
 // readWorkload sets workload, live and services, or none of them.
@@ -93,11 +99,11 @@ func (s *scope) readWorkload(ctx context.Context) error {
 	cached, cachedErr := s.Workloads.GetClient(ctx, key)
 	live, liveErr := s.Workloads.GetUncachedClient(ctx, key)
 	err := errors.Join(cachedErr, liveErr,
-		s.watch(ctx, "nodes", &corev1.Node{}, func(context.Context, client.Object) bool { return true }, reconcile.Changed(stateOf)),
-		s.watch(ctx, "services", &corev1.Service{}, func(_ context.Context, obj client.Object) bool {
+		s.watch(ctx, "nodes", &corev1.Node{}, s.debouncer.HandlerFor(s.request), reconcile.Changed(stateOf)),
+		s.watch(ctx, "services", &corev1.Service{}, s.enqueueIf(func(_ context.Context, obj client.Object) bool {
 			service, ok := obj.(*corev1.Service)
 			return ok && concernsUs(service)
-		}))
+		})))
 	if err != nil {
 		return err
 	}
@@ -111,10 +117,10 @@ func (s *scope) readWorkload(ctx context.Context) error {
 // watchEndpoints is only called once a cluster has a Service with externalTrafficPolicy Local.
 func (s *scope) watchEndpoints(ctx context.Context) error {
 	cached := s.workload
-	return s.watch(ctx, "endpoints", &discoveryv1.EndpointSlice{}, func(ctx context.Context, slice client.Object) bool {
+	return s.watch(ctx, "endpoints", &discoveryv1.EndpointSlice{}, s.enqueueIf(func(ctx context.Context, slice client.Object) bool {
 		service, _ := reconcile.GetShared(ctx, cached, slice.GetNamespace(), slice.GetLabels()[discoveryv1.LabelServiceName], &corev1.Service{}) // The resync makes up for a failure.
 		return service != nil && service.Spec.HealthCheckNodePort != 0
-	})
+	}))
 }
 
 // TrimEndpointSlice cuts an EndpointSlice down to what this controller reads. It is for the caches of workload clusters.

@@ -47,6 +47,7 @@ type Reconciler struct {
 	Events    *workload.Recorder
 
 	controller controller.Controller
+	debouncer  runner.Debouncer
 	// states holds a *clusterState by request.
 	states sync.Map
 }
@@ -83,6 +84,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	hetzner, err := reconcile.Get(ctx, r.Client, req.Namespace, req.Name, &infrav1.HetznerCluster{})
 	if hetzner == nil || !serves(hetzner) {
 		r.states.Delete(req)
+		r.debouncer.SetSize(req, 0)
 		return ctrl.Result{}, err
 	}
 	cluster, err := lookup.Cluster(ctx, r.Client, hetzner)
@@ -96,6 +98,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if err != nil || (!hetzner.DeletionTimestamp.IsZero() && len(machines) == 0) { // The cluster controller takes over.
 		return ctrl.Result{}, err
 	}
+	r.debouncer.SetSize(req, len(machines))
 	stored, _ := r.states.LoadOrStore(req, newClusterState())
 	state, _ := stored.(*clusterState)
 	s := &scope{Reconciler: r, state: state, hetzner: hetzner, cluster: cluster, machines: machines, timing: r.Projects.Pool.Timing()}

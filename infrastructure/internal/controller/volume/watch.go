@@ -11,6 +11,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
@@ -27,10 +28,11 @@ const controllerName = "volume"
 func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, options controller.Options) (err error) {
 	// With a priority queue, a cluster that is busy would keep those waiting whose events come from a first list.
 	options.UsePriorityQueue = new(false)
+	r.debouncer.Poll = r.Projects.Pool.Timing().PollInterval
 	infrastructure := handler.EnqueueRequestsFromMapFunc(r.ToHetznerCluster)
 	r.controller, err = r.NewController(mgr, options, &infrav1.HetznerCluster{}, &infrav1.HetznerClusterList{}).Named(controllerName).
 		Watches(&clusterv1.Cluster{}, infrastructure, runner.ClusterChanged()).
-		Watches(&infrav1.HCloudMachine{}, infrastructure, predicate.GenerationChangedPredicate{}).
+		Watches(&infrav1.HCloudMachine{}, r.debouncer.Handler(r.ToHetznerCluster, 0), predicate.GenerationChangedPredicate{}).
 		WatchesRawSource(r.Workloads.GetClusterSource(controllerName, r.ToHetznerCluster)).
 		WatchesRawSource(r.Projects.Changes(r.enqueueForChange)).
 		Build(ctx, r)
@@ -47,7 +49,9 @@ func (r *Reconciler) enqueueForChange(ctx context.Context, change hcloud.Change,
 		return
 	}
 	for _, request := range reconcile.Requests(ctx, r.Client, &infrav1.HetznerClusterList{}, options...) {
-		if _, served := r.states.Load(request); served {
+		if _, served := r.states.Load(request); served && change.Kind == hcloud.KindServer {
+			r.debouncer.Add(queue, request, 0)
+		} else if served {
 			queue.Add(request)
 		}
 	}
@@ -55,19 +59,22 @@ func (r *Reconciler) enqueueForChange(ctx context.Context, change hcloud.Change,
 
 // connect returns the cached client of a workload cluster, and from now on enqueues request for the objects there.
 func (r *Reconciler) connect(ctx context.Context, cluster client.ObjectKey, request ctrl.Request) (client.Client, error) {
-	watch := func(name string, kind client.Object, predicates ...predicate.Predicate) error {
+	watchWith := func(name string, kind client.Object, enqueue handler.EventHandler, predicates ...predicate.Predicate) error {
 		return r.Workloads.Watch(ctx, cluster, clustercache.NewWatcher(clustercache.WatcherOptions{
-			Name: controllerName + "-" + name, Watcher: r.controller, Kind: kind, Predicates: predicates,
-			EventHandler: handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request { return []ctrl.Request{request} }),
+			Name: controllerName + "-" + name, Watcher: r.controller, Kind: kind, Predicates: predicates, EventHandler: enqueue,
 		}))
+	}
+	watch := func(name string, kind client.Object, predicates ...predicate.Predicate) error {
+		return watchWith(name, kind, handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request { return []ctrl.Request{request} }), predicates...)
 	}
 	type nodeView struct {
 		Ready  bool
 		Taints []corev1.Taint
-		InUse  []corev1.UniqueVolumeName
 	}
+	notNew := predicate.Funcs{CreateFunc: func(event.CreateEvent) bool { return false }}
 	err := errors.Join(
-		watch("nodes", &corev1.Node{}, reconcile.Changed(func(n *corev1.Node) nodeView { return nodeView{isReady(n), n.Spec.Taints, n.Status.VolumesInUse} })),
+		watchWith("nodes", &corev1.Node{}, r.debouncer.HandlerFor(request), reconcile.Changed(func(n *corev1.Node) nodeView { return nodeView{isReady(n), n.Spec.Taints} })),
+		watch("mounts", &corev1.Node{}, notNew, reconcile.Changed(func(n *corev1.Node) []corev1.UniqueVolumeName { return n.Status.VolumesInUse })),
 		watch("claims", &corev1.PersistentVolumeClaim{}),
 		watch("volumes", &corev1.PersistentVolume{}),
 		watch("attachments", &storagev1.VolumeAttachment{}),
