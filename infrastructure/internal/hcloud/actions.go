@@ -138,6 +138,9 @@ const (
 	burstSize = 5
 	// pollsPerWindow gives a poll every 10 seconds, which is less than a server needs to start its kubelet.
 	pollsPerWindow = 3
+	// manyServers is the size of a project whose bursts last many minutes, with pauses. They are polled every 15 seconds,
+	// and outlast a pause of two minutes.
+	manyServers = 500
 )
 
 type burst struct {
@@ -167,15 +170,19 @@ func (p *Project) choosePollMode(now time.Time) pollMode {
 			underWay++
 		}
 	}
+	window, interval := p.timing.BurstWindow, p.timing.BurstWindow/pollsPerWindow
+	if len(p.Servers().entries) > manyServers {
+		window, interval = 4*window, window/2
+	}
 	switch {
 	case p.actions.err != nil || p.Servers().err != nil:
 		return normalPoll // The backoff sets the pace, and a round without requests would count as a recovery.
-	case !low && underWay < burstSize && now.Sub(p.burst.recent[0]) > p.timing.BurstWindow:
+	case !low && underWay < burstSize && now.Sub(p.burst.recent[0]) > window:
 		return normalPoll
 	case now.Before(p.burst.nextPoll):
 		return burstPause
 	}
-	p.burst.nextPoll = now.Add(p.timing.BurstWindow / pollsPerWindow)
+	p.burst.nextPoll = now.Add(interval)
 	return burstPoll
 }
 
@@ -185,23 +192,25 @@ func (p *Project) listNewServers(ctx context.Context, open []*operation) ([]*ope
 	servers, began := p.Servers(), p.clock.Now()
 	// One create that hangs must not make every list reach back to it.
 	recent := func(op *operation) bool { return op.ready != nil && began.Sub(op.began) < 4*p.timing.BurstWindow }
-	var floor int64
-	for _, op := range open {
-		if recent(op) && (floor == 0 || op.id < floor) {
-			floor = op.id
-		}
-	}
-	if floor == 0 {
+	creates := slices.DeleteFunc(slices.Clone(open), func(op *operation) bool { return !recent(op) })
+	if len(creates) == 0 {
 		return open, nil
 	}
-	if _, err := servers.listPages(ctx, servers.scope, floor); err != nil {
+	floor := slices.Min(mapSlice(creates, func(op *operation) int64 { return op.id }))
+	// The servers that have yet to start would fill further pages. Until one is late, they are left out.
+	late := func(op *operation) bool { return began.Sub(op.began) > 3*p.timing.BurstWindow/2 }
+	list, onlyStarted := servers.list, len(creates) >= pageSize && !slices.ContainsFunc(creates, late)
+	if onlyStarted {
+		list = p.listServers(hcloudgo.ServerStatusRunning, hcloudgo.ServerStatusOff)
+	}
+	if _, err := servers.listPagesOf(ctx, list, servers.scope, floor); err != nil {
 		return open, err
 	}
 	defer p.lock()()
 	return slices.DeleteFunc(open, func(op *operation) bool {
 		e := servers.entries[op.id]
 		if !recent(op) || !e.exists() || e.asOf.Before(began) {
-			return false
+			return onlyStarted && recent(op)
 		}
 		if e.item.InTransition() || !op.ready(e.item) {
 			return e.item.InTransition()

@@ -61,6 +61,22 @@ func TestBurstIsListedSeldomAndOnlyItsFailuresArePolled(t *testing.T) {
 	assert.True(t, reconcile.HasReason(errOf(f.order("another")), infrav1.SoldOutReason), "the failed action has told why")
 }
 
+func TestLargeBurstIsListedWithoutTheServersThatHaveYetToStart(t *testing.T) {
+	f := newFixture(t)
+	f.fault("POST /servers", 1, hetznersim.Effect{FailAction: "resource_unavailable"})
+	for i := range 3 * pageSize {
+		require.True(t, accepted(f.order(fmt.Sprintf("server-%d", i))))
+	}
+	assert.Equal(t, 1, f.requests(f.step))
+	assert.Len(t, f.operations, 3*pageSize)
+
+	f.finish()
+	assert.Len(t, f.Servers().Where((*Server).Running), 3*pageSize-1)
+	f.step()
+	assert.Empty(t, f.operations)
+	assert.True(t, reconcile.HasReason(errOf(f.order("another")), infrav1.SoldOutReason), "the failed action has told why")
+}
+
 func TestLowBudgetIsNotSpentOnPolling(t *testing.T) {
 	f := newFixture(t)
 	require.NoError(t, f.sim.SetRateLimit(hetznersim.DefaultProject, hetznersim.RateLimit{Spent: 3300, Refill: time.Hour}))
