@@ -197,6 +197,27 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 	}
 }
 
+func TestAddressWithASpareRouteCanBeChosen(t *testing.T) {
+	for name, test := range map[string]struct {
+		destination    string
+		spare, allowed bool
+		inSpec         []infrav1.Route
+	}{
+		"a spare route":          {destination: "10.0.250.0/24", spare: true, allowed: true},
+		"a Node's":               {destination: "10.0.250.0/24"},
+		"the NAT gateway's":      {destination: "0.0.0.0/0", spare: true},
+		"one that the spec asks": {destination: "10.0.250.0/24", spare: true, inSpec: []infrav1.Route{{Destination: "10.0.250.0/24", Gateway: "10.0.0.10"}}},
+	} {
+		in := newInput("private-ipv4=10.0.0.10", func(in *input) {
+			in.Network.Routes = []hcloud.Route{{Destination: netip.MustParsePrefix(test.destination), Gateway: netip.MustParseAddr("10.0.0.10")}}
+			in.Hetzner.Spec.HCloudNetwork.Routes = test.inSpec
+			in.Hetzner.Status.Record.Network = infrav1.NetworkRecord{SpareRoutes: test.spare, Routes: []infrav1.RouteRecord{{Destination: test.destination, Gateway: "10.0.0.10"}}}
+		})
+		_, err := For(in.Service, in.Facts)
+		assert.Equal(t, test.allowed, err == nil, "%s: %v", name, err)
+	}
+}
+
 func TestAnAttemptToTurnThePublicInterfaceOffNeverCountsAsPublic(t *testing.T) {
 	for _, in := range []*input{newInput("disable-public-network=ture", nil), newInput("disable-public-network=true", noNetwork)} {
 		spec, err := For(in.Service, in.Facts)
