@@ -177,7 +177,7 @@ func TestNodeThatHasChangedMeanwhileIsNoErrorAndKeepsItsTaint(t *testing.T) {
 	want := cached.DeepCopy()
 	setAddresses(want, cloudMachine("fsn1"))
 	setTaint(want, cloudTaint, false)
-	require.NoError(t, save(t.Context(), api, cached, want))
+	require.NoError(t, (&Reconciler{}).save(t.Context(), api, cached, want))
 	require.NoError(t, api.Get(t.Context(), client.ObjectKeyFromObject(latest), latest))
 	assert.True(t, hasTaint(latest, cloudTaint))
 	assert.Empty(t, latest.Status.Addresses)
