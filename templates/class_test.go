@@ -165,14 +165,15 @@ func TestTheClassCanBeAppliedOverTheEarlierOne(t *testing.T) {
 }
 
 func TestTheClassGivesWhatEachFlavorHas(t *testing.T) {
+	const spareRoutes = `controllerManager: {extraArgs: {allocate-node-cidrs: "false"}}`
 	for file, variables := range map[string]string{
-		defaultFlavor:                       "",
-		privateFlavor:                       "network: {privateNodes: true}",
+		defaultFlavor:                       spareRoutes,
+		privateFlavor:                       "{network: {privateNodes: true}, " + spareRoutes + "}",
 		hybridFlavor:                        "{network: {enabled: false}, bareMetalSSHSecretName: robot-ssh}",
 		"cluster-template-own-cni.yaml":     "{podNetwork: None, nodeAgentEnabled: false}",
 		"cluster-template-own-cni-ccm.yaml": "{podNetwork: None, nodeAgentEnabled: false, hetznerCloudControllerManager: true}",
 		largeFlavor:                         "{network: {enabled: false}, loadBalancerType: lb21, controlPlaneMachine: {type: ccx33}, workerMachine: {spread: false}}",
-		meshFlavor:                          "{network: {cidrBlock: 10.0.0.0/8}, coreDNSImageTag: v1.14.6}",
+		meshFlavor:                          "{network: {cidrBlock: 10.0.0.0/8}, coreDNSImageTag: v1.14.6, " + spareRoutes + "}",
 	} {
 		objects := generate(t, file, nil)
 		for i := range objects {

@@ -90,15 +90,12 @@ natGateway:
 # Guards the public interfaces. Nodes and the load balancer talk over the private network.
 hcloudFirewalls:
   - name: nodes
-    role: All
     rules:
       - description: Ping and path MTU discovery
-        direction: in
         protocol: icmp
         sourceIPs: ["0.0.0.0/0", "::/0"]
       [[- if .Mesh ]]
       - description: WireGuard, for the nodes of the other members
-        direction: in
         protocol: udp
         port: "41641"
         sourceIPs: ["0.0.0.0/0", "::/0"]
@@ -108,11 +105,9 @@ hcloudFirewalls:
 hcloudPlacementGroups:
   [[- if not .BareMetalControlPlane ]]
   - name: control-plane
-    type: spread
   [[- end ]]
   [[- if not .Large ]]
   - name: workers
-    type: spread
     overflow: true
   [[- end ]]
 [[- end ]]
