@@ -79,6 +79,7 @@ spec:
       timeoutSeconds: 2
   hcloudPlacementGroups:
     - name: workers
+      type: spread
       overflow: true
 ---
 apiVersion: controlplane.cluster.x-k8s.io/v1beta2

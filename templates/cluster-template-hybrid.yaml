@@ -78,7 +78,9 @@ spec:
       timeoutSeconds: 2
   hcloudPlacementGroups:
     - name: control-plane
+      type: spread
     - name: workers
+      type: spread
       overflow: true
 ---
 apiVersion: controlplane.cluster.x-k8s.io/v1beta2

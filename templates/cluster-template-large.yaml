@@ -71,6 +71,7 @@ spec:
       timeoutSeconds: 2
   hcloudPlacementGroups:
     - name: control-plane
+      type: spread
 ---
 apiVersion: controlplane.cluster.x-k8s.io/v1beta2
 kind: KubeadmControlPlane

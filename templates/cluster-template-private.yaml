@@ -86,7 +86,9 @@ spec:
     enabled: ${HCLOUD_NAT_PRIMARY_IP_NAME/#${HCLOUD_NAT_PRIMARY_IP_NAME:=-}/true #}${HCLOUD_NETWORK_NAME/#${HCLOUD_NETWORK_NAME:=-}/false #}true
   hcloudPlacementGroups:
     - name: control-plane
+      type: spread
     - name: workers
+      type: spread
       overflow: true
 ---
 apiVersion: controlplane.cluster.x-k8s.io/v1beta2

@@ -90,12 +90,19 @@ natGateway:
 # Guards the public interfaces. Nodes and the load balancer talk over the private network.
 hcloudFirewalls:
   - name: nodes
+    [[- if not .Short ]]
+    role: All
+    [[- end ]]
     rules:
       - description: Ping and path MTU discovery
+        [[- if not .Short ]]
+        direction: in
+        [[- end ]]
         protocol: icmp
         sourceIPs: ["0.0.0.0/0", "::/0"]
       [[- if .Mesh ]]
       - description: WireGuard, for the nodes of the other members
+        direction: in
         protocol: udp
         port: "41641"
         sourceIPs: ["0.0.0.0/0", "::/0"]
@@ -105,9 +112,15 @@ hcloudFirewalls:
 hcloudPlacementGroups:
   [[- if not .BareMetalControlPlane ]]
   - name: control-plane
+    [[- if not .Short ]]
+    type: spread
+    [[- end ]]
   [[- end ]]
   [[- if not .Large ]]
   - name: workers
+    [[- if not .Short ]]
+    type: spread
+    [[- end ]]
     overflow: true
   [[- end ]]
 [[- end ]]

@@ -11,6 +11,8 @@ type flavor struct {
 	// forGit adds the annotations against pruning. They would take the default manifest past its 260 lines.
 	forGit bool
 
+	// Short leaves out fields that have their default, which keeps the default manifest within its 260 lines.
+	Short bool
 	// OwnCNI leaves pod networking to an add-on that the user installs, and installs no werft-node.
 	OwnCNI bool
 	// CloudControllerManager leaves Nodes to Hetzner's cloud controller manager, and gives it the token.
@@ -41,6 +43,7 @@ var flavors = []flavor{
 		file:    "cluster-template.yaml",
 		source:  "cluster-template.yaml",
 		summary: "A cluster that works after one apply and holds no Hetzner credentials.",
+		Short:   true,
 	},
 	{
 		file:    "cluster-template-own-cni.yaml",
