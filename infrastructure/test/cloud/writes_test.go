@@ -31,7 +31,7 @@ func TestWorkerTakesThreeWritesToItsHCloudMachine(t *testing.T) {
 	f.up()
 
 	w.sim.SetTiming(hetznersim.Timing{CreateServer: time.Minute})
-	m := f.add("worker", func(m *machine) { m.hcloud.Finalizers = []string{infrav1.CreationFinalizer} })
+	f.add("worker", func(m *machine) { m.hcloud.Finalizers = []string{infrav1.CreationFinalizer} })
 	w.atHetzner(func(c *assert.CollectT, p hetznersim.ProjectState) { assert.Len(c, p.Servers, 1) })
 	w.sim.Advance(time.Hour)
 	f.up()
