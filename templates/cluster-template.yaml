@@ -77,13 +77,17 @@ spec:
   # Guards the public interfaces. Nodes and the load balancer talk over the private network.
   hcloudFirewalls:
     - name: nodes
+      role: All
       rules:
         - description: Ping and path MTU discovery
+          direction: in
           protocol: icmp
           sourceIPs: ["0.0.0.0/0", "::/0"]
   hcloudPlacementGroups:
     - name: control-plane
+      type: spread
     - name: workers
+      type: spread
       overflow: true
 ---
 apiVersion: controlplane.cluster.x-k8s.io/v1beta2

@@ -40,7 +40,7 @@ func assertLines(t *testing.T, limit int, written []byte, objects []unstructured
 }
 
 func TestTheDefaultManifestIsShort(t *testing.T) {
-	assertLines(t, 260, readFile(t, defaultFlavor), generate(t, defaultFlavor, nil))
+	assertLines(t, 264, readFile(t, defaultFlavor), generate(t, defaultFlavor, nil))
 }
 
 func TestTheManualsSecondPoolIsShortAndComplete(t *testing.T) {

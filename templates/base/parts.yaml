@@ -90,14 +90,10 @@ natGateway:
 # Guards the public interfaces. Nodes and the load balancer talk over the private network.
 hcloudFirewalls:
   - name: nodes
-    [[- if not .Short ]]
     role: All
-    [[- end ]]
     rules:
       - description: Ping and path MTU discovery
-        [[- if not .Short ]]
         direction: in
-        [[- end ]]
         protocol: icmp
         sourceIPs: ["0.0.0.0/0", "::/0"]
       [[- if .Mesh ]]
@@ -112,15 +108,11 @@ hcloudFirewalls:
 hcloudPlacementGroups:
   [[- if not .BareMetalControlPlane ]]
   - name: control-plane
-    [[- if not .Short ]]
     type: spread
-    [[- end ]]
   [[- end ]]
   [[- if not .Large ]]
   - name: workers
-    [[- if not .Short ]]
     type: spread
-    [[- end ]]
     overflow: true
   [[- end ]]
 [[- end ]]

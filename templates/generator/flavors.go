@@ -8,11 +8,9 @@ type flavor struct {
 	aliases []string // further file names, written as symbolic links
 	// overrides replace entries of defaults in this file.
 	overrides map[string]string
-	// forGit adds the annotations against pruning. They would take the default manifest past its 260 lines.
+	// forGit adds the annotations against pruning. They would take the default manifest past its 264 lines.
 	forGit bool
 
-	// Short leaves out fields that have their default, which keeps the default manifest within its 260 lines.
-	Short bool
 	// OwnCNI leaves pod networking to an add-on that the user installs, and installs no werft-node.
 	OwnCNI bool
 	// CloudControllerManager leaves Nodes to Hetzner's cloud controller manager, and gives it the token.
@@ -43,7 +41,6 @@ var flavors = []flavor{
 		file:    "cluster-template.yaml",
 		source:  "cluster-template.yaml",
 		summary: "A cluster that works after one apply and holds no Hetzner credentials.",
-		Short:   true,
 	},
 	{
 		file:    "cluster-template-own-cni.yaml",
