@@ -57,11 +57,6 @@ func (p *Project) updateHealth(r *reader, now time.Time) {
 	r.failures++
 	r.failingSince = cmp.Or(r.failingSince, now)
 	r.retryAt = now.Add(backoff(p.timing.PollInterval, r.failures, p.timing.MaxRetryInterval))
-	for _, other := range p.readers {
-		if p.atLongestBackoff(r) && p.atLongestBackoff(other) && other.retryAt.After(now) {
-			r.retryAt = earlier(r.retryAt, other.retryAt) // Readers that began to fail at different times come to share a retry.
-		}
-	}
 	// The error that makes it unavailable stays until the recovery, since each change has every object reconciled.
 	if !unavailable && now.Sub(r.failingSince) >= p.timing.OutageTolerance {
 		p.log.Error(r.err.Cause, "Reads from Hetzner keep failing", "kind", r.subject, "failedFor", now.Sub(r.failingSince))
@@ -71,10 +66,6 @@ func (p *Project) updateHealth(r *reader, now time.Time) {
 		}
 		p.setHealth(&r.health, health)
 	}
-}
-
-func (p *Project) atLongestBackoff(r *reader) bool {
-	return r.failures > 0 && backoff(p.timing.PollInterval, r.failures, p.timing.MaxRetryInterval) == p.timing.MaxRetryInterval
 }
 
 // setHealth sets the health of the project or of a reader. The lock is held.

@@ -33,6 +33,13 @@ func (f *fixture) untilResync() {
 	f.runFor(f.nextResync(f.clock.Now()).Sub(f.clock.Now()) + time.Millisecond)
 }
 
+// untilFailure lets time pass until just after a read has failed.
+func (f *fixture) untilFailure() {
+	for f.Servers().err == nil {
+		f.runFor(100 * time.Millisecond)
+	}
+}
+
 func (f *fixture) logged(words ...string) []string {
 	return slices.DeleteFunc(slices.Clone(f.logs), func(line string) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(line, word) })
@@ -42,30 +49,27 @@ func (f *fixture) logged(words ...string) []string {
 func TestShortOutageChangesNothing(t *testing.T) {
 	f := newFixture(t)
 	f.changes = nil
-	f.runFor(f.timing.ResyncPeriod - time.Second)
 	f.outage()
-	f.untilResync()
+	f.untilFailure()
 	f.runFor(55 * time.Second)
 	assert.NoError(t, f.Ready(f.Kinds()...))
 
 	f.sim.SetHooks(hetznersim.Hooks{})
-	assert.Equal(t, len(f.Kinds())+1, f.requests(func() { f.runFor(time.Minute) }), "each kind is listed at the next retry, and a count follows")
+	assert.Equal(t, len(f.Kinds()), f.requests(func() { f.runFor(30 * time.Second) }), "each kind is listed at the next retry")
 	assert.Empty(t, f.changes)
 	assert.Empty(t, f.logs)
 }
 
-func TestLongOutageIsFewChangesAndOneRequestForEachRetry(t *testing.T) {
+func TestLongOutageIsOneChangeAndOneRequestForEachRetry(t *testing.T) {
 	f := newFixture(t)
-	f.runFor(time.Second)
 	f.changes = nil
 	f.outage()
-	// The count fails first. Retries follow after 1, 3, 7, 15, 31 and 63 seconds, and then each minute.
-	assert.Equal(t, 1+6+2, f.requests(func() { f.runFor(f.timing.ResyncPeriod - 2*time.Second) }))
+	// The count fails, and then each kind. Retries follow after 1, 3, 7, 15, 31 and 63 seconds, and then each minute.
+	assert.Equal(t, 1+len(f.Kinds())+6+8, f.requests(func() {
+		f.untilFailure()
+		f.runFor(10 * time.Minute)
+	}))
 	assert.Equal(t, []Change{{}}, f.changes)
-	// The other kinds then fail together, and soon share the servers' retries.
-	f.runFor(3 * time.Minute)
-	assert.Equal(t, 10, f.requests(func() { f.runFor(10 * time.Minute) }))
-	assert.Equal(t, []Change{{}, {}}, f.changes)
 	for _, kind := range f.Kinds() {
 		assert.Equal(t, unreachable(0), f.Ready(kind))
 		assert.Len(t, f.logged("keep failing", fmt.Sprintf("%q", kind)), 1)
@@ -74,7 +78,7 @@ func TestLongOutageIsFewChangesAndOneRequestForEachRetry(t *testing.T) {
 	f.sim.SetHooks(hetznersim.Hooks{})
 	f.runFor(time.Minute)
 	assert.NoError(t, f.Ready(f.Kinds()...))
-	assert.Equal(t, []Change{{}, {}, {}}, f.changes)
+	assert.Equal(t, []Change{{}, {}}, f.changes)
 	assert.Len(t, f.logged("work again"), len(f.Kinds()))
 }
 

@@ -58,7 +58,14 @@ func (p *Project) syncServers(ctx context.Context, mode pollMode) error {
 		}
 		p.count.madeAt = began
 	} else if p.count.madeAt.Before(p.count.calledAt) {
-		if err := p.countServers(uncosted, large); err != nil {
+		err := p.countServers(uncosted, large)
+		if err != nil && !resync && t.err == nil && !concernsProject(err) {
+			// A resync shows whether the other kinds fail too. They then share their retries, and one change of health.
+			defer p.lock()()
+			p.schedule.resyncAt = p.clock.Now()
+			p.pollSoon()
+			return nil
+		} else if err != nil {
 			return err
 		}
 		p.count.madeAt = began
