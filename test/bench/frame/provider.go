@@ -39,7 +39,7 @@ var (
 	UpstreamKubeadm = Provider{Name: "kubeadm", folder: "bootstrap/kubeadm", tool: toolchain.CAPIBootstrap, crds: crdBases, webhooks: webhookManifests}
 	Kubeadm         = Provider{Name: "werft-kubeadm", folder: "bootstrap", crds: crdBases, webhooks: webhookManifests}
 	Hetzner         = Provider{Name: "werft-hetzner", folder: "infrastructure", crds: "config/crd", webhooks: webhookManifests}
-	Mesh            = Provider{Name: "werft-mesh", folder: "exp", crds: "config/crd"}
+	Mesh            = Provider{Name: "werft-mesh", folder: "exp", crds: "config/crd", webhooks: webhookManifests}
 )
 
 func (p Provider) path(tb testing.TB, name string) string {

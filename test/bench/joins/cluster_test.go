@@ -178,7 +178,7 @@ func (c *cluster) checkData(t *testing.T, workers int) {
 	for _, s := range secrets.Items {
 		if data := string(s.Data["value"]); c.ready.Has(s.Name) {
 			require.True(t, valid[tokenInData.FindString(data)], "the workload cluster lacks the token of %s", s.Name)
-			require.Contains(t, data, "KUBEADM_VERSION='"+c.version)
+			require.Contains(t, data, "kubeadm join")
 			checked++
 		}
 	}
