@@ -88,6 +88,8 @@ func (c *cluster) measureCreation(size int, want targets) time.Duration {
 	if c.awaitSetUp != nil {
 		c.awaitSetUp(size)
 	}
+	// A MachineSet whose request has timed out may have made a Machine too many, and deletes that a moment later.
+	c.poll("a fleet without surplus Machines", 1, func() int { return 1 + size - c.machines.counter(func(m machine) bool { return !m.gone })() })
 	c.awaitRest(c.hetzner, c.kubeadm)
 	cpu, requests := phase.cpuUsed(), phase.requests()
 	assert.Len(t, c.project().Servers, size)
