@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
+	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
@@ -107,7 +108,12 @@ func Flag(controlPlane *controlplanev1.KubeadmControlPlane, name string) string 
 	if controlPlane == nil {
 		return ""
 	}
-	for _, arg := range slices.Backward(controlPlane.Spec.KubeadmConfigSpec.ClusterConfiguration.ControllerManager.ExtraArgs) {
+	return LastValue(controlPlane.Spec.KubeadmConfigSpec.ClusterConfiguration.ControllerManager.ExtraArgs, name)
+}
+
+// LastValue returns the value that a component takes for a flag, or nothing.
+func LastValue(args []bootstrapv1.Arg, name string) string {
+	for _, arg := range slices.Backward(args) {
 		if arg.Name == name {
 			return ptr.Deref(arg.Value, "")
 		}

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"k8s.io/utils/ptr"
-	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -45,20 +44,10 @@ func parseRanges(texts ...string) (ranges []netip.Prefix) {
 
 func hostBits(r netip.Prefix) int { return r.Addr().BitLen() - r.Bits() }
 
-// flag returns the last value of a component's flag, or nothing.
-func flag(args []bootstrapv1.Arg, name string) string {
-	for _, arg := range slices.Backward(args) {
-		if arg.Name == name {
-			return ptr.Deref(arg.Value, "")
-		}
-	}
-	return ""
-}
-
 // serviceRanges returns the ranges that Services will get their addresses from, and where to change them.
 func (p *Plan) serviceRanges() (ranges []netip.Prefix, where string) {
 	if p.controlPlane != nil {
-		if text := flag(p.controlPlane.Spec.KubeadmConfigSpec.ClusterConfiguration.APIServer.ExtraArgs, "service-cluster-ip-range"); text != "" {
+		if text := podcidr.LastValue(p.controlPlane.Spec.KubeadmConfigSpec.ClusterConfiguration.APIServer.ExtraArgs, "service-cluster-ip-range"); text != "" {
 			return parseRanges(strings.Split(text, ",")...), "the API server's service-cluster-ip-range"
 		}
 	}
@@ -119,12 +108,11 @@ func (p *Plan) checkPodRanges() error {
 
 // checkPodRangeSize objects to a range on which kubeadm init fails, whatever the CNI, or that cannot be divided.
 func (p *Plan) checkPodRangeSize(pods netip.Prefix) error {
-	controlPlane := p.controlPlane
 	name, mask := podcidr.MaskFlag(pods) // kubeadm does not read node-cidr-mask-size.
-	switch size, err := strconv.Atoi(cmp.Or(podcidr.Flag(controlPlane, name), mask)); {
-	case controlPlane != nil && hostBits(pods) < minHostBits:
+	switch size, err := strconv.Atoi(cmp.Or(podcidr.Flag(p.controlPlane, name), mask)); {
+	case p.controlPlane != nil && hostBits(pods) < minHostBits:
 		return reconcile.Waitf(infrav1.PodCIDRTooSmallReason, "kubeadm refuses a pod range as small as %s: set a larger one in %s", pods, podsField)
-	case err != nil || (!podcidr.AllocatedByKubernetes(controlPlane) && !podcidr.AllocatedByProvider(p.Hetzner, controlPlane)):
+	case err != nil || (!podcidr.AllocatedByKubernetes(p.controlPlane) && !podcidr.AllocatedByProvider(p.Hetzner, p.controlPlane)):
 	case pods.Bits() > size:
 		return reconcile.Waitf(infrav1.PodCIDRTooSmallReason, "the pod range %s is smaller than the /%d that each Node gets: set a larger one in %s, or raise the controller manager's %s",
 			pods, size, podsField, name)

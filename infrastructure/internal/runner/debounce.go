@@ -23,24 +23,29 @@ const (
 type Debouncer struct {
 	// Poll is the poll interval.
 	Poll time.Duration
-	// sizes holds how many machines each cluster had at its last reconcile, by request.
-	sizes sync.Map
+	// delays holds the number of poll intervals that each cluster's last reconcile has set, by request.
+	delays sync.Map
 }
 
-// SetSize records a cluster's number of machines. Zero forgets the cluster.
+// SetSize sets a cluster's delay by its number of machines. Zero forgets the cluster.
 func (d *Debouncer) SetSize(cluster ctrl.Request, machines int) {
-	if machines == 0 {
-		d.sizes.Delete(cluster)
+	d.SetDelay(cluster, min(machines/machinesPerPoll, maxDebounce))
+}
+
+// SetDelay sets a cluster's delay in poll intervals. Zero forgets the cluster.
+func (d *Debouncer) SetDelay(cluster ctrl.Request, polls int) {
+	if polls == 0 {
+		d.delays.Delete(cluster)
 	} else {
-		d.sizes.Store(cluster, machines)
+		d.delays.Store(cluster, polls)
 	}
 }
 
-// Add enqueues a cluster after at least a number of poll intervals.
+// Add enqueues a cluster after its delay, and at least a number of poll intervals.
 func (d *Debouncer) Add(queue reconcile.Queue, cluster ctrl.Request, polls int) {
-	stored, _ := d.sizes.Load(cluster)
-	machines, _ := stored.(int)
-	queue.AddAfter(cluster, time.Duration(max(polls, min(machines/machinesPerPoll, maxDebounce)))*d.Poll)
+	stored, _ := d.delays.Load(cluster)
+	delay, _ := stored.(int)
+	queue.AddAfter(cluster, time.Duration(max(polls, delay))*d.Poll)
 }
 
 // Handler calls Add for the clusters of each event's object.

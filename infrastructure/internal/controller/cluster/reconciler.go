@@ -7,7 +7,6 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/cluster-api/controllers/clustercache"
@@ -47,8 +46,7 @@ type Reconciler struct {
 	MetadataAddresses []netip.Addr
 
 	controller controller.Controller
-	// workerDelays holds each cluster's workerDelay as of its last reconcile, by request.
-	workerDelays sync.Map
+	debouncer  runner.Debouncer
 }
 
 // Reconcile implements controller-runtime's Reconciler.
@@ -56,7 +54,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	hetzner, err := reconcile.Get(ctx, r.Client, req.Namespace, req.Name, &infrav1.HetznerCluster{})
 	if hetzner == nil && err == nil {
 		r.Projects.Close(req.NamespacedName)
-		r.workerDelays.Delete(req)
+		r.debouncer.SetDelay(req, 0)
 	}
 	if hetzner == nil || annotations.IsExternallyManaged(hetzner) {
 		return ctrl.Result{}, err
@@ -74,7 +72,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 			return ctrl.Result{}, err
 		}
 	}
-	r.workerDelays.Store(req, workerDelay(&hetzner.Spec, len(s.Machines)))
+	r.debouncer.SetDelay(req, workerDelay(&hetzner.Spec, len(s.Machines)))
 
 	ctx = hcloud.WithPriority(ctx, hcloud.PriorityHigh) // All of a cluster's machines depend on these few requests.
 	if result, handled, err := clusteradoption.Reconcile(ctx, r.Runner, r.Projects, s); handled {

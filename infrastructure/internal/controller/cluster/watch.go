@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -37,6 +36,7 @@ const otherClustersDelay = 10
 
 // SetupWithManager starts the controller.
 func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, options controller.Options) (err error) {
+	r.debouncer.Poll = r.Projects.Pool.Timing().PollInterval
 	infrastructure := handler.EnqueueRequestsFromMapFunc(r.ToHetznerCluster)
 	b := r.NewController(mgr, options, &infrav1.HetznerCluster{}, &infrav1.HetznerClusterList{}).
 		Watches(&clusterv1.Cluster{}, infrastructure, runner.ClusterChanged()).
@@ -77,12 +77,11 @@ func inControlPlane(machine client.Object) bool {
 // costs one reconcile.
 func (r *Reconciler) enqueueDebounced(queue reconcile.Queue, clusters []ctrl.Request, controlPlane bool) {
 	for _, request := range clusters {
-		delay := r.Projects.Pool.Timing().PollInterval
-		stored, _ := r.workerDelays.Load(request)
-		if polls, _ := stored.(int); !controlPlane {
-			delay *= time.Duration(max(1, polls))
+		if controlPlane {
+			queue.AddAfter(request, r.debouncer.Poll)
+		} else {
+			r.debouncer.Add(queue, request, 1)
 		}
-		queue.AddAfter(request, delay)
 	}
 }
 
@@ -112,7 +111,7 @@ func (r *Reconciler) enqueueForChange(ctx context.Context, change hcloud.Change,
 		if change.Meta.Owner() == "" || slices.Contains(owners, request) {
 			queue.Add(request)
 		} else {
-			queue.AddAfter(request, otherClustersDelay*r.Projects.Pool.Timing().PollInterval)
+			queue.AddAfter(request, otherClustersDelay*r.debouncer.Poll)
 		}
 	}
 }

@@ -164,7 +164,7 @@ func (r *Reconciler) ensureServer(ctx context.Context, s *server.Scope) (found *
 		if result, err = server.Start(ctx, s, found, r.installer); err != nil || !result.Done() {
 			return found, result, err
 		}
-		if !s.ControlPlane() && s.HCloudMachine.Spec.ImageURL == "" {
+		if comesInBursts(s) {
 			if wait := r.pacer.wait(s.HCloudMachine.UID, r.Clock.Now()); wait > 0 {
 				return found, server.Starting(s).Merge(reconcile.Result{RequeueAfter: wait}), nil
 			}

@@ -6,6 +6,8 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
+
+	"github.com/werft-capi/werft/infrastructure/internal/resource/server"
 )
 
 const (
@@ -14,6 +16,11 @@ const (
 	// longestPace is the most poll intervals that a worker waits. A server whose boot fails can be off after 30.
 	longestPace = 15
 )
+
+// comesInBursts reports whether a machine is a worker that boots from an image of Hetzner's or a snapshot.
+func comesInBursts(s *server.Scope) bool {
+	return !s.ControlPlane() && s.HCloudMachine.Spec.ImageURL == ""
+}
 
 // pacer spreads out the moments at which new workers count as provisioned. One list of a burst shows a hundred running
 // at once. Cluster API's cache would fall behind its own writes to their Machines, and its conflicts take far longer.

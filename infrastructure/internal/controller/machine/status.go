@@ -31,7 +31,7 @@ func firstStatusDelay(machine *infrav1.HCloudMachine, err error, clock clock.Pas
 // startingStatusDelay is firstStatusDelay for a new worker whose server Hetzner is starting. found may be nil.
 func startingStatusDelay(s *server.Scope, found *hcloud.Server, result reconcile.Result, clock clock.PassiveClock, grace time.Duration) time.Duration {
 	starting := found != nil && len(result.Pending) == 1 && result.Pending[0].Reason == infrav1.ServerStartingReason
-	if !starting || len(s.HCloudMachine.Status.Conditions) > 0 || s.ControlPlane() || s.HCloudMachine.Spec.ImageURL != "" {
+	if !starting || len(s.HCloudMachine.Status.Conditions) > 0 || !comesInBursts(s) {
 		return 0
 	}
 	return min(grace, grace-clock.Since(found.Created))
