@@ -41,7 +41,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, opt
 	soon, debounced := r.EnqueueHetznerClusterAfter(r.debouncer.Poll), r.debouncer.Handler(r.ToHetznerCluster, 1)
 	b := r.NewController(mgr, options, &infrav1.HetznerCluster{}, &infrav1.HetznerClusterList{}).Named(controllerName).
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.ToHetznerCluster), runner.ClusterChanged()).
-		Watches(&clusterv1.Machine{}, soon, predicate.Funcs{CreateFunc: func(e event.CreateEvent) bool { return e.IsInInitialList }}, reconcile.Changed(func(m *clusterv1.Machine) machineView {
+		Watches(&clusterv1.Machine{}, soon, predicate.Funcs{CreateFunc: notNew}, reconcile.Changed(func(m *clusterv1.Machine) machineView {
 			return machineView{!m.DeletionTimestamp.IsZero(), metav1.HasAnnotation(m.ObjectMeta, infrav1.ServiceTargetHook)}
 		})).
 		WatchesRawSource(r.Workloads.GetClusterSource(controllerName, r.ToHetznerCluster)).
@@ -54,6 +54,12 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, opt
 	}
 	r.controller, err = b.Build(ctx, r)
 	return err
+}
+
+// notNew leaves out the Machines that are new, which come in bursts. After a gap in the watch, a Machine that
+// the cache has never seen may already be deleting.
+func notNew(e event.CreateEvent) bool {
+	return e.IsInInitialList || !e.Object.GetDeletionTimestamp().IsZero()
 }
 
 // enqueueForChange enqueues the owner of a resource, or all clusters if it has none. Servers change in bursts.
