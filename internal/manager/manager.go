@@ -73,6 +73,7 @@ func run(ctx context.Context, p Provider, o Options) error {
 	if o.contentionProfiling {
 		goruntime.SetBlockProfileRate(1)
 	}
+	go limitHeapGrowth(ctx)
 
 	rest, err := ctrl.GetConfig()
 	if err != nil {
