@@ -43,6 +43,8 @@ type request struct {
 	lifecycle *lifecycle
 	// ready reports whether a new server shows all that the actions of its create bring about.
 	ready func(*Server) bool
+	// staysOff is true for a new server that its create does not start.
+	staysOff bool
 	// caller is who asked.
 	caller caller
 	// log names the resource and the object that asked, also once that reconcile has ended.

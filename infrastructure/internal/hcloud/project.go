@@ -49,6 +49,7 @@ type Project struct {
 	schedule       schedule
 	operations     []*operation
 	burst          burst
+	stopped        stoppedCheck
 	refusals       map[string]*refusal
 	failedOrders   map[failedOrderKey]FailedOrder
 	unknownCreates map[string]time.Time // by owner ID: when a create last had an unknown outcome
@@ -104,6 +105,7 @@ func newProject(token string, options Options, publish func(Change), stop contex
 	addTable(p, primaryIPSource(p.api))
 	addTable(p, certificateSource(p.api))
 	p.Servers().poll = p.syncServers
+	p.Servers().pending = func() bool { return p.stoppedCheckIsDue() || len(p.Servers().outdated()) > 0 }
 	return p
 }
 

@@ -107,6 +107,8 @@ type listing struct {
 	empty      bool
 	// shrank is true if a resource went between two pages. Pages are offsets, so another may have been skipped.
 	shrank bool
+	// total is the length of the whole list, as the last page that was read tells it.
+	total int
 }
 
 // listPages reads a list page by page. With a floor, it may stop once all IDs from there upward have passed.
@@ -116,7 +118,6 @@ func (t *Table[T]) listPages(ctx context.Context, query Query, floor int64) (lis
 
 func (t *Table[T]) listPagesOf(ctx context.Context, call listCall[T], query Query, floor int64) (listing, error) {
 	list := listing{empty: true}
-	var total int
 	for page := 1; page != 0; {
 		began := t.project.clock.Now()
 		items, response, err := call(ctx, hcloudgo.ListOpts{Page: page, PerPage: pageSize, LabelSelector: query.Selector}, query.Name)
@@ -132,7 +133,7 @@ func (t *Table[T]) listPagesOf(ctx context.Context, call listCall[T], query Quer
 
 		page = 0
 		if pagination := response.Meta.Pagination; pagination != nil {
-			list.shrank, total = list.shrank || pagination.TotalEntries < total, pagination.TotalEntries
+			list.shrank, list.total = list.shrank || pagination.TotalEntries < list.total, pagination.TotalEntries
 			if passedFloor := t.newestFirst && len(items) > 0 && items[len(items)-1].Info().ID <= floor; !passedFloor {
 				page = pagination.NextPage
 			}

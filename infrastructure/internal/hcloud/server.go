@@ -182,6 +182,7 @@ func (p *Project) CreateServer(ctx context.Context, spec ServerSpec) (reconcile.
 	r := request{what: o.sameOffer().what, order: o, content: fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, content)))}
 	// The spec, with its user data, is not to be kept.
 	r.ready = func(s *Server) bool { return s.Running() && (o.networkID == 0 || s.Private.In(o.networkID).IsValid()) }
+	r.staysOff = spec.Stopped
 	r.lifecycle = &lifecycle{began: "Creating server", ended: "Server is created"}
 	result, err := p.Servers().create(ctx, Meta{Name: spec.Name, Labels: spec.Labels}, r, func() (*Server, []*hcloudgo.Action, error) {
 		result, _, err := p.api.Server.Create(ctx, options)

@@ -3,6 +3,7 @@ package hcloud
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -34,6 +35,8 @@ type serverCount struct {
 	calledAt, madeAt time.Time
 	// miscounts is how many in a row have differed from the inventory of a large project.
 	miscounts int
+	// listDiffered is true if the last list of a burst has told another number than the inventory.
+	listDiffered bool
 }
 
 // nextCount returns when the running servers are next counted.
@@ -49,8 +52,11 @@ func (p *Project) nextCount(now time.Time) time.Time {
 func (p *Project) syncServers(ctx context.Context, mode pollMode) error {
 	t, uncosted := p.Servers(), context.WithValue(ctx, costKey{}, nil)
 	unlock := p.lock()
-	began, first, resync, large := p.clock.Now(), t.listedAt.IsZero(), t.resyncIsDue(), len(p.countedServers()) > fewServers
+	began, first, resync, large := p.clock.Now(), t.listedAt.IsZero(), t.resyncIsDue(), p.isLarge()
 	unlock()
+	if !large {
+		p.count.miscounts = 0
+	}
 
 	if first || (resync && !large) {
 		if err := t.resync(uncosted); err != nil {
@@ -58,7 +64,7 @@ func (p *Project) syncServers(ctx context.Context, mode pollMode) error {
 		}
 		p.count.madeAt = began
 	} else if p.count.madeAt.Before(p.count.calledAt) {
-		err := p.countServers(uncosted, large)
+		err := p.countServers(uncosted)
 		if err != nil && !resync && t.err == nil && !concernsProject(err) {
 			// A resync shows whether the other kinds fail too. They then share their retries, and one change of health.
 			defer p.lock()()
@@ -73,23 +79,27 @@ func (p *Project) syncServers(ctx context.Context, mode pollMode) error {
 	if err := p.resyncUncounted(uncosted); err != nil {
 		return err
 	}
+	if err := p.listStopped(ctx, mode); err != nil {
+		return err
+	}
 	return t.readOutdated(ctx, mode)
 }
 
-// countedServers returns the servers that a count should cover. The lock is held.
-func (p *Project) countedServers() (counted []*entry[*Server]) {
+// isLarge reports whether a count covers more than fewServers. The lock is held.
+func (p *Project) isLarge() bool {
+	var counted int
 	for _, e := range p.Servers().entries {
 		if isCounted(e) {
-			counted = append(counted, e)
+			counted++
 		}
 	}
-	return counted
+	return counted > fewServers
 }
 
 func isCounted(e *entry[*Server]) bool { return e.exists() && e.item.Running() && e.item.Owner() != "" }
 
 // countServers reads one page of the running servers, and all servers if that is not as the inventory has it.
-func (p *Project) countServers(ctx context.Context, large bool) error {
+func (p *Project) countServers(ctx context.Context) error {
 	t := p.Servers()
 	page, expected, oldestID := p.oldestPage()
 	began := p.clock.Now()
@@ -108,23 +118,37 @@ func (p *Project) countServers(ctx context.Context, large bool) error {
 	sameCount := pagination != nil && least <= pagination.TotalEntries && pagination.TotalEntries <= most
 	// Two changes may leave the count as it was, and move the pages between them. So do our own changes.
 	samePage := least < most || slices.Equal(expected, mapSlice(servers, func(s *Server) int64 { return s.ID }))
-	if sameCount && samePage {
+	if sameCount && samePage && !p.count.listDiffered {
 		p.count.miscounts = 0
 		return t.readMissed(ctx, []int64{oldestID}, began)
 	}
 	if err := t.readAll(ctx, false); err != nil {
 		return err
 	}
-	if p.count.miscounts++; !large {
-		p.count.miscounts = 0
-	}
+	p.count.miscounts++
+	p.count.listDiffered = false
 	return nil
+}
+
+// countByList takes the total of a burst's list, which began at a time, in place of the next count. If it differs, that
+// count lists all servers: its own total would tell less, since it does not know which new ones run. starting is how
+// many new servers the list has shown not to run. The lock is held.
+func (p *Project) countByList(total, starting int, began time.Time) {
+	least, most := p.expectedCount()
+	if total < least || most < total {
+		p.count.listDiffered = true
+		return
+	}
+	p.count = serverCount{calledAt: began, madeAt: began}
+	if total == least && total == most-starting {
+		p.stopped.knownAt = began
+	}
 }
 
 // oldestPage returns the page that should have the counted server with the oldest read, its servers, and that one.
 func (p *Project) oldestPage() (page int, ids []int64, oldestID int64) {
 	defer p.lock()()
-	counted := p.countedServers()
+	counted := slices.DeleteFunc(slices.Collect(maps.Values(p.Servers().entries)), func(e *entry[*Server]) bool { return !isCounted(e) })
 	if len(counted) == 0 {
 		return 1, nil, 0
 	}

@@ -1,6 +1,7 @@
 package hcloud
 
 import (
+	"fmt"
 	"net/netip"
 	"strings"
 	"testing"
@@ -123,7 +124,7 @@ func TestOwnChangesAreNoReasonToListAllServers(t *testing.T) {
 	require.True(t, accepted(f.PowerOff(t.Context(), servers[1])))
 	require.True(t, accepted(f.order("new")))
 	f.sim.Advance(time.Hour)
-	assert.Equal(t, 1, f.requests(func() { require.NoError(t, f.countServers(t.Context(), true)) }))
+	assert.Equal(t, 1, f.requests(func() { require.NoError(t, f.countServers(t.Context())) }))
 }
 
 func TestWrongCountsCostNoMoreThanAListInEachResync(t *testing.T) {
@@ -142,4 +143,53 @@ func TestWrongCountsCostNoMoreThanAListInEachResync(t *testing.T) {
 	f.sim.SetHooks(hetznersim.Hooks{})
 	f.runFor(f.timing.ResyncPeriod)
 	assert.Zero(t, f.count.miscounts)
+}
+
+func TestProjectThatHasShrunkIsCountedEachMinuteAgain(t *testing.T) {
+	f := newFixture(t)
+	server := f.orderMany(3)[0]
+	f.count.miscounts = maxMiscounts
+	f.resync()
+
+	require.NoError(t, f.sim.RemoveServer(server.ID))
+	f.runFor(time.Minute + time.Second)
+	assert.Nil(t, f.Servers().Get(server.ID))
+}
+
+// grow orders a server every three seconds, each of which runs by the time of the next.
+func (f *fixture) grow(name string, d time.Duration) {
+	for i := range int(d / (3 * time.Second)) {
+		require.True(f.t, accepted(f.order(fmt.Sprint(name, i))))
+		f.runFor(3 * time.Second)
+		f.sim.Advance(time.Hour)
+	}
+}
+
+func TestListsOfABurstServeAsCounts(t *testing.T) {
+	f, servers := largeProject(t)
+	f.grow("first-", 30*time.Second)
+	f.requests(func() { f.grow("second-", 3*time.Minute) })
+	assert.Equal(t, 18, f.sim.Counts(hetznersim.Filter{Route: "GET /servers"}).Total(), "one list every ten seconds")
+
+	require.NoError(t, f.sim.GuestPowerOff(f.sim.State().Project(hetznersim.DefaultProject).Servers[10].Ref()))
+	f.grow("third-", time.Minute)
+	assert.True(t, f.Servers().Get(servers[10].ID).Off(), "the burst does not hide this")
+}
+
+func TestBurstInALargeProjectOutlastsAPause(t *testing.T) {
+	f, _ := largeProject(t)
+	f.grow("first-", 30*time.Second)
+	f.runFor(time.Minute)
+	require.True(t, accepted(f.order("straggler")))
+	f.requests(func() { f.runFor(15 * time.Second) })
+	assert.Zero(t, f.sim.Counts(hetznersim.Filter{Route: "GET /actions"}).Total())
+}
+
+func TestServerThatStaysOffIsNotLeftOutOfABurst(t *testing.T) {
+	f, _ := largeProject(t)
+	for i := range burstSize {
+		require.True(t, accepted(f.order(fmt.Sprint("stopped-", i), func(s *ServerSpec) { s.Stopped = true })))
+	}
+	f.finish()
+	assert.Empty(t, f.operations)
 }

@@ -26,7 +26,7 @@ func (r *Reconciler) checkFirstBoot(ctx context.Context, s *server.Scope, found 
 	case s.Machine.Status.NodeRef.IsDefined():
 		return reconcile.Result{}, s.Record.Update(ctx, func(record *infrav1.Record) { record.FirstBoot = nil })
 	case !firstboot.Failed(s.HCloudMachine, found, r.Clock.Now()):
-		return r.pollBoot(s, found), nil
+		return r.pollBoot(s), nil
 	case boot.Failure == nil:
 		failure := &infrav1.BootFailure{Time: metav1.NewTime(r.Clock.Now()).Rfc3339Copy(), PoweredOff: true}
 		if err := s.Record.Update(ctx, func(record *infrav1.Record) { record.FirstBoot.Failure = failure }); err != nil {
@@ -39,8 +39,8 @@ func (r *Reconciler) checkFirstBoot(ctx context.Context, s *server.Scope, found 
 		firstboot.Describe(failure, s.ControlPlane()), firstboot.Outlook(s.Machine), firstboot.VersionAdvice(s.HCloudMachine, failure))
 }
 
-// pollBoot has a booting server read again when that is due.
-func (r *Reconciler) pollBoot(s *server.Scope, found *hcloud.Server) reconcile.Result {
+// pollBoot asks whether a booting server has switched itself off, when that is due.
+func (r *Reconciler) pollBoot(s *server.Scope) reconcile.Result {
 	now := r.Clock.Now()
 	running := now
 	if conditions.IsTrue(s.HCloudMachine, infrav1.ServerReadyCondition) {
@@ -48,7 +48,7 @@ func (r *Reconciler) pollBoot(s *server.Scope, found *hcloud.Server) reconcile.R
 	}
 	due, next := bootPollTimes(running, now, r.Timing.BootPollInterval)
 	if !due.IsZero() {
-		_ = s.Project.Servers().ReadSince(found, due) // The read's outcome enqueues the machine.
+		s.Project.CheckStoppedSince(due) // If the server is off, that enqueues the machine.
 	}
 	return reconcile.Result{RequeueAfter: next}
 }
