@@ -196,6 +196,11 @@ func DeleteUnused[T Group](ctx context.Context, s Set[T], groups ...T) (reconcil
 // CheckUnused returns a WaitError while a group has members. The cluster's own servers must have left it.
 func CheckUnused[T Group](s Set[T], group T) error {
 	if others := s.Project.Members(group); len(others) > 0 {
+		for _, id := range others {
+			if server := s.Project.Servers().Get(id); server != nil { // Then its own read says whether it has left.
+				_ = s.Project.Servers().ReadWithin(server, s.Project.Timing().MaxReadAge) // The objection says more.
+			}
+		}
 		return s.Table.AwaitFix(group, reconcile.Waitf(infrav1.InUseReason, "the servers %v are not the cluster's and use its %s %q: take them out of it",
 			others, s.Table.Kind(), group.Info().Name))
 	}

@@ -2,6 +2,7 @@ package cloud_test
 
 import (
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 	"testing"
@@ -12,6 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	bootstrapv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/test/hetznersim"
@@ -104,6 +107,24 @@ func TestWholePodRangeCanBeUsed(t *testing.T) {
 	f.awaitRoutes(2 + 1)
 }
 
+func TestNodeIsToldThatNoPodCIDRIsFree(t *testing.T) {
+	w := newWorld(t, watchful)
+	f := w.newFleet(withSpareRoutes, func(f *fleet) { f.cluster.Spec.ClusterNetwork.Pods.CIDRBlocks = []string{"10.0.128.0/23"} })
+	f.connect()
+	f.ready(f.hetzner)
+	earlier := f.register(f.cluster.Namespace+"-first", "10.0.128.0/24")
+	f.register(f.cluster.Namespace+"-second", "10.0.129.0/24")
+
+	m, node := f.join("worker")
+	w.eventually(func(c *assert.CollectT) {
+		var events corev1.EventList
+		require.NoError(c, env.Client.List(t.Context(), &events, client.MatchingFields{"involvedObject.name": node.Name, "reason": "CIDRNotAvailable"}))
+		assert.Contains(c, one(c, events.Items).Message, "is taken")
+	})
+	w.delete(earlier)
+	assert.Equal(t, "10.0.128.0/24", f.awaitRouted(m, node).Destination.String())
+}
+
 func TestSpareRoutesMakeRoomAndLeadToNoStranger(t *testing.T) {
 	w := newWorld(t, watchful)
 	f := w.newFleet(withSpareRoutes)
@@ -122,13 +143,55 @@ func TestSpareRoutesMakeRoomAndLeadToNoStranger(t *testing.T) {
 	})
 	assert.Equal(t, 8, w.writes("POST /networks/{id}/actions/add_route"), "none was refused")
 
-	_, _, err := w.console.Server.Create(t.Context(), hcloud.ServerCreateOpts{
-		Name: "stranger", ServerType: &hcloud.ServerType{Name: "cpx22"}, Image: &hcloud.Image{Name: "ubuntu-24.04"},
-		Networks: []*hcloud.Network{{ID: w.project().Networks[0].ID}},
-	})
-	require.NoError(t, err)
+	w.addStranger()
 	f.awaitRoutes(8 + 1)
 	assert.Contains(t, w.project().Networks[0].Routes, route)
+}
+
+// addStranger puts a server that is not the cluster's into its network.
+func (w *world) addStranger() (*hcloud.Server, *hcloud.Network) {
+	network := &hcloud.Network{ID: w.project().Networks[0].ID}
+	return w.orderByHand("stranger", func(o *hcloud.ServerCreateOpts) { o.Networks = []*hcloud.Network{network} }), network
+}
+
+func TestRouteToAStrangerOutlastsAFailedReadOfIt(t *testing.T) {
+	w := newWorld(t, watchful)
+	f := w.newFleet(withSpareRoutes)
+	f.connect()
+	f.ready(f.hetzner)
+	_, network := w.addStranger()
+	f.awaitRoutes(0)
+	route := hetznersim.Route{Destination: netip.MustParsePrefix("10.0.128.0/24"), Gateway: one(t, one(t, w.project().Servers).PrivateNets).IP}
+	w.byHand(func() (*hcloud.Action, *hcloud.Response, error) {
+		_, destination, _ := net.ParseCIDR(route.Destination.String())
+		return w.console.Network.AddRoute(t.Context(), network, hcloud.NetworkAddRouteOpts{Route: hcloud.NetworkRoute{Destination: destination, Gateway: route.Gateway.AsSlice()}})
+	})
+
+	w.sim.ResetRequests()
+	w.inject("GET /servers/{id}", 1, hetznersim.Effect{Error: "server_error"})
+	w.restart()
+	w.eventually(func(c *assert.CollectT) {
+		assert.GreaterOrEqual(c, w.sim.Counts(hetznersim.Filter{Route: "GET /servers/{id}"}).Total(), 2)
+	})
+	w.fullReads(2)
+	assert.Equal(t, []hetznersim.Route{route}, w.project().Networks[0].Routes)
+}
+
+func TestDeletionGoesOnOnceAStrangerHasLeftTheNetwork(t *testing.T) {
+	w := newWorld(t, eventDriven)
+	f := w.newFleet(withSpareRoutes)
+	f.connect()
+	f.ready(f.hetzner)
+	stranger, network := w.addStranger()
+	w.restart()
+	f.awaitRoutes(0)
+
+	w.delete(f.hetzner)
+	w.condition(f.hetzner, clusterv1.DeletingCondition, infrav1.InUseReason, "take them out")
+	w.byHand(func() (*hcloud.Action, *hcloud.Response, error) {
+		return w.console.Server.DetachFromNetwork(t.Context(), stranger, hcloud.ServerDetachFromNetworkOpts{Network: network})
+	})
+	w.gone(f.hetzner)
 }
 
 func TestNetworkWhoseRoutesAreRefusedIsCreatedWithout(t *testing.T) {

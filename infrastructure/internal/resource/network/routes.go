@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
 	"github.com/werft-capi/werft/infrastructure/internal/hcloud"
@@ -36,7 +37,12 @@ func ensureRoutes(ctx context.Context, s resource.Set[*hcloud.Network], network 
 		if err := clusterservers.Of(s.Scope).Confirm(ctx, s.Machines...); err != nil {
 			return reconcile.Result{}, err
 		}
-		pods, podsErr = findPodRoutes(ctx, s, network)
+		// Without an answer, either a stranger's routes or the spare ones could be deleted.
+		shared, err := hasStranger(ctx, s, otherMembers(s, network))
+		if err != nil {
+			return reconcile.Result{}, err
+		}
+		pods, podsErr = findPodRoutes(ctx, s, network, shared)
 	}
 	want := slices.Concat(static, gateway, pods.want)
 	ours := slices.Concat(toGateways, pods.want, pods.unused)
@@ -144,8 +150,21 @@ type podRoutes struct {
 	unused []hcloud.Route
 }
 
+// otherMembers returns the servers in a network that are not known as the cluster's nodes or NAT gateways.
+func otherMembers(s resource.Set[*hcloud.Network], network *hcloud.Network) []int64 {
+	known := sets.New(natgateway.ServerIDs(s.Scope)...)
+	byMachine, orphans := clusterservers.Of(s.Scope).Match()
+	for _, server := range slices.AppendSeq(slices.Clip(orphans), maps.Values(byMachine)) {
+		if server.Private.In(network.ID).IsValid() {
+			known.Insert(server.ID)
+		}
+	}
+	return slices.DeleteFunc(s.Project.Members(network), known.Has)
+}
+
 // findPodRoutes returns the routes alongside an error too, since not seeing the Nodes is no reason to cut them off.
-func findPodRoutes(ctx context.Context, s resource.Set[*hcloud.Network], network *hcloud.Network) (pods podRoutes, _ error) {
+// shared tells that the network holds another's server.
+func findPodRoutes(ctx context.Context, s resource.Set[*hcloud.Network], network *hcloud.Network, shared bool) (pods podRoutes, _ error) {
 	ranges, err := podRanges(s.Cluster.Spec.ClusterNetwork.Pods.CIDRBlocks, network)
 	if err != nil {
 		return podRoutes{want: recordedRoutes(network, s.Record.Network)}, err
@@ -165,14 +184,7 @@ func findPodRoutes(ctx context.Context, s resource.Set[*hcloud.Network], network
 	}
 	serverIPs := slices.Collect(maps.Values(gateways))
 	// A route may lead to another's server, whose addresses are not known, or to an alias IP, which moves between servers.
-	natGateways := natgateway.ServerIDs(s.Scope)
-	isOther := func(id int64) bool {
-		if gateways[infrav1.CloudProviderID(id)].IsValid() || slices.Contains(natGateways, id) {
-			return false
-		}
-		return !s.Record.Network.SpareRoutes || isStranger(ctx, s, id)
-	}
-	if s.Owns(network) && !slices.ContainsFunc(s.Project.Members(network), isOther) && !slices.ContainsFunc(servers, hasAliases) {
+	if s.Owns(network) && !shared && !slices.ContainsFunc(servers, hasAliases) {
 		pods.unused = blackholeRoutes(network.Routes, serverIPs, ranges)
 	}
 	pods.want = nodeRoutes(nodes, s.Machines, gateways, ranges)

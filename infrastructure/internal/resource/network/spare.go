@@ -73,11 +73,19 @@ func routesByAddress(pods podcidr.Range, subnet netip.Prefix) (routes []hcloud.R
 	return routes
 }
 
-// isStranger reports whether a server in the network is not the cluster's. The network may list one whose order is
-// still under way, and no spare route is to be lost for that. One that cannot be read is asked about again.
-func isStranger(ctx context.Context, s resource.Set[*hcloud.Network], id int64) bool {
-	server, err := s.Project.Servers().Confirm(ctx, id)
-	return err == nil && server != nil && server.Owner() != s.Owner.ID
+// hasStranger reports whether one of some servers in the network is not the cluster's. The network may list one whose
+// order is still under way, and no spare route is to be lost for that.
+func hasStranger(ctx context.Context, s resource.Set[*hcloud.Network], ids []int64) (bool, error) {
+	if !s.Record.Network.SpareRoutes {
+		return len(ids) > 0, nil
+	}
+	for _, id := range ids {
+		server, err := s.Project.Servers().Confirm(ctx, id)
+		if err != nil || (server != nil && server.Owner() != s.Owner.ID) {
+			return true, err
+		}
+	}
+	return false, nil
 }
 
 // spareRoutes returns those of the unused pod routes that are worth keeping beside the wanted ones and a number of
