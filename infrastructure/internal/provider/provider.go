@@ -113,6 +113,7 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 		robot.LoginLease{APIReader: run.APIReader, Writer: run.Client, Namespace: cmp.Or(os.Getenv("POD_NAMESPACE"), metav1.NamespaceDefault)})
 	movable := move.Secrets{Client: mgr.GetClient(), APIReader: mgr.GetAPIReader(), Recorder: run.Recorder, Provider: Name, Clock: run.Clock}
 	nodeSetup := nodesetup.Renderer{Client: run.Client, Secrets: projects.Secrets, MetadataAddresses: o.MetadataAddresses}
+	events := workload.NewRecorder(run.Clock)
 	provisioning := newProvisioningMetric(mgr.GetCache(), run)
 
 	errs := []error{
@@ -132,11 +133,11 @@ func (o *Options) Setup(ctx context.Context, mgr ctrl.Manager, shared manager.Op
 		(&bootstrapsecret.Reconciler{Runner: run}).SetupWithManager(ctx, mgr),
 		(&metricsserver.Reconciler{Runner: run, Workloads: workloads, Timing: projects.Pool.Timing()}).SetupWithManager(ctx, mgr, perCluster),
 		(&mirror.Reconciler{Runner: run, Projects: projects, Workloads: workloads}).SetupWithManager(ctx, mgr, perCluster),
-		(&workload.Reconciler{Runner: run, Workloads: workloads, Task: (&node.Reconciler{Client: run.Client, APIReader: run.APIReader, Projects: projects, Clock: run.Clock}).Task()}).SetupWithManager(ctx, mgr, perMachine),
+		(&workload.Reconciler{Runner: run, Workloads: workloads, Task: (&node.Reconciler{Client: run.Client, APIReader: run.APIReader, Projects: projects, Events: events, Clock: run.Clock}).Task()}).SetupWithManager(ctx, mgr, perMachine),
 		(&nodeagent.Reconciler{Runner: run, Projects: projects, Workloads: workloads, Image: o.NodeAgentImage}).SetupWithManager(ctx, mgr, perCluster),
 		(&nodeagent.MemberReconciler{Runner: run, Projects: projects, Workloads: workloads}).SetupWithManager(ctx, mgr, perMachine),
 		(&service.Reconciler{Runner: run, Projects: projects, Workloads: workloads}).SetupWithManager(ctx, mgr, perCluster),
-		(&volume.Reconciler{Runner: run, Projects: projects, Workloads: workloads, Events: workload.NewRecorder(run.Clock)}).SetupWithManager(ctx, mgr, perCluster),
+		(&volume.Reconciler{Runner: run, Projects: projects, Workloads: workloads, Events: events}).SetupWithManager(ctx, mgr, perCluster),
 		o.BareMetal.setup(ctx, mgr, run, projects, accounts, nodeSetup),
 	}
 	if !o.DisableCSRApproval {

@@ -33,6 +33,7 @@ type Reconciler struct {
 	Client    client.Client
 	APIReader client.Reader
 	Projects  access.Projects
+	Events    *workload.Recorder
 	Clock     clock.PassiveClock
 
 	allocator allocator

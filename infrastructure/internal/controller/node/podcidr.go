@@ -11,7 +11,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	infrav1 "github.com/werft-capi/werft/infrastructure/api/v1beta1"
@@ -29,6 +28,9 @@ const (
 	exhaustedRetry = 10 * time.Second
 )
 
+// noPodCIDREvent has the reason that kube-controller-manager gives such an event.
+var noPodCIDREvent = reconcile.Event{Reason: "CIDRNotAvailable", Action: "AllocatePodCIDR", Warning: true}
+
 // allocator gives no two Nodes the same pod CIDR, however far the cache lags. Its zero value is ready.
 type allocator struct {
 	mu sync.Mutex
@@ -38,7 +40,7 @@ type allocator struct {
 
 // choosePodCIDRs returns the pod CIDRs for a Node that has none and is to get them from us, or nil. The Node can be
 // initialised alongside an error.
-func (r *Reconciler) choosePodCIDRs(ctx context.Context, workload client.Reader, s scope) ([]netip.Prefix, error) {
+func (r *Reconciler) choosePodCIDRs(ctx context.Context, workload client.Client, s scope) ([]netip.Prefix, error) {
 	if !podcidr.Used(s.hetzner) {
 		return nil, nil
 	}
@@ -56,11 +58,12 @@ func (r *Reconciler) choosePodCIDRs(ctx context.Context, workload client.Reader,
 	}
 	routes, err := r.readRoutes(ctx, s)
 	if err != nil {
+		r.Events.Emit(ctx, workload, s.node, noPodCIDREvent, "The Node's pod CIDR depends on the network's routes, which cannot be read: if that lasts, the HetznerCluster's conditions say why")
 		return nil, err
 	}
 	cidrs, err := r.allocator.allocate(ctx, workload, s, ranges, routes)
 	if cidrs == nil && err == nil {
-		ctrl.LoggerFrom(ctx).V(1).Info("No pod CIDR is free for the Node")
+		r.Events.Emit(ctx, workload, s.node, noPodCIDREvent, "Every pod CIDR of the Cluster's spec.clusterNetwork.pods.cidrBlocks is taken: the Node gets one once another Node is deleted")
 		return nil, reconcile.Waitf(infrav1.PodCIDRTooSmallReason, "no pod CIDR is free").RetryAfter(exhaustedRetry)
 	}
 	return cidrs, err

@@ -50,8 +50,8 @@ func (state routeState) message() string {
 	case routePresent:
 		return messagePrefix + "the network has a route to the Node's pods"
 	case routeNoCIDR:
-		return messagePrefix + "the Node has no pod CIDR that can be routed: it needs one from the Cluster's spec.clusterNetwork.pods.cidrBlocks. " +
-			"If the CNI routes pods, turn off the HetznerCluster's hcloudNetwork.podRoutes"
+		return messagePrefix + "the Node has no pod CIDR that can be routed: it needs one from the Cluster's spec.clusterNetwork.pods.cidrBlocks, " +
+			"and its events say why it has none. Only if your own CNI assigns addresses and routes pods, turn off the HetznerCluster's hcloudNetwork.podRoutes"
 	case routeNoGateway:
 		return messagePrefix + "Hetzner cannot route pods to a dedicated server: set the HetznerCluster's nodeAgent.enabled to true, or its nodeSetup.podNetwork to None and install a CNI"
 	default:
