@@ -46,7 +46,9 @@ func TestAdopt(t *testing.T) {
 	edit(t, c, func(hetzner *infrav1.HetznerCluster) {
 		hetzner.Spec.NodeSetup.PodNetwork, hetzner.Spec.NodeAgent = infrav1.PodNetworkNone, infrav1.NodeAgentSpec{}
 		setup = hetzner.Spec.NodeSetup
-		// CAPH has neither field.
+		// CAPH has none of these fields.
+		hetzner.Spec.Volumes, hetzner.Spec.ServiceLoadBalancers = infrav1.VolumesSpec{}, infrav1.ServiceLoadBalancersSpec{}
+		hetzner.Spec.MetricsServer = infrav1.MetricsServerSpec{}
 		hetzner.Spec.ControlPlaneLoadBalancer.DeleteProtection = false
 		for i := range hetzner.Spec.HCloudPlacementGroups {
 			hetzner.Spec.HCloudPlacementGroups[i].Overflow = false
