@@ -17,6 +17,7 @@ import (
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/werft-capi/werft/test/hetznersim"
 )
@@ -73,9 +74,18 @@ func (n node) register(ctx context.Context, j *join) error {
 	if err != nil {
 		return err
 	}
+	return persist(ctx, func() error {
+		_, err := core.Nodes().Create(ctx, object, metav1.CreateOptions{})
+		return err
+	})
+}
+
+// persist repeats a write until it succeeds, as a node's programs do. A busy API server lets some time out, and may have
+// carried those out all the same.
+func persist(ctx context.Context, write func() error) error {
 	var refusal error
-	err = wait.PollUntilContextTimeout(ctx, 5*time.Second, joinPatience, true, func(ctx context.Context) (bool, error) {
-		_, refusal = core.Nodes().Create(ctx, object, metav1.CreateOptions{})
+	err := wait.PollUntilContextTimeout(ctx, 5*time.Second, joinPatience, true, func(context.Context) (bool, error) {
+		refusal = client.IgnoreAlreadyExists(write())
 		return refusal == nil, nil
 	})
 	return errors.Join(err, refusal)
@@ -132,12 +142,16 @@ func (n node) keepAlive(ctx context.Context) error {
 		return err
 	}
 	leases := coordination.Leases(corev1.NamespaceNodeLease)
-	_, err = leases.Create(ctx, &coordinationv1.Lease{
+	lease := &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Name: n.server.Name},
 		Spec: coordinationv1.LeaseSpec{
 			HolderIdentity: &n.server.Name, LeaseDurationSeconds: new(int32(4 * heartbeat / time.Second)), RenewTime: new(metav1.NowMicro()),
 		},
-	}, metav1.CreateOptions{})
+	}
+	err = persist(ctx, func() error {
+		_, err := leases.Create(ctx, lease, metav1.CreateOptions{})
+		return err
+	})
 	for err == nil {
 		select {
 		case <-ctx.Done():
@@ -146,7 +160,10 @@ func (n node) keepAlive(ctx context.Context) error {
 		}
 		// An update would conflict if a scenario has run a real kubelet for the Node.
 		renewal := fmt.Appendf(nil, `{"spec":{"renewTime":%q}}`, time.Now().UTC().Format(metav1.RFC3339Micro))
-		_, err = leases.Patch(ctx, n.server.Name, types.MergePatchType, renewal, metav1.PatchOptions{})
+		err = persist(ctx, func() error {
+			_, err := leases.Patch(ctx, n.server.Name, types.MergePatchType, renewal, metav1.PatchOptions{})
+			return err
+		})
 	}
 	return fmt.Errorf("keeping the lease: %w", err)
 }

@@ -48,7 +48,7 @@ func (n node) becomeReady(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("waiting for the Node's initialisation: %w", err)
 	}
-	if err := n.requestCertificate(ctx, initialised.Status.Addresses); err != nil {
+	if err := persist(ctx, func() error { return n.requestCertificate(ctx, initialised.Status.Addresses) }); err != nil {
 		return fmt.Errorf("requesting a serving certificate: %w", err)
 	}
 	select {
@@ -56,13 +56,13 @@ func (n node) becomeReady(ctx context.Context) error {
 		return ctx.Err()
 	case <-time.After(agentStart):
 	}
-	if err := n.agents.run(ctx, n.server.Name); err != nil {
+	if err := persist(ctx, func() error { return n.agents.run(ctx, n.server.Name) }); err != nil {
 		return fmt.Errorf("running werft-node's pod: %w", err)
 	}
-	if err := n.publish(ctx, core.Nodes()); err != nil {
+	if err := persist(ctx, func() error { return n.publish(ctx, core.Nodes()) }); err != nil {
 		return fmt.Errorf("publishing as werft-node: %w", err)
 	}
-	if err := n.reportReady(ctx, core.Nodes()); err != nil {
+	if err := persist(ctx, func() error { return n.reportReady(ctx, core.Nodes()) }); err != nil {
 		return fmt.Errorf("reporting Ready: %w", err)
 	}
 	return nil
