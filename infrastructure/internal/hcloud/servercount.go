@@ -140,7 +140,7 @@ func (p *Project) countByList(total, starting int, began time.Time) {
 		return
 	}
 	p.count = serverCount{calledAt: began, madeAt: began}
-	if total == least && total == most-starting {
+	if allKnown := most-starting == least; allKnown && total == least {
 		p.stopped.knownAt = began
 	}
 }
