@@ -21,6 +21,10 @@ import (
 // later counts towards the next phase.
 const quiet = 5 * time.Second
 
+// delayedReconciles outlasts a large cluster's debounce and one recheck. A queue's depth leaves out what waits for
+// those, and its requests would be scaled to an hour as if they recurred.
+const delayedReconciles = 55 * time.Second
+
 // networkList is part of each periodic read of a project.
 const networkList = "GET /networks"
 
@@ -76,6 +80,8 @@ func (w *world) awaitRest(managers ...*frame.Manager) {
 func (w *world) measureRestart(memory figure.Bound) {
 	t := w.t
 	w.restart()
+	time.Sleep(delayedReconciles)
+	w.awaitRest(w.hetzner)
 	frame.Report(t,
 		figure.Number("Cloud requests after a restart", meter{world: w}.requests().Total()).Require(figure.AtMost(40)),
 		figure.Number("Kubernetes writes after a restart", w.hetzner.APIWrites(t)).Require(figure.AtMost(0)),
